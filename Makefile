@@ -23,19 +23,19 @@ SANITIZE_address = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-o
 SANITIZE_thread = -fsanitize=thread
 SANITIZER := $(if $(SANITIZE),$(or $(SANITIZE_$(SANITIZE)),$(error SANITIZE is address or thread)))
 
-ALL_CPPFLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DCACHEPIPE_VERSION='"$(VERSION)"' -Iinclude \
-	$(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES)) $(CPPFLAGS)
+ALL_CPPFLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DCACHEPIPE_VERSION='"$(VERSION)"' \
+	-Iinclude -Isrc $(shell $(PKG_CONFIG) --silence-errors --cflags $(PACKAGES)) $(CPPFLAGS)
 ALL_CFLAGS := -pthread -fPIE $(WARNINGS) $(or $(SANITIZER),$(HARDENING)) $(CFLAGS)
 ALL_LDFLAGS := -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 # libcurl is loaded when it is needed, so it must not be linked.
 LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(filter-out libcurl,$(PACKAGES))) -lm -ldl
 
-OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/*/*.c))
+OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(sort $(shell find src -name '*.c')))
 MAIN := $(BUILD)/src/cli/main.o
 LIBRARY := $(BUILD)/libcachepipe.a
 COMPLETIONS := $(addprefix $(BUILD)/completions/,bash zsh fish)
 MANUALS := $(wildcard man/*.[1-8])
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/*.c))
 
 # A helper that wraps the C library's functions is a library for LD_PRELOAD; any other is a program.
 helpers = $(foreach c,$(wildcard $1/*.c),$(BUILD)/$(c:.c=)$(if $(findstring RTLD_NEXT,$(file <$c)),.so))
@@ -52,7 +52,7 @@ $(BUILD)/cachepipe: $(MAIN) $(LIBRARY)
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
 
 $(LIBRARY): $(filter-out $(MAIN),$(OBJECTS))
-	rm -f $@ && $(AR) rcs $@ $^
+	rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/src/%.o: src/%.c | libraries
 	@mkdir -p $(@D)
@@ -66,12 +66,12 @@ $(COMPLETIONS): $(BUILD)/cachepipe
 
 $(BUILD)/tests/unit/%: tests/unit/%.c $(LIBRARY)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(ALL_LDFLAGS) -MMD -MP -o $@ $< $(LIBRARY) $(LIBS) \
+	$(CC) $(ALL_CPPFLAGS) -Itests/unit $(ALL_CFLAGS) $(ALL_LDFLAGS) -MMD -MP -o $@ $< $(LIBRARY) $(LIBS) \
 		$(shell $(PKG_CONFIG) --cflags --libs check)
 
 # This test stands between the program and each function that it names in a WRAP line.
-$(BUILD)/tests/unit/faults: private ALL_LDFLAGS += \
-	$(shell sed -n 's/^WRAP.\([a-z_0-9]*\),.*/-Wl,--wrap=\1/p' tests/unit/faults.c)
+$(BUILD)/tests/unit/job/faults: private ALL_LDFLAGS += \
+	$(shell sed -n 's/^WRAP.\([a-z_0-9]*\),.*/-Wl,--wrap=\1/p' tests/unit/job/faults.c)
 
 $(BUILD)/%.so: %.c
 	@mkdir -p $(@D)
@@ -89,7 +89,7 @@ check:
 	+BUILD=$(BUILD) scripts/test
 
 lint:
-	scripts/lint $(ALL_CPPFLAGS) $(WARNINGS)
+	scripts/lint $(ALL_CPPFLAGS) -Itests/unit $(WARNINGS)
 
 bench:
 	+BUILD=$(BUILD) scripts/bench/run $(BENCH)

@@ -1,13 +1,13 @@
-#include "cachepipe/cli/completions.h"
-#include "cachepipe/cli/describe.h"
-#include "cachepipe/cli/help.h"
-#include "cachepipe/cli/keys.h"
-#include "cachepipe/cli/log.h"
-#include "cachepipe/cli/parse.h"
-#include "cachepipe/cli/process.h"
-#include "cachepipe/cli/run.h"
-#include "cachepipe/cli/session.h"
-#include "cachepipe/cli/transfer.h"
+#include "cli/commands/describe.h"
+#include "cli/commands/keys.h"
+#include "cli/commands/run.h"
+#include "cli/commands/transfer.h"
+#include "cli/options/completions.h"
+#include "cli/options/help.h"
+#include "cli/options/parse.h"
+#include "cli/output/log.h"
+#include "cli/process/process.h"
+#include "cli/session.h"
 
 static int (*const jobs[])(struct session *) = {
 	[COMMAND_SAVE] = transfer_command,

@@ -1,16 +1,16 @@
-#include "cachepipe/cli/session.h"
+#include "cli/session.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cachepipe/cli/conflicts.h"
-#include "cachepipe/cli/log.h"
-#include "cachepipe/cli/pathlist.h"
-#include "cachepipe/cli/process.h"
-#include "cachepipe/cli/record.h"
-#include "cachepipe/job/key.h"
+#include "cachepipe/key/key.h"
+#include "cli/options/conflicts.h"
+#include "cli/options/pathlist.h"
+#include "cli/output/log.h"
+#include "cli/output/record.h"
+#include "cli/process/process.h"
 
 static const char *spill_directory(const struct options *options)
 {

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
+#include "cachepipe/archive/frame.h"
 #include "cachepipe/base/machine.h"
 #include "cachepipe/base/units.h"
-#include "cachepipe/format/frame.h"
 
 #define BASE_MEMORY (96 * MIB)
 #define WORKER_MEMORY (16 * MIB)

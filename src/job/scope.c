@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/name.h"
-#include "cachepipe/tree/path.h"
+#include "cachepipe/fs/path/path.h"
 
 static bool add_own(struct scope *scope, const char *path, struct error *error)
 {

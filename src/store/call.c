@@ -1,11 +1,11 @@
-#include "cachepipe/store/call.h"
+#include "store/call.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/store/driver.h"
+#include "store/driver.h"
 
 #define FIRST_BACKOFF (100 * MILLISECOND)
 #define LONGEST_BACKOFF (10 * SECOND)

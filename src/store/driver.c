@@ -1,4 +1,4 @@
-#include "cachepipe/store/driver.h"
+#include "store/driver.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/store/driver.h"
+#include "store/driver.h"
 
 /* Ten million objects, at S3's page size. */
 #define MAX_PAGES 10000

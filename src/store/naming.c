@@ -1,4 +1,4 @@
-#include "cachepipe/store/naming.h"
+#include "store/naming.h"
 
 #include <stdio.h>
 #include <string.h>

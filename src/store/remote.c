@@ -1,4 +1,4 @@
-#include "cachepipe/store/remote.h"
+#include "store/remote.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cachepipe/store/driver.h"
-#include "cachepipe/store/libcurl.h"
+#include "cachepipe/http/libcurl.h"
+#include "store/driver.h"
 
 static const struct {
 	const char *scheme;

@@ -1,4 +1,4 @@
-# A restore in two arms. tests/unit/split.c has the executor's own promises.
+# A restore in two arms. tests/unit/pipeline/split.c has the executor's own promises.
 load ../lib/harness
 
 setup() {

@@ -1,4 +1,4 @@
-# The three figures on real runs. tests/unit/ledger.c proves the arithmetic on scripted ones.
+# The three figures on real runs. tests/unit/measure/ledger.c proves the arithmetic on scripted ones.
 load ../lib/harness
 
 setup() {

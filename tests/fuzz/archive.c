@@ -1,8 +1,8 @@
 /* Our framing and index, read forward and from the footer; the tar inside; and other tools' archives. */
+#include "cachepipe/archive/decoder.h"
+#include "cachepipe/archive/reader.h"
+#include "cachepipe/archive/tar/tar.h"
 #include "cachepipe/base/name.h"
-#include "cachepipe/format/decoder.h"
-#include "cachepipe/format/scan.h"
-#include "cachepipe/format/tar.h"
 #include "fuzz.h"
 
 /* Small inputs can unpack to gigabytes, which would only be slow. */

@@ -1,7 +1,7 @@
 /* Key templates, with globs against the working directory; and the names that keys have in a store. */
-#include "cachepipe/job/key.h"
-#include "cachepipe/store/naming.h"
+#include "cachepipe/key/key.h"
 #include "fuzz.h"
+#include "store/naming.h"
 
 /* A glob may start at the root or climb, and would then walk the whole machine. */
 static bool may_leave_directory(const char *template)

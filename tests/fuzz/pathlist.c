@@ -1,5 +1,5 @@
 /* The lists of --paths-from. */
-#include "cachepipe/cli/pathlist.h"
+#include "cli/options/pathlist.h"
 
 #include "fuzz.h"
 

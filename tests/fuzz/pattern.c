@@ -1,5 +1,5 @@
 /* The first line is a name, and each of the others a glob or a rule. */
-#include "cachepipe/tree/pattern.h"
+#include "cachepipe/fs/path/pattern.h"
 
 #include <fnmatch.h>
 

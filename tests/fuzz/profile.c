@@ -1,8 +1,8 @@
 /* The AWS config and credentials files. A credential_process is cut into words, and never run. */
-#include "cachepipe/store/profile.h"
+#include "store/s3/auth/profile.h"
 
-#include "cachepipe/store/credentials_source.h"
 #include "fuzz.h"
+#include "store/s3/auth/source.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

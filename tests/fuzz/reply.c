@@ -1,9 +1,9 @@
 /* What servers send: headers' values, errors, listings and credentials. No connection is made. */
-#include "cachepipe/store/reply.h"
+#include "cachepipe/http/reply.h"
 
-#include "cachepipe/store/credentials_parse.h"
-#include "cachepipe/store/url.h"
+#include "cachepipe/http/url.h"
 #include "fuzz.h"
+#include "store/s3/auth/parse.h"
 
 static struct error error;
 

@@ -75,7 +75,7 @@ class Job:
     def trial(self, moment):
         result, tally = self.strike(moment)
         # Short of memory, libarchive may exit or crash, which must do no more harm than a kill.
-        # That our own code never does is for tests/unit/faults.c to show.
+        # That our own code never does is for tests/unit/job/faults.c to show.
         crashed = result.returncode < 0 or b"Fatal Internal Error in libarchive" in result.stderr
         self.killed = self.how == "kill" or (self.how == "starve" and crashed)
         if tally != "sprung":

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/store/sigv4.h"
+#include "store/s3/sigv4.h"
 
 static char *unless_dash(char *argument)
 {

@@ -8,9 +8,9 @@
 #include <zlib.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/job/restore.h"
-#include "cachepipe/job/save.h"
-#include "cachepipe/tree/remove.h"
+#include "cachepipe/restore/restore.h"
+#include "cachepipe/save/save.h"
+#include "fs/write/remove.h"
 #include "sandbox.h"
 
 /* Check writes to a file at each assertion that holds, which is too slow here. */

@@ -3,7 +3,7 @@
 
 #include "cachepipe/job/job.h"
 #include "cachepipe/job/report.h"
-#include "cachepipe/store/download.h"
+#include "cachepipe/store/transfer/download.h"
 
 /*
  * Tries the key; then each fallback, as a name and as a prefix; then the same in each fallback store.

@@ -6,8 +6,8 @@
 
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/error.h"
-#include "cachepipe/flow/spill.h"
 #include "cachepipe/measure/ledger.h"
+#include "cachepipe/pipeline/spill.h"
 #include "cachepipe/store/store.h"
 
 enum report_result {

@@ -1,9 +1,9 @@
 /* What both directions work out before they touch a file: where names lead, and what is left alone. */
 #pragma once
 
+#include "cachepipe/fs/path/pattern.h"
+#include "cachepipe/fs/path/place.h"
 #include "cachepipe/job/job.h"
-#include "cachepipe/tree/pattern.h"
-#include "cachepipe/tree/place.h"
 
 struct scope {
 	struct places places;

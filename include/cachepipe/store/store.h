@@ -14,7 +14,7 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/cancel.h"
 #include "cachepipe/base/error.h"
-#include "cachepipe/flow/spill.h"
+#include "cachepipe/pipeline/spill.h"
 
 #define STORE_KEY_MAX 512
 

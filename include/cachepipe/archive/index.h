@@ -1,0 +1,52 @@
+/* The end of an archive: a record of every frame, the census, and the footer that points to them. */
+#pragma once
+
+#include "cachepipe/archive/frame.h"
+#include "cachepipe/archive/stats.h"
+
+#define INDEX_FOOTER_SIZE (SECTION_OVERHEAD + 16 + DIGEST_SIZE)
+
+/* What the index knows of one frame. The pointers lead into the index's section. */
+struct index_record {
+	uint64_t offset; /* Of the descriptor. */
+	uint64_t size;   /* Of the descriptor and the frame. */
+	uint64_t first_entry;
+	uint32_t entries;
+	uint64_t content_bytes;
+	const char *first_name, *last_name;
+	const uint8_t *encoded;
+	size_t encoded_size;
+};
+
+/* Starts zeroed. */
+struct index {
+	struct buffer section;
+	struct {
+		struct index_record *items; /* The last is for the end marker. */
+		size_t count, capacity;
+	} records;
+	struct census census;
+};
+
+struct index_footer {
+	uint64_t index_offset;
+	uint64_t index_size;
+	uint8_t digest[DIGEST_SIZE]; /* Ties the header and the index together. */
+};
+
+/* Appends the record of an encoded frame whose descriptor starts at `offset`. */
+bool index_record_encode(const struct frame *frame, uint64_t offset, struct buffer *records,
+			 struct error *error);
+
+/* Appends the index, which will stand at `offset`, and the footer. */
+bool index_encode(const struct buffer *records, uint64_t count, const struct census *census,
+		  const uint8_t header_checksum[DIGEST_SIZE], uint64_t offset, struct buffer *out,
+		  struct error *error);
+
+bool index_footer_decode(const struct buffer *section, struct index_footer *footer, struct error *error);
+
+/* Decodes `index->section`, and checks it against the footer, the header and itself. */
+bool index_decode(struct index *index, const struct index_footer *footer,
+		  const uint8_t header_checksum[DIGEST_SIZE], struct error *error);
+
+void index_free(struct index *index);

@@ -1,0 +1,41 @@
+/*
+ * A section is all that an archive holds besides tar: a skippable zstd frame, which other tools pass over,
+ * with a tag and a checksum of its own. cachepipe-format(5) has the bytes.
+ */
+#pragma once
+
+#include "cachepipe/archive/wire.h"
+#include "cachepipe/base/digest.h"
+
+#define SECTION_PREFIX_SIZE ((size_t)16)
+#define SECTION_OVERHEAD (SECTION_PREFIX_SIZE + DIGEST_SIZE)
+
+enum section_type {
+	SECTION_HEADER,
+	SECTION_DESCRIPTOR,
+	SECTION_INDEX,
+	SECTION_FOOTER,
+	SECTION_UNKNOWN, /* From a later version, and safe to skip. */
+};
+
+/* Starts a section at the end of the buffer, and returns its offset for `section_end`. */
+size_t section_begin(struct wire_out *out, enum section_type type);
+bool section_end(struct wire_out *out, size_t start, struct error *error);
+
+size_t section_limit(enum section_type type);
+
+/* Whether these SECTION_PREFIX_SIZE bytes start a section of ours. */
+bool section_starts(const uint8_t *prefix);
+
+/*
+ * The type and the whole size of the section with this prefix, which must be within the limit for the
+ * type.
+ */
+bool section_measure(const uint8_t *prefix, enum section_type *type, size_t *size, struct error *error);
+
+/* Checks that `section` is one whole section of this type, and points `body` at what it holds. */
+bool section_open(const struct buffer *section, enum section_type type, struct wire_in *body,
+		  struct error *error);
+
+/* Of the section that ends the buffer. */
+const uint8_t *section_checksum(const struct buffer *section);

@@ -1,7 +1,0 @@
-/* The `run` command: restore, run, save. */
-#pragma once
-
-#include "cachepipe/cli/session.h"
-
-/* Opens the session itself, since the command runs even where that fails. Returns the status to exit with. */
-int run_command(struct session *session);

@@ -1,0 +1,59 @@
+/* Examining and reading the files of a save. Each worker has a reader of its own. */
+#pragma once
+
+#include "cachepipe/fs/path/directory.h"
+#include "cachepipe/fs/read/saved_path.h"
+
+/* A name that the walk found, and what is known of it so far. Owns its strings and its map. */
+struct node {
+	struct entry entry;
+	const struct source *source;
+	uint64_t device, inode;
+	struct extents *map; /* Where a file with holes has data; NULL for any other. */
+	bool examined;
+	bool shared; /* It has other hard links. */
+	bool gone;   /* It vanished, or is of a kind that is not saved. */
+};
+
+void read_free_node(struct node *node);
+
+/* Set `sources`, and zero the rest. */
+struct reader {
+	const struct sources *sources;
+	const struct source *source; /* The one that `root` belongs to. */
+	int root;
+	struct cursor cursor;
+};
+
+void read_close(struct reader *reader);
+
+/* The directory that holds a node, which stays the reader's, and its name there; or -1 and `errno`. */
+int read_locate(struct reader *reader, const struct node *node, const char **leaf);
+
+/* Fills a node in from the file system. A map has at most `extent_limit` runs: later holes count as data. */
+bool read_examine(struct reader *reader, struct node *node, size_t extent_limit, struct error *error);
+
+/* The same from a status that the caller already has. */
+void read_note_status(struct node *node, const struct stat *status);
+
+enum read_result {
+	READ_DONE,
+	READ_CHANGED, /* The file is no longer as it was examined, or has vanished. */
+	READ_FAILED,
+};
+
+/* Reads runs of a file, one after another, into `data`. */
+enum read_result read_file(struct reader *reader, const struct node *node, const struct extent *extents,
+			   size_t count, uint8_t *data, struct error *error);
+
+/* A count that grows whenever the calling thread has to read from a disk. */
+long read_disk_blocks(void);
+
+/* Asks the kernel to start reading a file. If that fails, `read_file` will say why. */
+void read_ahead(struct reader *reader, const struct node *node);
+
+/*
+ * A node's path for a message, in storage of the calling thread's that the next call reuses. Keeps
+ * `errno`.
+ */
+const char *read_path(const struct node *node);

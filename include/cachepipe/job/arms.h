@@ -1,7 +1,0 @@
-/* A restore in two arms, each with its own workers and its own ranges of the download. */
-#pragma once
-
-#include "cachepipe/job/lane.h"
-
-/* Divides `whole` by the job's split, runs both arms, and notes them in the report. */
-bool arms_run(const struct lane_plan *whole, struct error *error);

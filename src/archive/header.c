@@ -1,0 +1,119 @@
+#include "cachepipe/archive/header.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cachepipe/archive/frame.h"
+#include "cachepipe/base/name.h"
+
+static const uint8_t lead[HEADER_LEAD_SIZE] = { 0x28, 0xb5, 0x2f, 0xfd, 0x20, 0x00, 0x01, 0x00, 0x00 };
+
+/* By their numbers in the format. */
+static const enum entry_kind kinds[] = { ENTRY_FILE, ENTRY_DIRECTORY, ENTRY_SYMLINK };
+
+bool header_starts(const uint8_t *head, size_t size)
+{
+	return size >= sizeof(lead) + SECTION_PREFIX_SIZE && memcmp(head, lead, sizeof(lead)) == 0 &&
+	       section_starts(head + sizeof(lead));
+}
+
+bool header_encode(const struct header *header, struct buffer *out, struct error *error)
+{
+	const struct strings required_features = { 0 };
+	struct wire_out wire = { .buffer = out };
+
+	wire_put_bytes(&wire, lead, sizeof(lead));
+
+	size_t start = section_begin(&wire, SECTION_HEADER);
+
+	wire_put_u32(&wire, HEADER_VERSION);
+	wire_put_strings(&wire, &required_features);
+	wire_put_u32(&wire, header->frame_size);
+	wire_put_strings(&wire, &header->asked);
+	wire_put_strings(&wire, &header->excludes);
+	wire_put_u32(&wire, (uint32_t)header->paths.count);
+	for (size_t i = 0; i < header->paths.count; i++) {
+		uint32_t kind = 0;
+
+		while (kind + 1 < COUNT_OF(kinds) && kinds[kind] != header->paths.items[i].kind)
+			kind++;
+		wire_put_u32(&wire, kind);
+		wire_put_string(&wire, header->paths.items[i].name);
+	}
+	return section_end(&wire, start, error);
+}
+
+/* An archive from a later cachepipe is not damaged, and `run` must not replace it. */
+static bool check_version(struct wire_in *in, struct error *error)
+{
+	uint32_t version = wire_get_u32(in);
+
+	if (!in->malformed && version != HEADER_VERSION)
+		return fail(
+			error, ERROR_FAILED,
+			"the archive has format %u, and this cachepipe reads format %d (upgrade cachepipe)",
+			version, HEADER_VERSION);
+	if (wire_get_count(in, 1) > 0)
+		return fail(
+			error, ERROR_FAILED,
+			"the archive needs the feature '%s', which this cachepipe lacks (upgrade cachepipe)",
+			wire_get_string(in));
+	return true;
+}
+
+static bool decode_path(struct wire_in *in, struct header *header, struct error *error)
+{
+	uint32_t kind = wire_get_u32(in);
+	const char *name = wire_get_string(in);
+	const char *previous = header->paths.count ? header->paths.items[header->paths.count - 1].name : NULL;
+
+	if (!name_is_valid(name) || kind >= COUNT_OF(kinds))
+		return fail_damaged(error, "it declares the malformed path '%s'", name);
+	if (previous && (name_within(name, previous) || name_compare(previous, name) > 0))
+		return fail_damaged(error, "its paths '%s' and '%s' overlap, or are out of order", previous,
+				    name);
+	return header_add_path(header, name, kinds[kind]) || fail_memory(error);
+}
+
+bool header_decode(const struct buffer *section, struct header *header, struct error *error)
+{
+	struct wire_in in;
+
+	if (!section_open(section, SECTION_HEADER, &in, error) || !check_version(&in, error))
+		return false;
+	header->frame_size = wire_get_u32(&in);
+	if (header->frame_size > FRAME_SIZE_LIMIT)
+		return fail_damaged(error, "it declares frames of %u bytes, past the limit of %zu MiB",
+				    header->frame_size, FRAME_SIZE_LIMIT / MIB);
+	wire_get_strings(&in, &header->asked);
+	wire_get_strings(&in, &header->excludes);
+	for (size_t count = wire_get_count(&in, 6); count > 0; count--)
+		if (!decode_path(&in, header, error))
+			return false;
+	return wire_check(&in, "the header", error);
+}
+
+bool header_add_path(struct header *header, const char *name, enum entry_kind kind)
+{
+	char *copy = array_grow(&header->paths) ? strdup(name) : NULL;
+
+	if (copy)
+		header->paths.items[header->paths.count++] =
+			(struct header_path){ .name = copy, .kind = kind };
+	return copy;
+}
+
+const struct header_path *header_path_of(const struct header *header, const char *name)
+{
+	return name_find_top(name, header->paths.items, header->paths.count, sizeof(struct header_path));
+}
+
+void header_free(struct header *header)
+{
+	for (size_t i = 0; i < header->paths.count; i++)
+		free(header->paths.items[i].name);
+	free(header->paths.items);
+	strings_free(&header->asked);
+	strings_free(&header->excludes);
+	*header = (struct header){ 0 };
+}

@@ -1,0 +1,212 @@
+#include "cachepipe/archive/tar/tar.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cachepipe/archive/wire.h"
+#include "cachepipe/base/name.h"
+
+struct tar_reader {
+	struct archive *archive;
+	tar_source *source;
+	void *context;
+	struct buffer unread; /* Of a tar in memory; not owned. */
+	bool source_failed;
+	struct error source_error;
+	char name[NAME_LIMIT + 1];
+	char link[NAME_LIMIT + 1];
+};
+
+static la_ssize_t supply(struct archive *archive, void *context, const void **data)
+{
+	struct tar_reader *reader = context;
+	size_t size = reader->unread.size;
+
+	(void)archive;
+	*data = reader->unread.data;
+	reader->unread.size = 0;
+	if (reader->source && !reader->source_failed)
+		reader->source_failed = !reader->source(reader->context, data, &size, &reader->source_error);
+	return reader->source_failed ? -1 : (la_ssize_t)size;
+}
+
+static bool explain(const struct tar_reader *reader, struct error *error)
+{
+	const char *cause = archive_error_string(reader->archive);
+
+	if (reader->source_failed) {
+		*error = reader->source_error;
+		return false;
+	}
+	if (archive_errno(reader->archive) == ENOMEM)
+		return fail_memory(error);
+	return fail_damaged(error, "its tar cannot be read (%s)", cause ? cause : "malformed header");
+}
+
+static struct tar_reader *open_reader(tar_source *source, void *context, struct buffer unread,
+				      struct error *error)
+{
+	struct tar_reader *reader = calloc(1, sizeof(*reader));
+
+	if (!reader || !(reader->archive = archive_read_new()) ||
+	    archive_read_support_format_tar(reader->archive) != ARCHIVE_OK) {
+		(void)fail_memory(error);
+	} else {
+		reader->source = source;
+		reader->context = context;
+		reader->unread = unread;
+		if (archive_read_open(reader->archive, reader, NULL, supply, NULL) == ARCHIVE_OK ||
+		    explain(reader, error))
+			return reader;
+	}
+	tar_reader_free(reader);
+	return NULL;
+}
+
+struct tar_reader *tar_reader_new(tar_source *source, void *context, struct error *error)
+{
+	return open_reader(source, context, (struct buffer){ 0 }, error);
+}
+
+struct tar_reader *tar_reader_of(const struct buffer *tar, struct error *error)
+{
+	return open_reader(NULL, NULL, *tar, error);
+}
+
+void tar_reader_free(struct tar_reader *reader)
+{
+	if (reader)
+		archive_read_free(reader->archive);
+	free(reader);
+}
+
+static bool tidy(const char *raw, char name[NAME_LIMIT + 1], struct error *error)
+{
+	size_t size = 0;
+
+	if (!raw || raw[0] == '\0')
+		return fail_damaged(error, "an entry has no name");
+	if (raw[0] == '/')
+		return fail_damaged(error, "it holds the absolute name '%s'", raw);
+	for (const char *start = raw; *start != '\0';) {
+		const char *end = strchrnul(start, '/');
+		size_t length = (size_t)(end - start);
+
+		if (length == 2 && start[0] == '.' && start[1] == '.')
+			return fail_damaged(error, "it holds the name '%s', which climbs out with '..'", raw);
+		if (length > NAME_COMPONENT_LIMIT || size + length > NAME_LIMIT)
+			return fail_damaged(error,
+					    "the name '%.300s' passes the limit of %d bytes, or %d a part",
+					    raw, NAME_LIMIT, NAME_COMPONENT_LIMIT);
+		if (length > 1 || (length == 1 && start[0] != '.')) {
+			memcpy(name + size, start, length);
+			size += length;
+			name[size++] = '/';
+		}
+		start = *end != '\0' ? end + 1 : end;
+	}
+	if (size == 0)
+		memcpy(name, ".", 2);
+	else
+		name[size - 1] = '\0';
+	return true;
+}
+
+static bool classify(struct tar_reader *reader, struct archive_entry *header, struct entry *entry,
+		     struct error *error)
+{
+	if (archive_entry_hardlink(header)) {
+		entry->kind = ENTRY_HARDLINK;
+		entry->link = reader->link;
+		return tidy(archive_entry_hardlink(header), reader->link, error);
+	}
+	switch (archive_entry_filetype(header)) {
+	case AE_IFREG:
+		entry->kind = ENTRY_FILE;
+		entry->size = (uint64_t)archive_entry_size(header);
+		return entry->size <= INT64_MAX ||
+		       fail_damaged(error, "'%s' has a negative size", entry->name);
+	case AE_IFDIR:
+		entry->kind = ENTRY_DIRECTORY;
+		return true;
+	case AE_IFLNK:
+		entry->kind = ENTRY_SYMLINK;
+		entry->link = archive_entry_symlink(header);
+		return (entry->link && entry->link[0] != '\0' && strlen(entry->link) <= NAME_LIMIT) ||
+		       fail_damaged(error, "the symlink '%s' is empty, or passes the limit of %d bytes",
+				    entry->name, NAME_LIMIT);
+	default:
+		entry->kind = ENTRY_SPECIAL;
+		return true;
+	}
+}
+
+/* libarchive 3.7.5 to 3.8.0 warn of a time before 1970 without a word, and lose it. */
+static bool is_library_fault(struct archive *archive, int status)
+{
+	return status == ARCHIVE_WARN && !archive_error_string(archive) &&
+	       archive_version_number() >= 3007005 && archive_version_number() <= 3008000;
+}
+
+/*
+ * libarchive also merely warns when it gives up on a pax header, which may have held the entry's real
+ * name.
+ */
+static bool is_about_character_sets(struct archive *archive)
+{
+	const char *text = archive_error_string(archive);
+
+	return text && (strstr(text, "convert") || strstr(text, "translate"));
+}
+
+bool tar_reader_next(struct tar_reader *reader, struct entry *entry, struct error *error)
+{
+	struct archive_entry *header;
+	int status = archive_read_next_header(reader->archive, &header);
+
+	*entry = (struct entry){ 0 };
+	if (status == ARCHIVE_EOF && !reader->source_failed)
+		return true;
+	if (is_library_fault(reader->archive, status))
+		return fail(error, ERROR_FAILED,
+			    "%s cannot read the time of '%s', perhaps one before 1970 (upgrade libarchive)",
+			    archive_version_string(),
+			    archive_entry_pathname(header) ? archive_entry_pathname(header) : "an entry");
+	if (status != ARCHIVE_OK && !(status == ARCHIVE_WARN && is_about_character_sets(reader->archive)))
+		return explain(reader, error);
+	entry->name = reader->name;
+	entry->mode = archive_entry_perm(header) & 0777;
+	entry->mtime.tv_sec = archive_entry_mtime(header);
+	entry->mtime.tv_nsec = archive_entry_mtime_nsec(header);
+	if (!tidy(archive_entry_pathname(header), reader->name, error) ||
+	    !classify(reader, header, entry, error))
+		return false;
+	return entry->kind == ENTRY_DIRECTORY || strcmp(entry->name, ".") != 0 ||
+	       fail_damaged(error, "its entry '.' is not a directory");
+}
+
+bool tar_reader_data(struct tar_reader *reader, const void **data, struct extent *extent, struct error *error)
+{
+	la_int64_t offset = 0;
+	size_t size = 0;
+	int status;
+
+	do
+		status = archive_read_data_block(reader->archive, data, &size, &offset);
+	while (status == ARCHIVE_OK && size == 0);
+	*extent = (struct extent){ .offset = (uint64_t)offset, .size = status == ARCHIVE_OK ? size : 0 };
+	return status == ARCHIVE_OK || status == ARCHIVE_EOF || explain(reader, error);
+}
+
+uint64_t tar_reader_position(const struct tar_reader *reader)
+{
+	return (uint64_t)archive_filter_bytes(reader->archive, 0);
+}
+
+bool tar_reader_saw_end_marker(const struct tar_reader *reader)
+{
+	return tar_reader_position(reader) > (uint64_t)archive_read_header_position(reader->archive);
+}

@@ -1,0 +1,102 @@
+#include "cachepipe/archive/wire.h"
+
+#include <endian.h>
+#include <string.h>
+
+void wire_put_bytes(struct wire_out *out, const void *bytes, size_t size)
+{
+	if (!out->failed && !buffer_append(out->buffer, bytes, size))
+		out->failed = true;
+}
+
+void wire_put_u32(struct wire_out *out, uint32_t value)
+{
+	value = htole32(value);
+	wire_put_bytes(out, &value, sizeof(value));
+}
+
+void wire_put_u64(struct wire_out *out, uint64_t value)
+{
+	value = htole64(value);
+	wire_put_bytes(out, &value, sizeof(value));
+}
+
+void wire_put_string(struct wire_out *out, const char *text)
+{
+	wire_put_bytes(out, text, strlen(text) + 1);
+}
+
+void wire_put_strings(struct wire_out *out, const struct strings *strings)
+{
+	wire_put_u32(out, (uint32_t)strings->count);
+	for (size_t i = 0; i < strings->count; i++)
+		wire_put_string(out, strings->items[i]);
+}
+
+static const uint8_t *advance(struct wire_in *in, size_t size)
+{
+	if (in->malformed || size > in->left) {
+		in->malformed = true;
+		return NULL;
+	}
+	in->at += size;
+	in->left -= size;
+	return in->at - size;
+}
+
+void wire_get_bytes(struct wire_in *in, void *bytes, size_t size)
+{
+	const uint8_t *source = advance(in, size);
+
+	if (source)
+		memcpy(bytes, source, size);
+	else
+		memset(bytes, 0, size);
+}
+
+uint32_t wire_get_u32(struct wire_in *in)
+{
+	uint32_t value;
+
+	wire_get_bytes(in, &value, sizeof(value));
+	return le32toh(value);
+}
+
+uint64_t wire_get_u64(struct wire_in *in)
+{
+	uint64_t value;
+
+	wire_get_bytes(in, &value, sizeof(value));
+	return le64toh(value);
+}
+
+const char *wire_get_string(struct wire_in *in)
+{
+	const char *text = (const char *)advance(in, strnlen((const char *)in->at, in->left) + 1);
+
+	return text ? text : "";
+}
+
+size_t wire_get_count(struct wire_in *in, size_t item_size)
+{
+	size_t count = wire_get_u32(in);
+
+	if (count <= in->left / item_size)
+		return count;
+	in->malformed = true;
+	return 0;
+}
+
+void wire_get_strings(struct wire_in *in, struct strings *strings)
+{
+	for (size_t count = wire_get_count(in, 1); count > 0 && !in->malformed; count--)
+		if (!strings_add(strings, wire_get_string(in)))
+			in->out_of_memory = true;
+}
+
+bool wire_check(const struct wire_in *in, const char *what, struct error *error)
+{
+	if (in->out_of_memory)
+		return fail_memory(error);
+	return !in->malformed || fail_damaged(error, "%s is malformed", what);
+}

@@ -1,0 +1,245 @@
+#include "cli/options/options.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "cachepipe/base/clock.h"
+#include "cachepipe/job/job.h"
+
+/* clang-format off */
+const struct command_spec options_commands[COMMAND_NONE] = {
+	[COMMAND_SAVE] = { "save", "[OPTIONS] KEY PATH...", 1, SIZE_MAX,
+		"Pack files and upload them under a key",
+		"Packs each PATH (a directory, a file or a glob; !GLOB leaves things out) and stores\n"
+		"the archive as KEY. A key that exists is left alone, and no file is read.",
+		"cachepipe save 'go-{os}-{hash:**/go.sum}' ~/go/pkg/mod ~/.cache/go-build" },
+	[COMMAND_RESTORE] = { "restore", "[OPTIONS] KEY [PATH...]", 1, SIZE_MAX,
+		"Download and unpack the best match for a key",
+		"Restores the PATHs from KEY or from the first fallback that matches; without PATHs,\n"
+		"all that was saved below the working directory. A miss exits 0.",
+		"cachepipe restore 'go-{os}-{hash:**/go.sum}' --fallback 'go-{os}-' ~/go/pkg/mod" },
+	[COMMAND_RUN] = { "run", "[OPTIONS] KEY PATH... -- COMMAND [ARG...]", 1, SIZE_MAX,
+		"Restore, run a command, and save",
+		"Restores, runs COMMAND with CACHEPIPE_RESULT set, and saves if it succeeded and the\n"
+		"hit was not exact. Exits as COMMAND does; an outage of the store is only a warning.",
+		"cachepipe run --skip-on-hit 'npm-{os}-{hash:package-lock.json}' node_modules -- npm ci" },
+	[COMMAND_LS] = { "ls", "[OPTIONS] [PREFIX]", 0, 1,
+		"List the keys in the store",
+		"Lists the keys that start with PREFIX, in order, with their times and sizes.",
+		"cachepipe ls --store s3://ci-cache/myrepo npm-" },
+	[COMMAND_RM] = { "rm", "[OPTIONS] KEY...", 1, SIZE_MAX,
+		"Remove keys from the store",
+		"Removes each KEY. One that is not there is no error.",
+		"cachepipe rm 'npm-{os}-{hash:package-lock.json}'" },
+	[COMMAND_PRUNE] = { "prune", "[OPTIONS] [--older-than AGE] [--max-size SIZE] [--dry-run] [PREFIX]", 0, 1,
+		"Remove old archives, by age or total size",
+		"Removes cachepipe's own archives under PREFIX, oldest first, and unfinished uploads\n"
+		"that are over a day old. Needs --older-than or --max-size.",
+		"cachepipe prune --older-than 14d --max-size 50G --dry-run" },
+	[COMMAND_INSPECT] = { "inspect", "[OPTIONS] [--files] KEY", 1, 1,
+		"Show what an archive holds",
+		"Shows an archive's paths, counts, file sizes and largest directories. Without --files,\n"
+		"only its header and index are fetched.",
+		"cachepipe inspect 'npm-{os}-{hash:package-lock.json}'" },
+	[COMMAND_VERIFY] = { "verify", "[OPTIONS] KEY", 1, 1,
+		"Check an archive without writing anything",
+		"Downloads the whole archive and makes every check of a restore. Damage exits 1.",
+		"cachepipe verify --fail-on-miss 'npm-{os}-{hash:package-lock.json}'" },
+	[COMMAND_KEY] = { "key", "[OPTIONS] KEY", 1, 1,
+		"Print what a key template expands to",
+		"Prints KEY with its placeholders expanded.",
+		"cachepipe key 'cargo-{os}-{arch}-{hash:**/Cargo.lock}'" },
+	[COMMAND_COMPLETIONS] = { "completions", "bash|zsh|fish", 1, 1,
+		"Print a shell's completion script",
+		"Prints the script that completes cachepipe's commands and options in that shell.",
+		"source <(cachepipe completions bash)" },
+	[COMMAND_HELP] = { "help", "[COMMAND]", 0, 1,
+		"Describe a command and its options",
+		"Lists the commands, or describes one.",
+		"cachepipe help restore" },
+};
+
+const struct options options_defaults = {
+	.command = COMMAND_NONE,
+	.directory = ".",
+	.older_than = -1,
+	.max_size = UINT64_MAX,
+	.stall_timeout = 15 * SECOND,
+	.retries = 5,
+	.level = JOB_DEFAULT_LEVEL,
+	.frame_size = JOB_DEFAULT_FRAME_SIZE,
+	.staging = "memory",
+	.spill_limit = UINT64_MAX,
+	.split = OPTIONS_SPLIT_OFF,
+	.split_granularity = 1,
+	.max_entries = JOB_DEFAULT_MAX_ENTRIES,
+	.max_bytes = JOB_DEFAULT_MAX_BYTES,
+	.trace_format = "ndjson",
+	.progress = "auto",
+};
+
+#define FOR(command) (1U << COMMAND_##command)
+#define SAVING (FOR(SAVE) | FOR(RUN))
+#define RESTORING (FOR(RESTORE) | FOR(RUN))
+#define MOVING (FOR(SAVE) | RESTORING)
+#define READING (RESTORING | FOR(INSPECT) | FOR(VERIFY))
+#define ARCHIVES (FOR(SAVE) | READING)
+#define STORES (ARCHIVES | FOR(LS) | FOR(RM) | FOR(PRUNE))
+#define JOBS (STORES | FOR(KEY))
+#define ALL (~0U)
+
+#define SETS(type, field) offsetof(struct options, field), OPTION_##type
+#define ON(field) NULL, SETS(SWITCH, field)
+
+const struct option_spec options_table[] = {
+	{ "directory", "DIR", SETS(TEXT, directory), JOBS, .letter = 'C', .heading = "What to do",
+	  .help = "Resolve PATHs and hash files in DIR" },
+	{ "paths-from", "FILE", SETS(LIST, path_lists), MOVING,
+	  .help = "Read PATHs and !GLOBs from FILE, one a line" },
+	{ "exclude", "GLOB", SETS(LIST, excludes), MOVING,
+	  .help = "Leave out what matches, by gitignore's rules" },
+	{ "fallback", "PREFIX", SETS(LIST, fallbacks), READING,
+	  .help = "On a miss, take the newest key with this prefix" },
+	{ "overwrite", ON(overwrite), SAVING, .value = 1,
+	  .help = "Let a save replace the key if it exists" },
+	{ "clean", ON(clean), RESTORING, .value = 1,
+	  .help = "Remove from the PATHs what the archive lacks" },
+	{ "lookup-only", ON(lookup_only), RESTORING, .value = 1,
+	  .help = "Report the match, and download nothing" },
+	{ "fail-on-miss", ON(fail_on_miss), READING, .value = 1,
+	  .help = "Exit 3 if nothing matches" },
+	{ "fail-on-fallback", ON(fail_on_fallback), READING, .value = 1,
+	  .help = "Exit 3 unless the match is exact" },
+	{ "skip-on-hit", ON(skip_on_hit), FOR(RUN), .value = 1,
+	  .help = "Do not run the command after an exact hit" },
+	{ "save-on-failure", ON(save_on_failure), FOR(RUN), .value = 1,
+	  .help = "Save even if the command fails" },
+	{ "older-than", "AGE", SETS(TIME, older_than), FOR(PRUNE),
+	  .help = "Remove archives saved longer ago than AGE" },
+	{ "max-size", "SIZE", SETS(SIZE, max_size), FOR(PRUNE), .most = INT64_MAX,
+	  .help = "Remove the oldest archives until the rest fit" },
+	{ "dry-run", ON(dry_run), FOR(PRUNE), .value = 1,
+	  .help = "Only say what would be removed" },
+	{ "files", ON(files), FOR(INSPECT), .value = 1,
+	  .help = "List every entry, which reads the whole archive" },
+	{ "soft-fail", ON(soft_fail), STORES, .value = 1, .agent = true,
+	  .help = "Warn and exit 0 instead of 1 (the default in run)" },
+	{ "no-soft-fail", ON(soft_fail), JOBS, .value = 0,
+	  .help = "Let a failure exit 1" },
+
+	{ "store", "STORE", SETS(TEXT, store), STORES, .agent = true, .heading = "The store",
+	  .help = "A directory, http(s):// or s3:// (~/.cache/cachepipe)" },
+	{ "fallback-store", "STORE", SETS(LIST, fallback_stores), READING, .agent = true,
+	  .help = "On a miss, look here too; never written to" },
+	{ "read-only", ON(read_only), SAVING | FOR(RM) | FOR(PRUNE), .value = 1, .agent = true,
+	  .help = "Never write to the store" },
+	{ "no-read-only", ON(read_only), SAVING | FOR(RM) | FOR(PRUNE), .value = 0,
+	  .help = "Write to it in spite of CACHEPIPE_READ_ONLY" },
+	{ "header", "HEADER", SETS(LIST, headers), STORES, .agent = true,
+	  .help = "Send 'Name: value' with each request" },
+	{ "cacert", "FILE", SETS(TEXT, cacert), STORES, .agent = true,
+	  .help = "Trust the certificate authorities in FILE" },
+	{ "endpoint", "URL", SETS(TEXT, endpoint), STORES, .agent = true,
+	  .help = "The S3 server, if it is not AWS" },
+	{ "region", "NAME", SETS(TEXT, region), STORES, .agent = true,
+	  .help = "The bucket's region" },
+	{ "addressing", "STYLE", SETS(TEXT, addressing), STORES, .choices = "auto path virtual", .agent = true,
+	  .help = "Where an S3 URL names the bucket" },
+	{ "storage-class", "CLASS", SETS(TEXT, storage_class), SAVING, .agent = true,
+	  .help = "The S3 storage class of new archives" },
+	{ "sse", "KIND", SETS(TEXT, sse), SAVING, .choices = "AES256 aws:kms aws:kms:dsse", .agent = true,
+	  .help = "S3 server-side encryption" },
+	{ "sse-kms-key", "ID", SETS(TEXT, sse_kms_key), SAVING, .agent = true,
+	  .help = "The KMS key to encrypt with" },
+	{ "timeout", "TIME", SETS(TIME, timeout), JOBS, .agent = true,
+	  .help = "Give up after TIME in all (never)" },
+	{ "stall-timeout", "TIME", SETS(TIME, stall_timeout), STORES, .least = 1, .agent = true,
+	  .help = "Drop a connection that is silent for TIME (15s)" },
+	{ "retries", "N", SETS(COUNT, retries), STORES, .most = 1000, .agent = true,
+	  .help = "Repeat a failed request up to N times (5)" },
+
+	{ "level", "N", SETS(COUNT, level), SAVING, .least = 1, .most = 22, .agent = true,
+	  .heading = "Speed and resources",
+	  .help = "The zstd level, from 1 to 22 (3)" },
+	{ "frame-size", "SIZE", SETS(SIZE, frame_size), SAVING, .least = JOB_MIN_FRAME_SIZE,
+	  .most = JOB_MAX_FRAME_SIZE, .agent = true,
+	  .help = "Largest frame; more packs tighter, in more memory (8M)" },
+	{ "workers", "N", SETS(COUNT, workers), ARCHIVES, .letter = 'j', .least = 1, .most = JOB_MAX_WORKERS,
+	  .agent = true,
+	  .help = "Threads that pack or extract (the usable cores)" },
+	{ "connections", "N", SETS(COUNT, connections), ARCHIVES | FOR(PRUNE), .least = 1, .most = 256,
+	  .agent = true,
+	  .help = "Requests in flight at once (8 or more)" },
+	{ "part-size", "SIZE", SETS(SIZE, part_size), ARCHIVES, .least = 64 * KIB, .most = 5 * GIB, .agent = true,
+	  .help = "The size of each request (8M or more)" },
+	{ "memory", "SIZE", SETS(SIZE, memory), ARCHIVES, .least = JOB_MIN_MEMORY, .most = SIZE_MAX / 4,
+	  .agent = true,
+	  .help = "The budget for buffers (96M plus 16M a worker)" },
+	{ "staging", "MODE", SETS(TEXT, staging), ARCHIVES, .choices = "memory file", .agent = true,
+	  .help = "Where bytes wait for the network" },
+	{ "spill-dir", "DIR", SETS(TEXT, spill_directory), ARCHIVES, .agent = true,
+	  .help = "Where to spill ($TMPDIR or /var/tmp)" },
+	{ "spill-limit", "SIZE", SETS(SIZE, spill_limit), ARCHIVES, .agent = true,
+	  .help = "The most to hold there (the free space)" },
+	{ "split", "SHARE", SETS(SHARE, split), RESTORING, .choices = "auto off", .agent = true,
+	  .help = "Extract in two arms, by a share from 0 to 1 or" },
+	{ "split-granularity", "N", SETS(COUNT, split_granularity), RESTORING, .least = 1, .agent = true,
+	  .help = "Split at a multiple of N entries (1)" },
+	{ "max-entries", "N", SETS(COUNT, max_entries), ARCHIVES, .least = 1, .agent = true,
+	  .help = "Refuse an archive of more entries (50000000)" },
+	{ "max-bytes", "SIZE", SETS(SIZE, max_bytes), ARCHIVES, .least = 1, .agent = true,
+	  .help = "Refuse one that unpacks to more (4T)" },
+
+	{ "json", "FILE", SETS(OUTPUT, json), JOBS, .heading = "Output",
+	  .help = "Report in JSON, to standard output or FILE" },
+	{ "outputs", "FILE", SETS(TEXT, outputs), RESTORING,
+	  .help = "Append cache-hit= and the keys, as actions/cache does" },
+	{ "trace", "FILE", SETS(TEXT, trace), STORES, .agent = true,
+	  .help = "Write each operation and request to FILE" },
+	{ "trace-format", "FORMAT", SETS(TEXT, trace_format), STORES, .choices = "ndjson text perfetto",
+	  .agent = true,
+	  .help = "The trace's format" },
+	{ "progress", "WHEN", SETS(TEXT, progress), ARCHIVES, .choices = "auto always never", .agent = true,
+	  .help = "When to show progress" },
+	{ "quiet", ON(verbosity), JOBS, .letter = 'q', .value = -1, .agent = true,
+	  .help = "Print only warnings and errors" },
+	{ "verbose", ON(verbosity), JOBS, .letter = 'v', .value = 1, .agent = true,
+	  .help = "Print lookups, requests and arms too" },
+	{ "help", ON(help), ALL, .letter = 'h', .value = 1,
+	  .help = "Show the help" },
+	{ "version", ON(version), ALL, .letter = 'V', .value = 1,
+	  .help = "Show the version, and those of the libraries" },
+};
+/* clang-format on */
+
+const size_t options_count = COUNT_OF(options_table);
+_Static_assert(COUNT_OF(options_table) <= OPTIONS_MAX, "raise OPTIONS_MAX");
+
+bool options_matters(const struct option_spec *option, enum command command)
+{
+	return (option->commands >> command & 1) != 0;
+}
+
+struct options_variable options_variable(const struct option_spec *option)
+{
+	struct options_variable variable;
+
+	snprintf(variable.name, sizeof(variable.name), "CACHEPIPE_%s", option->name);
+	for (char *at = variable.name; *at; at++)
+		*at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+	return variable;
+}
+
+bool options_has_key(const struct options *options)
+{
+	return options->command < COMMAND_COMPLETIONS && options_commands[options->command].least > 0;
+}
+
+void options_free(struct options *options)
+{
+	for (size_t i = 0; i < options_count; i++)
+		if (options_table[i].type == OPTION_LIST)
+			strings_free((struct strings *)((char *)options + options_table[i].field));
+	strings_free(&options->arguments);
+	strings_free(&options->copies);
+}

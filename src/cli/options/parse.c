@@ -1,0 +1,247 @@
+#include "cli/options/parse.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cachepipe/base/suggest.h"
+#include "cli/options/conflicts.h"
+#include "cli/options/value.h"
+
+struct parser {
+	char **next;
+	struct options *options;
+	bool has_command;                   /* Even one that is unknown. */
+	bool given[sizeof(struct options)]; /* By field, which two switches can share. */
+	bool used[OPTIONS_MAX];             /* By row of the table. */
+};
+
+bool parse_command(const char *name, enum command *command, struct error *error)
+{
+	static const char *const synonyms[][2] = { { "list", "ls" },      { "remove", "rm" },
+						   { "delete", "rm" },    { "gc", "prune" },
+						   { "upload", "save" },  { "download", "restore" },
+						   { "exec", "run" },     { "check", "verify" },
+						   { "info", "inspect" }, { "version", "--version" } };
+	struct suggestion suggestion = { .typed = name, .length = strlen(name) };
+
+	for (enum command each = 0; each < COMMAND_NONE; each++) {
+		if (strcmp(name, options_commands[each].name) == 0) {
+			*command = each;
+			return true;
+		}
+		suggest_consider(&suggestion, options_commands[each].name);
+	}
+	for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+		if (strcmp(name, synonyms[i][0]) == 0)
+			suggestion.best = synonyms[i][1];
+	if (suggestion.best)
+		return fail(error, ERROR_USAGE, "unknown command '%s' (did you mean '%s'?)", name,
+			    suggestion.best);
+	/* With the command left out, this may be a URL that holds a secret. */
+	if (strstr(name, "://"))
+		return fail(error, ERROR_USAGE, "a command must come before the URL (see cachepipe --help)");
+	return fail(error, ERROR_USAGE, "unknown command '%s' (see cachepipe --help)", name);
+}
+
+/* `attached` is the value that stood in the same argument, or NULL. */
+static bool take_option(struct parser *parser, const struct option_spec *option, const char *attached,
+			struct error *error)
+{
+	const char *text = attached;
+	char origin[32];
+
+	snprintf(origin, sizeof(origin), "--%s", option->name);
+	parser->used[option - options_table] = true;
+	parser->given[option->field] = true;
+	if (option->type == OPTION_SWITCH) {
+		if (attached)
+			return fail(error, ERROR_USAGE, "%s takes no value", origin);
+	} else if (option->type == OPTION_OUTPUT) {
+		text = attached ? attached : "-";
+	} else if (!attached) {
+		if (!*parser->next || text_starts_with(*parser->next, "--"))
+			return fail(error, ERROR_USAGE, "%s needs a value: %s %s", origin, origin,
+				    option->argument);
+		text = *parser->next++;
+	}
+	return value_set(parser->options, option, origin, text, error);
+}
+
+static bool take_long(struct parser *parser, const char *name, struct error *error)
+{
+	size_t length = strcspn(name, "= ");
+	struct suggestion suggestion = { .typed = name, .length = length };
+
+	for (size_t i = 0; i < options_count; i++) {
+		const struct option_spec *option = &options_table[i];
+
+		if (strlen(option->name) != length || strncmp(name, option->name, length) != 0)
+			continue;
+		if (name[length] == ' ')
+			return fail(error, ERROR_USAGE, "--%s and what follows it are quoted as one argument",
+				    option->name);
+		return take_option(parser, option, name[length] ? name + length + 1 : NULL, error);
+	}
+	for (size_t i = 0; i < options_count; i++)
+		suggest_consider(&suggestion, options_table[i].name);
+	if (suggestion.best)
+		return fail(error, ERROR_USAGE, "unknown option --%.*s (did you mean --%s?)", (int)length,
+			    name, suggestion.best);
+	return fail(error, ERROR_USAGE, "unknown option --%.*s (see cachepipe --help)", (int)length, name);
+}
+
+static const struct option_spec *find_letter(char letter)
+{
+	for (size_t i = 0; i < options_count; i++)
+		if (options_table[i].letter == letter)
+			return &options_table[i];
+	return NULL;
+}
+
+static bool take_letters(struct parser *parser, const char *letters, struct error *error)
+{
+	size_t length = strcspn(letters, "=");
+
+	/* Otherwise -json would be -j with a bad count. */
+	for (size_t i = 0; i < options_count; i++)
+		if (strlen(options_table[i].name) == length &&
+		    strncmp(letters, options_table[i].name, length) == 0)
+			return fail(error, ERROR_USAGE, "unknown option -%s (did you mean --%s?)",
+				    options_table[i].name, options_table[i].name);
+	for (; *letters; letters++) {
+		const struct option_spec *option = find_letter(*letters);
+
+		if (!option)
+			return fail(error, ERROR_USAGE, "unknown option -%c (see cachepipe --help)",
+				    *letters);
+		if (option->type != OPTION_SWITCH)
+			return take_option(parser, option, letters[1] ? letters + 1 : NULL, error);
+		if (!take_option(parser, option, NULL, error))
+			return false;
+	}
+	return true;
+}
+
+static bool take_word(struct parser *parser, const char *word, struct error *error)
+{
+	if (parser->has_command)
+		return strings_add(&parser->options->arguments, word) || fail_memory(error);
+	parser->has_command = true;
+	return parse_command(word, &parser->options->command, error);
+}
+
+static bool take_rest(struct parser *parser, struct error *error)
+{
+	bool ok = true;
+
+	if (parser->options->command == COMMAND_RUN)
+		parser->options->program = parser->next;
+	for (; *parser->next; parser->next++)
+		ok = ok && (parser->options->program || take_word(parser, *parser->next, error));
+	return ok;
+}
+
+static bool take_argument(struct parser *parser, struct error *error)
+{
+	const char *argument = *parser->next++;
+
+	if (argument[0] != '-' || argument[1] == '\0')
+		return take_word(parser, argument, error);
+	if (argument[1] != '-')
+		return take_letters(parser, argument + 1, error);
+	return argument[2] ? take_long(parser, argument + 2, error) : take_rest(parser, error);
+}
+
+static bool check_used(const struct parser *parser, struct error *error)
+{
+	enum command command = parser->options->command;
+
+	for (size_t i = 0; i < options_count; i++)
+		if (parser->used[i] && !options_table[i].agent &&
+		    !options_matters(&options_table[i], command))
+			return fail(error, ERROR_USAGE, "%s has no option --%s (see cachepipe %s --help)",
+				    options_commands[command].name, options_table[i].name,
+				    options_commands[command].name);
+	return true;
+}
+
+/* A copy without the white space that pasting leaves around a value; NULL if that leaves nothing. */
+static bool read_variable(struct options *options, const char *name, char **copy, struct error *error)
+{
+	const char *text = getenv(name);
+
+	*copy = NULL;
+	if (!text)
+		return true;
+	while (isspace((unsigned char)*text))
+		text++;
+
+	size_t length = strlen(text);
+
+	while (length > 0 && isspace((unsigned char)text[length - 1]))
+		length--;
+	if (length == 0)
+		return true;
+	if (!strings_addf(&options->copies, "%.*s", (int)length, text))
+		return fail_memory(error);
+	*copy = options->copies.items[options->copies.count - 1];
+	return true;
+}
+
+static bool take_variable(struct options *options, const struct option_spec *option, struct error *error)
+{
+	struct options_variable variable = options_variable(option);
+	char *text, *rest;
+
+	if (!read_variable(options, variable.name, &text, error))
+		return false;
+	if (!text)
+		return true;
+	if (option->type != OPTION_LIST)
+		return value_set(options, option, variable.name, text, error);
+	for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest))
+		if (!value_set(options, option, variable.name, line, error))
+			return false;
+	return true;
+}
+
+static bool take_environment(const struct parser *parser, struct error *error)
+{
+	struct options *options = parser->options;
+	char *token;
+
+	if (options->command == COMMAND_RUN && !parser->given[offsetof(struct options, soft_fail)])
+		options->soft_fail = true;
+	for (size_t i = 0; i < options_count; i++) {
+		const struct option_spec *option = &options_table[i];
+
+		if (option->agent && options_matters(option, options->command) &&
+		    !parser->given[option->field] && !take_variable(options, option, error))
+			return false;
+	}
+	/* It has no option, which would show it to every user of the machine. */
+	if (!read_variable(options, "CACHEPIPE_TOKEN", &token, error))
+		return false;
+	options->token = token;
+	return true;
+}
+
+bool parse(char **argv, struct options *options, struct error *error)
+{
+	struct parser parser = { .next = argv[0] ? argv + 1 : argv, .options = options };
+	struct error later;
+	bool ok = true;
+
+	*options = options_defaults;
+	while (*parser.next)
+		if (!take_argument(&parser, ok ? error : &later))
+			ok = false;
+	if (!ok || options->help || options->version)
+		return ok;
+	if (options->command == COMMAND_NONE)
+		return fail(error, ERROR_USAGE, "a command is needed (see cachepipe --help)");
+	return check_used(&parser, error) && take_environment(&parser, error) &&
+	       conflicts_check(options, error);
+}

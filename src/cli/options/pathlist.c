@@ -1,0 +1,155 @@
+#include "cli/options/pathlist.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "cachepipe/base/io.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define CHUNK (64 * KIB)
+
+bool pathlist_add(const char *item, struct strings *paths, struct strings *excludes, struct error *error)
+{
+	if (item[0] == '\0')
+		return fail(error, ERROR_USAGE, "a PATH is empty (is a variable unset?)");
+	if (item[0] != '!')
+		return strings_add(paths, item) || fail_memory(error);
+	if (item[1] == '\0')
+		return fail(error, ERROR_USAGE, "'!' needs a pattern after it");
+	return strings_add(excludes, item + 1) || fail_memory(error);
+}
+
+static bool is_blank(char byte)
+{
+	return byte == ' ' || byte == '\t';
+}
+
+/* `line` is the caller's copy, and is edited in place. */
+static bool add_line(char *line, struct strings *paths, struct strings *excludes, struct error *error)
+{
+	/* Lists that were joined with cat have a mark in the middle. */
+	while (text_starts_with(line, BYTE_ORDER_MARK))
+		line += strlen(BYTE_ORDER_MARK);
+	while (is_blank(*line))
+		line++;
+
+	size_t length = strlen(line);
+
+	while (length > 0 && is_blank(line[length - 1]) && line[length - 2] != '\\')
+		length--;
+	line[length] = '\0';
+	if (length == 0 || line[0] == '#')
+		return true;
+	if (line[0] == '!')
+		return pathlist_add(line, paths, excludes, error);
+
+	/* An exclude keeps its backslashes, since gitignore's rules read them the same way. */
+	if (is_blank(line[length - 1]))
+		memmove(line + length - 2, line + length - 1, 2);
+	if (line[0] == '\\' && line[1] && strchr("#! ", line[1]))
+		line++;
+	return strings_add(paths, line) || fail_memory(error);
+}
+
+static bool check_encoding(const uint8_t *data, size_t size, struct error *error)
+{
+	bool marked = size >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0);
+	bool alternates = size >= 4 && (data[0] ? !data[1] && data[2] && !data[3] : data[1] && !data[2]);
+
+	if (marked || alternates)
+		return fail(error, ERROR_USAGE, "it is UTF-16 text (save it as UTF-8)");
+	if (size > 0 && memchr(data, '\0', size))
+		return fail(error, ERROR_USAGE, "it holds a NUL byte (give one PATH a line, as text)");
+	return true;
+}
+
+bool pathlist_parse(const uint8_t *data, size_t size, struct strings *paths, struct strings *excludes,
+		    struct error *error)
+{
+	if (!check_encoding(data, size, error))
+		return false;
+
+	char *text = strndup(size ? (const char *)data : "", size);
+	bool ok = text || fail_memory(error);
+	size_t number = 1;
+
+	for (char *line = text; ok && *line; number++) {
+		char *end = line + strcspn(line, "\r\n");
+		char *next = end + (*end != '\0') + text_starts_with(end, "\r\n");
+
+		*end = '\0';
+		ok = add_line(line, paths, excludes, error) ||
+		     fail(error, error->kind, "line %zu: %s", number, error->message);
+		line = next;
+	}
+	free(text);
+	return ok;
+}
+
+static void wake(void *context)
+{
+	eventfd_write(*(int *)context, 1);
+}
+
+static bool read_until_woken(int fd, int woken, struct buffer *content, const struct cancel *cancel,
+			     struct error *error)
+{
+	struct pollfd waits[] = { { .fd = fd, .events = POLLIN }, { .fd = woken, .events = POLLIN } };
+
+	while (content->size <= PATHLIST_MAX_SIZE) {
+		if (poll(waits, COUNT_OF(waits), -1) < 0 && errno != EINTR)
+			return fail(error, ERROR_FAILED, "%m");
+		if (!cancel_check(cancel, error))
+			return false;
+		if (!buffer_reserve(content, CHUNK))
+			return fail_memory(error);
+
+		ssize_t count = read(fd, content->data + content->size, CHUNK);
+
+		if (count == 0)
+			return true;
+		if (count > 0)
+			content->size += (size_t)count;
+		else if (errno != EINTR && errno != EAGAIN)
+			return fail(error, ERROR_USAGE, "%m");
+	}
+	return fail(error, ERROR_USAGE, "it is longer than %zu MiB (name directories, not their files)",
+		    PATHLIST_MAX_SIZE / MIB);
+}
+
+/* The list may be a pipe whose writer never finishes. */
+static bool read_all(int fd, struct buffer *content, struct cancel *cancel, struct error *error)
+{
+	int woken = eventfd(0, EFD_CLOEXEC);
+	struct cancel_watch watch;
+
+	if (woken < 0)
+		return fail(error, ERROR_FAILED, "%m");
+	cancel_watch(cancel, &watch, wake, &woken);
+
+	bool ok = read_until_woken(fd, woken, content, cancel, error);
+
+	cancel_unwatch(cancel, &watch);
+	io_close(woken);
+	return ok;
+}
+
+bool pathlist_read(const char *name, struct strings *paths, struct strings *excludes, struct cancel *cancel,
+		   struct error *error)
+{
+	bool piped = strcmp(name, "-") == 0;
+	int fd = piped ? STDIN_FILENO : open(name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	struct buffer content = { 0 };
+	bool ok = (fd >= 0 || fail(error, ERROR_USAGE, "%m")) && read_all(fd, &content, cancel, error) &&
+		  pathlist_parse(content.data, content.size, paths, excludes, error);
+
+	if (!piped)
+		io_close(fd);
+	buffer_free(&content);
+	return ok || fail(error, error->kind, "cannot read the path list %s: %s", name, error->message);
+}

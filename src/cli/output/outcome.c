@@ -1,0 +1,172 @@
+#include "cli/output/outcome.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/machine.h"
+#include "cachepipe/base/units.h"
+#include "cli/output/advice.h"
+#include "cli/output/log.h"
+#include "cli/output/stall.h"
+
+struct phrase {
+	char text[4096];
+};
+
+static double seconds(int64_t duration)
+{
+	return (double)duration / (double)SECOND;
+}
+
+/* "KEY from STORE", where the store has keys. */
+static struct phrase place(const char *key, const char *preposition, const struct store *store)
+{
+	const char *name = store_name(store);
+	struct phrase phrase;
+
+	if (store_has(store, STORE_PIPE))
+		name = strcmp(preposition, "to") == 0 ? "standard output" : "standard input";
+	snprintf(phrase.text, sizeof(phrase.text), "%s %s %s",
+		 store_has(store, STORE_ONE_OBJECT) ? "the archive" : key, preposition, name);
+	return phrase;
+}
+
+bool outcome_matched_own_key(const struct job *job, const struct report *report)
+{
+	return report->matched_key && report->matched_store == job->store &&
+	       (store_has(job->store, STORE_ONE_OBJECT) || strcmp(report->matched_key, job->key) == 0);
+}
+
+static void log_match(enum command command, const struct job *job, const struct report *report)
+{
+	bool restored = command == COMMAND_RESTORE && report->transferred;
+	struct phrase match = place(report->matched_key, restored ? "from" : "in", report->matched_store);
+	const char *verb = restored ? "Restored" : "Found";
+	const char *aside = command == COMMAND_RESTORE && !restored ? "; nothing was restored" : "";
+
+	if (command == COMMAND_VERIFY && report->transferred)
+		verb = "Verified";
+	if (report->result == REPORT_HIT)
+		log_info("%s %s (exact hit)%s", verb, match.text, aside);
+	else if (report->short_of_path && strcmp(report->matched_key, job->key) == 0)
+		log_info("%s %s (a fallback: it was saved without some of the PATHs)%s", verb, match.text,
+			 aside);
+	else
+		log_info("%s %s (a fallback for %s)%s", verb, match.text, job->key, aside);
+}
+
+static void log_damage(enum command command, const struct job *job, const struct report *report)
+{
+	const struct store *store = report->matched_store;
+
+	if (command == COMMAND_SAVE || !report->matched_key || store_has(store, STORE_ONE_OBJECT))
+		return;
+	if (outcome_matched_own_key(job, report))
+		log_info("To replace %s, save it again with --overwrite, or remove it with cachepipe rm; "
+			 "cachepipe run replaces it by itself",
+			 report->matched_key);
+	else
+		log_info("To stop falling back to %s, remove it with cachepipe rm, or save it again with "
+			 "--overwrite",
+			 place(report->matched_key, "in", store).text);
+}
+
+static void log_result(enum command command, const struct job *job, const struct report *report)
+{
+	switch (report->result) {
+	case REPORT_HIT:
+	case REPORT_FALLBACK:
+		log_match(command, job, report);
+		break;
+	case REPORT_MISS:
+		log_info("Cache miss for %s", place(job->key, "in", job->store).text);
+		break;
+	case REPORT_SAVED:
+		log_info("Saved %s", place(job->key, "to", job->store).text);
+		break;
+	case REPORT_EXISTS:
+		log_info("Not saved: %s already exists (--overwrite replaces it)",
+			 place(job->key, "in", job->store).text);
+		break;
+	case REPORT_EMPTY:
+		log_info("Not saving %s: every PATH is missing or left out",
+			 place(job->key, "to", job->store).text);
+		break;
+	case REPORT_SKIPPED:
+		log_info("Skipped saving %s: the store is read-only (--read-only)",
+			 place(job->key, "to", job->store).text);
+		break;
+	case REPORT_ERROR:
+		if (report->error.kind == ERROR_CORRUPT)
+			log_damage(command, job, report);
+		break;
+	}
+}
+
+static enum advice_store kind_of(const struct store *store)
+{
+	if (store_has(store, STORE_PIPE))
+		return ADVICE_PIPE;
+	if (store_local_path(store))
+		return ADVICE_DIRECTORY;
+	return text_starts_with(store_name(store), "s3://") ? ADVICE_S3 : ADVICE_HTTP;
+}
+
+static void log_stalls(bool saving, const struct job *job, const struct report *report,
+		       const struct summary_totals *io)
+{
+	const struct spill *spill = &report->spill;
+	struct advice_facts facts = { .report = report,
+				      .io = io,
+				      .saving = saving,
+				      .store = kind_of(saving ? job->store : report->matched_store),
+				      .level = job->level,
+				      .cores = machine_cores() };
+
+	log_info("%s", stall_line(report, saving).text);
+	log_info("%s", advice_line(&facts).text);
+	if (spill->bytes > 0)
+		log_info("Spilled %s to %s - writing %.2fs, reading back %.2fs, processing %.2fs",
+			 units_size(spill->bytes).text, job->spill_directory, seconds(spill->write_time),
+			 seconds(spill->read_time), seconds(spill->process_time));
+	log_detail("Workers: %u, connections: at most %u", report->workers, report->connections);
+	for (size_t i = 0; i < report->arm_count; i++)
+		log_detail("Arm %zu: %" PRIu64 " %s from %" PRIu64 ", workers: %u, %.3fs", i + 1,
+			   report->arms[i].entries, units_entries(report->arms[i].entries),
+			   report->arms[i].first_entry, report->arms[i].workers,
+			   seconds(report->arms[i].elapsed));
+	if (report->arm_count > 0)
+		log_detail("Marshalling: %.3fs", seconds(report->marshal_time));
+}
+
+void outcome_log_io(const struct summary_totals *io)
+{
+	log_detail("Store I/O:");
+	log_detail("  operations   %" PRIu64, io->operations);
+	log_detail("  requests     %" PRIu64 ", at most %u at once", io->requests, io->peak);
+	log_detail("  retries      %" PRIu64, io->retries);
+	log_detail("  errors       %" PRIu64, io->errors);
+	log_detail("  requested    %s", units_size(io->requested_bytes).text);
+	log_detail("  transferred  %s", units_size(io->transferred_bytes).text);
+	log_detail("  busy         %.3fs, at %s/s", seconds(io->busy),
+		   units_size(summary_bandwidth(io)).text);
+}
+
+void outcome_log(enum command command, const struct job *job, const struct report *report,
+		 const struct summary_totals *io)
+{
+	bool moved = report->transferred && report->result != REPORT_ERROR && report->result != REPORT_EXISTS;
+
+	log_result(command, job, report);
+	for (size_t i = 0; !store_has(job->store, STORE_ONE_OBJECT) && i < report->tried.count; i++)
+		(report->result == REPORT_MISS ? log_info : log_detail)("  tried %s", report->tried.items[i]);
+	if (moved && (command == COMMAND_SAVE || command == COMMAND_RESTORE))
+		log_stalls(command == COMMAND_SAVE, job, report, io);
+	if (moved && command == COMMAND_VERIFY)
+		log_info("Every check passed: %" PRIu64 " %s, %s packed as %s, in %.2fs", report->entries,
+			 units_entries(report->entries), units_size(report->content_bytes).text,
+			 units_size(report->archive_bytes).text, seconds(ledger_elapsed(&report->ledger)));
+	outcome_log_io(io);
+}

@@ -1,0 +1,17 @@
+/* Telling people what a job did. */
+#pragma once
+
+#include "cachepipe/job/job.h"
+#include "cachepipe/job/report.h"
+#include "cachepipe/measure/summary.h"
+#include "cli/options/options.h"
+
+/* The result line; and after a transfer the stall summary, the advice and the spill. Not the error. */
+void outcome_log(enum command command, const struct job *job, const struct report *report,
+		 const struct summary_totals *io);
+
+/* What the store did, under -v. */
+void outcome_log_io(const struct summary_totals *io);
+
+/* Whether the archive that matched is the one that a save of this job would replace. */
+bool outcome_matched_own_key(const struct job *job, const struct report *report);

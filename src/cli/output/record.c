@@ -1,0 +1,136 @@
+#include "cli/output/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/escape.h"
+
+const char *record_result(enum report_result result)
+{
+	static const char *const names[] = {
+		[REPORT_ERROR] = "error", [REPORT_HIT] = "hit",         [REPORT_FALLBACK] = "fallback",
+		[REPORT_MISS] = "miss",   [REPORT_SAVED] = "saved",     [REPORT_EXISTS] = "exists",
+		[REPORT_EMPTY] = "empty", [REPORT_SKIPPED] = "skipped",
+	};
+
+	return names[result];
+}
+
+void record_append(json_t **array, json_t *item)
+{
+	if (json_array_append_new(*array, item) != 0) {
+		json_decref(*array);
+		*array = NULL;
+	}
+}
+
+struct record_time record_time(int64_t when)
+{
+	struct record_time time = { "?" };
+	struct tm parts;
+
+	if (gmtime_r(&(time_t){ when }, &parts))
+		strftime(time.text, sizeof(time.text), "%Y-%m-%dT%H:%M:%SZ", &parts);
+	return time;
+}
+
+static json_t *seconds(int64_t duration)
+{
+	return duration ? json_real((double)duration / (double)SECOND) : json_integer(0);
+}
+
+static json_t *without_secrets(const char *text)
+{
+	if (!text)
+		return json_null();
+
+	char *copy = strdup(text);
+
+	if (!copy)
+		return NULL;
+	escape_hide_signatures(copy);
+
+	json_t *string = escape_json(copy);
+
+	free(copy);
+	return string;
+}
+
+/* clang-format off */
+static json_t *record_stall(const struct ledger *ledger)
+{
+	return json_pack("{so so so}",
+		"files_s", seconds(ledger->spent[STAGE_FILES]),
+		"codec_s", seconds(ledger->spent[STAGE_CODEC]),
+		"network_s", seconds(ledger->spent[STAGE_NETWORK]));
+}
+
+static json_t *record_spill(const struct spill *spill)
+{
+	return json_pack("{sI so so so}",
+		"bytes", (json_int_t)spill->bytes,
+		"write_s", seconds(spill->write_time),
+		"read_s", seconds(spill->read_time),
+		"process_s", seconds(spill->process_time));
+}
+
+static json_t *record_io(const struct summary_totals *io)
+{
+	return json_pack("{so sI sI sI sI sI sI sI}",
+		"busy_s", seconds(io->busy),
+		"busy_bytes_per_s", (json_int_t)summary_bandwidth(io),
+		"operations", (json_int_t)io->operations,
+		"requests", (json_int_t)io->requests,
+		"requested_bytes", (json_int_t)io->requested_bytes,
+		"transferred_bytes", (json_int_t)io->transferred_bytes,
+		"retries", (json_int_t)io->retries,
+		"errors", (json_int_t)io->errors);
+}
+
+static json_t *record_split(const struct report *report)
+{
+	json_t *arms = json_array();
+
+	for (size_t i = 0; i < report->arm_count; i++)
+		record_append(&arms, json_pack("{sI sI sI so}",
+			"first_entry", (json_int_t)report->arms[i].first_entry,
+			"entries", (json_int_t)report->arms[i].entries,
+			"workers", (json_int_t)report->arms[i].workers,
+			"elapsed_s", seconds(report->arms[i].elapsed)));
+	return json_pack("{so so}", "marshal_s", seconds(report->marshal_time), "arms", arms);
+}
+
+json_t *record_report(const char *command, const char *key, const struct report *report,
+		      const struct summary_totals *io)
+{
+	return json_pack("{so ss so so so so sI sI sI sI so so so so}",
+		"command", escape_json(command),
+		"result", record_result(report->result),
+		"key", without_secrets(key),
+		"matched_key", without_secrets(report->matched_key),
+		"error", without_secrets(report->result == REPORT_ERROR ? report->error.message : NULL),
+		"elapsed_s", seconds(ledger_elapsed(&report->ledger)),
+		"entries", (json_int_t)report->entries,
+		"files", (json_int_t)report->files,
+		"archive_bytes", (json_int_t)report->archive_bytes,
+		"content_bytes", (json_int_t)report->content_bytes,
+		"stall", record_stall(&report->ledger),
+		"spill", record_spill(&report->spill),
+		"io", record_io(io),
+		"split", record_split(report));
+}
+
+json_t *record_listing(const struct store_listing *listing)
+{
+	json_t *array = json_array();
+
+	for (size_t i = 0; i < listing->count; i++)
+		record_append(&array, json_pack("{so sI ss}",
+			"key", escape_json(listing->items[i].key),
+			"bytes", (json_int_t)listing->items[i].size,
+			"modified", record_time(listing->items[i].modified / SECOND).text));
+	return array;
+}
+/* clang-format on */

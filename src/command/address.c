@@ -1,0 +1,112 @@
+#include "cachepipe/command/address.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cachepipe/key/key.h"
+
+static const char *home_directory(void)
+{
+	const char *home = getenv("HOME");
+
+	if (home && *home)
+		return home;
+
+	const struct passwd *user = getpwuid(getuid());
+
+	return user && user->pw_dir[0] ? user->pw_dir : NULL;
+}
+
+/* No shell expands the `~` in `--store=~/cache`, or in a variable that a CI system sets. */
+static struct store *open_store(const char *location, const struct store_config *config, struct error *error)
+{
+	const char *base = getenv("XDG_CACHE_HOME"), *rest = "/cachepipe";
+
+	if (location && !text_starts_with(location, "~/"))
+		return store_open(location, config, error);
+	if (location || !base || !*base) {
+		base = home_directory();
+		rest = location ? location + 1 : "/.cache/cachepipe";
+	}
+	if (!base) {
+		error_set(error, ERROR_USAGE,
+			  "there is no home directory to hold the store (set HOME, or --store)");
+		return NULL;
+	}
+
+	char *path = text_printf("%s%s", base, rest);
+	struct store *store = path || fail_memory(error) ? store_open(path, config, error) : NULL;
+
+	free(path);
+	return store;
+}
+
+bool address_open(struct job *job, const struct address *address, struct error *error)
+{
+	if (address->key && key_is_location(address->key)) {
+		job->store = store_open_object(address->key, address->config, error);
+		return job->store != NULL;
+	}
+	job->store = open_store(address->store, address->config, error);
+	if (!job->store)
+		return false;
+
+	size_t count = address->fallback_stores ? address->fallback_stores->count : 0;
+
+	if (count > 0 && !(job->fallback_stores = calloc(count, sizeof(struct store *))))
+		return fail_memory(error);
+	for (size_t i = 0; i < count; i++) {
+		job->fallback_stores[i] =
+			open_store(address->fallback_stores->items[i], address->config, error);
+		if (!job->fallback_stores[i])
+			return false;
+		job->fallback_store_count++;
+	}
+	return true;
+}
+
+bool address_expand(struct job *job, const struct address *address, struct error *error)
+{
+	if (!address->key)
+		return true;
+	if (key_is_location(address->key)) {
+		if (strchr(address->key, '{'))
+			warning(job->warnings,
+				"the braces in %s are not expanded: a URL is no template (use --store and a "
+				"key)",
+				store_name(job->store));
+		job->key = strdup(strcmp(address->key, "-") == 0 ? "-" : store_name(job->store));
+		return job->key || fail_memory(error);
+	}
+	job->key = key_expand(address->key, job->directory, job->cancel, error);
+
+	bool ok = job->key != NULL;
+
+	for (size_t i = 0; ok && address->fallbacks && i < address->fallbacks->count; i++) {
+		char *prefix = key_expand(address->fallbacks->items[i], job->directory, job->cancel, error);
+
+		ok = prefix && (strings_add(&job->fallbacks, prefix) || fail_memory(error));
+		free(prefix);
+	}
+	return ok;
+}
+
+void address_hang_up(const struct job *job)
+{
+	if (job->store)
+		store_hang_up(job->store);
+	for (size_t i = 0; i < job->fallback_store_count; i++)
+		store_hang_up(job->fallback_stores[i]);
+}
+
+void address_close(struct job *job)
+{
+	for (size_t i = 0; i < job->fallback_store_count; i++)
+		store_close(job->fallback_stores[i]);
+	free((void *)job->fallback_stores);
+	store_close(job->store);
+	strings_free(&job->fallbacks);
+	free((void *)job->key);
+}

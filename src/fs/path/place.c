@@ -1,0 +1,300 @@
+#include "cachepipe/fs/path/place.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cachepipe/base/name.h"
+#include "cachepipe/fs/path/path.h"
+#include "cachepipe/fs/path/pattern.h"
+
+static bool find_anchor(struct anchor *anchor, const char *path)
+{
+	char *current = path[0] == '/' ? NULL : get_current_dir_name();
+	char *absolute = path[0] == '/' ? strdup(path) : current ? name_join(current, path) : NULL;
+
+	if (absolute && (anchor->resolved = path_resolve(absolute)))
+		anchor->given = path_normal(absolute);
+	free(absolute);
+	free(current);
+	return anchor->given;
+}
+
+bool places_find(struct places *places, const char *directory, struct error *error)
+{
+	const char *home = getenv("HOME");
+
+	*places = (struct places){ 0 };
+	if (!find_anchor(&places->work, directory))
+		return fail_errno(error, "cannot find the working directory '%s'", directory);
+	if (!home || home[0] == '\0') {
+		const struct passwd *user = getpwuid(geteuid());
+
+		home = user ? user->pw_dir : NULL;
+	}
+
+	/* A home that cannot be reached matters only to a PATH that lies in it, which will then say so. */
+	if (!home || find_anchor(&places->home, home))
+		return true;
+	if (errno == ENOMEM)
+		return fail_memory(error);
+	free(places->home.resolved);
+	places->home = (struct anchor){ .given = path_normal(home), .resolved = path_normal(home) };
+	return (places->home.given && places->home.resolved) || fail_memory(error);
+}
+
+void places_free(struct places *places)
+{
+	free(places->work.given);
+	free(places->work.resolved);
+	free(places->home.given);
+	free(places->home.resolved);
+	*places = (struct places){ 0 };
+}
+
+static const char *within_anchor(const char *path, const struct anchor *anchor)
+{
+	const char *rest = anchor->given ? path_within(path, anchor->given) : NULL;
+
+	return rest || !anchor->given ? rest : path_within(path, anchor->resolved);
+}
+
+/* A container's working or home directory may be the root, which says nothing of what lies in it. */
+static const char *within_own(const char *typed, const struct anchor *anchor)
+{
+	return typed[0] == '/' && anchor->given && anchor->given[1] != '\0' ? within_anchor(typed, anchor)
+									    : NULL;
+}
+
+char *places_portable(const struct places *places, const char *typed)
+{
+	const char *in_work = within_own(typed, &places->work), *in_home = within_own(typed, &places->home);
+
+	if (in_work)
+		return strdup(in_work + strspn(in_work, "/"));
+	return in_home ? text_printf("~/%s", in_home) : strdup(typed);
+}
+
+static bool add_name(struct strings *names, const char *anchor, const char *rest)
+{
+	char *name = rest ? name_join(anchor, rest) : NULL;
+	bool ok = !rest || (name && strings_add(names, name));
+
+	free(name);
+	return ok;
+}
+
+static size_t distance(const char *rest)
+{
+	return !rest ? SIZE_MAX : strcmp(rest, ".") == 0 ? 0 : strlen(rest);
+}
+
+static bool add_absolute(const struct places *places, const char *path, struct strings *names)
+{
+	const char *in_work = within_anchor(path, &places->work),
+		   *in_home = within_anchor(path, &places->home);
+	bool work_first = distance(in_work) < distance(in_home);
+
+	return add_name(names, ".", work_first ? in_work : NULL) && add_name(names, NAME_HOME, in_home) &&
+	       add_name(names, ".", work_first ? NULL : in_work) &&
+	       add_name(names, NAME_ROOT, path_within(path, "/"));
+}
+
+static bool add_relative(const struct places *places, const char *normal, const char *path,
+			 struct strings *names)
+{
+	const char *rest = normal, *in_work = path_within(path, places->work.resolved);
+	unsigned levels = 0;
+
+	if (in_work)
+		return add_name(names, ".", in_work) && add_absolute(places, path, names);
+	for (const char *next; (next = name_within(rest, "..")); rest = next)
+		levels++;
+
+	char *anchor = text_printf(NAME_UP "/%u", levels);
+	bool ok = anchor && add_name(names, anchor, rest) && add_absolute(places, path, names);
+
+	free(anchor);
+	return ok;
+}
+
+static bool starts_at_home(const char *typed)
+{
+	return typed[0] == '~' && (typed[1] == '\0' || typed[1] == '/');
+}
+
+bool places_names(const struct places *places, const char *typed, struct strings *names, struct error *error)
+{
+	bool at_home = starts_at_home(typed), absolute = at_home || typed[0] == '/';
+
+	if (typed[0] == '\0')
+		return fail(error, ERROR_USAGE, "a PATH is empty (is a variable unset?)");
+	if (at_home && !places->home.given)
+		return fail(error, ERROR_USAGE, "cannot expand '%s': HOME is not set", typed);
+
+	const char *start = at_home ? places->home.given : absolute ? "" : places->work.resolved;
+	char *joined = text_printf("%s/%s", start, typed + at_home);
+	char *path = joined ? path_normal(joined) : NULL, *normal = path_normal(typed);
+	const char *in_work = path ? within_anchor(path, &places->work) : NULL;
+	bool ok = path && normal &&
+		  (absolute ? add_absolute(places, path, names) : add_relative(places, normal, path, names));
+
+	if (!ok || names->count == 0)
+		ok = fail_memory(error);
+	else if (in_work && name_is_reserved(in_work))
+		ok = fail(error, ERROR_USAGE, "the PATH '%s' has a name that archives reserve", typed);
+	free(normal);
+	free(path);
+	free(joined);
+	return ok;
+}
+
+/* The directory `*rest` levels above the working one; `*rest` moves past the number. */
+static char *climb(const struct places *places, const char **rest)
+{
+	char *end, *path = strdup(places->work.resolved);
+	unsigned long levels = strtoul(*rest, &end, 10);
+
+	while (path && levels-- > 0 && path[1] != '\0')
+		path_to_parent(path);
+	end = strchrnul(end, '/');
+	*rest = *end != '\0' ? end + 1 : ".";
+	return path;
+}
+
+char *places_path(const struct places *places, const char *name, struct error *error)
+{
+	const char *rest;
+	char *path;
+
+	if ((rest = name_within(name, NAME_HOME))) {
+		if (!places->home.resolved) {
+			error_set(error, ERROR_USAGE, "cannot find '~/%s': HOME is not set", rest);
+			return NULL;
+		}
+		path = name_join(places->home.resolved, rest);
+	} else if ((rest = name_within(name, NAME_ROOT))) {
+		path = name_join("/", rest);
+	} else if ((rest = name_within(name, NAME_UP))) {
+		char *above = climb(places, &rest);
+
+		path = above ? name_join(above, rest) : NULL;
+		free(above);
+	} else {
+		path = name_join(places->work.resolved, name);
+	}
+	if (!path)
+		(void)fail_memory(error);
+	return path;
+}
+
+char *places_glob_top(const char *glob)
+{
+	char *top = strdup(glob);
+
+	while (top && (pattern_is_glob(top) || strchr(top, '\\'))) {
+		char *slash = strrchr(top, '/');
+
+		if (slash)
+			*slash = '\0';
+		else
+			memcpy(top, ".", 2);
+	}
+	return top;
+}
+
+/* `text` is the caller's to give up, and NULL if it could not be made. */
+static bool add_once(struct strings *strings, char *text, struct error *error)
+{
+	bool known = false;
+
+	for (size_t i = 0; text && i < strings->count; i++)
+		known |= strcmp(strings->items[i], text) == 0;
+
+	bool ok = text && (known || strings_add(strings, text));
+
+	free(text);
+	return ok || fail_memory(error);
+}
+
+static bool add_anchor(const struct places *places, const char *typed, struct strings *anchors,
+		       struct error *error)
+{
+	struct strings names = { 0 };
+	bool ok = places_names(places, typed, &names, error);
+	size_t length = ok ? name_anchor_length(names.items[0]) : 0;
+
+	ok = ok && add_once(anchors, length > 0 ? strndup(names.items[0], length) : strdup("."), error);
+	strings_free(&names);
+	return ok;
+}
+
+/* An exclude that is spelled as a path. */
+struct spelled_rule {
+	const char *line; /* As typed. */
+	char *path;
+	size_t glob_length; /* Of the end of `path` that was typed. Before that, nothing is a wildcard. */
+};
+
+/* Adds the line that names the rule's path under an anchor, if it lies there. */
+static bool add_under(const struct places *places, const char *anchor, const struct spelled_rule *rule,
+		      struct strings *lines, struct error *error)
+{
+	char *top = places_path(places, anchor, error);
+	const char *rest = top ? path_within(rule->path, top) : NULL;
+	size_t plain = rest && strlen(rest) > rule->glob_length ? strlen(rest) - rule->glob_length : 0;
+	char *glob = rest ? pattern_quote(rest, plain) : NULL, *name = glob ? name_join(anchor, glob) : NULL;
+	const char *negation = rule->line[0] == '!' ? "!" : "";
+	const char *slash = rule->line[strlen(rule->line) - 1] == '/' ? "/" : "";
+	bool ok = top && (!rest || ((name && strings_addf(lines, "%s/%s%s", negation, name, slash)) ||
+				    fail_memory(error)));
+
+	free(name);
+	free(glob);
+	free(top);
+	return ok;
+}
+
+/* Such a rule means that path, under whichever anchor the PATH around it has. */
+static bool add_anchored(const struct places *places, const struct strings *paths, const char *line,
+			 struct strings *lines, struct error *error)
+{
+	const char *typed = line + (line[0] == '!');
+	struct strings names = { 0 }, anchors = { 0 };
+	struct spelled_rule rule = { .line = line };
+
+	if (places_names(places, typed, &names, error)) {
+		rule.path = places_path(places, names.items[0], error);
+		rule.glob_length = strlen(names.items[0]) - name_anchor_length(names.items[0]);
+	}
+
+	bool ok = rule.path && add_anchor(places, typed, &anchors, error);
+
+	for (size_t i = 0; ok && i < paths->count; i++)
+		ok = add_anchor(places, paths->items[i], &anchors, error);
+	for (size_t i = 0; ok && i < anchors.count; i++)
+		ok = add_under(places, anchors.items[i], &rule, lines, error);
+	free(rule.path);
+	strings_free(&anchors);
+	strings_free(&names);
+	return ok;
+}
+
+bool places_excludes(const struct places *places, const struct strings *paths, const struct strings *typed,
+		     struct strings *lines, struct error *error)
+{
+	for (size_t i = 0; i < typed->count; i++) {
+		const char *line = typed->items[i], *rule = line + (line[0] == '!');
+		bool is_path = text_starts_with(rule, "~/") || text_starts_with(rule, "./") ||
+			       text_starts_with(rule, "../");
+
+		/* A leading slash may mean the root, or as in gitignore the working directory. */
+		if ((is_path || rule[0] == '/') && !add_anchored(places, paths, line, lines, error))
+			return false;
+		if (!is_path && !strings_addf(lines, "%s%s", line[0] == '#' ? "\\" : "", line))
+			return fail_memory(error);
+	}
+	return true;
+}

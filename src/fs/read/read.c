@@ -1,0 +1,237 @@
+#include "cachepipe/fs/read/read.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "cachepipe/base/io.h"
+
+/* Never a wait or a terminal, should a FIFO or a device have taken the file's place. */
+#define OPEN_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+
+static void forget_details(struct node *node)
+{
+	if (node->map)
+		free(node->map->items);
+	free(node->map);
+	free((char *)node->entry.link);
+	node->map = NULL;
+	node->entry.link = NULL;
+}
+
+void read_free_node(struct node *node)
+{
+	forget_details(node);
+	free((char *)node->entry.name);
+	*node = (struct node){ 0 };
+}
+
+void read_close(struct reader *reader)
+{
+	directory_leave(&reader->cursor);
+	if (reader->source)
+		io_close(reader->root);
+	reader->source = NULL;
+}
+
+const char *read_path(const struct node *node)
+{
+	static _Thread_local char path[2 * (NAME_LIMIT + 1)];
+	const char *rest = name_within(node->entry.name, node->source->name);
+	int cause = errno;
+
+	if (!rest)
+		return node->entry.name;
+	if (strcmp(rest, ".") == 0)
+		return node->source->spelled;
+	snprintf(path, sizeof(path), "%s/%s", node->source->spelled, rest);
+	errno = cause;
+	return path;
+}
+
+int read_locate(struct reader *reader, const struct node *node, const char **leaf)
+{
+	const struct source *source = node->source;
+	bool is_directory = source->kind == ENTRY_DIRECTORY;
+
+	if (reader->source != source) {
+		read_close(reader);
+		reader->root = is_directory ? directory_open(AT_FDCWD, source->path)
+					    : directory_open_parent(AT_FDCWD, source->path, leaf);
+		if (reader->root < 0)
+			return -1;
+		reader->source = source;
+	}
+	return directory_seek(&reader->cursor, reader->root,
+			      is_directory ? name_within(node->entry.name, source->name)
+					   : name_leaf(source->path),
+			      false, leaf);
+}
+
+static bool has_vanished(void)
+{
+	return errno == ENOENT || errno == ENOTDIR || errno == ESTALE;
+}
+
+void read_note_status(struct node *node, const struct stat *status)
+{
+	struct entry *entry = &node->entry;
+
+	entry->kind = S_ISREG(status->st_mode)   ? ENTRY_FILE
+		      : S_ISDIR(status->st_mode) ? ENTRY_DIRECTORY
+		      : S_ISLNK(status->st_mode) ? ENTRY_SYMLINK
+						 : ENTRY_SPECIAL;
+	entry->mode = status->st_mode & 0777;
+	entry->size = entry->kind == ENTRY_FILE ? (uint64_t)status->st_size : 0;
+	entry->mtime = status->st_mtim;
+	node->device = status->st_dev;
+	node->inode = status->st_ino;
+	node->shared = entry->kind != ENTRY_DIRECTORY && status->st_nlink > 1;
+	node->examined = true;
+}
+
+static bool read_link(int at, const char *leaf, struct node *node)
+{
+	char text[NAME_LIMIT + 1];
+	ssize_t length = readlinkat(at, leaf, text, sizeof(text));
+
+	if (length == sizeof(text))
+		errno = ENAMETOOLONG;
+	else if (length >= 0)
+		node->entry.link = strndup(text, (size_t)length);
+	return node->entry.link;
+}
+
+static bool find_extents(int fd, off_t size, size_t limit, struct extents *map)
+{
+	for (off_t end = 0; end < size;) {
+		off_t start = lseek(fd, end, SEEK_DATA);
+
+		if (start >= size || (start < 0 && errno == ENXIO))
+			break;
+		if (start < 0 && errno != EINVAL)
+			return false;
+
+		/* A file system that cannot tell has no holes. */
+		off_t hole = start < 0 ? size : lseek(fd, start, SEEK_HOLE);
+
+		start = start < 0 ? end : start;
+		end = hole > start && hole < size ? hole : size;
+		if (map->count > 0 && map->count == limit)
+			start = (off_t)map->items[--map->count].offset;
+		if (!array_grow(map))
+			return false;
+		map->items[map->count++] =
+			(struct extent){ .offset = (uint64_t)start, .size = (uint64_t)(end - start) };
+	}
+	return true;
+}
+
+static bool read_map(int at, const char *leaf, struct node *node, size_t limit)
+{
+	int fd = openat(at, leaf, OPEN_FLAGS);
+	bool ok = fd >= 0 && (node->map = calloc(1, sizeof(*node->map))) &&
+		  find_extents(fd, (off_t)node->entry.size, limit, node->map);
+
+	/* Compressed and inline files also have fewer blocks than bytes. */
+	if (ok && node->map->count == 1 && node->map->items[0].size == node->entry.size)
+		forget_details(node);
+	io_close(fd);
+	return ok;
+}
+
+bool read_examine(struct reader *reader, struct node *node, size_t extent_limit, struct error *error)
+{
+	const struct warnings *warnings = reader->sources->warnings;
+	const char *leaf;
+	struct stat status;
+	int at = read_locate(reader, node, &leaf);
+	bool ok = at >= 0 && fstatat(at, leaf, &status, AT_SYMLINK_NOFOLLOW) == 0;
+
+	forget_details(node);
+	if (ok) {
+		read_note_status(node, &status);
+		if (node->entry.kind == ENTRY_SYMLINK)
+			ok = read_link(at, leaf, node);
+		else if (node->entry.kind == ENTRY_FILE && status.st_blocks * 512 < status.st_size)
+			ok = read_map(at, leaf, node, extent_limit);
+	}
+	if (!ok && !has_vanished())
+		return fail_errno(error, "cannot read %s", read_path(node));
+	if (ok && node->entry.kind == ENTRY_DIRECTORY)
+		return fail(error, ERROR_RETRY, "%s became a directory during the save", read_path(node));
+	if (!ok)
+		warning(warnings, "skipping %s: it vanished during the save", read_path(node));
+	else if (node->entry.kind == ENTRY_SPECIAL)
+		warning(warnings, "skipping %s: it is a socket, FIFO or device", read_path(node));
+	node->gone = !ok || node->entry.kind == ENTRY_SPECIAL;
+	return true;
+}
+
+static bool is_as_examined(const struct node *node, const struct stat *status)
+{
+	return S_ISREG(status->st_mode) && status->st_ino == node->inode &&
+	       (uint64_t)status->st_size == node->entry.size &&
+	       status->st_mtim.tv_sec == node->entry.mtime.tv_sec &&
+	       status->st_mtim.tv_nsec == node->entry.mtime.tv_nsec;
+}
+
+/* The status comes last, to show that nothing changed from the walk until the last byte was read. */
+static enum read_result read_extents(int fd, const struct node *node, const struct extent *extents,
+				     size_t count, uint8_t *data)
+{
+	struct stat status;
+
+	for (size_t i = 0; i < count; i++) {
+		ssize_t got = io_read_at(fd, data, extents[i].size, extents[i].offset);
+
+		if (got < 0 && errno != ESPIPE && errno != EISDIR)
+			return READ_FAILED;
+		if ((uint64_t)got != extents[i].size)
+			return READ_CHANGED;
+		data += got;
+	}
+	if (fstat(fd, &status) != 0)
+		return READ_FAILED;
+	return is_as_examined(node, &status) ? READ_DONE : READ_CHANGED;
+}
+
+enum read_result read_file(struct reader *reader, const struct node *node, const struct extent *extents,
+			   size_t count, uint8_t *data, struct error *error)
+{
+	const char *leaf;
+	int at = read_locate(reader, node, &leaf);
+	int fd = at < 0 ? -1 : openat(at, leaf, OPEN_FLAGS);
+
+	if (fd < 0 && (has_vanished() || errno == ELOOP))
+		return READ_CHANGED;
+
+	enum read_result result = fd < 0 ? READ_FAILED : read_extents(fd, node, extents, count, data);
+
+	if (result == READ_FAILED)
+		error_set_errno(error, "cannot read %s", read_path(node));
+	io_close(fd);
+	return result;
+}
+
+long read_disk_blocks(void)
+{
+	struct rusage usage;
+
+	return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_inblock : 0;
+}
+
+void read_ahead(struct reader *reader, const struct node *node)
+{
+	const char *leaf;
+	int at = node->entry.size > 0 ? read_locate(reader, node, &leaf) : -1;
+	int fd = at < 0 ? -1 : openat(at, leaf, OPEN_FLAGS);
+
+	if (fd >= 0)
+		posix_fadvise(fd, 0, (off_t)node->entry.size, POSIX_FADV_WILLNEED);
+	io_close(fd);
+}

@@ -1,0 +1,160 @@
+#include "cachepipe/fs/write/move.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "cachepipe/base/io.h"
+#include "cachepipe/fs/path/directory.h"
+#include "cachepipe/fs/write/stage_dir.h"
+
+static bool rename_spot(struct spot from, struct spot to)
+{
+	return renameat(from.at, from.leaf, to.at, to.leaf) == 0;
+}
+
+static bool copy_range(int from, int to, off_t start, off_t end)
+{
+	char chunk[128 * KIB];
+
+	while (start < end) {
+		size_t size = end - start < (off_t)sizeof(chunk) ? (size_t)(end - start) : sizeof(chunk);
+
+		errno = EIO;
+		if (io_read_at(from, chunk, size, (uint64_t)start) != (ssize_t)size ||
+		    !io_write_at(to, chunk, size, (uint64_t)start))
+			return false;
+		start += (off_t)size;
+	}
+	return true;
+}
+
+static bool copy_data(int from, int to, off_t size)
+{
+	for (off_t end = 0; end < size;) {
+		off_t start = lseek(from, end, SEEK_DATA);
+
+		if (start < 0 && errno == ENXIO)
+			break;
+		end = start < 0 ? -1 : lseek(from, start, SEEK_HOLE);
+		if (end < 0 || !copy_range(from, to, start, end))
+			return false;
+	}
+	return ftruncate(to, size) == 0;
+}
+
+static bool copy_file(struct spot from, struct spot to, const struct stat *status)
+{
+	if (!(status->st_mode & S_IRUSR) && fchmodat(from.at, from.leaf, S_IRUSR, 0) != 0)
+		return false;
+
+	int source = openat(from.at, from.leaf, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	int copy = source < 0 ? -1 : openat(to.at, to.leaf, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	bool ok = copy >= 0 && copy_data(source, copy, status->st_size) &&
+		  fchmod(copy, status->st_mode & 0777) == 0;
+
+	io_close(source);
+	if (ok)
+		return close(copy) == 0;
+	io_close(copy);
+	return false;
+}
+
+static bool copy_symlink(struct spot from, struct spot to)
+{
+	char text[NAME_LIMIT + 1] = "";
+
+	return readlinkat(from.at, from.leaf, text, sizeof(text) - 1) >= 0 &&
+	       symlinkat(text, to.at, to.leaf) == 0;
+}
+
+/* The copy is named like a draft, so that saves skip it and the next restore sweeps it. */
+static bool copy_across(struct spot from, struct spot to)
+{
+	char name[DRAFT_NAME_SIZE];
+	const struct spot copy = { .at = to.at, .leaf = name };
+	struct stat status;
+
+	if (fstatat(from.at, from.leaf, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return false;
+
+	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, status.st_mtim };
+
+	draft_new_name(name);
+	if ((S_ISLNK(status.st_mode) ? copy_symlink(from, copy) : copy_file(from, copy, &status)) &&
+	    utimensat(copy.at, name, times, AT_SYMLINK_NOFOLLOW) == 0 && rename_spot(copy, to))
+		return true;
+
+	int cause = errno;
+
+	unlinkat(copy.at, name, 0);
+	errno = cause;
+	return false;
+}
+
+enum move_result move_file(struct spot from, struct spot to)
+{
+	if (rename_spot(from, to) || (errno == EXDEV && copy_across(from, to)))
+		return MOVE_DONE;
+	return errno == EISDIR || errno == ENOTEMPTY ? MOVE_BLOCKED : MOVE_FAILED;
+}
+
+enum move_result move_by_exchange(struct spot from, struct spot to)
+{
+	struct stat status;
+
+	if (fstatat(to.at, to.leaf, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(status.st_mode) ||
+	    renameat2(from.at, from.leaf, to.at, to.leaf, RENAME_EXCHANGE) != 0)
+		return move_file(from, to);
+
+	/* If the old file stays in the draft, it goes with that. */
+	unlinkat(from.at, from.leaf, 0);
+	return MOVE_DONE;
+}
+
+bool move_prefers_exchange(int directory)
+{
+	struct statfs system;
+
+	return fstatfs(directory, &system) == 0 && system.f_type == EXT4_SUPER_MAGIC;
+}
+
+/* Giving a directory a new parent rewrites its "..", which takes write access to it. */
+static bool rename_read_only(struct spot from, struct spot to)
+{
+	int fd = directory_open(from.at, from.leaf);
+	struct stat before;
+	bool granted = fd >= 0 && directory_grant(fd, &before);
+	bool ok = rename_spot(from, to);
+	int cause = errno;
+
+	if (granted && !directory_chmod(fd, before.st_mode & 07777) && ok) {
+		cause = errno;
+		rename_spot(to, from);
+		ok = false;
+	}
+	errno = cause;
+	io_close(fd);
+	return ok;
+}
+
+enum move_result move_directory(struct spot from, struct spot to)
+{
+	struct stat status;
+
+	/* An empty directory must not be renamed over: it may be someone's working directory. */
+	if (fstatat(to.at, to.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+		if (S_ISDIR(status.st_mode))
+			return MOVE_BLOCKED;
+		if (unlinkat(to.at, to.leaf, 0) != 0 && errno != ENOENT)
+			return MOVE_FAILED;
+	}
+	if (rename_spot(from, to) || (errno == EACCES && rename_read_only(from, to)))
+		return MOVE_DONE;
+	if (errno == EXDEV && mkdirat(to.at, to.leaf, 0777) == 0)
+		return MOVE_BLOCKED;
+	return errno == EEXIST || errno == ENOTEMPTY ? MOVE_BLOCKED : MOVE_FAILED;
+}

@@ -1,0 +1,148 @@
+#include "cachepipe/http/url.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cachepipe/http/libcurl.h"
+
+enum part {
+	SCHEME,
+	USER,
+	PASSWORD,
+	HOST,
+	PORT,
+	PATH,
+	QUERY,
+	PART_COUNT
+};
+
+static bool assemble(char *const parts[PART_COUNT], struct url *url)
+{
+	url->scheme = strdup(parts[SCHEME]);
+	url->host = parts[PORT] ? text_printf("%s:%s", parts[HOST], parts[PORT]) : strdup(parts[HOST]);
+	url->login = parts[USER] ? text_printf("%s:%s@", parts[USER], parts[PASSWORD] ? parts[PASSWORD] : "")
+				 : strdup("");
+	url->path = strdup(parts[PATH]);
+	url->query = parts[QUERY] ? strdup(parts[QUERY]) : NULL;
+	return url->scheme && url->host && url->login && url->path && (url->query || !parts[QUERY]);
+}
+
+static bool take_apart(CURLU *parsed, struct url *url, struct error *error)
+{
+	static const CURLUPart names[PART_COUNT] = { CURLUPART_SCHEME, CURLUPART_USER, CURLUPART_PASSWORD,
+						     CURLUPART_HOST,   CURLUPART_PORT, CURLUPART_PATH,
+						     CURLUPART_QUERY };
+	char *parts[PART_COUNT] = { 0 };
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < PART_COUNT; i++)
+		if (libcurl.url_get(parsed, names[i], &parts[i], CURLU_NO_DEFAULT_PORT) ==
+		    CURLUE_OUT_OF_MEMORY)
+			ok = fail_memory(error);
+	if (ok && (!parts[SCHEME] || !parts[HOST] || !parts[PATH] ||
+		   (strcmp(parts[SCHEME], "http") != 0 && strcmp(parts[SCHEME], "https") != 0)))
+		ok = fail(error, ERROR_USAGE, "it must start with http:// or https://");
+	ok = ok && (assemble(parts, url) || fail_memory(error));
+	for (size_t i = 0; i < PART_COUNT; i++)
+		libcurl.free(parts[i]);
+	return ok;
+}
+
+bool url_parse(const char *text, const char *base, struct url *url, struct error *error)
+{
+	*url = (struct url){ 0 };
+
+	/* libcurl would take the first segment of the path for the host. */
+	const char *slashes = strstr(text, "://");
+
+	if (!base && !slashes)
+		return fail(error, ERROR_USAGE, "it must start with http:// or https://");
+	if (!base && (slashes[3] == '/' || slashes[3] == '\0'))
+		return fail(error, ERROR_USAGE, "it has no host");
+
+	if (!libcurl_load(error))
+		return false;
+
+	CURLU *parsed = libcurl.url();
+	CURLUcode code = parsed ? CURLUE_OK : CURLUE_OUT_OF_MEMORY;
+
+	if (code == CURLUE_OK && base)
+		code = libcurl.url_set(parsed, CURLUPART_URL, base, 0);
+	if (code == CURLUE_OK)
+		code = libcurl.url_set(parsed, CURLUPART_URL, text, 0);
+
+	bool ok = code == CURLUE_OK              ? take_apart(parsed, url, error)
+		  : code == CURLUE_OUT_OF_MEMORY ? fail_memory(error)
+						 : fail(error, ERROR_USAGE, "%s", libcurl.url_strerror(code));
+
+	libcurl.url_cleanup(parsed);
+	if (!ok)
+		url_free(url);
+	return ok;
+}
+
+void url_free(struct url *url)
+{
+	free(url->scheme);
+	free(url->host);
+	free(url->login);
+	free(url->path);
+	free(url->query);
+	*url = (struct url){ 0 };
+}
+
+bool url_same_origin(const struct url *a, const struct url *b)
+{
+	return strcmp(a->scheme, b->scheme) == 0 && strcasecmp(a->host, b->host) == 0;
+}
+
+static bool append_encoded(struct buffer *out, const char *text, const char *kept)
+{
+	bool ok = true;
+
+	for (; ok && *text; text++) {
+		unsigned char byte = (unsigned char)*text;
+
+		ok = isalnum(byte) || strchr(kept, byte) ? buffer_append(out, text, 1)
+							 : buffer_printf(out, "%%%02X", byte);
+	}
+	return ok;
+}
+
+bool url_append_path(struct buffer *out, const char *text)
+{
+	return append_encoded(out, text, "-._~/");
+}
+
+bool url_append_value(struct buffer *out, const char *text)
+{
+	return append_encoded(out, text, "-._~");
+}
+
+bool url_decode(char *text, bool plus_is_space)
+{
+	char *out = text;
+
+	for (; *text; text++, out++) {
+		if (*text != '%') {
+			*out = (char)(plus_is_space && *text == '+' ? ' ' : *text);
+			continue;
+		}
+		if (!isxdigit((unsigned char)text[1]) || !isxdigit((unsigned char)text[2]))
+			return false;
+		*out = (char)strtoul((char[]){ text[1], text[2], '\0' }, NULL, 16);
+		if (*out == '\0')
+			return false;
+		text += 2;
+	}
+	*out = '\0';
+	return true;
+}
+
+void url_trim_slashes(char *text, size_t keep)
+{
+	for (size_t length = strlen(text); length > keep && text[length - 1] == '/'; length--)
+		text[length - 1] = '\0';
+}

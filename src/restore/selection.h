@@ -1,0 +1,78 @@
+/*
+ * Which entries of an archive a restore writes, and where. It is the caller who chooses, never the
+ * archive.
+ */
+#pragma once
+
+#include "cachepipe/archive/header.h"
+#include "cachepipe/archive/stats.h"
+#include "cachepipe/base/table.h"
+#include "cachepipe/fs/write/destination.h"
+#include "cachepipe/job/scope.h"
+
+/* One PATH. */
+struct request {
+	const char *typed;
+	struct strings names; /* That it can have in an archive, the likeliest first. */
+	bool matched;
+};
+
+/* A name whose entries are staged: a target, or the whole saved path around it if hard links may cross. */
+struct zone {
+	const char *name;
+	struct draft *draft;
+};
+
+struct selection {
+	const struct job *job;
+	struct scope scope;
+	struct request *requests; /* As many as the job has PATHs. */
+	struct destination destination;
+	bool short_of_path;
+
+	/* For an archive of ours. */
+	struct {
+		struct zone *items; /* In order. */
+		size_t count, capacity;
+	} zones;
+	struct pattern_rules spared; /* The save's excludes and the caller's. */
+	bool excludes_more;          /* The caller excludes something that the save did not. */
+
+	/* For another tool's. */
+	struct table targets_by_name;
+	size_t last_target;
+};
+
+/* Checks the PATHs, and touches nothing. Free the selection whatever the result. */
+bool selection_open(struct selection *selection, const struct job *job, struct cancel *cancel,
+		    struct error *error);
+
+/* Removes whatever was staged. */
+void selection_free(struct selection *selection);
+
+/* Fails with ERROR_PARTIAL if an earlier restore has left one of the PATHs half merged. */
+bool selection_check_markers(const struct selection *selection, struct error *error);
+
+/* Makes `name` a target. Symlinks are followed at and above `top`, which holds it, and none below. */
+bool selection_add_target(struct selection *selection, const char *name, const char *top, bool is_path,
+			  struct error *error);
+
+/* The length of the shortest leading part of `name` that a glob matches, or 0. */
+size_t selection_match(const char *glob, const char *name);
+
+/*
+ * An archive of ours says up front what it holds: choose the targets, which writes nothing; then open their
+ * drafts, with the census if the index has been read. The others only read, from any thread.
+ */
+bool selection_choose(struct selection *selection, const struct header *header, struct error *error);
+bool selection_open_drafts(struct selection *selection, const struct header *header,
+			   const struct census *census, struct error *error);
+bool selection_is_whole(const struct selection *selection, const struct header *header);
+bool selection_overlaps(const struct selection *selection, const char *first_name, const char *last_name);
+struct draft *selection_draft_of(const struct selection *selection, const char *name);
+const struct target *selection_target_of(const struct selection *selection, const char *name);
+
+/* In another tool's, targets appear as the entries pass. `draft` is NULL for an entry that is not wanted. */
+bool selection_discover(struct selection *selection, const struct entry *entry, struct draft **draft,
+			struct error *error);
+void selection_warn_unmatched(const struct selection *selection);

@@ -1,0 +1,297 @@
+#include "restore/selection.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cachepipe/base/name.h"
+#include "cachepipe/fs/path/path.h"
+#include "cachepipe/fs/write/reuse.h"
+
+/* How many of the PATHs to add a refusal spells out. */
+#define OUTSIDE_SHOWN 8
+
+/* The first of `count` ordered items, each starting with a name, that does not come before `name`. */
+static size_t first_from(const char *name, const void *items, size_t count, size_t size)
+{
+	size_t low = 0;
+
+	while (count > 0) {
+		size_t half = count / 2;
+		bool before = name_compare_indirect((const char *)items + (low + half) * size, &name) < 0;
+
+		low += before ? half + 1 : 0;
+		count = before ? count - half - 1 : half;
+	}
+	return low;
+}
+
+static bool add_matched(struct selection *selection, const char *name, const char *glob, struct error *error)
+{
+	char *top = places_glob_top(glob);
+	bool ok = top || fail_memory(error);
+
+	ok = ok && selection_add_target(selection, name, name_within(name, top) ? top : name, true, error);
+	free(top);
+	return ok;
+}
+
+static bool choose_literal(struct selection *selection, const struct header *header, const char *name,
+			   struct error *error)
+{
+	const struct header_path *paths = header->paths.items;
+
+	if (!pattern_is_glob(name) && header_path_of(header, name))
+		return selection_add_target(selection, name, name, true, error);
+	for (size_t i = first_from(name, paths, header->paths.count, sizeof(*paths));
+	     i < header->paths.count && name_within(paths[i].name, name); i++)
+		if (!selection_add_target(selection, paths[i].name, name, true, error))
+			return false;
+	return true;
+}
+
+static bool choose_glob(struct selection *selection, const struct header *header, const char *glob,
+			struct error *error)
+{
+	for (size_t i = 0; i < header->paths.count; i++)
+		if (selection_match(glob, header->paths.items[i].name) > 0 &&
+		    !add_matched(selection, header->paths.items[i].name, glob, error))
+			return false;
+	return true;
+}
+
+/* Whether the save would have taken `name` in, had it existed. */
+static bool was_asked(const struct selection *selection, const struct header *header, const char *name)
+{
+	bool is_glob = pattern_is_glob(name);
+	const struct header_path *saved = is_glob ? NULL : header_path_of(header, name);
+	size_t named = saved ? strlen(saved->name) : 0;
+	bool within = saved;
+
+	if (saved && name[named] == '\0')
+		return true;
+	for (size_t i = 0; i < header->asked.count; i++) {
+		const char *asked = header->asked.items[i];
+
+		if (strcmp(name, asked) == 0)
+			return true;
+		within = within || (!is_glob && (name_within(name, asked) ||
+						 (name_is_valid(name) && selection_match(asked, name) > 0)));
+	}
+
+	/* What only the save excluded, the caller has not got. */
+	return within && (!pattern_rules_cover(&selection->spared, name, named, true) ||
+			  pattern_rules_cover(&selection->scope.excludes, name, named, true));
+}
+
+/*
+ * Before a save, a glob stands for more than the saved paths that it matches, unless it narrows one of
+ * theirs.
+ */
+static bool is_glob_served(const struct selection *selection, const struct header *header, const char *glob)
+{
+	if (!selection->job->will_save)
+		return true;
+	for (size_t i = 0; i < header->asked.count; i++) {
+		const char *asked = header->asked.items[i];
+
+		if (pattern_match(asked, glob) && (strstr(asked, "**") || !strstr(glob, "**")))
+			return true;
+	}
+	return false;
+}
+
+static bool choose_request(struct selection *selection, const struct header *header, struct request *request,
+			   struct error *error)
+{
+	const size_t *targets = &selection->destination.targets.count, before = *targets;
+
+	for (size_t i = 0; i < request->names.count && !request->matched && *targets == before; i++) {
+		const char *name = request->names.items[i];
+		bool is_glob = pattern_is_glob(name);
+
+		if (!choose_literal(selection, header, name, error) ||
+		    (is_glob && *targets == before && !choose_glob(selection, header, name, error)))
+			return false;
+		request->matched =
+			(is_glob && *targets > before && is_glob_served(selection, header, name)) ||
+			was_asked(selection, header, name);
+		if (selection->job->clean && request->matched && !is_glob && *targets == before &&
+		    !selection_add_target(selection, name, name, true, error))
+			return false;
+	}
+	if (!request->matched) {
+		warning(selection->job->warnings, "the archive was saved without the PATH '%s'%s",
+			request->typed,
+			pattern_is_glob(request->typed) && *targets == before
+				? " (a glob matches the saved paths, not what is in them)"
+				: "");
+		selection->short_of_path = true;
+	}
+	return true;
+}
+
+/* A saved path is followed as far as the save followed it. `globs` are those among the save's PATHs. */
+static bool add_saved(struct selection *selection, const struct strings *globs,
+		      const struct header_path *path, struct error *error)
+{
+	for (size_t i = 0; i < globs->count; i++)
+		if (selection_match(globs->items[i], path->name) > 0)
+			return add_matched(selection, path->name, globs->items[i], error);
+	return selection_add_target(selection, path->name, path->name, true, error);
+}
+
+static bool refuse_outside(const struct selection *selection, struct error *error)
+{
+	const struct destination *destination = &selection->destination;
+	struct buffer list = { 0 };
+	size_t outside = 0;
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < destination->targets.count; i++) {
+		const struct target *target = &destination->targets.items[i];
+
+		if (path_within(target->path, selection->scope.places.work.resolved) ||
+		    ++outside > OUTSIDE_SHOWN)
+			continue;
+
+		char *typed = name_typed(target->name);
+
+		ok = (typed && buffer_printf(&list, " '%s'", typed)) || fail_memory(error);
+		free(typed);
+	}
+	if (ok && outside > 0)
+		ok = fail(error, ERROR_USAGE,
+			  "the archive holds paths outside the working directory, or behind a symlink that "
+			  "leads out of it; to restore them, name them as PATHs, "
+			  "with any others that you want:%s%s",
+			  buffer_text(&list),
+			  outside > OUTSIDE_SHOWN ? " and more (see cachepipe inspect)" : "");
+	buffer_free(&list);
+	return ok;
+}
+
+static bool choose_all(struct selection *selection, const struct header *header, struct error *error)
+{
+	struct strings globs = { 0 };
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < header->asked.count; i++)
+		ok = !pattern_is_glob(header->asked.items[i]) ||
+		     strings_add(&globs, header->asked.items[i]) || fail_memory(error);
+	for (size_t i = 0; ok && i < header->paths.count; i++)
+		ok = cancel_check(selection->destination.cancel, error) &&
+		     add_saved(selection, &globs, &header->paths.items[i], error);
+	strings_free(&globs);
+	return ok && refuse_outside(selection, error);
+}
+
+static void drop_nested(struct destination *destination)
+{
+	struct target *targets = destination->targets.items;
+	size_t kept = 0;
+
+	if (destination->targets.count > 1)
+		qsort(targets, destination->targets.count, sizeof(*targets), name_compare_indirect);
+	for (size_t i = 0; i < destination->targets.count; i++) {
+		if (kept > 0 && name_within(targets[i].name, targets[kept - 1].name)) {
+			free(targets[i].name);
+			free(targets[i].path);
+		} else {
+			targets[kept++] = targets[i];
+		}
+	}
+	destination->targets.count = kept;
+}
+
+static bool same_lines(const struct strings *a, const struct strings *b)
+{
+	for (size_t i = 0; i < a->count && i < b->count; i++)
+		if (strcmp(a->items[i], b->items[i]) != 0)
+			return false;
+	return a->count == b->count;
+}
+
+bool selection_choose(struct selection *selection, const struct header *header, struct error *error)
+{
+	const struct strings *own = &selection->scope.exclude_lines;
+
+	selection->destination.excludes = &selection->spared;
+	if (!scope_add_rules(&selection->spared, &header->excludes, error) ||
+	    !scope_add_rules(&selection->spared, own, error))
+		return false;
+	if (selection->job->paths.count == 0 && !choose_all(selection, header, error))
+		return false;
+	for (size_t i = 0; i < selection->job->paths.count; i++)
+		if (!choose_request(selection, header, &selection->requests[i], error))
+			return false;
+	drop_nested(&selection->destination);
+	selection->excludes_more = own->count > 0 && !same_lines(own, &header->excludes);
+	return true;
+}
+
+bool selection_is_whole(const struct selection *selection, const struct header *header)
+{
+	const struct destination *destination = &selection->destination;
+
+	for (size_t i = 0; i < destination->targets.count && i < header->paths.count; i++)
+		if (strcmp(destination->targets.items[i].name, header->paths.items[i].name) != 0)
+			return false;
+	return destination->targets.count == header->paths.count;
+}
+
+static bool may_have_hardlinks(const struct census *census, const char *path)
+{
+	const struct census_row *row =
+		census ? name_find_top(path, census->paths.items, census->paths.count, sizeof(*row)) : NULL;
+
+	return !row || row->hardlinks > 0;
+}
+
+bool selection_open_drafts(struct selection *selection, const struct header *header,
+			   const struct census *census, struct error *error)
+{
+	for (size_t i = 0; i < selection->destination.targets.count; i++) {
+		struct target *target = &selection->destination.targets.items[i];
+		const struct header_path *saved = header_path_of(header, target->name);
+		const char *path = saved ? saved->name : target->name;
+
+		/* A hard link to a file that the caller excludes would give it a new name. */
+		target->may_reuse = !selection->excludes_more && reuse_may_pay(target->path);
+		if ((target->draft = selection_draft_of(selection, target->name)))
+			continue;
+		if (!array_grow(&selection->zones))
+			return fail_memory(error);
+		if (!destination_open_draft(&selection->destination, target, error))
+			return false;
+		selection->zones.items[selection->zones.count++] = (struct zone){
+			.name = may_have_hardlinks(census, path) ? path : target->name,
+			.draft = target->draft,
+		};
+	}
+	return true;
+}
+
+struct draft *selection_draft_of(const struct selection *selection, const char *name)
+{
+	const struct zone *zone =
+		name_find_top(name, selection->zones.items, selection->zones.count, sizeof(*zone));
+
+	return zone ? zone->draft : NULL;
+}
+
+const struct target *selection_target_of(const struct selection *selection, const char *name)
+{
+	const struct destination *destination = &selection->destination;
+
+	return name_find_top(name, destination->targets.items, destination->targets.count,
+			     sizeof(struct target));
+}
+
+bool selection_overlaps(const struct selection *selection, const char *first_name, const char *last_name)
+{
+	const struct zone *zones = selection->zones.items;
+	size_t next = first_from(first_name, zones, selection->zones.count, sizeof(*zones));
+
+	return selection_draft_of(selection, first_name) ||
+	       (next < selection->zones.count && name_compare(zones[next].name, last_name) <= 0);
+}

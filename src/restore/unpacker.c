@@ -1,0 +1,184 @@
+#include "restore/unpacker.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "cachepipe/archive/tar/tar.h"
+
+static bool fail_mismatch(const struct frame *frame, struct error *error)
+{
+	return fail_damaged(error, "frame %" PRIu64 " does not hold what its descriptor says",
+			    frame->sequence);
+}
+
+static bool check_entry(const struct header *header, const struct entry *entry, struct error *error)
+{
+	const struct header_path *path = header_path_of(header, entry->name);
+
+	if (!path)
+		return fail_damaged(error, "'%s' lies outside the paths that its header declares",
+				    entry->name);
+	if (entry->kind == ENTRY_SPECIAL ||
+	    (strcmp(entry->name, path->name) == 0 ? entry->kind != path->kind
+						  : path->kind != ENTRY_DIRECTORY))
+		return fail_damaged(error, "'%s' is of a kind that cannot stand there", entry->name);
+	return entry->kind != ENTRY_HARDLINK ||
+	       (name_within(entry->link, path->name) && name_compare(entry->link, entry->name) < 0) ||
+	       fail_damaged(error, "'%s' is a hard link to '%s', which is no earlier entry of the same path",
+			    entry->name, entry->link);
+}
+
+/* What lies in an unwanted directory goes with it, so only a target need ask about those above it. */
+static bool is_unwanted(const struct selection *selection, const struct target *target,
+			const struct entry *entry)
+{
+	const struct pattern_rules *rules = &selection->scope.excludes;
+	bool is_directory = entry->kind == ENTRY_DIRECTORY;
+
+	if (!selection->excludes_more || !target)
+		return false;
+	if (strcmp(target->name, entry->name) == 0)
+		return pattern_rules_cover(rules, entry->name, strlen(entry->name), is_directory);
+	return pattern_rules_judge(rules, entry->name, is_directory) == PATTERN_IGNORED;
+}
+
+static bool deliver(struct unpacker *unpacker, uint64_t number, const struct parcel *parcel,
+		    struct error *error)
+{
+	struct unpack *unpack = unpacker->unpack;
+	const struct entry *entry = &parcel->entry;
+	bool begins = parcel->kind != PARCEL_NEXT_PIECE;
+	struct draft *draft = NULL;
+
+	if (number - unpacker->entries.first >= unpacker->entries.count ||
+	    (unpack->selection && !(draft = selection_draft_of(unpack->selection, entry->name))))
+		return true;
+	if (begins && !unpack_count(unpack, &unpacker->tally, entry, error))
+		return false;
+	if (!draft)
+		return !begins || unpack_audit(unpack, entry, error);
+
+	const struct target *target = selection_target_of(unpack->selection, entry->name);
+	bool reused = target && reuse_parcel(&unpacker->reuse, target, &unpacker->cursor, parcel);
+
+	/* What the caller excludes is written all the same, for a hard link may need it. */
+	return (reused || write_parcel(draft, &unpacker->cursor, parcel, error)) &&
+	       (!begins || !is_unwanted(unpack->selection, target, entry) ||
+		draft_defer(draft, &draft->unwanted, entry, error));
+}
+
+/* Of a frame's entries so far. */
+struct progress {
+	uint32_t entries;
+	uint64_t content_bytes;
+	char last_name[NAME_LIMIT + 1];
+};
+
+static bool unpack_entry(struct unpacker *unpacker, const struct frame *frame, struct tar_reader *reader,
+			 struct parcel *parcel, struct progress *seen, struct error *error)
+{
+	const struct entry *entry = &parcel->entry;
+	struct extent extent = { 0 };
+	const void *data = NULL;
+
+	if (!check_entry(&unpacker->unpack->header, entry, error) ||
+	    (entry->size > 0 && !tar_reader_data(reader, &data, &extent, error)))
+		return false;
+
+	/* Strict order, within the descriptor's names, is what rules out two entries of one name. */
+	bool in_order = seen->entries == 0 ? strcmp(entry->name, buffer_text(&frame->first_name)) == 0
+					   : name_compare(seen->last_name, entry->name) < 0;
+
+	if (!in_order || seen->entries == frame->entries || extent.offset != 0 || extent.size != entry->size)
+		return fail_mismatch(frame, error);
+	memcpy(seen->last_name, entry->name, strlen(entry->name) + 1);
+	seen->content_bytes += entry->size;
+	parcel->data = data;
+	return deliver(unpacker, frame->first_entry + seen->entries++, parcel, error);
+}
+
+static bool unpack_entries(struct unpacker *unpacker, const struct frame *frame, struct tar_reader *reader,
+			   struct error *error)
+{
+	struct parcel parcel = { .kind = PARCEL_WHOLE };
+	struct progress seen = { 0 };
+
+	for (;;) {
+		if (!cancel_check(unpacker->cancel, error) || !tar_reader_next(reader, &parcel.entry, error))
+			return false;
+		if (!parcel.entry.name)
+			break;
+		if (!unpack_entry(unpacker, frame, reader, &parcel, &seen, error))
+			return false;
+	}
+	return (seen.entries == frame->entries && seen.content_bytes == frame->content_bytes &&
+		strcmp(seen.last_name, buffer_text(&frame->last_name)) == 0 &&
+		!tar_reader_saw_end_marker(reader)) ||
+	       fail_mismatch(frame, error);
+}
+
+/* `reader` is NULL for a piece that has no tar header. */
+static bool unpack_piece(struct unpacker *unpacker, const struct frame *frame, struct tar_reader *reader,
+			 struct error *error)
+{
+	struct parcel parcel = {
+		.kind = reader ? PARCEL_FIRST_PIECE : PARCEL_NEXT_PIECE,
+		.entry.name = buffer_text(&frame->first_name),
+		.data = unpacker->tar.data + frame->piece.data_start,
+		.extents = frame->piece.extents.items,
+		.extent_count = frame->piece.extents.count,
+	};
+	struct entry *entry = &parcel.entry;
+
+	/* Another worker may not have checked the first piece yet. */
+	if (!name_is_valid(entry->name) || strcmp(entry->name, ".") == 0)
+		return fail_damaged(error, "it holds the malformed name '%s'", entry->name);
+	if (reader && !tar_reader_next(reader, entry, error))
+		return false;
+	if (reader && (!entry->name || strcmp(entry->name, buffer_text(&frame->first_name)) != 0 ||
+		       entry->kind != ENTRY_FILE || entry->size != frame->piece.file_size))
+		return fail_mismatch(frame, error);
+	return check_entry(&unpacker->unpack->header, entry, error) &&
+	       deliver(unpacker, frame->first_entry + frame->entries - 1, &parcel, error);
+}
+
+static bool unpack_tar(struct unpacker *unpacker, const struct frame *frame, struct error *error)
+{
+	static const uint8_t end_marker[TAR_END_SIZE];
+
+	if (frame->kind == FRAME_END)
+		return memcmp(unpacker->tar.data, end_marker, TAR_END_SIZE) == 0 ||
+		       fail_mismatch(frame, error);
+	if (frame->kind == FRAME_NEXT_PIECE)
+		return unpack_piece(unpacker, frame, NULL, error);
+
+	struct tar_reader *reader = tar_reader_of(&unpacker->tar, error);
+	bool ok = reader && (frame->kind == FRAME_ENTRIES ? unpack_entries : unpack_piece)(unpacker, frame,
+											   reader, error);
+
+	tar_reader_free(reader);
+	return ok;
+}
+
+bool unpacker_unpack(struct unpacker *unpacker, const struct frame *frame, struct ledger *ledger,
+		     struct error *error)
+{
+	if (!unpacker->decompressor && !(unpacker->decompressor = ZSTD_createDCtx()))
+		return fail_memory(error);
+	if (!frame_unpack(frame, unpacker->decompressor, &unpacker->tar, error))
+		return false;
+	ledger_tap(ledger, STAGE_CODEC);
+	if (!unpack_tar(unpacker, frame, error))
+		return false;
+	unpack_add_tally(unpacker->unpack, &unpacker->tally);
+	ledger_tap(ledger, unpacker->unpack->selection ? STAGE_FILES : STAGE_CODEC);
+	return true;
+}
+
+void unpacker_close(struct unpacker *unpacker)
+{
+	ZSTD_freeDCtx(unpacker->decompressor);
+	buffer_free(&unpacker->tar);
+	directory_leave(&unpacker->cursor);
+	reuse_close(&unpacker->reuse);
+}

@@ -1,0 +1,26 @@
+/* One worker's part of a save: from a batch to tar, and from that to a frame. */
+#pragma once
+
+#include "cachepipe/archive/tar/tar.h"
+#include "cachepipe/job/job.h"
+#include "save/batcher.h"
+
+struct packer {
+	size_t frame_size;
+	bool is_slow;
+	struct reader reader;
+	struct tar_writer *writer;
+	ZSTD_CCtx *compressor;
+	struct buffer tar;
+};
+
+/* Close it whatever the result. */
+bool packer_open(struct packer *packer, const struct job *job, const struct sources *sources,
+		 struct error *error);
+void packer_close(struct packer *packer);
+
+/* Reads a batch into tar. Its nodes are left as they were really read, or marked as gone. */
+bool packer_read(struct packer *packer, struct batch *batch, struct error *error);
+
+/* Compresses what was read. The frame has no entries and the kind FRAME_ENTRIES if all had vanished. */
+bool packer_compress(struct packer *packer, struct batch *batch, struct frame *frame, struct error *error);

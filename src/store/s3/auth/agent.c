@@ -1,0 +1,240 @@
+/* The sources that the platform serves beside the job: a container's agent, and the instance's metadata. */
+#include "store/s3/auth/source.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/textfile.h"
+#include "cachepipe/http/url.h"
+#include "store/s3/auth/parse.h"
+
+#define ECS_AGENT "169.254.170.2"
+#define EKS_AGENT "169.254.170.23"
+#define EKS_AGENT_IPV6 "[fd00:ec2::23]"
+#define CONTAINER_TIMEOUT (5 * SECOND)
+
+#define INSTANCE_SERVICE "http://169.254.169.254"
+#define INSTANCE_SERVICE_IPV6 "http://[fd00:ec2::254]"
+#define INSTANCE_ROLES "latest/meta-data/iam/security-credentials/"
+
+/* Off EC2 nothing answers, and every anonymous read waits this long to learn that. */
+#define INSTANCE_TIMEOUT SECOND
+
+static bool is_agent(const char *host)
+{
+	static const char *const agents[] = { "localhost", "[::1]", ECS_AGENT, EKS_AGENT, EKS_AGENT_IPV6 };
+	struct in_addr address;
+
+	for (size_t i = 0; i < COUNT_OF(agents); i++)
+		if (strcasecmp(host, agents[i]) == 0)
+			return true;
+	return inet_pton(AF_INET, host, &address) == 1 && ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+bool credentials_agent_check_url(const char *url, struct error *error)
+{
+	struct url parts;
+
+	if (!url_parse(url, NULL, &parts, error))
+		return fail(error, ERROR_FAILED, "cannot use its URL: %s", error->message);
+
+	char *port = strrchr(parts.host, ':');
+
+	if (port && !strchr(port, ']'))
+		*port = '\0';
+
+	bool ok = strcmp(parts.scheme, "https") == 0 || is_agent(parts.host) ||
+		  fail(error, ERROR_FAILED,
+		       "plain HTTP may go only to loopback or to the ECS or EKS agent, "
+		       "and not to %s (use https)",
+		       parts.host);
+
+	url_free(&parts);
+	return ok;
+}
+
+static bool add_token(struct strings *headers, const char *name, const char *token, struct error *error)
+{
+	if (strpbrk(token, "\r\n"))
+		return fail(error, ERROR_FAILED, "the token has more than one line");
+	return strings_addf(headers, "%s: %s", name, token) || fail_memory(error);
+}
+
+static bool authorize(const struct credentials_setup *setup, struct strings *headers, struct error *error)
+{
+	const char *path = credentials_setup_get(setup, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL);
+	struct buffer text = { 0 };
+	const char *token = path ? credentials_remote_token(path, &text, error)
+				 : credentials_setup_get(setup, "AWS_CONTAINER_AUTHORIZATION_TOKEN", NULL);
+	bool ok = token ? add_token(headers, "Authorization", token, error) : !path;
+
+	buffer_free(&text);
+	return ok;
+}
+
+static bool take_credentials(const struct transport_reply *reply, struct credentials *credentials,
+			     struct error *error)
+{
+	if (reply->status != 200)
+		return fail(error, ERROR_FAILED, "it answered HTTP %ld", reply->status);
+	return credentials_parse_agent(buffer_text(&reply->body), reply->body.size, credentials, error) ||
+	       fail(error, error->kind, "cannot use its reply: %s", error->message);
+}
+
+enum credentials_result credentials_agent_container(const struct credentials_setup *setup,
+						    struct credentials *credentials, struct cancel *cancel,
+						    struct error *error)
+{
+	const char *relative = credentials_setup_get(setup, "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", NULL);
+	const char *full = credentials_setup_get(setup, "AWS_CONTAINER_CREDENTIALS_FULL_URI", NULL);
+
+	if (!relative && !full)
+		return credentials_none(error,
+					"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI and _FULL_URI are not set");
+
+	char *url = relative ? text_printf("http://" ECS_AGENT "/%s", relative + (*relative == '/'))
+			     : strdup(full);
+	struct strings headers = { 0 };
+	struct transport_reply reply = { 0 };
+	struct transport_request request = {
+		.method = "GET",
+		.url = url,
+		.headers = &headers,
+		.cacert = setup->settings.ca_bundle,
+		.no_proxy = url && strncasecmp(url, "https:", strlen("https:")) != 0,
+		.timeout = CONTAINER_TIMEOUT,
+	};
+	bool ok = (url || fail_memory(error)) && credentials_agent_check_url(url, error) &&
+		  authorize(setup, &headers, error) &&
+		  credentials_remote_send(setup, &request, &reply, cancel, error) &&
+		  take_credentials(&reply, credentials, error);
+
+	transport_reply_free(&reply);
+	strings_free(&headers);
+	free(url);
+	return credentials_found_if(ok);
+}
+
+/* A conversation with the metadata service. */
+struct instance {
+	const struct credentials_setup *setup;
+	struct cancel *cancel;
+	const char *endpoint;
+	struct strings headers;
+	struct transport_reply reply; /* The latest. */
+};
+
+static const char *instance_endpoint(const struct credentials_setup *setup)
+{
+	const char *endpoint = credentials_setup_get(setup, "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+						     "ec2_metadata_service_endpoint");
+	const char *mode = credentials_setup_get(setup, "AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE",
+						 "ec2_metadata_service_endpoint_mode");
+
+	if (endpoint)
+		return endpoint;
+	return mode && strcasecmp(mode, "IPv6") == 0 ? INSTANCE_SERVICE_IPV6 : INSTANCE_SERVICE;
+}
+
+/* `name` may lie in the latest reply. Until the service has answered once, silence is not worth a retry. */
+static bool ask(struct instance *instance, const char *method, const char *path, const char *name,
+		struct error *error)
+{
+	const char *endpoint = instance->endpoint;
+	bool has_answered = instance->reply.status != 0;
+	char *url = text_printf("%s%s%s%s", endpoint, endpoint[strlen(endpoint) - 1] == '/' ? "" : "/", path,
+				name);
+	struct transport_request request = {
+		.method = method,
+		.url = url,
+		.headers = &instance->headers,
+		.body = strcmp(method, "PUT") == 0 ? "" : NULL,
+		.no_proxy = true,
+		.timeout = INSTANCE_TIMEOUT,
+	};
+
+	transport_reply_free(&instance->reply);
+	instance->reply = (struct transport_reply){ 0 };
+	if (!url)
+		return fail_memory(error);
+
+	bool ok = has_answered ? credentials_remote_send(instance->setup, &request, &instance->reply,
+							 instance->cancel, error)
+			       : transport_send(NULL, &request, &instance->reply, instance->cancel, error);
+
+	free(url);
+	return ok;
+}
+
+static const char *first_line(struct transport_reply *reply)
+{
+	char *text = reply->body.size ? textfile_trim((char *)reply->body.data) : NULL;
+
+	return text ? strsep(&text, "\r\n") : "";
+}
+
+static enum credentials_result open_session(struct instance *instance, struct error *error)
+{
+	const struct transport_reply *reply = &instance->reply;
+
+	if (!add_token(&instance->headers, "X-aws-ec2-metadata-token-ttl-seconds", "300", error))
+		return CREDENTIALS_FAILED;
+
+	bool answered = ask(instance, "PUT", "latest/api/token", "", error);
+
+	if (answered && (reply->status >= 500 || reply->status == 429))
+		answered = ask(instance, "PUT", "latest/api/token", "", error);
+	if (!answered && (!reply->transient || cancel_raised(instance->cancel)))
+		return CREDENTIALS_FAILED;
+	if (!answered)
+		return credentials_none(error,
+					"the instance metadata service did not answer "
+					"(%s; a container on EC2 needs a hop limit of 2)",
+					error->message);
+
+	/* Other clouds have a service of their own at this address. */
+	if (reply->status != 200)
+		return credentials_none(error, "the instance metadata service answered HTTP %ld",
+					reply->status);
+	strings_free(&instance->headers);
+	return credentials_found_if(add_token(&instance->headers, "X-aws-ec2-metadata-token",
+					      first_line(&instance->reply), error));
+}
+
+static enum credentials_result ask_for_role(struct instance *instance, struct credentials *credentials,
+					    struct error *error)
+{
+	struct transport_reply *reply = &instance->reply;
+
+	if (!ask(instance, "GET", INSTANCE_ROLES, "", error))
+		return CREDENTIALS_FAILED;
+
+	const char *role = first_line(reply);
+
+	if (reply->status == 404 || (reply->status == 200 && !*role))
+		return credentials_none(error, "the instance metadata service knows of no role");
+	if (reply->status == 200 && !ask(instance, "GET", INSTANCE_ROLES, role, error))
+		return CREDENTIALS_FAILED;
+	return credentials_found_if(take_credentials(reply, credentials, error));
+}
+
+enum credentials_result credentials_agent_instance(const struct credentials_setup *setup,
+						   struct credentials *credentials, struct cancel *cancel,
+						   struct error *error)
+{
+	if (credentials_setup_is_true(setup, "AWS_EC2_METADATA_DISABLED", NULL))
+		return credentials_none(error,
+					"AWS_EC2_METADATA_DISABLED turns the instance metadata service off");
+
+	struct instance instance = { .setup = setup, .cancel = cancel, .endpoint = instance_endpoint(setup) };
+	enum credentials_result result = open_session(&instance, error);
+
+	if (result == CREDENTIALS_FOUND)
+		result = ask_for_role(&instance, credentials, error);
+	transport_reply_free(&instance.reply);
+	strings_free(&instance.headers);
+	return result;
+}

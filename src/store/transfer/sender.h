@@ -1,0 +1,52 @@
+/* The ways in which an upload reaches its store. upload.c chooses one. */
+#pragma once
+
+#include "cachepipe/pipeline/staging.h"
+#include "cachepipe/store/transfer/upload.h"
+#include "store/driver.h"
+
+/* The first member of each sender's own state. */
+struct upload {
+	const struct sender *sender;
+	struct operation operation;
+	struct store_budget budget;
+	bool overwrite;
+	uint64_t size; /* Before the write in progress. */
+	uint64_t capacity;
+	struct cancel cancel; /* A child of the job's, also raised on closing. */
+	struct error outcome; /* ERROR_NONE once committed. */
+};
+
+struct sender {
+	size_t size; /* Of its state, which starts zeroed. */
+	bool (*open)(struct upload *upload, uint64_t size_bound, struct error *error);
+	bool (*write)(struct upload *upload, const void *data, size_t size, struct ledger *ledger,
+		      struct error *error);
+	enum store_result (*commit)(struct upload *upload, struct ledger *ledger, struct error *error);
+	/* Also after an `open` that failed. `cancel` has been raised. */
+	void (*close)(struct upload *upload);
+};
+
+extern const struct sender sender_local;  /* Straight into a file or a pipe. */
+extern const struct sender sender_stream; /* As one request. */
+extern const struct sender sender_parts;  /* In parts, over parallel connections. */
+
+/* A staging buffer as the body of a request. */
+struct sender_body {
+	struct transport_source source;
+	struct staging *staging;
+	struct ledger *ledger;
+};
+
+/* For one that is sealed. `body` must stay in place. */
+void sender_body_init(struct sender_body *body, struct staging *staging, struct ledger *ledger);
+
+/* Sends a sealed staging buffer as the whole object, on the caller's thread. */
+enum store_result sender_put(struct upload *upload, struct staging *staging, struct ledger *ledger,
+			     struct error *error);
+
+/* After a PUT was refused because the key is taken: whether an earlier attempt of `call` is what took it. */
+bool sender_took_key(const struct call *call, uint64_t size);
+
+/* A connection has failed for good: stops the job, unless the upload is being closed anyway. */
+void sender_fail(struct upload *upload, const struct error *error);
