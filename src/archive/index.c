@@ -52,7 +52,7 @@ static bool tie(const uint8_t *header_checksum, const uint8_t *index_checksum, u
 	return digester_end(&digester, digest, error);
 }
 
-bool index_encode(const struct buffer *records, uint64_t count, const struct census *census,
+bool index_encode(const struct buffer *records, uint64_t count, const struct stats *stats,
 		  const uint8_t header_checksum[DIGEST_SIZE], uint64_t offset, struct buffer *out,
 		  struct error *error)
 {
@@ -62,7 +62,7 @@ bool index_encode(const struct buffer *records, uint64_t count, const struct cen
 
 	wire_put_u32(&wire, (uint32_t)count);
 	wire_put_bytes(&wire, records->data, records->size);
-	census_encode(census, &wire);
+	stats_encode(stats, &wire);
 	if (!section_end(&wire, index_start, error) ||
 	    !tie(header_checksum, section_checksum(out), digest, error))
 		return false;
@@ -111,7 +111,7 @@ static bool records_agree(const struct index *index, uint64_t index_offset)
 		last_name = record->last_name;
 	}
 	return index->records.count > 0 && index->records.items[index->records.count - 1].entries == 0 &&
-	       entries == index->census.entries && bytes == index->census.content_bytes;
+	       entries == index->stats.entries && bytes == index->stats.content_bytes;
 }
 
 bool index_decode(struct index *index, const struct index_footer *footer,
@@ -130,7 +130,7 @@ bool index_decode(struct index *index, const struct index_footer *footer,
 			return fail_memory(error);
 		index->records.items[index->records.count++] = decode_record(&in);
 	}
-	census_decode(&in, &index->census);
+	stats_decode(&in, &index->stats);
 	return wire_check(&in, "the index", error) && (records_agree(index, footer->index_offset) ||
 						       fail_damaged(error, "the index contradicts itself"));
 }
@@ -139,6 +139,6 @@ void index_free(struct index *index)
 {
 	buffer_free(&index->section);
 	free(index->records.items);
-	census_free(&index->census);
+	stats_free(&index->stats);
 	*index = (struct index){ 0 };
 }

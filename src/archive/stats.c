@@ -6,21 +6,21 @@
 #include "cachepipe/archive/median.h"
 #include "cachepipe/base/name.h"
 
-static struct census_row *last_of(const struct census_rows *rows)
+static struct stats_row *last_of(const struct stats_rows *rows)
 {
 	return rows->count ? &rows->items[rows->count - 1] : NULL;
 }
 
-static bool add_row(struct census_rows *rows, const char *name, size_t length, uint64_t first_entry)
+static bool add_row(struct stats_rows *rows, const char *name, size_t length, uint64_t first_entry)
 {
 	char *copy = array_grow(rows) ? strndup(name, length) : NULL;
 
 	if (copy)
-		rows->items[rows->count++] = (struct census_row){ .name = copy, .first_entry = first_entry };
+		rows->items[rows->count++] = (struct stats_row){ .name = copy, .first_entry = first_entry };
 	return copy;
 }
 
-static void add_to(struct census_row *row, const struct census_row *part)
+static void add_to(struct stats_row *row, const struct stats_row *part)
 {
 	if (!row)
 		return;
@@ -30,90 +30,90 @@ static void add_to(struct census_row *row, const struct census_row *part)
 }
 
 /* The innermost directory is complete: it joins its parent's sum, and perhaps the largest. */
-static bool close_directory(struct census *census)
+static bool close_directory(struct stats *stats)
 {
-	struct census_rows *largest = &census->largest;
+	struct stats_rows *largest = &stats->largest;
 
 	if (!array_grow(largest))
 		return false;
 
-	struct census_row row = census->open.items[--census->open.count];
+	struct stats_row row = stats->open.items[--stats->open.count];
 	size_t place = largest->count++;
 
-	add_to(last_of(&census->open), &row);
+	add_to(last_of(&stats->open), &row);
 	for (; place > 0 && largest->items[place - 1].bytes < row.bytes; place--)
 		largest->items[place] = largest->items[place - 1];
 	largest->items[place] = row;
-	if (largest->count > CENSUS_LARGEST)
+	if (largest->count > STATS_LARGEST)
 		free(largest->items[--largest->count].name);
 	return true;
 }
 
 /* Directories are taken from the names, since another tool's archive need not have entries for them. */
-static bool enter_directories(struct census *census, const char *path, const struct entry *entry)
+static bool enter_directories(struct stats *stats, const char *path, const struct entry *entry)
 {
-	while (census->open.count > 0 && !name_within(entry->name, last_of(&census->open)->name))
-		if (!close_directory(census))
+	while (stats->open.count > 0 && !name_within(entry->name, last_of(&stats->open)->name))
+		if (!close_directory(stats))
 			return false;
 
-	const char *top = census->open.count > 0 ? last_of(&census->open)->name : path;
+	const char *top = stats->open.count > 0 ? last_of(&stats->open)->name : path;
 	const char *rest = name_within(entry->name, top);
 
 	while (rest && strcmp(rest, ".") != 0) {
 		const char *end = strchrnul(rest, '/');
 
 		if ((*end != '\0' || entry->kind == ENTRY_DIRECTORY) &&
-		    !add_row(&census->open, entry->name, (size_t)(end - entry->name), census->entries))
+		    !add_row(&stats->open, entry->name, (size_t)(end - entry->name), stats->entries))
 			return false;
 		rest = *end != '\0' ? end + 1 : NULL;
 	}
 	return true;
 }
 
-static bool add_file(struct census *census, uint64_t size)
+static bool add_file(struct stats *stats, uint64_t size)
 {
 	unsigned bucket = size ? 64 - (unsigned)__builtin_clzll(size) : 0;
 
-	census->files++;
-	census->content_bytes += size;
-	census->histogram[bucket < CENSUS_BUCKETS ? bucket : CENSUS_BUCKETS - 1]++;
-	if (!census->median)
-		census->median = median_new();
-	return census->median && median_add(census->median, size);
+	stats->files++;
+	stats->content_bytes += size;
+	stats->histogram[bucket < STATS_BUCKETS ? bucket : STATS_BUCKETS - 1]++;
+	if (!stats->median)
+		stats->median = median_new();
+	return stats->median && median_add(stats->median, size);
 }
 
-bool census_add(struct census *census, const char *path, const struct entry *entry)
+bool stats_add(struct stats *stats, const char *path, const struct entry *entry)
 {
-	const struct census_row own = {
+	const struct stats_row own = {
 		.entries = 1,
 		.bytes = entry->kind == ENTRY_FILE ? entry->size : 0,
 		.hardlinks = entry->kind == ENTRY_HARDLINK,
 	};
-	bool same_path = census->paths.count > 0 && strcmp(last_of(&census->paths)->name, path) == 0;
+	bool same_path = stats->paths.count > 0 && strcmp(last_of(&stats->paths)->name, path) == 0;
 
-	if (!same_path && !add_row(&census->paths, path, strlen(path), census->entries))
+	if (!same_path && !add_row(&stats->paths, path, strlen(path), stats->entries))
 		return false;
-	if (!enter_directories(census, path, entry))
+	if (!enter_directories(stats, path, entry))
 		return false;
-	add_to(last_of(&census->paths), &own);
-	add_to(last_of(&census->open), &own);
-	census->entries++;
-	census->directories += entry->kind == ENTRY_DIRECTORY;
-	census->symlinks += entry->kind == ENTRY_SYMLINK;
-	census->hardlinks += own.hardlinks;
-	return entry->kind != ENTRY_FILE || add_file(census, entry->size);
+	add_to(last_of(&stats->paths), &own);
+	add_to(last_of(&stats->open), &own);
+	stats->entries++;
+	stats->directories += entry->kind == ENTRY_DIRECTORY;
+	stats->symlinks += entry->kind == ENTRY_SYMLINK;
+	stats->hardlinks += own.hardlinks;
+	return entry->kind != ENTRY_FILE || add_file(stats, entry->size);
 }
 
-bool census_finish(struct census *census)
+bool stats_finish(struct stats *stats)
 {
-	while (census->open.count > 0)
-		if (!close_directory(census))
+	while (stats->open.count > 0)
+		if (!close_directory(stats))
 			return false;
-	census->median_file_size = census->median ? median_get(census->median) : 0;
+	stats->median_file_size = stats->median ? median_get(stats->median) : 0;
 	return true;
 }
 
-static void encode_rows(const struct census_rows *rows, struct wire_out *out)
+static void encode_rows(const struct stats_rows *rows, struct wire_out *out)
 {
 	wire_put_u32(out, (uint32_t)rows->count);
 	for (size_t i = 0; i < rows->count; i++) {
@@ -125,7 +125,7 @@ static void encode_rows(const struct census_rows *rows, struct wire_out *out)
 	}
 }
 
-static void decode_rows(struct wire_in *in, struct census_rows *rows)
+static void decode_rows(struct wire_in *in, struct stats_rows *rows)
 {
 	for (size_t count = wire_get_count(in, 33); count > 0; count--) {
 		const char *name = wire_get_string(in);
@@ -135,7 +135,7 @@ static void decode_rows(struct wire_in *in, struct census_rows *rows)
 			return;
 		}
 
-		struct census_row *row = &rows->items[rows->count - 1];
+		struct stats_row *row = &rows->items[rows->count - 1];
 
 		row->entries = wire_get_u64(in);
 		row->bytes = wire_get_u64(in);
@@ -143,48 +143,48 @@ static void decode_rows(struct wire_in *in, struct census_rows *rows)
 	}
 }
 
-void census_encode(const struct census *census, struct wire_out *out)
+void stats_encode(const struct stats *stats, struct wire_out *out)
 {
-	wire_put_u64(out, census->entries);
-	wire_put_u64(out, census->files);
-	wire_put_u64(out, census->directories);
-	wire_put_u64(out, census->symlinks);
-	wire_put_u64(out, census->hardlinks);
-	wire_put_u64(out, census->content_bytes);
-	wire_put_u64(out, census->median_file_size);
-	for (size_t i = 0; i < CENSUS_BUCKETS; i++)
-		wire_put_u64(out, census->histogram[i]);
-	encode_rows(&census->paths, out);
-	encode_rows(&census->largest, out);
+	wire_put_u64(out, stats->entries);
+	wire_put_u64(out, stats->files);
+	wire_put_u64(out, stats->directories);
+	wire_put_u64(out, stats->symlinks);
+	wire_put_u64(out, stats->hardlinks);
+	wire_put_u64(out, stats->content_bytes);
+	wire_put_u64(out, stats->median_file_size);
+	for (size_t i = 0; i < STATS_BUCKETS; i++)
+		wire_put_u64(out, stats->histogram[i]);
+	encode_rows(&stats->paths, out);
+	encode_rows(&stats->largest, out);
 }
 
-void census_decode(struct wire_in *in, struct census *census)
+void stats_decode(struct wire_in *in, struct stats *stats)
 {
-	census->entries = wire_get_u64(in);
-	census->files = wire_get_u64(in);
-	census->directories = wire_get_u64(in);
-	census->symlinks = wire_get_u64(in);
-	census->hardlinks = wire_get_u64(in);
-	census->content_bytes = wire_get_u64(in);
-	census->median_file_size = wire_get_u64(in);
-	for (size_t i = 0; i < CENSUS_BUCKETS; i++)
-		census->histogram[i] = wire_get_u64(in);
-	decode_rows(in, &census->paths);
-	decode_rows(in, &census->largest);
+	stats->entries = wire_get_u64(in);
+	stats->files = wire_get_u64(in);
+	stats->directories = wire_get_u64(in);
+	stats->symlinks = wire_get_u64(in);
+	stats->hardlinks = wire_get_u64(in);
+	stats->content_bytes = wire_get_u64(in);
+	stats->median_file_size = wire_get_u64(in);
+	for (size_t i = 0; i < STATS_BUCKETS; i++)
+		stats->histogram[i] = wire_get_u64(in);
+	decode_rows(in, &stats->paths);
+	decode_rows(in, &stats->largest);
 }
 
-static void free_rows(struct census_rows *rows)
+static void free_rows(struct stats_rows *rows)
 {
 	for (size_t i = 0; i < rows->count; i++)
 		free(rows->items[i].name);
 	free(rows->items);
 }
 
-void census_free(struct census *census)
+void stats_free(struct stats *stats)
 {
-	free_rows(&census->paths);
-	free_rows(&census->largest);
-	free_rows(&census->open);
-	median_free(census->median);
-	*census = (struct census){ 0 };
+	free_rows(&stats->paths);
+	free_rows(&stats->largest);
+	free_rows(&stats->open);
+	median_free(stats->median);
+	*stats = (struct stats){ 0 };
 }

@@ -15,7 +15,7 @@ struct foreign {
 	struct ledger *ledger;
 	struct decoder *decoder;
 	struct tar_reader *reader;
-	struct crates *crates; /* NULL if nothing is written. */
+	struct foreign_queue *foreign_queue; /* NULL if nothing is written. */
 	struct cursor cursor;
 	struct table written; /* The names. */
 	struct unpack_tally tally;
@@ -38,7 +38,7 @@ static bool supply(void *context, const void **data, size_t *size, struct error 
 }
 
 /* Of two entries with one name the later wins, so the workers must be done with the earlier. */
-static bool make_way(struct foreign *foreign, struct draft *draft, const struct entry *entry,
+static bool make_way(struct foreign *foreign, struct stage_dir *stage_dir, const struct entry *entry,
 		     struct error *error)
 {
 	uint64_t *written = table_at_name(&foreign->written, entry->name, strlen(entry->name));
@@ -49,14 +49,15 @@ static bool make_way(struct foreign *foreign, struct draft *draft, const struct 
 		return true;
 	directory_leave(&foreign->cursor);
 
-	bool ok = crates_drain(foreign->crates, error) &&
-		  finish_make_way(draft, entry, &foreign->unpack->cancel, error);
+	bool ok = foreign_queue_drain(foreign->foreign_queue, error) &&
+		  finish_make_way(stage_dir, entry, &foreign->unpack->cancel, error);
 
 	ledger_tap(foreign->ledger, STAGE_FILES);
 	return ok;
 }
 
-/* Its data has gone by. With nothing left out, that would be damage, which finishing the draft finds. */
+/* Its data has gone by. With nothing left out, that would be damage, which finishing the stage directory
+ * finds. */
 static bool check_link(struct foreign *foreign, const struct entry *entry, struct error *error)
 {
 	const struct job *job = foreign->unpack->job;
@@ -71,17 +72,17 @@ static bool check_link(struct foreign *foreign, const struct entry *entry, struc
 }
 
 /* Only files go to the workers. The rest is little work, and its order matters. */
-static bool write_entry(struct foreign *foreign, struct draft *draft, const struct entry *entry,
+static bool write_entry(struct foreign *foreign, struct stage_dir *stage_dir, const struct entry *entry,
 			struct error *error)
 {
 	if ((entry->kind == ENTRY_HARDLINK && !check_link(foreign, entry, error)) ||
-	    !make_way(foreign, draft, entry, error))
+	    !make_way(foreign, stage_dir, entry, error))
 		return false;
 	if (entry->kind == ENTRY_FILE)
-		return crates_send(foreign->crates, draft, entry, foreign->reader, error);
+		return foreign_queue_send(foreign->foreign_queue, stage_dir, entry, foreign->reader, error);
 	ledger_tap(foreign->ledger, STAGE_CODEC);
 
-	bool ok = write_parcel(draft, &foreign->cursor, &(struct parcel){ .entry = *entry }, error);
+	bool ok = write_parcel(stage_dir, &foreign->cursor, &(struct parcel){ .entry = *entry }, error);
 
 	ledger_tap(foreign->ledger, STAGE_FILES);
 	return ok;
@@ -90,7 +91,7 @@ static bool write_entry(struct foreign *foreign, struct draft *draft, const stru
 static bool take_entry(struct foreign *foreign, const struct entry *entry, struct error *error)
 {
 	struct unpack *unpack = foreign->unpack;
-	struct draft *draft;
+	struct stage_dir *stage_dir;
 
 	if (__builtin_add_overflow(foreign->content_bytes, entry->size, &foreign->content_bytes))
 		foreign->content_bytes = UINT64_MAX;
@@ -106,10 +107,10 @@ static bool take_entry(struct foreign *foreign, const struct entry *entry, struc
 		return true;
 	if (!unpack->selection)
 		return unpack_count(unpack, &foreign->tally, entry, error) &&
-		       unpack_audit(unpack, entry, error);
-	return selection_discover(unpack->selection, entry, &draft, error) &&
-	       (!draft || (unpack_count(unpack, &foreign->tally, entry, error) &&
-			   write_entry(foreign, draft, entry, error)));
+		       unpack_verifier(unpack, entry, error);
+	return selection_discover(unpack->selection, entry, &stage_dir, error) &&
+	       (!stage_dir || (unpack_count(unpack, &foreign->tally, entry, error) &&
+			       write_entry(foreign, stage_dir, entry, error)));
 }
 
 static bool take_entries(struct foreign *foreign, struct error *error)
@@ -140,11 +141,11 @@ static bool run(struct foreign *foreign, unsigned workers, struct error *error)
 
 	if (!unpack->selection)
 		return take_entries(foreign, error);
-	if (!(foreign->crates = crates_start(workers, &unpack->cancel, foreign->ledger, error)))
+	if (!(foreign->foreign_queue = foreign_queue_start(workers, &unpack->cancel, foreign->ledger, error)))
 		return false;
 	if (!take_entries(foreign, error))
 		cancel_raise(&unpack->cancel, error);
-	if (!crates_finish(foreign->crates, error))
+	if (!foreign_queue_finish(foreign->foreign_queue, error))
 		return false;
 	selection_warn_unmatched(unpack->selection);
 	return true;
@@ -152,7 +153,7 @@ static bool run(struct foreign *foreign, unsigned workers, struct error *error)
 
 bool foreign_unpack(struct unpack *unpack, struct error *error)
 {
-	const struct budget budget = budget_for_restore(unpack->job, CRATE_SIZE, unpack->report);
+	const struct budget budget = budget_for_restore(unpack->job, BUNDLE_SIZE, unpack->report);
 	const struct download_range all = { 0, DOWNLOAD_END };
 	struct foreign foreign = { .unpack = unpack, .ledger = &unpack->report->ledger };
 	struct inflow inflow = { .unpack = unpack, .ledger = foreign.ledger };

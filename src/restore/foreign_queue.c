@@ -6,144 +6,147 @@
 #include "cachepipe/archive/wire.h"
 #include "cachepipe/pipeline/channel.h"
 
-#define CRATE_ITEMS 256
+#define BUNDLE_ITEMS 256
 
 struct item {
-	struct draft *draft;
+	struct stage_dir *stage_dir;
 	struct parcel parcel;
 	struct extent extent;
 };
 
-struct crate {
-	struct item items[CRATE_ITEMS];
+struct bundle {
+	struct item items[BUNDLE_ITEMS];
 	size_t count, used;
-	uint8_t bytes[CRATE_SIZE]; /* Names and data. */
+	uint8_t bytes[BUNDLE_SIZE]; /* Names and data. */
 };
 
-struct crates {
+struct foreign_queue {
 	struct cancel *cancel;
 	struct ledger *ledger;
 	struct channel *full, *empty;
 	struct pool *pool;
-	struct crate *open; /* Being filled, or NULL. */
+	struct bundle *open; /* Being filled, or NULL. */
 	size_t count;
 	size_t in_hand; /* The first so many of `hand` are empty, and in neither channel. */
-	struct crate *all, **hand;
+	struct bundle *all, **hand;
 };
 
 static bool work(void *context, struct ledger *ledger, struct error *error)
 {
-	struct crates *crates = context;
+	struct foreign_queue *foreign_queue = context;
 	struct cursor cursor = { 0 };
 	bool ok = true;
 
-	for (struct crate *crate; ok && (crate = channel_take(crates->full, ledger));) {
-		for (size_t i = 0; ok && i < crate->count; i++)
-			ok = write_parcel(crate->items[i].draft, &cursor, &crate->items[i].parcel, error);
+	for (struct bundle *bundle; ok && (bundle = channel_take(foreign_queue->full, ledger));) {
+		for (size_t i = 0; ok && i < bundle->count; i++)
+			ok = write_parcel(bundle->items[i].stage_dir, &cursor, &bundle->items[i].parcel,
+					  error);
 		directory_leave(&cursor);
 		ledger_tap(ledger, STAGE_FILES);
 		if (ok)
-			channel_put(crates->empty, crate, ledger);
+			channel_put(foreign_queue->empty, bundle, ledger);
 	}
 	return ok;
 }
 
-static void free_crates(struct crates *crates)
+static void free_foreign_queue(struct foreign_queue *foreign_queue)
 {
-	channel_free(crates->full);
-	channel_free(crates->empty);
-	free(crates->hand);
-	free(crates->all);
-	free(crates);
+	channel_free(foreign_queue->full);
+	channel_free(foreign_queue->empty);
+	free(foreign_queue->hand);
+	free(foreign_queue->all);
+	free(foreign_queue);
 }
 
-struct crates *crates_start(unsigned workers, struct cancel *cancel, struct ledger *ledger,
-			    struct error *error)
+struct foreign_queue *foreign_queue_start(unsigned workers, struct cancel *cancel, struct ledger *ledger,
+					  struct error *error)
 {
-	struct crates *crates = calloc(1, sizeof(*crates));
+	struct foreign_queue *foreign_queue = calloc(1, sizeof(*foreign_queue));
 	size_t count = 2 * (size_t)workers + 4;
 
-	if (!crates) {
+	if (!foreign_queue) {
 		(void)fail_memory(error);
 		return NULL;
 	}
-	*crates = (struct crates){ .cancel = cancel, .ledger = ledger, .count = count, .in_hand = count };
-	crates->all = calloc(count, sizeof(struct crate));
-	crates->hand = calloc(count, sizeof(struct crate *));
-	if (!((crates->all && crates->hand) || fail_memory(error)) ||
-	    !(crates->full = channel_new(count, cancel, error)) ||
-	    !(crates->empty = channel_new(count, cancel, error))) {
-		free_crates(crates);
+	*foreign_queue = (struct foreign_queue){
+		.cancel = cancel, .ledger = ledger, .count = count, .in_hand = count
+	};
+	foreign_queue->all = calloc(count, sizeof(struct bundle));
+	foreign_queue->hand = calloc(count, sizeof(struct bundle *));
+	if (!((foreign_queue->all && foreign_queue->hand) || fail_memory(error)) ||
+	    !(foreign_queue->full = channel_new(count, cancel, error)) ||
+	    !(foreign_queue->empty = channel_new(count, cancel, error))) {
+		free_foreign_queue(foreign_queue);
 		return NULL;
 	}
 	for (size_t i = 0; i < count; i++)
-		crates->hand[i] = &crates->all[i];
-	crates->pool = pool_start(workers, 1, work, crates, cancel, ledger);
-	return crates;
+		foreign_queue->hand[i] = &foreign_queue->all[i];
+	foreign_queue->pool = pool_start(workers, 1, work, foreign_queue, cancel, ledger);
+	return foreign_queue;
 }
 
-static void ship(struct crates *crates)
+static void ship(struct foreign_queue *foreign_queue)
 {
-	ledger_tap(crates->ledger, STAGE_CODEC);
-	if (crates->open)
-		channel_put(crates->full, crates->open, crates->ledger);
-	crates->open = NULL;
+	ledger_tap(foreign_queue->ledger, STAGE_CODEC);
+	if (foreign_queue->open)
+		channel_put(foreign_queue->full, foreign_queue->open, foreign_queue->ledger);
+	foreign_queue->open = NULL;
 }
 
-static bool take_back(struct crates *crates, struct error *error)
+static bool take_back(struct foreign_queue *foreign_queue, struct error *error)
 {
-	struct crate *crate = channel_take(crates->empty, crates->ledger);
+	struct bundle *bundle = channel_take(foreign_queue->empty, foreign_queue->ledger);
 
-	if (crate)
-		crates->hand[crates->in_hand++] = crate;
-	return crate || cancel_check(crates->cancel, error);
+	if (bundle)
+		foreign_queue->hand[foreign_queue->in_hand++] = bundle;
+	return bundle || cancel_check(foreign_queue->cancel, error);
 }
 
-/* A new item, in a crate that has room for `size` bytes of data after it. */
-static struct item *add_item(struct crates *crates, const struct item *model, size_t size,
+/* A new item, in a bundle that has room for `size` bytes of data after it. */
+static struct item *add_item(struct foreign_queue *foreign_queue, const struct item *model, size_t size,
 			     struct error *error)
 {
 	size_t name_size = strlen(model->parcel.entry.name) + 1;
-	struct crate *crate = crates->open;
+	struct bundle *bundle = foreign_queue->open;
 
-	if (!crate || crate->count == CRATE_ITEMS || CRATE_SIZE - crate->used < name_size + size) {
-		ship(crates);
-		if (crates->in_hand == 0 && !take_back(crates, error))
+	if (!bundle || bundle->count == BUNDLE_ITEMS || BUNDLE_SIZE - bundle->used < name_size + size) {
+		ship(foreign_queue);
+		if (foreign_queue->in_hand == 0 && !take_back(foreign_queue, error))
 			return NULL;
-		crate = crates->open = crates->hand[--crates->in_hand];
-		crate->count = crate->used = 0;
+		bundle = foreign_queue->open = foreign_queue->hand[--foreign_queue->in_hand];
+		bundle->count = bundle->used = 0;
 	}
 
-	struct item *item = &crate->items[crate->count++];
+	struct item *item = &bundle->items[bundle->count++];
 
 	*item = *model;
-	item->parcel.entry.name = memcpy(crate->bytes + crate->used, model->parcel.entry.name, name_size);
-	crate->used += name_size;
-	item->parcel.data = crate->bytes + crate->used;
+	item->parcel.entry.name = memcpy(bundle->bytes + bundle->used, model->parcel.entry.name, name_size);
+	bundle->used += name_size;
+	item->parcel.data = bundle->bytes + bundle->used;
 	item->parcel.extents = &item->extent;
 	item->parcel.extent_count = 1;
 	return item;
 }
 
-/* Adds a run of data to `*item`; or to new pieces, after a hole or when the crate is full. */
-static bool add_data(struct crates *crates, struct item **item, struct item *model, const uint8_t *data,
-		     struct extent run, struct error *error)
+/* Adds a run of data to `*item`; or to new pieces, after a hole or when the bundle is full. */
+static bool add_data(struct foreign_queue *foreign_queue, struct item **item, struct item *model,
+		     const uint8_t *data, struct extent run, struct error *error)
 {
 	while (run.size > 0) {
-		if (crates->open->used == CRATE_SIZE ||
+		if (foreign_queue->open->used == BUNDLE_SIZE ||
 		    run.offset != (*item)->extent.offset + (*item)->extent.size) {
 			model->parcel.kind = PARCEL_NEXT_PIECE;
 			model->extent.offset = run.offset;
-			if (!(*item = add_item(crates, model, 1, error)))
+			if (!(*item = add_item(foreign_queue, model, 1, error)))
 				return false;
 		}
 
-		struct crate *crate = crates->open;
+		struct bundle *bundle = foreign_queue->open;
 		size_t size =
-			run.size < CRATE_SIZE - crate->used ? (size_t)run.size : CRATE_SIZE - crate->used;
+			run.size < BUNDLE_SIZE - bundle->used ? (size_t)run.size : BUNDLE_SIZE - bundle->used;
 
-		memcpy(crate->bytes + crate->used, data, size);
-		crate->used += size;
+		memcpy(bundle->bytes + bundle->used, data, size);
+		bundle->used += size;
 		(*item)->extent.size += size;
 		data += size;
 		run = (struct extent){ run.offset + size, run.size - size };
@@ -151,12 +154,13 @@ static bool add_data(struct crates *crates, struct item **item, struct item *mod
 	return true;
 }
 
-bool crates_send(struct crates *crates, struct draft *draft, const struct entry *entry,
-		 struct tar_reader *reader, struct error *error)
+bool foreign_queue_send(struct foreign_queue *foreign_queue, struct stage_dir *stage_dir,
+			const struct entry *entry, struct tar_reader *reader, struct error *error)
 {
-	struct item model = { .draft = draft, .parcel = { .kind = PARCEL_FIRST_PIECE, .entry = *entry } };
-	struct item *item =
-		add_item(crates, &model, entry->size < CRATE_SIZE / 2 ? (size_t)entry->size : 1, error);
+	struct item model = { .stage_dir = stage_dir,
+			      .parcel = { .kind = PARCEL_FIRST_PIECE, .entry = *entry } };
+	struct item *item = add_item(foreign_queue, &model,
+				     entry->size < BUNDLE_SIZE / 2 ? (size_t)entry->size : 1, error);
 	struct extent run;
 	const void *data;
 
@@ -170,7 +174,7 @@ bool crates_send(struct crates *crates, struct draft *draft, const struct entry 
 		if (run.offset < end || run.offset > entry->size || run.size > entry->size - run.offset)
 			return fail_damaged(error, "the data of '%s' is out of order, or passes its size",
 					    entry->name);
-		if (!add_data(crates, &item, &model, data, run, error))
+		if (!add_data(foreign_queue, &item, &model, data, run, error))
 			return false;
 	}
 	if (item->parcel.kind == PARCEL_FIRST_PIECE && item->extent.size == entry->size)
@@ -178,23 +182,23 @@ bool crates_send(struct crates *crates, struct draft *draft, const struct entry 
 	return true;
 }
 
-bool crates_drain(struct crates *crates, struct error *error)
+bool foreign_queue_drain(struct foreign_queue *foreign_queue, struct error *error)
 {
-	ship(crates);
-	while (crates->in_hand < crates->count)
-		if (!take_back(crates, error))
+	ship(foreign_queue);
+	while (foreign_queue->in_hand < foreign_queue->count)
+		if (!take_back(foreign_queue, error))
 			return false;
 	return true;
 }
 
-bool crates_finish(struct crates *crates, struct error *error)
+bool foreign_queue_finish(struct foreign_queue *foreign_queue, struct error *error)
 {
-	if (!cancel_raised(crates->cancel))
-		ship(crates);
-	channel_close(crates->full, crates->ledger);
+	if (!cancel_raised(foreign_queue->cancel))
+		ship(foreign_queue);
+	channel_close(foreign_queue->full, foreign_queue->ledger);
 
-	bool ok = pool_finish(crates->pool, crates->cancel, crates->ledger, error);
+	bool ok = pool_finish(foreign_queue->pool, foreign_queue->cancel, foreign_queue->ledger, error);
 
-	free_crates(crates);
+	free_foreign_queue(foreign_queue);
 	return ok;
 }

@@ -5,14 +5,14 @@
 #include "cachepipe/pipeline/pool.h"
 #include "restore/unpacker.h"
 
-struct lane {
-	const struct lane_plan *plan;
+struct frame_reader {
+	const struct frame_reader_plan *plan;
 	struct cancel *cancel;
 	bool indexed;
 
 	/* These belong to the worker whose turn it is. */
 	struct inflow inflow;
-	struct scan *scan;
+	struct reader *reader;
 	size_t next_record;
 	uint64_t content_bytes;
 	bool ended;
@@ -22,14 +22,14 @@ struct lane {
 	struct ledger ledger; /* Of the last turn. */
 };
 
-bool lane_wants(const struct unpack *unpack, const struct index_record *record)
+bool frame_reader_wants(const struct unpack *unpack, const struct index_record *record)
 {
 	return !unpack->selection ||
 	       selection_overlaps(unpack->selection, record->first_name, record->last_name);
 }
 
 /* The next frame from `*at` that is this lane's, or NULL. A later piece goes with its file's entry. */
-static const struct index_record *next_wanted(const struct lane_plan *plan, size_t *at)
+static const struct index_record *next_wanted(const struct frame_reader_plan *plan, size_t *at)
 {
 	const struct index *index = &plan->unpack->index;
 
@@ -39,76 +39,83 @@ static const struct index_record *next_wanted(const struct lane_plan *plan, size
 			 end = record->first_entry + record->entries;
 
 		if (first < plan->entries.first + plan->entries.count && end > plan->entries.first &&
-		    lane_wants(plan->unpack, record))
+		    frame_reader_wants(plan->unpack, record))
 			return record;
 	}
 	return NULL;
 }
 
-static bool read_indexed(struct lane *lane, struct frame *frame, bool *got, struct error *error)
+static bool read_indexed(struct frame_reader *frame_reader, struct frame *frame, bool *got,
+			 struct error *error)
 {
-	const struct index_record *record = next_wanted(lane->plan, &lane->next_record);
+	const struct index_record *record = next_wanted(frame_reader->plan, &frame_reader->next_record);
 
 	*got = record;
-	lane->ended = !record;
-	return record ? scan_indexed(lane->scan, record, frame, error) : scan_indexed_end(lane->scan, error);
+	frame_reader->ended = !record;
+	return record ? reader_indexed(frame_reader->reader, record, frame, error)
+		      : reader_indexed_end(frame_reader->reader, error);
 }
 
-static bool read_forward(struct lane *lane, struct frame *frame, bool *got, struct error *error)
+static bool read_forward(struct frame_reader *frame_reader, struct frame *frame, bool *got,
+			 struct error *error)
 {
-	struct unpack *unpack = lane->plan->unpack;
+	struct unpack *unpack = frame_reader->plan->unpack;
 
-	if (!scan_next(lane->scan, frame, error))
+	if (!reader_next(frame_reader->reader, frame, error))
 		return false;
-	if (__builtin_add_overflow(lane->content_bytes, frame->content_bytes, &lane->content_bytes))
-		lane->content_bytes = UINT64_MAX;
+	if (__builtin_add_overflow(frame_reader->content_bytes, frame->content_bytes,
+				   &frame_reader->content_bytes))
+		frame_reader->content_bytes = UINT64_MAX;
 	*got = true;
-	lane->ended = frame->kind == FRAME_END;
-	return budget_check_size(unpack->job, lane->scan->entries, lane->content_bytes, error) &&
-	       (!lane->ended || scan_end(lane->scan, &unpack->index, error));
+	frame_reader->ended = frame->kind == FRAME_END;
+	return budget_check_size(unpack->job, frame_reader->reader->entries, frame_reader->content_bytes,
+				 error) &&
+	       (!frame_reader->ended || reader_end(frame_reader->reader, &unpack->index, error));
 }
 
 /* A worker who fails keeps the turn, and the others wait for the cancellation that follows. */
-static bool take_turn(struct lane *lane, struct frame *frame, bool *got, struct ledger *ledger,
-		      struct error *error)
+static bool take_turn(struct frame_reader *frame_reader, struct frame *frame, bool *got,
+		      struct ledger *ledger, struct error *error)
 {
 	bool waited = false;
 
-	gate_lock(&lane->gate);
-	while (lane->taken && gate_wait(&lane->gate))
+	gate_lock(&frame_reader->gate);
+	while (frame_reader->taken && gate_wait(&frame_reader->gate))
 		waited = true;
-	lane->taken = true;
+	frame_reader->taken = true;
 	if (waited)
-		ledger_adopt(ledger, &lane->ledger);
-	gate_unlock(&lane->gate);
-	if (!cancel_check(lane->cancel, error))
+		ledger_adopt(ledger, &frame_reader->ledger);
+	gate_unlock(&frame_reader->gate);
+	if (!cancel_check(frame_reader->cancel, error))
 		return false;
 
 	*got = false;
-	lane->inflow.ledger = ledger;
-	if (!lane->ended && !(lane->indexed ? read_indexed : read_forward)(lane, frame, got, error))
+	frame_reader->inflow.ledger = ledger;
+	if (!frame_reader->ended &&
+	    !(frame_reader->indexed ? read_indexed : read_forward)(frame_reader, frame, got, error))
 		return false;
 
-	gate_lock(&lane->gate);
-	lane->taken = false;
-	lane->ledger = *ledger;
-	gate_broadcast(&lane->gate);
-	gate_unlock(&lane->gate);
+	gate_lock(&frame_reader->gate);
+	frame_reader->taken = false;
+	frame_reader->ledger = *ledger;
+	gate_broadcast(&frame_reader->gate);
+	gate_unlock(&frame_reader->gate);
 	return true;
 }
 
 static bool work(void *context, struct ledger *ledger, struct error *error)
 {
-	struct lane *lane = context;
+	struct frame_reader *frame_reader = context;
 	struct unpacker unpacker = {
-		.unpack = lane->plan->unpack,
-		.entries = lane->indexed ? lane->plan->entries : (struct split_range){ .count = UINT64_MAX },
-		.cancel = lane->cancel,
+		.unpack = frame_reader->plan->unpack,
+		.entries = frame_reader->indexed ? frame_reader->plan->entries
+						 : (struct split_range){ .count = UINT64_MAX },
+		.cancel = frame_reader->cancel,
 	};
 	struct frame frame = { 0 };
 	bool ok, got;
 
-	while ((ok = take_turn(lane, &frame, &got, ledger, error)) && got &&
+	while ((ok = take_turn(frame_reader, &frame, &got, ledger, error)) && got &&
 	       (ok = unpacker_unpack(&unpacker, &frame, ledger, error)))
 		;
 	frame_free(&frame);
@@ -116,41 +123,48 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 	return ok;
 }
 
-static bool run(struct lane *lane, const struct download_range *ranges, size_t count, struct ledger *ledger,
-		struct error *error)
+static bool run(struct frame_reader *frame_reader, const struct download_range *ranges, size_t count,
+		struct ledger *ledger, struct error *error)
 {
-	const struct lane_plan *plan = lane->plan;
+	const struct frame_reader_plan *plan = frame_reader->plan;
 
-	lane->inflow = (struct inflow){ .unpack = plan->unpack, .ledger = ledger };
-	lane->scan->in = unpack_stream(&lane->inflow);
-	if (!unpack_open_inflow(&lane->inflow, ranges, count, &plan->transfer, lane->cancel, error))
+	frame_reader->inflow = (struct inflow){ .unpack = plan->unpack, .ledger = ledger };
+	frame_reader->reader->in = unpack_stream(&frame_reader->inflow);
+	if (!unpack_open_inflow(&frame_reader->inflow, ranges, count, &plan->transfer, frame_reader->cancel,
+				error))
 		return false;
-	gate_init(&lane->gate, lane->cancel);
+	gate_init(&frame_reader->gate, frame_reader->cancel);
 
-	struct pool *pool = pool_start(plan->workers, plan->first_worker, work, lane, lane->cancel, ledger);
-	bool ok = pool_finish(pool, lane->cancel, ledger, error);
+	struct pool *pool = pool_start(plan->workers, plan->first_worker, work, frame_reader,
+				       frame_reader->cancel, ledger);
+	bool ok = pool_finish(pool, frame_reader->cancel, ledger, error);
 
-	gate_destroy(&lane->gate);
+	gate_destroy(&frame_reader->gate);
 	ledger_tap(ledger, STAGE_FILES);
-	lane->inflow.ledger = ledger;
-	unpack_close_inflow(&lane->inflow);
-	lane->scan->in = (struct stream_in){ 0 };
+	frame_reader->inflow.ledger = ledger;
+	unpack_close_inflow(&frame_reader->inflow);
+	frame_reader->reader->in = (struct stream_in){ 0 };
 	return ok;
 }
 
-bool lane_run_forward(const struct lane_plan *plan, struct scan *scan, struct error *error)
+bool frame_reader_run_forward(const struct frame_reader_plan *plan, struct reader *reader,
+			      struct error *error)
 {
-	struct lane lane = { .plan = plan, .cancel = &plan->unpack->cancel, .scan = scan };
-	const struct download_range rest = { scan->offset, DOWNLOAD_END };
+	struct frame_reader frame_reader = { .plan = plan,
+					     .cancel = &plan->unpack->cancel,
+					     .reader = reader };
+	const struct download_range rest = { reader->offset, DOWNLOAD_END };
 
-	return run(&lane, &rest, 1, &plan->unpack->report->ledger, error);
+	return run(&frame_reader, &rest, 1, &plan->unpack->report->ledger, error);
 }
 
-bool lane_run_indexed(const struct lane_plan *plan, struct cancel *cancel, struct ledger *ledger,
-		      struct error *error)
+bool frame_reader_run_indexed(const struct frame_reader_plan *plan, struct cancel *cancel,
+			      struct ledger *ledger, struct error *error)
 {
-	struct scan scan = { .frame_size = plan->unpack->header.frame_size };
-	struct lane lane = { .plan = plan, .cancel = cancel, .indexed = true, .scan = &scan };
+	struct reader reader = { .frame_size = plan->unpack->header.frame_size };
+	struct frame_reader frame_reader = {
+		.plan = plan, .cancel = cancel, .indexed = true, .reader = &reader
+	};
 	struct download_range *ranges = calloc(plan->unpack->index.records.count, sizeof(*ranges));
 	size_t count = 0, at = 0;
 
@@ -162,9 +176,9 @@ bool lane_run_indexed(const struct lane_plan *plan, struct cancel *cancel, struc
 		ranges[count - 1].end = record->offset + record->size;
 	}
 
-	bool ok = count == 0 || run(&lane, ranges, count, ledger, error);
+	bool ok = count == 0 || run(&frame_reader, ranges, count, ledger, error);
 
 	free(ranges);
-	scan_free(&scan);
+	reader_free(&reader);
 	return ok;
 }

@@ -5,20 +5,21 @@
 #include "cachepipe/pipeline/split.h"
 #include "restore/unpack.h"
 
-struct lane_plan {
+struct frame_reader_plan {
 	struct unpack *unpack;
 	unsigned workers;
 	unsigned first_worker; /* Its number in traces. */
 	struct store_budget transfer;
-	struct split_range entries; /* For `lane_run_indexed`. */
+	struct split_range entries; /* For `frame_reader_run_indexed`. */
 };
 
-/* Every frame from the end of the header, which `scan` has read, and then the index and the footer. */
-bool lane_run_forward(const struct lane_plan *plan, struct scan *scan, struct error *error);
+/* Every frame from the end of the header, which `reader` has read, and then the index and the footer. */
+bool frame_reader_run_forward(const struct frame_reader_plan *plan, struct reader *reader,
+			      struct error *error);
 
 /* Only the frames that hold selected entries within the plan's, fetched by the index. */
-bool lane_run_indexed(const struct lane_plan *plan, struct cancel *cancel, struct ledger *ledger,
-		      struct error *error);
+bool frame_reader_run_indexed(const struct frame_reader_plan *plan, struct cancel *cancel,
+			      struct ledger *ledger, struct error *error);
 
 /* Whether a frame of the index holds anything that is selected. */
-bool lane_wants(const struct unpack *unpack, const struct index_record *record);
+bool frame_reader_wants(const struct unpack *unpack, const struct index_record *record);

@@ -5,22 +5,22 @@
 
 #include "restore/native.h"
 
-_Static_assert(INSPECT_BUCKETS == CENSUS_BUCKETS, "one histogram is copied from the other");
+_Static_assert(INSPECT_BUCKETS == STATS_BUCKETS, "one histogram is copied from the other");
 
-/* Another tool's archive has no census, so one is taken as its entries pass. */
+/* Another tool's archive has no statistics, so one is taken as its entries pass. */
 struct taker {
-	struct census *census;
+	struct stats *stats;
 	const struct inspect_listener *listener;
 };
 
 static bool take(void *context, const struct entry *entry, struct error *error)
 {
 	const struct taker *taker = context;
-	const struct census_rows *paths = &taker->census->paths;
+	const struct stats_rows *paths = &taker->stats->paths;
 	const char *last = paths->count > 0 ? paths->items[paths->count - 1].name : NULL;
 	char *path = last && name_within(entry->name, last) ? strdup(last)
 							    : strndup(entry->name, strcspn(entry->name, "/"));
-	bool ok = (path && census_add(taker->census, path, entry)) || fail_memory(error);
+	bool ok = (path && stats_add(taker->stats, path, entry)) || fail_memory(error);
 
 	free(path);
 	return ok && (!taker->listener || taker->listener->entry(taker->listener->context, entry, error));
@@ -28,7 +28,7 @@ static bool take(void *context, const struct entry *entry, struct error *error)
 
 static bool read_archive(struct unpack *unpack, const struct inspect_listener *listener, struct error *error)
 {
-	struct taker taker = { &unpack->index.census, listener };
+	struct taker taker = { &unpack->index.stats, listener };
 	const struct inspect_listener taking = { take, &taker };
 	bool native = unpack_is_native(unpack);
 
@@ -38,13 +38,13 @@ static bool read_archive(struct unpack *unpack, const struct inspect_listener *l
 	}
 	unpack->listener = native ? listener : &taking;
 
-	bool ok = unpack_run(unpack) && (native || census_finish(taker.census) || fail_memory(error));
+	bool ok = unpack_run(unpack) && (native || stats_finish(taker.stats) || fail_memory(error));
 
 	unpack->listener = NULL;
 	return ok;
 }
 
-static bool copy_rows(const struct census_rows *from, struct inspect_rows *to)
+static bool copy_rows(const struct stats_rows *from, struct inspect_rows *to)
 {
 	for (size_t i = 0; i < from->count; i++) {
 		char *name = array_grow(to) ? name_typed(from->items[i].name) : NULL;
@@ -59,19 +59,19 @@ static bool copy_rows(const struct census_rows *from, struct inspect_rows *to)
 
 static bool describe(struct unpack *unpack, struct inspection *inspection)
 {
-	const struct census *census = &unpack->index.census;
+	const struct stats *stats = &unpack->index.stats;
 	struct report *report = unpack->report;
 
-	report->entries = census->entries;
-	report->files = census->files;
-	report->content_bytes = census->content_bytes;
-	report->median_file_size = census->median_file_size;
+	report->entries = stats->entries;
+	report->files = stats->files;
+	report->content_bytes = stats->content_bytes;
+	report->median_file_size = stats->median_file_size;
 	inspection->format_version = report->foreign ? 0 : HEADER_VERSION;
 	inspection->frames = report->foreign ? 0 : unpack->index.records.count - 1;
-	inspection->directories = census->directories;
-	inspection->symlinks = census->symlinks;
-	inspection->hardlinks = census->hardlinks;
-	memcpy(inspection->histogram, census->histogram, sizeof(inspection->histogram));
+	inspection->directories = stats->directories;
+	inspection->symlinks = stats->symlinks;
+	inspection->hardlinks = stats->hardlinks;
+	memcpy(inspection->histogram, stats->histogram, sizeof(inspection->histogram));
 	inspection->excludes = unpack->header.excludes;
 	unpack->header.excludes = (struct strings){ 0 };
 	for (size_t i = 0; i < unpack->header.asked.count; i++) {
@@ -82,8 +82,8 @@ static bool describe(struct unpack *unpack, struct inspection *inspection)
 		if (!ok)
 			return false;
 	}
-	return copy_rows(&census->paths, &inspection->paths) &&
-	       copy_rows(&census->largest, &inspection->largest);
+	return copy_rows(&stats->paths, &inspection->paths) &&
+	       copy_rows(&stats->largest, &inspection->largest);
 }
 
 void inspect(const struct job *job, const struct inspect_listener *listener, struct inspection *inspection,

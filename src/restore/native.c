@@ -17,20 +17,20 @@ static bool open_range(struct unpack *unpack, struct inflow *inflow, struct down
 	return unpack_open_inflow(inflow, &range, 1, &budget.transfer, &unpack->cancel, error);
 }
 
-static bool read_header(struct unpack *unpack, struct scan *scan, struct error *error)
+static bool read_header(struct unpack *unpack, struct reader *reader, struct error *error)
 {
 	struct download_range range = { 0 };
 	struct inflow inflow;
 	size_t size;
 
-	if (!scan_header_size(download_head(unpack->download, &size), &range.end, error) ||
+	if (!reader_header_size(download_head(unpack->download, &size), &range.end, error) ||
 	    !open_range(unpack, &inflow, range, error))
 		return false;
-	scan->in = unpack_stream(&inflow);
+	reader->in = unpack_stream(&inflow);
 
-	bool ok = scan_header(scan, &unpack->header, error);
+	bool ok = reader_header(reader, &unpack->header, error);
 
-	scan->in = (struct stream_in){ 0 };
+	reader->in = (struct stream_in){ 0 };
 	unpack_close_inflow(&inflow);
 	return ok;
 }
@@ -40,18 +40,18 @@ static bool fetch(struct unpack *unpack, struct download_range range, struct buf
 		  struct error *error)
 {
 	struct inflow inflow;
-	struct scan scan = { .in = unpack_stream(&inflow) };
+	struct reader reader = { .in = unpack_stream(&inflow) };
 
 	if (!open_range(unpack, &inflow, range, error))
 		return false;
 
-	bool ok = scan_bytes(&scan, bytes, (size_t)(range.end - range.start), error);
+	bool ok = reader_bytes(&reader, bytes, (size_t)(range.end - range.start), error);
 
 	unpack_close_inflow(&inflow);
 	return ok;
 }
 
-static bool read_index_from(struct unpack *unpack, const struct scan *scan, const struct buffer *tail,
+static bool read_index_from(struct unpack *unpack, const struct reader *reader, const struct buffer *tail,
 			    struct error *error)
 {
 	uint64_t size = download_size(unpack->download), tail_start = size - tail->size;
@@ -75,16 +75,16 @@ static bool read_index_from(struct unpack *unpack, const struct scan *scan, cons
 		return false;
 	if (had < end && !buffer_append(index, tail->data + (had - tail_start), (size_t)(end - had)))
 		return fail_memory(error);
-	return index_decode(&unpack->index, &footer, scan->header_checksum, error);
+	return index_decode(&unpack->index, &footer, reader->header_checksum, error);
 }
 
-static bool read_index(struct unpack *unpack, const struct scan *scan, struct error *error)
+static bool read_index(struct unpack *unpack, const struct reader *reader, struct error *error)
 {
 	uint64_t size = download_size(unpack->download);
 	struct buffer tail = { 0 };
 	bool ok = fetch(unpack, (struct download_range){ size > TAIL_SIZE ? size - TAIL_SIZE : 0, size },
 			&tail, error) &&
-		  read_index_from(unpack, scan, &tail, error);
+		  read_index_from(unpack, reader, &tail, error);
 
 	buffer_free(&tail);
 	return ok;
@@ -92,9 +92,9 @@ static bool read_index(struct unpack *unpack, const struct scan *scan, struct er
 
 bool native_survey(struct unpack *unpack, struct error *error)
 {
-	struct scan scan = { 0 };
+	struct reader reader = { 0 };
 
-	return read_header(unpack, &scan, error) && read_index(unpack, &scan, error);
+	return read_header(unpack, &reader, error) && read_index(unpack, &reader, error);
 }
 
 static void expect_selected(struct unpack *unpack)
@@ -103,15 +103,15 @@ static void expect_selected(struct unpack *unpack)
 	uint64_t total = progress->archive_bytes;
 
 	for (size_t i = 0; i + 1 < unpack->index.records.count; i++)
-		if (lane_wants(unpack, &unpack->index.records.items[i]))
+		if (frame_reader_wants(unpack, &unpack->index.records.items[i]))
 			total += unpack->index.records.items[i].size;
 	progress->archive_total = total;
 }
 
-static bool unpack_frames(struct unpack *unpack, struct scan *scan, struct error *error)
+static bool unpack_frames(struct unpack *unpack, struct reader *reader, struct error *error)
 {
 	const struct job *job = unpack->job;
-	const struct census *census = &unpack->index.census;
+	const struct stats *stats = &unpack->index.stats;
 	struct selection *selection = unpack->selection;
 	struct ledger *ledger = &unpack->report->ledger;
 	bool split = selection && job->split != JOB_SPLIT_OFF, can_seek = download_can_seek(unpack->download);
@@ -127,33 +127,35 @@ static bool unpack_frames(struct unpack *unpack, struct scan *scan, struct error
 
 	bool indexed = split || (selection && can_seek && !selection_is_whole(selection, &unpack->header));
 
-	if (indexed && !(read_index(unpack, scan, error) &&
-			 budget_check_size(job, census->entries, census->content_bytes, error)))
+	if (indexed && !(read_index(unpack, reader, error) &&
+			 budget_check_size(job, stats->entries, stats->content_bytes, error)))
 		return false;
 
 	const struct budget budget = budget_for_restore(job, unpack->header.frame_size, unpack->report);
-	const struct lane_plan plan = {
+	const struct frame_reader_plan plan = {
 		.unpack = unpack,
 		.workers = unpack->listener ? 1 : budget.workers,
 		.first_worker = 1,
 		.transfer = budget.transfer,
-		.entries.count = census->entries,
+		.entries.count = stats->entries,
 	};
 
-	if (selection && !selection_open_drafts(selection, &unpack->header, indexed ? census : NULL, error))
+	if (selection &&
+	    !selection_open_stage_dirs(selection, &unpack->header, indexed ? stats : NULL, error))
 		return false;
 	ledger_tap(ledger, STAGE_FILES);
 	if (!indexed)
-		return lane_run_forward(&plan, scan, error);
+		return frame_reader_run_forward(&plan, reader, error);
 	expect_selected(unpack);
-	return split ? arms_run(&plan, error) : lane_run_indexed(&plan, &unpack->cancel, ledger, error);
+	return split ? arms_run(&plan, error)
+		     : frame_reader_run_indexed(&plan, &unpack->cancel, ledger, error);
 }
 
 bool native_unpack(struct unpack *unpack, struct error *error)
 {
-	struct scan scan = { 0 };
-	bool ok = read_header(unpack, &scan, error) && unpack_frames(unpack, &scan, error);
+	struct reader reader = { 0 };
+	bool ok = read_header(unpack, &reader, error) && unpack_frames(unpack, &reader, error);
 
-	scan_free(&scan);
+	reader_free(&reader);
 	return ok;
 }

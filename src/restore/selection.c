@@ -86,19 +86,21 @@ static bool check_marker(const struct selection *selection, char *path, struct e
 {
 	const struct pattern_rules none = { 0 };
 	struct cancel never;
-	struct sources sources = { .excludes = &none, .own = &selection->scope.own, .cancel = &never };
+	struct saved_paths saved_paths = { .excludes = &none,
+					   .own = &selection->scope.own,
+					   .cancel = &never };
 
 	cancel_init(&never, NULL);
 	errno = 0;
 
-	bool ok = sources_find(&sources, &selection->scope.places,
-			       &(struct strings){ .items = &path, .count = 1 }, error) ||
+	bool ok = saved_paths_find(&saved_paths, &selection->scope.places,
+				   &(struct strings){ .items = &path, .count = 1 }, error) ||
 		  errno != ENOMEM;
 
-	for (size_t i = 0; ok && i < sources.count; i++)
-		ok = sources.items[i].kind != ENTRY_DIRECTORY ||
-		     marker_check(sources.items[i].path, ERROR_PARTIAL, error);
-	sources_free(&sources);
+	for (size_t i = 0; ok && i < saved_paths.count; i++)
+		ok = saved_paths.items[i].kind != ENTRY_DIRECTORY ||
+		     marker_check(saved_paths.items[i].path, ERROR_PARTIAL, error);
+	saved_paths_free(&saved_paths);
 	cancel_destroy(&never);
 	return ok;
 }

@@ -20,7 +20,7 @@ struct request {
 /* A name whose entries are staged: a target, or the whole saved path around it if hard links may cross. */
 struct zone {
 	const char *name;
-	struct draft *draft;
+	struct stage_dir *stage_dir;
 };
 
 struct selection {
@@ -62,17 +62,18 @@ size_t selection_match(const char *glob, const char *name);
 
 /*
  * An archive of ours says up front what it holds: choose the targets, which writes nothing; then open their
- * drafts, with the census if the index has been read. The others only read, from any thread.
+ * stage directories, with the statistics if the index has been read. The others only read, from any thread.
  */
 bool selection_choose(struct selection *selection, const struct header *header, struct error *error);
-bool selection_open_drafts(struct selection *selection, const struct header *header,
-			   const struct census *census, struct error *error);
+bool selection_open_stage_dirs(struct selection *selection, const struct header *header,
+			       const struct stats *stats, struct error *error);
 bool selection_is_whole(const struct selection *selection, const struct header *header);
 bool selection_overlaps(const struct selection *selection, const char *first_name, const char *last_name);
-struct draft *selection_draft_of(const struct selection *selection, const char *name);
+struct stage_dir *selection_stage_dir_of(const struct selection *selection, const char *name);
 const struct target *selection_target_of(const struct selection *selection, const char *name);
 
-/* In another tool's, targets appear as the entries pass. `draft` is NULL for an entry that is not wanted. */
-bool selection_discover(struct selection *selection, const struct entry *entry, struct draft **draft,
+/* In another tool's, targets appear as the entries pass. `stage_dir` is NULL for an entry that is not wanted.
+ */
+bool selection_discover(struct selection *selection, const struct entry *entry, struct stage_dir **stage_dir,
 			struct error *error);
 void selection_warn_unmatched(const struct selection *selection);

@@ -64,21 +64,21 @@ static bool add_target(struct selection *selection, struct candidate candidate, 
 	bool ok = (top || fail_memory(error)) &&
 		  selection_add_target(selection, name, name_within(name, top) ? top : name,
 				       selection->job->paths.count > 0, error) &&
-		  destination_open_draft(destination,
-					 &destination->targets.items[destination->targets.count - 1], error);
+		  destination_open_stage_dir(
+			  destination, &destination->targets.items[destination->targets.count - 1], error);
 
 	free(top);
 	free(name);
 	return ok;
 }
 
-bool selection_discover(struct selection *selection, const struct entry *entry, struct draft **draft,
+bool selection_discover(struct selection *selection, const struct entry *entry, struct stage_dir **stage_dir,
 			struct error *error)
 {
 	const struct destination *destination = &selection->destination;
 	bool has_paths = selection->job->paths.count > 0;
 
-	*draft = NULL;
+	*stage_dir = NULL;
 	if (pattern_rules_cover(&selection->scope.excludes, entry->name, 0, entry->kind == ENTRY_DIRECTORY))
 		return true;
 	if (!has_paths && name_is_reserved(entry->name))
@@ -102,7 +102,7 @@ bool selection_discover(struct selection *selection, const struct entry *entry, 
 			*known = destination->targets.count;
 		selection->last_target = (size_t)*known - 1;
 	}
-	*draft = destination->targets.items[selection->last_target].draft;
+	*stage_dir = destination->targets.items[selection->last_target].stage_dir;
 	return true;
 }
 

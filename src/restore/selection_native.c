@@ -239,16 +239,16 @@ bool selection_is_whole(const struct selection *selection, const struct header *
 	return destination->targets.count == header->paths.count;
 }
 
-static bool may_have_hardlinks(const struct census *census, const char *path)
+static bool may_have_hardlinks(const struct stats *stats, const char *path)
 {
-	const struct census_row *row =
-		census ? name_find_top(path, census->paths.items, census->paths.count, sizeof(*row)) : NULL;
+	const struct stats_row *row =
+		stats ? name_find_top(path, stats->paths.items, stats->paths.count, sizeof(*row)) : NULL;
 
 	return !row || row->hardlinks > 0;
 }
 
-bool selection_open_drafts(struct selection *selection, const struct header *header,
-			   const struct census *census, struct error *error)
+bool selection_open_stage_dirs(struct selection *selection, const struct header *header,
+			       const struct stats *stats, struct error *error)
 {
 	for (size_t i = 0; i < selection->destination.targets.count; i++) {
 		struct target *target = &selection->destination.targets.items[i];
@@ -257,26 +257,26 @@ bool selection_open_drafts(struct selection *selection, const struct header *hea
 
 		/* A hard link to a file that the caller excludes would give it a new name. */
 		target->may_reuse = !selection->excludes_more && reuse_may_pay(target->path);
-		if ((target->draft = selection_draft_of(selection, target->name)))
+		if ((target->stage_dir = selection_stage_dir_of(selection, target->name)))
 			continue;
 		if (!array_grow(&selection->zones))
 			return fail_memory(error);
-		if (!destination_open_draft(&selection->destination, target, error))
+		if (!destination_open_stage_dir(&selection->destination, target, error))
 			return false;
 		selection->zones.items[selection->zones.count++] = (struct zone){
-			.name = may_have_hardlinks(census, path) ? path : target->name,
-			.draft = target->draft,
+			.name = may_have_hardlinks(stats, path) ? path : target->name,
+			.stage_dir = target->stage_dir,
 		};
 	}
 	return true;
 }
 
-struct draft *selection_draft_of(const struct selection *selection, const char *name)
+struct stage_dir *selection_stage_dir_of(const struct selection *selection, const char *name)
 {
 	const struct zone *zone =
 		name_find_top(name, selection->zones.items, selection->zones.count, sizeof(*zone));
 
-	return zone ? zone->draft : NULL;
+	return zone ? zone->stage_dir : NULL;
 }
 
 const struct target *selection_target_of(const struct selection *selection, const char *name)
@@ -292,6 +292,6 @@ bool selection_overlaps(const struct selection *selection, const char *first_nam
 	const struct zone *zones = selection->zones.items;
 	size_t next = first_from(first_name, zones, selection->zones.count, sizeof(*zones));
 
-	return selection_draft_of(selection, first_name) ||
+	return selection_stage_dir_of(selection, first_name) ||
 	       (next < selection->zones.count && name_compare(zones[next].name, last_name) <= 0);
 }

@@ -7,7 +7,7 @@
 
 void unpack_open(struct unpack *unpack, const struct job *job, struct report *report)
 {
-	*unpack = (struct unpack){ .job = job, .report = report, .audit.lock = PTHREAD_MUTEX_INITIALIZER };
+	*unpack = (struct unpack){ .job = job, .report = report, .verifier.lock = PTHREAD_MUTEX_INITIALIZER };
 	cancel_init(&unpack->cancel, job->cancel);
 	job->progress->entries = 0;
 	job->progress->content_bytes = 0;
@@ -17,7 +17,7 @@ void unpack_open(struct unpack *unpack, const struct job *job, struct report *re
 void unpack_close(struct unpack *unpack)
 {
 	download_close(unpack->download);
-	audit_free(&unpack->audit);
+	verifier_free(&unpack->verifier);
 	header_free(&unpack->header);
 	index_free(&unpack->index);
 	median_free(unpack->median);
@@ -51,7 +51,7 @@ bool unpack_run(struct unpack *unpack)
 	if (!(unpack->median = median_new()))
 		return fail_memory(error);
 	if (!(report->foreign ? foreign_unpack : native_unpack)(unpack, error) ||
-	    !audit_finish(&unpack->audit, error))
+	    !verifier_finish(&unpack->verifier, error))
 		return false;
 	report->entries = progress->entries;
 	report->files = unpack->files;
@@ -82,11 +82,11 @@ void unpack_add_tally(struct unpack *unpack, struct unpack_tally *tally)
 	*tally = (struct unpack_tally){ 0 };
 }
 
-bool unpack_audit(struct unpack *unpack, const struct entry *entry, struct error *error)
+bool unpack_verifier(struct unpack *unpack, const struct entry *entry, struct error *error)
 {
 	const struct inspect_listener *listener = unpack->listener;
 
-	return audit_add(&unpack->audit, entry, error) &&
+	return verifier_add(&unpack->verifier, entry, error) &&
 	       (!listener || listener->entry(listener->context, entry, error));
 }
 

@@ -1,4 +1,5 @@
-/* One reading of one archive, shared by its workers. Entries go to a selection's drafts, or nowhere. */
+/* One reading of one archive, shared by its workers. Entries go to a selection's stage directories, or
+ * nowhere. */
 #pragma once
 
 #include "cachepipe/archive/index.h"
@@ -19,7 +20,7 @@ struct unpack {
 	struct selection *selection; /* NULL to write nothing, */
 	const struct inspect_listener
 		*listener; /* in which case this may hear the entries, from one worker. */
-	struct audit audit;
+	struct verifier verifier;
 
 	struct header header;
 	struct index index;
@@ -51,7 +52,7 @@ bool unpack_count(struct unpack *unpack, struct unpack_tally *tally, const struc
 void unpack_add_tally(struct unpack *unpack, struct unpack_tally *tally);
 
 /* Takes the place of writing an entry when there is no selection. */
-bool unpack_audit(struct unpack *unpack, const struct entry *entry, struct error *error);
+bool unpack_verifier(struct unpack *unpack, const struct entry *entry, struct error *error);
 
 /* Ranges of the download as a stream, which charges its waits to whatever ledger is set at the time. */
 struct inflow {

@@ -48,23 +48,23 @@ static bool deliver(struct unpacker *unpacker, uint64_t number, const struct par
 	struct unpack *unpack = unpacker->unpack;
 	const struct entry *entry = &parcel->entry;
 	bool begins = parcel->kind != PARCEL_NEXT_PIECE;
-	struct draft *draft = NULL;
+	struct stage_dir *stage_dir = NULL;
 
 	if (number - unpacker->entries.first >= unpacker->entries.count ||
-	    (unpack->selection && !(draft = selection_draft_of(unpack->selection, entry->name))))
+	    (unpack->selection && !(stage_dir = selection_stage_dir_of(unpack->selection, entry->name))))
 		return true;
 	if (begins && !unpack_count(unpack, &unpacker->tally, entry, error))
 		return false;
-	if (!draft)
-		return !begins || unpack_audit(unpack, entry, error);
+	if (!stage_dir)
+		return !begins || unpack_verifier(unpack, entry, error);
 
 	const struct target *target = selection_target_of(unpack->selection, entry->name);
 	bool reused = target && reuse_parcel(&unpacker->reuse, target, &unpacker->cursor, parcel);
 
 	/* What the caller excludes is written all the same, for a hard link may need it. */
-	return (reused || write_parcel(draft, &unpacker->cursor, parcel, error)) &&
+	return (reused || write_parcel(stage_dir, &unpacker->cursor, parcel, error)) &&
 	       (!begins || !is_unwanted(unpack->selection, target, entry) ||
-		draft_defer(draft, &draft->unwanted, entry, error));
+		stage_dir_defer(stage_dir, &stage_dir->unwanted, entry, error));
 }
 
 /* Of a frame's entries so far. */

@@ -11,10 +11,10 @@ enum seen {
 	SEEN_LEAF,
 };
 
-static bool add_parents(struct audit *audit, const char *name, struct error *error)
+static bool add_parents(struct verifier *verifier, const char *name, struct error *error)
 {
 	for (const char *end = strrchr(name, '/'); end; end = memrchr(name, '/', (size_t)(end - name))) {
-		uint64_t *seen = table_at_name(&audit->names, name, (size_t)(end - name));
+		uint64_t *seen = table_at_name(&verifier->names, name, (size_t)(end - name));
 
 		if (!seen)
 			return fail_memory(error);
@@ -27,35 +27,35 @@ static bool add_parents(struct audit *audit, const char *name, struct error *err
 	return true;
 }
 
-static bool add_locked(struct audit *audit, const struct entry *entry, struct error *error)
+static bool add_locked(struct verifier *verifier, const struct entry *entry, struct error *error)
 {
-	uint64_t *seen = table_at_name(&audit->names, entry->name, strlen(entry->name));
+	uint64_t *seen = table_at_name(&verifier->names, entry->name, strlen(entry->name));
 
-	if (!seen || (entry->kind == ENTRY_HARDLINK && !strings_add(&audit->link_targets, entry->link)))
+	if (!seen || (entry->kind == ENTRY_HARDLINK && !strings_add(&verifier->link_targets, entry->link)))
 		return fail_memory(error);
 	if (*seen == SEEN_PARENT)
 		return entry->kind == ENTRY_DIRECTORY ||
 		       fail_damaged(error, "entries lie beneath '%s', which is a file or symlink",
 				    entry->name);
 	*seen = entry->kind == ENTRY_DIRECTORY ? SEEN_DIRECTORY : SEEN_LEAF;
-	return add_parents(audit, entry->name, error);
+	return add_parents(verifier, entry->name, error);
 }
 
-bool audit_add(struct audit *audit, const struct entry *entry, struct error *error)
+bool verifier_add(struct verifier *verifier, const struct entry *entry, struct error *error)
 {
-	pthread_mutex_lock(&audit->lock);
+	pthread_mutex_lock(&verifier->lock);
 
-	bool ok = add_locked(audit, entry, error);
+	bool ok = add_locked(verifier, entry, error);
 
-	pthread_mutex_unlock(&audit->lock);
+	pthread_mutex_unlock(&verifier->lock);
 	return ok;
 }
 
-bool audit_finish(struct audit *audit, struct error *error)
+bool verifier_finish(struct verifier *verifier, struct error *error)
 {
-	for (size_t i = 0; i < audit->link_targets.count; i++) {
-		const char *target = audit->link_targets.items[i];
-		const uint64_t *seen = table_at_name(&audit->names, target, strlen(target));
+	for (size_t i = 0; i < verifier->link_targets.count; i++) {
+		const char *target = verifier->link_targets.items[i];
+		const uint64_t *seen = table_at_name(&verifier->names, target, strlen(target));
 
 		if (!seen)
 			return fail_memory(error);
@@ -66,8 +66,8 @@ bool audit_finish(struct audit *audit, struct error *error)
 	return true;
 }
 
-void audit_free(struct audit *audit)
+void verifier_free(struct verifier *verifier)
 {
-	table_free(&audit->names);
-	strings_free(&audit->link_targets);
+	table_free(&verifier->names);
+	strings_free(&verifier->link_targets);
 }

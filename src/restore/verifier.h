@@ -8,13 +8,13 @@
 #include "cachepipe/base/table.h"
 
 /* Initialise `lock`, and zero the rest. */
-struct audit {
+struct verifier {
 	pthread_mutex_t lock; /* Guards all below. */
 	struct table names;
 	struct strings link_targets;
 };
 
 /* From any thread, in any order. */
-bool audit_add(struct audit *audit, const struct entry *entry, struct error *error);
-bool audit_finish(struct audit *audit, struct error *error);
-void audit_free(struct audit *audit);
+bool verifier_add(struct verifier *verifier, const struct entry *entry, struct error *error);
+bool verifier_finish(struct verifier *verifier, struct error *error);
+void verifier_free(struct verifier *verifier);

@@ -17,7 +17,7 @@
  */
 #define RAMP 3
 
-void cutter_clear_batch(struct batch *batch)
+void batcher_clear_batch(struct batch *batch)
 {
 	for (size_t i = 0; i < batch->nodes.count; i++)
 		read_free_node(&batch->nodes.items[i]);
@@ -26,15 +26,15 @@ void cutter_clear_batch(struct batch *batch)
 	batch->piece.extents.count = 0;
 }
 
-void cutter_free_batch(struct batch *batch)
+void batcher_free_batch(struct batch *batch)
 {
-	cutter_clear_batch(batch);
+	batcher_clear_batch(batch);
 	free(batch->nodes.items);
 	free(batch->piece.extents.items);
 	*batch = (struct batch){ 0 };
 }
 
-uint64_t cutter_data_size(const struct node *node)
+uint64_t batcher_data_size(const struct node *node)
 {
 	uint64_t size = node->map ? 0 : node->entry.size;
 
@@ -43,49 +43,49 @@ uint64_t cutter_data_size(const struct node *node)
 	return size;
 }
 
-uint64_t cutter_weigh(const struct node *node)
+uint64_t batcher_weigh(const struct node *node)
 {
 	const struct entry *entry = &node->entry;
 	uint64_t weight = ENTRY_OVERHEAD + strlen(entry->name) + (entry->link ? strlen(entry->link) : 0) +
-			  cutter_data_size(node);
+			  batcher_data_size(node);
 
 	return weight > LEAST_WEIGHT ? weight : LEAST_WEIGHT;
 }
 
 /* The first name of an inode keeps the data, and the others become links to it. */
-static bool link_up(struct cutter *cutter, struct node *node)
+static bool link_up(struct batcher *batcher, struct node *node)
 {
-	if (cutter->source != node->source) {
-		table_free(&cutter->inodes);
-		cutter->names.size = 0;
-		cutter->source = node->source;
+	if (batcher->saved_path != node->saved_path) {
+		table_free(&batcher->inodes);
+		batcher->names.size = 0;
+		batcher->saved_path = node->saved_path;
 	}
 
-	uint64_t *first = table_at(&cutter->inodes, node->device, node->inode);
+	uint64_t *first = table_at(&batcher->inodes, node->device, node->inode);
 
 	if (!first)
 		return false;
 	if (*first == 0) {
-		*first = cutter->names.size + 1;
-		return buffer_append(&cutter->names, node->entry.name, strlen(node->entry.name) + 1);
+		*first = batcher->names.size + 1;
+		return buffer_append(&batcher->names, node->entry.name, strlen(node->entry.name) + 1);
 	}
 
-	struct node link = { .entry = node->entry, .source = node->source, .examined = true };
+	struct node link = { .entry = node->entry, .saved_path = node->saved_path, .examined = true };
 
 	link.entry.kind = ENTRY_HARDLINK;
 	link.entry.size = 0;
-	link.entry.link = strdup((const char *)cutter->names.data + *first - 1);
+	link.entry.link = strdup((const char *)batcher->names.data + *first - 1);
 	node->entry.name = NULL;
 	read_free_node(node);
 	*node = link;
 	return link.entry.link;
 }
 
-static size_t most_weight(const struct cutter *cutter)
+static size_t most_weight(const struct batcher *batcher)
 {
-	bool ramping = cutter->batches < RAMP && cutter->frame_size <= JOB_DEFAULT_FRAME_SIZE;
+	bool ramping = batcher->batches < RAMP && batcher->frame_size <= JOB_DEFAULT_FRAME_SIZE;
 
-	return ramping ? cutter->frame_size >> (RAMP - cutter->batches) : cutter->frame_size;
+	return ramping ? batcher->frame_size >> (RAMP - batcher->batches) : batcher->frame_size;
 }
 
 static bool add_node(struct batch *batch, struct node *node)
@@ -101,19 +101,19 @@ static bool add_node(struct batch *batch, struct node *node)
  * The fewer chosen names the least size passes over, the sooner the cuts fall in step again after a
  * change.
  */
-static enum cut offer_entry(struct cutter *cutter, struct node *node, size_t weight)
+static enum cut offer_entry(struct batcher *batcher, struct node *node, size_t weight)
 {
-	size_t most = most_weight(cutter), least = most / 4, spacing = most / 8 * 3;
+	size_t most = most_weight(batcher), least = most / 4, spacing = most / 8 * 3;
 
-	if (cutter->weight > 0 && cutter->weight + weight > most)
+	if (batcher->weight > 0 && batcher->weight + weight > most)
 		return CUT_BEFORE;
 
 	bool chosen = name_hash(node->entry.name, strlen(node->entry.name), 0) % spacing < weight;
 
-	if (!add_node(&cutter->batch, node))
+	if (!add_node(&batcher->batch, node))
 		return CUT_FAILED;
-	cutter->weight += weight;
-	return chosen && cutter->weight >= least ? CUT_AFTER : CUT_TAKEN;
+	batcher->weight += weight;
+	return chosen && batcher->weight >= least ? CUT_AFTER : CUT_TAKEN;
 }
 
 /* Only the first piece needs the whole map, for the tar header. */
@@ -133,78 +133,78 @@ static bool add_copy(struct batch *batch, const struct node *node, bool with_map
 	return ok;
 }
 
-static enum cut offer_piece(struct cutter *cutter, struct node *node)
+static enum cut offer_piece(struct batcher *batcher, struct node *node)
 {
 	const struct extent whole = { .size = node->entry.size };
-	struct frame_piece *piece = &cutter->batch.piece;
-	uint64_t room = most_weight(cutter) - cutter->data_done % most_weight(cutter);
+	struct frame_piece *piece = &batcher->batch.piece;
+	uint64_t room = most_weight(batcher) - batcher->data_done % most_weight(batcher);
 
-	cutter->batch.kind = cutter->data_done == 0 ? FRAME_FIRST_PIECE : FRAME_NEXT_PIECE;
+	batcher->batch.kind = batcher->data_done == 0 ? FRAME_FIRST_PIECE : FRAME_NEXT_PIECE;
 	piece->file_size = node->entry.size;
-	piece->data_total = cutter_data_size(node);
-	piece->data_before = cutter->data_done;
-	if (!add_copy(&cutter->batch, node, cutter->data_done == 0))
+	piece->data_total = batcher_data_size(node);
+	piece->data_before = batcher->data_done;
+	if (!add_copy(&batcher->batch, node, batcher->data_done == 0))
 		return CUT_FAILED;
-	while (room > 0 && cutter->data_done < piece->data_total) {
-		const struct extent *run = node->map ? &node->map->items[cutter->extent] : &whole;
-		uint64_t size = run->size - cutter->within < room ? run->size - cutter->within : room;
+	while (room > 0 && batcher->data_done < piece->data_total) {
+		const struct extent *run = node->map ? &node->map->items[batcher->extent] : &whole;
+		uint64_t size = run->size - batcher->within < room ? run->size - batcher->within : room;
 
 		if (!array_grow(&piece->extents))
 			return CUT_FAILED;
 		piece->extents.items[piece->extents.count++] =
-			(struct extent){ run->offset + cutter->within, size };
+			(struct extent){ run->offset + batcher->within, size };
 		room -= size;
-		cutter->data_done += size;
-		cutter->within = (cutter->within + size) % run->size;
-		cutter->extent += cutter->within == 0;
+		batcher->data_done += size;
+		batcher->within = (batcher->within + size) % run->size;
+		batcher->extent += batcher->within == 0;
 	}
-	if (cutter->data_done < piece->data_total)
+	if (batcher->data_done < piece->data_total)
 		return CUT_BEFORE;
-	cutter->extent = 0;
-	cutter->data_done = 0;
+	batcher->extent = 0;
+	batcher->data_done = 0;
 	read_free_node(node);
 	return CUT_AFTER;
 }
 
-static enum cut offer(struct cutter *cutter, struct node *node)
+static enum cut offer(struct batcher *batcher, struct node *node)
 {
 	if (node->gone) {
 		read_free_node(node);
 		return CUT_TAKEN;
 	}
-	if (node->shared && !cutter->offered_before && !link_up(cutter, node))
+	if (node->shared && !batcher->offered_before && !link_up(batcher, node))
 		return CUT_FAILED;
 
-	uint64_t weight = cutter_weigh(node);
+	uint64_t weight = batcher_weigh(node);
 
-	if (!node->map && weight <= cutter->frame_size)
-		return offer_entry(cutter, node, (size_t)weight);
-	return cutter->batch.nodes.count > 0 ? CUT_BEFORE : offer_piece(cutter, node);
+	if (!node->map && weight <= batcher->frame_size)
+		return offer_entry(batcher, node, (size_t)weight);
+	return batcher->batch.nodes.count > 0 ? CUT_BEFORE : offer_piece(batcher, node);
 }
 
-enum cut cutter_offer(struct cutter *cutter, struct node *node, struct error *error)
+enum cut batcher_offer(struct batcher *batcher, struct node *node, struct error *error)
 {
-	enum cut cut = offer(cutter, node);
+	enum cut cut = offer(batcher, node);
 
-	cutter->offered_before = cut == CUT_BEFORE;
+	batcher->offered_before = cut == CUT_BEFORE;
 	if (cut == CUT_FAILED)
 		(void)fail_memory(error);
 	return cut;
 }
 
-uint64_t cutter_take(struct cutter *cutter, struct batch *empty)
+uint64_t batcher_take(struct batcher *batcher, struct batch *empty)
 {
-	struct batch full = cutter->batch;
+	struct batch full = batcher->batch;
 
-	cutter->batch = *empty;
+	batcher->batch = *empty;
 	*empty = full;
-	cutter->weight = 0;
-	return cutter->batches++;
+	batcher->weight = 0;
+	return batcher->batches++;
 }
 
-void cutter_free(struct cutter *cutter)
+void batcher_free(struct batcher *batcher)
 {
-	cutter_free_batch(&cutter->batch);
-	table_free(&cutter->inodes);
-	buffer_free(&cutter->names);
+	batcher_free_batch(&batcher->batch);
+	table_free(&batcher->inodes);
+	buffer_free(&batcher->names);
 }

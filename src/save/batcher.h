@@ -20,11 +20,11 @@ struct batch {
 };
 
 /* Empties a batch for reuse. */
-void cutter_clear_batch(struct batch *batch);
-void cutter_free_batch(struct batch *batch);
+void batcher_clear_batch(struct batch *batch);
+void batcher_free_batch(struct batch *batch);
 
 /* Set `frame_size`, and zero the rest. */
-struct cutter {
+struct batcher {
 	size_t frame_size;
 	struct batch batch; /* The one being filled. */
 	size_t weight;
@@ -34,8 +34,8 @@ struct cutter {
 	size_t extent;              /* Of a file in pieces: the run of data that is next, */
 	uint64_t within, data_done; /* and how much of that run and of all are done. */
 
-	const struct source *source;
-	struct table inodes; /* Of the source's files with several links: where `names` has the first. */
+	const struct saved_path *saved_path;
+	struct table inodes; /* Of the saved path's files with several links: where `names` has the first. */
 	struct buffer names;
 };
 
@@ -47,15 +47,15 @@ enum cut {
 };
 
 /* Offers the next examined node. One that is taken is left zeroed. */
-enum cut cutter_offer(struct cutter *cutter, struct node *node, struct error *error);
+enum cut batcher_offer(struct batcher *batcher, struct node *node, struct error *error);
 
 /* Swaps the batch for an empty one, and returns its number. */
-uint64_t cutter_take(struct cutter *cutter, struct batch *empty);
+uint64_t batcher_take(struct batcher *batcher, struct batch *empty);
 
 /* At least the size of a node's entry in tar, if it has no holes. */
-uint64_t cutter_weigh(const struct node *node);
+uint64_t batcher_weigh(const struct node *node);
 
 /* The bytes of a file that tar stores. */
-uint64_t cutter_data_size(const struct node *node);
+uint64_t batcher_data_size(const struct node *node);
 
-void cutter_free(struct cutter *cutter);
+void batcher_free(struct batcher *batcher);

@@ -7,12 +7,12 @@
 
 #define COLD_CHECK_INTERVAL 16
 
-bool packer_open(struct packer *packer, const struct job *job, const struct sources *sources,
+bool packer_open(struct packer *packer, const struct job *job, const struct saved_paths *saved_paths,
 		 struct error *error)
 {
 	*packer = (struct packer){ .frame_size = job->frame_size,
 				   .is_slow = frame_is_slow(job->level),
-				   .reader.sources = sources };
+				   .reader.saved_paths = saved_paths };
 	return (packer->writer = tar_writer_new(error)) &&
 	       (packer->compressor =
 			frame_compressor(job->level, job->frame_size > JOB_DEFAULT_FRAME_SIZE, error));
@@ -108,7 +108,7 @@ static bool read_entries(struct packer *packer, struct batch *batch, struct erro
 		    (cold = read_disk_blocks() != blocks))
 			for (size_t ahead = i; ahead < batch->nodes.count; ahead++)
 				read_ahead(&packer->reader, &batch->nodes.items[ahead]);
-		if (!cancel_check(packer->reader.sources->cancel, error) ||
+		if (!cancel_check(packer->reader.saved_paths->cancel, error) ||
 		    !read_entry(packer, &batch->nodes.items[i], error))
 			return false;
 	}
@@ -178,5 +178,5 @@ bool packer_compress(struct packer *packer, struct batch *batch, struct frame *f
 	if (!set_name(&frame->first_name, first) || !set_name(&frame->last_name, last))
 		return fail_memory(error);
 	return frame_pack(frame, packer->compressor, &packer->tar,
-			  packer->is_slow ? packer->reader.sources->cancel : NULL, error);
+			  packer->is_slow ? packer->reader.saved_paths->cancel : NULL, error);
 }

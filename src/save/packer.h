@@ -8,14 +8,14 @@
 struct packer {
 	size_t frame_size;
 	bool is_slow;
-	struct reader reader;
+	struct file_reader reader;
 	struct tar_writer *writer;
 	ZSTD_CCtx *compressor;
 	struct buffer tar;
 };
 
 /* Close it whatever the result. */
-bool packer_open(struct packer *packer, const struct job *job, const struct sources *sources,
+bool packer_open(struct packer *packer, const struct job *job, const struct saved_paths *saved_paths,
 		 struct error *error);
 void packer_close(struct packer *packer);
 

@@ -13,45 +13,46 @@ struct chunk {
 	bool examined;
 };
 
-struct feed {
+struct parallel_walk {
 	struct walk *walk; /* Belongs to whoever set `listing`. */
 	size_t ring_size;
 
 	struct gate gate; /* Guards all below, but for a chunk that is listed and not yet examined. */
 	bool listing, walked, over;
 	uint64_t listed, consumed; /* Chunks. */
-	struct cutter cutter;
+	struct batcher batcher;
 	struct chunk ring[];
 };
 
-struct feed *feed_new(const struct sources *sources, size_t frame_size, unsigned workers,
-		      struct cancel *cancel, struct error *error)
+struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, size_t frame_size,
+					unsigned workers, struct cancel *cancel, struct error *error)
 {
 	size_t ring_size = (size_t)CHUNKS_A_WORKER * workers + 2;
-	struct feed *feed = calloc(1, sizeof(*feed) + ring_size * sizeof(struct chunk));
+	struct parallel_walk *parallel_walk =
+		calloc(1, sizeof(*parallel_walk) + ring_size * sizeof(struct chunk));
 
-	if (!feed || !(feed->walk = walk_new(sources, error))) {
-		free(feed);
+	if (!parallel_walk || !(parallel_walk->walk = walk_new(saved_paths, error))) {
+		free(parallel_walk);
 		(void)fail_memory(error);
 		return NULL;
 	}
-	feed->ring_size = ring_size;
-	feed->cutter.frame_size = frame_size;
-	gate_init(&feed->gate, cancel);
-	return feed;
+	parallel_walk->ring_size = ring_size;
+	parallel_walk->batcher.frame_size = frame_size;
+	gate_init(&parallel_walk->gate, cancel);
+	return parallel_walk;
 }
 
-void feed_free(struct feed *feed)
+void parallel_walk_free(struct parallel_walk *parallel_walk)
 {
-	if (!feed)
+	if (!parallel_walk)
 		return;
-	for (size_t i = 0; i < feed->ring_size; i++)
-		for (size_t j = 0; j < feed->ring[i].count; j++)
-			read_free_node(&feed->ring[i].nodes[j]);
-	gate_destroy(&feed->gate);
-	cutter_free(&feed->cutter);
-	walk_free(feed->walk);
-	free(feed);
+	for (size_t i = 0; i < parallel_walk->ring_size; i++)
+		for (size_t j = 0; j < parallel_walk->ring[i].count; j++)
+			read_free_node(&parallel_walk->ring[i].nodes[j]);
+	gate_destroy(&parallel_walk->gate);
+	batcher_free(&parallel_walk->batcher);
+	walk_free(parallel_walk->walk);
+	free(parallel_walk);
 }
 
 static bool list(struct walk *walk, struct chunk *chunk, struct error *error)
@@ -65,7 +66,7 @@ static bool list(struct walk *walk, struct chunk *chunk, struct error *error)
 	return true;
 }
 
-static bool examine(struct reader *reader, struct chunk *chunk, struct error *error)
+static bool examine(struct file_reader *reader, struct chunk *chunk, struct error *error)
 {
 	for (size_t i = 0; i < chunk->count; i++)
 		if (!chunk->nodes[i].examined &&
@@ -75,41 +76,43 @@ static bool examine(struct reader *reader, struct chunk *chunk, struct error *er
 }
 
 /* Entered and left with the lock held. A failure leaves the chunk unfinished, so that nobody gets past it. */
-static bool add_chunk(struct feed *feed, struct reader *reader, struct error *error)
+static bool add_chunk(struct parallel_walk *parallel_walk, struct file_reader *reader, struct error *error)
 {
-	struct chunk *chunk = &feed->ring[feed->listed++ % feed->ring_size];
+	struct chunk *chunk = &parallel_walk->ring[parallel_walk->listed++ % parallel_walk->ring_size];
 
-	feed->listing = true;
-	gate_unlock(&feed->gate);
+	parallel_walk->listing = true;
+	gate_unlock(&parallel_walk->gate);
 
-	bool ok = list(feed->walk, chunk, error);
+	bool ok = list(parallel_walk->walk, chunk, error);
 
-	gate_lock(&feed->gate);
+	gate_lock(&parallel_walk->gate);
 	if (!ok)
 		return false;
-	feed->listing = false;
-	feed->walked = chunk->count < CHUNK_NODES;
-	gate_broadcast(&feed->gate);
-	gate_unlock(&feed->gate);
+	parallel_walk->listing = false;
+	parallel_walk->walked = chunk->count < CHUNK_NODES;
+	gate_broadcast(&parallel_walk->gate);
+	gate_unlock(&parallel_walk->gate);
 
 	ok = examine(reader, chunk, error);
 
-	gate_lock(&feed->gate);
+	gate_lock(&parallel_walk->gate);
 	chunk->examined = ok;
-	gate_broadcast(&feed->gate);
+	gate_broadcast(&parallel_walk->gate);
 	return ok;
 }
 
-/* Offers the cutter what has been examined, until a batch is complete. CUT_TAKEN if it needs more. */
-static enum cut cut(struct feed *feed, struct error *error)
+/* Offers the batcher what has been examined, until a batch is complete. CUT_TAKEN if it needs more. */
+static enum cut cut(struct parallel_walk *parallel_walk, struct error *error)
 {
-	while (feed->consumed < feed->listed) {
-		struct chunk *chunk = &feed->ring[feed->consumed % feed->ring_size];
+	while (parallel_walk->consumed < parallel_walk->listed) {
+		struct chunk *chunk =
+			&parallel_walk->ring[parallel_walk->consumed % parallel_walk->ring_size];
 
 		if (!chunk->examined)
 			break;
 		while (chunk->used < chunk->count) {
-			enum cut result = cutter_offer(&feed->cutter, &chunk->nodes[chunk->used], error);
+			enum cut result =
+				batcher_offer(&parallel_walk->batcher, &chunk->nodes[chunk->used], error);
 
 			if (result == CUT_FAILED) {
 				chunk->examined = false;
@@ -120,69 +123,71 @@ static enum cut cut(struct feed *feed, struct error *error)
 				return result;
 		}
 		chunk->examined = false;
-		feed->consumed++;
-		gate_broadcast(&feed->gate);
+		parallel_walk->consumed++;
+		gate_broadcast(&parallel_walk->gate);
 	}
 	return CUT_TAKEN;
 }
 
-static bool can_list(const struct feed *feed)
+static bool can_list(const struct parallel_walk *parallel_walk)
 {
-	return !feed->listing && !feed->walked && feed->listed - feed->consumed < feed->ring_size;
+	return !parallel_walk->listing && !parallel_walk->walked &&
+	       parallel_walk->listed - parallel_walk->consumed < parallel_walk->ring_size;
 }
 
-static bool is_drained(const struct feed *feed)
+static bool is_drained(const struct parallel_walk *parallel_walk)
 {
-	return feed->walked && feed->consumed == feed->listed;
+	return parallel_walk->walked && parallel_walk->consumed == parallel_walk->listed;
 }
 
-static bool next_locked(struct feed *feed, struct reader *reader, struct batch *batch, uint64_t *number,
-			struct error *error)
+static bool next_locked(struct parallel_walk *parallel_walk, struct file_reader *reader, struct batch *batch,
+			uint64_t *number, struct error *error)
 {
-	for (enum cut result;
-	     (result = cut(feed, error)) != CUT_AFTER && result != CUT_BEFORE && !is_drained(feed);) {
-		if (result == CUT_FAILED || !cancel_check(feed->gate.cancel, error))
+	for (enum cut result; (result = cut(parallel_walk, error)) != CUT_AFTER && result != CUT_BEFORE &&
+			      !is_drained(parallel_walk);) {
+		if (result == CUT_FAILED || !cancel_check(parallel_walk->gate.cancel, error))
 			return false;
-		if (!can_list(feed))
-			gate_wait(&feed->gate);
-		else if (!add_chunk(feed, reader, error))
+		if (!can_list(parallel_walk))
+			gate_wait(&parallel_walk->gate);
+		else if (!add_chunk(parallel_walk, reader, error))
 			return false;
 	}
-	*number = feed->over ? FEED_OVER : cutter_take(&feed->cutter, batch);
+	*number = parallel_walk->over ? PARALLEL_WALK_OVER : batcher_take(&parallel_walk->batcher, batch);
 	if (batch->nodes.count == 0) {
 		batch->kind = FRAME_END;
-		feed->over = true;
+		parallel_walk->over = true;
 	}
 	return true;
 }
 
-bool feed_next(struct feed *feed, struct reader *reader, struct batch *batch, uint64_t *number,
-	       struct error *error)
+bool parallel_walk_next(struct parallel_walk *parallel_walk, struct file_reader *reader, struct batch *batch,
+			uint64_t *number, struct error *error)
 {
-	gate_lock(&feed->gate);
+	gate_lock(&parallel_walk->gate);
 
-	bool ok = next_locked(feed, reader, batch, number, error);
+	bool ok = next_locked(parallel_walk, reader, batch, number, error);
 
-	gate_unlock(&feed->gate);
+	gate_unlock(&parallel_walk->gate);
 	if (!ok)
-		cancel_raise(feed->gate.cancel, error);
+		cancel_raise(parallel_walk->gate.cancel, error);
 	return ok;
 }
 
-bool feed_bound(const struct sources *sources, uint64_t *bound, struct error *error)
+bool parallel_walk_bound(const struct saved_paths *saved_paths, uint64_t *bound, struct error *error)
 {
-	struct sources quiet = *sources;
-	struct reader reader = { .sources = &quiet };
+	struct saved_paths quiet = *saved_paths;
+	struct file_reader reader = { .saved_paths = &quiet };
 	struct walk *walk = walk_new(&quiet, error);
 	struct node node;
 	bool ok = walk, more = true;
 	uint64_t total = 0;
 
 	quiet.warnings = NULL;
-	while (ok && more && (ok = cancel_check(sources->cancel, error) && walk_next(walk, &node, error))) {
+	while (ok && more &&
+	       (ok = cancel_check(saved_paths->cancel, error) && walk_next(walk, &node, error))) {
 		more = node.entry.name;
 		ok = !more || node.examined || read_examine(&reader, &node, FRAME_EXTENT_LIMIT, error);
-		total += ok && more ? cutter_weigh(&node) : 0;
+		total += ok && more ? batcher_weigh(&node) : 0;
 		read_free_node(&node);
 	}
 	read_close(&reader);

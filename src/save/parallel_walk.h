@@ -6,19 +6,19 @@
 
 #include "save/batcher.h"
 
-struct feed;
+struct parallel_walk;
 
-struct feed *feed_new(const struct sources *sources, size_t frame_size, unsigned workers,
-		      struct cancel *cancel, struct error *error);
-void feed_free(struct feed *feed);
+struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, size_t frame_size,
+					unsigned workers, struct cancel *cancel, struct error *error);
+void parallel_walk_free(struct parallel_walk *parallel_walk);
 
 /*
  * Swaps the empty `batch` for the next one, and gives its number. After the last, every caller gets one of
  * kind FRAME_END, and all but the first of them the number FEED_OVER. A failure cancels the job.
  */
-#define FEED_OVER UINT64_MAX
-bool feed_next(struct feed *feed, struct reader *reader, struct batch *batch, uint64_t *number,
-	       struct error *error);
+#define PARALLEL_WALK_OVER UINT64_MAX
+bool parallel_walk_next(struct parallel_walk *parallel_walk, struct file_reader *reader, struct batch *batch,
+			uint64_t *number, struct error *error);
 
-/* Walks the sources once more, alone, for a size that their archive cannot pass. */
-bool feed_bound(const struct sources *sources, uint64_t *bound, struct error *error);
+/* Walks the saved paths once more, alone, for a size that their archive cannot pass. */
+bool parallel_walk_bound(const struct saved_paths *saved_paths, uint64_t *bound, struct error *error);

@@ -18,12 +18,12 @@ struct slot {
 
 struct pipeline {
 	struct pack *pack;
-	struct feed *feed;
+	struct parallel_walk *parallel_walk;
 	struct reorder *reorder;
 	struct slot *slots;
 	size_t window;
-	struct emit emit;
-	struct census census;
+	struct writer writer;
+	struct stats stats;
 };
 
 static bool pack_batch(struct pipeline *pipeline, struct packer *packer, struct batch *batch, uint64_t number,
@@ -45,7 +45,7 @@ static bool pack_batch(struct pipeline *pipeline, struct packer *packer, struct 
 	slot->batch = *batch;
 	*batch = counted;
 	reorder_fill(pipeline->reorder, number, ledger);
-	cutter_clear_batch(batch);
+	batcher_clear_batch(batch);
 	return true;
 }
 
@@ -55,13 +55,14 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 	struct packer packer;
 	struct batch batch = { 0 };
 	uint64_t number;
-	bool ok = packer_open(&packer, pipeline->pack->job, pipeline->pack->sources, error);
+	bool ok = packer_open(&packer, pipeline->pack->job, pipeline->pack->saved_paths, error);
 
-	while (ok && (ok = feed_next(pipeline->feed, &packer.reader, &batch, &number, error)) &&
-	       number != FEED_OVER)
+	while (ok &&
+	       (ok = parallel_walk_next(pipeline->parallel_walk, &packer.reader, &batch, &number, error)) &&
+	       number != PARALLEL_WALK_OVER)
 		ok = pack_batch(pipeline, &packer, &batch, number, ledger, error) &&
 		     cancel_check(pipeline->pack->cancel, error);
-	cutter_free_batch(&batch);
+	batcher_free_batch(&batch);
 	packer_close(&packer);
 	return ok;
 }
@@ -77,17 +78,17 @@ static bool upload(void *context, const void *data, size_t size, struct error *e
 static bool count(struct pipeline *pipeline, const struct batch *batch, struct error *error)
 {
 	const struct job *job = pipeline->pack->job;
-	struct census *census = &pipeline->census;
+	struct stats *stats = &pipeline->stats;
 
 	for (size_t i = 0; i < batch->nodes.count && batch->kind != FRAME_NEXT_PIECE; i++) {
 		const struct node *node = &batch->nodes.items[i];
 
-		if (!node->gone && !census_add(census, node->source->name, &node->entry))
+		if (!node->gone && !stats_add(stats, node->saved_path->name, &node->entry))
 			return fail_memory(error);
 	}
-	job->progress->entries = census->entries;
-	job->progress->content_bytes = census->content_bytes;
-	return budget_check_size(job, census->entries, census->content_bytes, error);
+	job->progress->entries = stats->entries;
+	job->progress->content_bytes = stats->content_bytes;
+	return budget_check_size(job, stats->entries, stats->content_bytes, error);
 }
 
 /* Parts are all of one size and limited in number, so a huge archive must start again with larger ones. */
@@ -97,7 +98,7 @@ static bool check_room(struct pack *pack, uint64_t size, struct error *error)
 
 	if (pack->size_bound > 0 || size < capacity / MEASURE_AT)
 		return true;
-	if (!feed_bound(pack->sources, &pack->size_bound, error))
+	if (!parallel_walk_bound(pack->saved_paths, &pack->size_bound, error))
 		return false;
 	ledger_tap(&pack->report->ledger, STAGE_FILES);
 	return pack->size_bound <= capacity ||
@@ -119,8 +120,8 @@ static bool upload_frames(struct pipeline *pipeline, struct error *error)
 			return false;
 		ledger_tap(ledger, STAGE_FILES);
 		if ((frame->entries > 0 || frame->kind == FRAME_NEXT_PIECE) &&
-		    !(check_room(pack, pipeline->emit.offset + frame->packed_size, error) &&
-		      emit_frame(&pipeline->emit, frame, error)))
+		    !(check_room(pack, pipeline->writer.offset + frame->packed_size, error) &&
+		      writer_frame(&pipeline->writer, frame, error)))
 			return false;
 		reorder_release(pipeline->reorder, ledger);
 	}
@@ -134,20 +135,20 @@ static bool run(struct pipeline *pipeline, struct error *error)
 	struct pool *pool =
 		pool_start(pack->budget->workers, 1, work, pipeline, pack->cancel, &report->ledger);
 
-	if (!emit_header(&pipeline->emit, pack->header, error) || !upload_frames(pipeline, error))
+	if (!writer_header(&pipeline->writer, pack->header, error) || !upload_frames(pipeline, error))
 		cancel_raise(pack->cancel, error);
 	if (!pool_finish(pool, pack->cancel, &report->ledger, error))
 		return false;
-	if (!census_finish(&pipeline->census))
+	if (!stats_finish(&pipeline->stats))
 		return fail_memory(error);
 	ledger_tap(&report->ledger, STAGE_FILES);
-	if (!emit_end(&pipeline->emit, &pipeline->census, error))
+	if (!writer_end(&pipeline->writer, &pipeline->stats, error))
 		return false;
-	report->entries = pipeline->census.entries;
-	report->files = pipeline->census.files;
-	report->content_bytes = pipeline->census.content_bytes;
-	report->median_file_size = pipeline->census.median_file_size;
-	report->archive_bytes = pipeline->emit.offset;
+	report->entries = pipeline->stats.entries;
+	report->files = pipeline->stats.files;
+	report->content_bytes = pipeline->stats.content_bytes;
+	report->median_file_size = pipeline->stats.median_file_size;
+	report->archive_bytes = pipeline->writer.offset;
 	return true;
 }
 
@@ -157,7 +158,7 @@ bool pack_run(struct pack *pack, struct error *error)
 	struct pipeline pipeline = {
 		.pack = pack,
 		.window = budget->workers + budget->spare_frames,
-		.emit.out = { upload, pack },
+		.writer.out = { upload, pack },
 	};
 
 	pack->job->progress->archive_bytes = 0;
@@ -165,18 +166,18 @@ bool pack_run(struct pack *pack, struct error *error)
 
 	bool ok = (pipeline.slots || fail_memory(error)) &&
 		  (pipeline.reorder = reorder_new(pipeline.window, pack->cancel, error)) &&
-		  (pipeline.feed = feed_new(pack->sources, pack->job->frame_size, budget->workers,
-					    pack->cancel, error)) &&
+		  (pipeline.parallel_walk = parallel_walk_new(pack->saved_paths, pack->job->frame_size,
+							      budget->workers, pack->cancel, error)) &&
 		  run(&pipeline, error);
 
 	for (size_t i = 0; pipeline.slots && i < pipeline.window; i++) {
 		frame_free(&pipeline.slots[i].frame);
-		cutter_free_batch(&pipeline.slots[i].batch);
+		batcher_free_batch(&pipeline.slots[i].batch);
 	}
 	free(pipeline.slots);
-	feed_free(pipeline.feed);
+	parallel_walk_free(pipeline.parallel_walk);
 	reorder_free(pipeline.reorder);
-	emit_free(&pipeline.emit);
-	census_free(&pipeline.census);
+	writer_free(&pipeline.writer);
+	stats_free(&pipeline.stats);
 	return ok;
 }

@@ -8,7 +8,7 @@
 
 struct pack {
 	const struct job *job;
-	const struct sources *sources;
+	const struct saved_paths *saved_paths;
 	const struct header *header;
 	const struct budget *budget;
 	struct upload *upload;

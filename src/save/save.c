@@ -27,10 +27,10 @@ static enum report_result pack_and_commit(struct pack *pack, struct error *error
 					   : REPORT_ERROR;
 }
 
-static bool describe(struct header *header, const struct sources *sources, struct error *error)
+static bool describe(struct header *header, const struct saved_paths *saved_paths, struct error *error)
 {
-	for (size_t i = 0; i < sources->count; i++)
-		if (!header_add_path(header, sources->items[i].name, sources->items[i].kind))
+	for (size_t i = 0; i < saved_paths->count; i++)
+		if (!header_add_path(header, saved_paths->items[i].name, saved_paths->items[i].kind))
 			return fail_memory(error);
 	return true;
 }
@@ -41,25 +41,25 @@ static enum report_result attempt(const struct job *job, const struct scope *sco
 	const struct budget budget = budget_for_save(job, report);
 	struct error *error = &report->error;
 	struct cancel cancel;
-	struct sources sources = {
+	struct saved_paths saved_paths = {
 		.excludes = &scope->excludes, .own = &scope->own, .warnings = job->warnings, .cancel = &cancel
 	};
 	struct header header = { .frame_size = (uint32_t)job->frame_size };
-	struct pack pack = { job, &sources, &header, &budget, NULL, &cancel, report, *size_bound };
+	struct pack pack = { job, &saved_paths, &header, &budget, NULL, &cancel, report, *size_bound };
 	enum report_result result = REPORT_ERROR;
 
 	cancel_init(&cancel, job->cancel);
-	if (sources_find(&sources, &scope->places, &job->paths, error) &&
-	    sources_check_above(&sources, error) && describe(&header, &sources, error)) {
-		header.asked = sources.asked;
+	if (saved_paths_find(&saved_paths, &scope->places, &job->paths, error) &&
+	    saved_paths_check_above(&saved_paths, error) && describe(&header, &saved_paths, error)) {
+		header.asked = saved_paths.asked;
 		header.excludes = scope->exclude_lines;
 		ledger_tap(&report->ledger, STAGE_FILES);
-		result = sources.count == 0 ? REPORT_EMPTY : pack_and_commit(&pack, error);
+		result = saved_paths.count == 0 ? REPORT_EMPTY : pack_and_commit(&pack, error);
 		header.asked = header.excludes = (struct strings){ 0 };
 	}
 	*size_bound = pack.size_bound;
 	header_free(&header);
-	sources_free(&sources);
+	saved_paths_free(&saved_paths);
 	cancel_destroy(&cancel);
 	return result;
 }

@@ -66,15 +66,15 @@ static void unpack(const struct frame *frame)
 	buffer_free(&tar);
 }
 
-static bool read_forward(struct scan *scan)
+static bool read_forward(struct reader *reader)
 {
 	struct frame frame = { 0 };
 	struct index index = { 0 };
 	bool ok;
 
-	while ((ok = scan_next(scan, &frame, &error)) && frame.kind != FRAME_END)
+	while ((ok = reader_next(reader, &frame, &error)) && frame.kind != FRAME_END)
 		unpack(&frame);
-	ok = ok && scan_end(scan, &index, &error);
+	ok = ok && reader_end(reader, &index, &error);
 	index_free(&index);
 	frame_free(&frame);
 	return ok;
@@ -84,7 +84,7 @@ static void read_indexed_frames(const uint8_t *data, size_t size, uint32_t frame
 				const struct index *index)
 {
 	struct wire_in in;
-	struct scan scan = { .in = { read_memory, &in }, .frame_size = frame_size };
+	struct reader reader = { .in = { read_memory, &in }, .frame_size = frame_size };
 	struct frame frame = { 0 };
 	bool ok = true;
 
@@ -93,15 +93,15 @@ static void read_indexed_frames(const uint8_t *data, size_t size, uint32_t frame
 
 		require(record->offset <= size && record->size <= size - record->offset);
 		in = (struct wire_in){ .at = data + record->offset, .left = record->size };
-		ok = scan_indexed(&scan, record, &frame, &error);
+		ok = reader_indexed(&reader, record, &frame, &error);
 	}
 	if (ok)
-		scan_indexed_end(&scan, &error);
+		reader_indexed_end(&reader, &error);
 	frame_free(&frame);
-	scan_free(&scan);
+	reader_free(&reader);
 }
 
-static void read_by_index(const uint8_t *data, size_t size, const struct scan *start)
+static void read_by_index(const uint8_t *data, size_t size, const struct reader *start)
 {
 	struct buffer section = { 0 };
 	struct index index = { 0 };
@@ -120,20 +120,20 @@ static void read_by_index(const uint8_t *data, size_t size, const struct scan *s
 
 static void read_ours(struct stream_in in, const uint8_t *data, size_t size)
 {
-	struct scan scan = { .in = in };
+	struct reader reader = { .in = in };
 	struct header header = { 0 };
 
-	if (scan_header(&scan, &header, &error)) {
+	if (reader_header(&reader, &header, &error)) {
 		for (size_t i = 0; i < header.paths.count; i++) {
 			require(name_is_valid(header.paths.items[i].name));
 			require(header_path_of(&header, header.paths.items[i].name) ==
 				&header.paths.items[i]);
 		}
-		read_by_index(data, size, &scan);
-		require(read_forward(&scan) || *error.message);
+		read_by_index(data, size, &reader);
+		require(read_forward(&reader) || *error.message);
 	}
 	header_free(&header);
-	scan_free(&scan);
+	reader_free(&reader);
 }
 
 static void read_foreign(struct stream_in in, const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-/* The end of an archive: a record of every frame, the census, and the footer that points to them. */
+/* The end of an archive: a record of every frame, the statistics, and the footer that points to them. */
 #pragma once
 
 #include "cachepipe/archive/frame.h"
@@ -25,7 +25,7 @@ struct index {
 		struct index_record *items; /* The last is for the end marker. */
 		size_t count, capacity;
 	} records;
-	struct census census;
+	struct stats stats;
 };
 
 struct index_footer {
@@ -39,7 +39,7 @@ bool index_record_encode(const struct frame *frame, uint64_t offset, struct buff
 			 struct error *error);
 
 /* Appends the index, which will stand at `offset`, and the footer. */
-bool index_encode(const struct buffer *records, uint64_t count, const struct census *census,
+bool index_encode(const struct buffer *records, uint64_t count, const struct stats *stats,
 		  const uint8_t header_checksum[DIGEST_SIZE], uint64_t offset, struct buffer *out,
 		  struct error *error);
 

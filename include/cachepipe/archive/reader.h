@@ -10,7 +10,7 @@
 #include "cachepipe/archive/stream.h"
 
 /* Set `in`, and zero the rest. */
-struct scan {
+struct reader {
 	struct stream_in in;
 	uint64_t offset; /* The bytes read so far. */
 	uint32_t frame_size;
@@ -27,24 +27,24 @@ struct scan {
 };
 
 /* The size of the lead and the header together, from the first bytes of an archive of ours. */
-bool scan_header_size(const uint8_t *head, uint64_t *size, struct error *error);
+bool reader_header_size(const uint8_t *head, uint64_t *size, struct error *error);
 
-bool scan_header(struct scan *scan, struct header *header, struct error *error);
+bool reader_header(struct reader *reader, struct header *header, struct error *error);
 
 /* The next frame, up to and including the one of kind FRAME_END. */
-bool scan_next(struct scan *scan, struct frame *frame, struct error *error);
+bool reader_next(struct reader *reader, struct frame *frame, struct error *error);
 
 /* What follows that frame. Only when this has passed is the archive known to be whole. */
-bool scan_end(struct scan *scan, struct index *index, struct error *error);
+bool reader_end(struct reader *reader, struct index *index, struct error *error);
 
 /* The frame that `record` describes, which must be next in the stream. Needs only `frame_size` set. */
-bool scan_indexed(struct scan *scan, const struct index_record *record, struct frame *frame,
-		  struct error *error);
+bool reader_indexed(struct reader *reader, const struct index_record *record, struct frame *frame,
+		    struct error *error);
 
 /* After the last of those: fails if a file is left with pieces missing. */
-bool scan_indexed_end(const struct scan *scan, struct error *error);
+bool reader_indexed_end(const struct reader *reader, struct error *error);
 
 /* Appends the next `size` bytes to `buffer`. */
-bool scan_bytes(struct scan *scan, struct buffer *buffer, size_t size, struct error *error);
+bool reader_bytes(struct reader *reader, struct buffer *buffer, size_t size, struct error *error);
 
-void scan_free(struct scan *scan);
+void reader_free(struct reader *reader);

@@ -5,11 +5,11 @@
 #include "cachepipe/base/entry.h"
 
 /* Bucket 0 counts empty files; bucket N those of at least 2^(N-1) and under 2^N bytes. */
-#define CENSUS_BUCKETS 64
-#define CENSUS_LARGEST 20
+#define STATS_BUCKETS 64
+#define STATS_LARGEST 20
 
 /* A name, and all that lies within it. */
-struct census_row {
+struct stats_row {
 	char *name;
 	uint64_t first_entry;
 	uint64_t entries;
@@ -17,30 +17,30 @@ struct census_row {
 	uint64_t hardlinks;
 };
 
-struct census_rows {
-	struct census_row *items;
+struct stats_rows {
+	struct stats_row *items;
 	size_t count, capacity;
 };
 
 /* Starts zeroed. */
-struct census {
+struct stats {
 	uint64_t entries, files, directories, symlinks, hardlinks;
 	uint64_t content_bytes;
 	uint64_t median_file_size;
-	uint64_t histogram[CENSUS_BUCKETS];
-	struct census_rows paths;
-	struct census_rows largest; /* Directories below the paths, largest first. */
+	uint64_t histogram[STATS_BUCKETS];
+	struct stats_rows paths;
+	struct stats_rows largest; /* Directories below the paths, largest first. */
 
 	/* While counting. */
 	struct median *median;
-	struct census_rows open; /* The directories that hold the last entry, outermost first. */
+	struct stats_rows open; /* The directories that hold the last entry, outermost first. */
 };
 
 /* Counts the next entry, which lies within the saved path `path`. Both are false if out of memory. */
-bool census_add(struct census *census, const char *path, const struct entry *entry);
-bool census_finish(struct census *census);
+bool stats_add(struct stats *stats, const char *path, const struct entry *entry);
+bool stats_finish(struct stats *stats);
 
-void census_encode(const struct census *census, struct wire_out *out);
-void census_decode(struct wire_in *in, struct census *census);
+void stats_encode(const struct stats *stats, struct wire_out *out);
+void stats_decode(struct wire_in *in, struct stats *stats);
 
-void census_free(struct census *census);
+void stats_free(struct stats *stats);

@@ -6,7 +6,7 @@
 #include "cachepipe/archive/stream.h"
 
 /* Set `out`, and zero the rest. */
-struct emit {
+struct writer {
 	struct stream_out out;
 	uint64_t offset; /* The bytes written so far. */
 	uint64_t frames;
@@ -15,11 +15,11 @@ struct emit {
 	struct buffer records;
 };
 
-bool emit_header(struct emit *emit, const struct header *header, struct error *error);
+bool writer_header(struct writer *writer, const struct header *header, struct error *error);
 
 /* Numbers a packed frame, and writes it after its descriptor. */
-bool emit_frame(struct emit *emit, struct frame *frame, struct error *error);
+bool writer_frame(struct writer *writer, struct frame *frame, struct error *error);
 
-bool emit_end(struct emit *emit, const struct census *census, struct error *error);
+bool writer_end(struct writer *writer, const struct stats *stats, struct error *error);
 
-void emit_free(struct emit *emit);
+void writer_free(struct writer *writer);

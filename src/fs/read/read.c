@@ -30,45 +30,45 @@ void read_free_node(struct node *node)
 	*node = (struct node){ 0 };
 }
 
-void read_close(struct reader *reader)
+void read_close(struct file_reader *reader)
 {
 	directory_leave(&reader->cursor);
-	if (reader->source)
+	if (reader->saved_path)
 		io_close(reader->root);
-	reader->source = NULL;
+	reader->saved_path = NULL;
 }
 
 const char *read_path(const struct node *node)
 {
 	static _Thread_local char path[2 * (NAME_LIMIT + 1)];
-	const char *rest = name_within(node->entry.name, node->source->name);
+	const char *rest = name_within(node->entry.name, node->saved_path->name);
 	int cause = errno;
 
 	if (!rest)
 		return node->entry.name;
 	if (strcmp(rest, ".") == 0)
-		return node->source->spelled;
-	snprintf(path, sizeof(path), "%s/%s", node->source->spelled, rest);
+		return node->saved_path->spelled;
+	snprintf(path, sizeof(path), "%s/%s", node->saved_path->spelled, rest);
 	errno = cause;
 	return path;
 }
 
-int read_locate(struct reader *reader, const struct node *node, const char **leaf)
+int read_locate(struct file_reader *reader, const struct node *node, const char **leaf)
 {
-	const struct source *source = node->source;
-	bool is_directory = source->kind == ENTRY_DIRECTORY;
+	const struct saved_path *saved_path = node->saved_path;
+	bool is_directory = saved_path->kind == ENTRY_DIRECTORY;
 
-	if (reader->source != source) {
+	if (reader->saved_path != saved_path) {
 		read_close(reader);
-		reader->root = is_directory ? directory_open(AT_FDCWD, source->path)
-					    : directory_open_parent(AT_FDCWD, source->path, leaf);
+		reader->root = is_directory ? directory_open(AT_FDCWD, saved_path->path)
+					    : directory_open_parent(AT_FDCWD, saved_path->path, leaf);
 		if (reader->root < 0)
 			return -1;
-		reader->source = source;
+		reader->saved_path = saved_path;
 	}
 	return directory_seek(&reader->cursor, reader->root,
-			      is_directory ? name_within(node->entry.name, source->name)
-					   : name_leaf(source->path),
+			      is_directory ? name_within(node->entry.name, saved_path->name)
+					   : name_leaf(saved_path->path),
 			      false, leaf);
 }
 
@@ -144,9 +144,9 @@ static bool read_map(int at, const char *leaf, struct node *node, size_t limit)
 	return ok;
 }
 
-bool read_examine(struct reader *reader, struct node *node, size_t extent_limit, struct error *error)
+bool read_examine(struct file_reader *reader, struct node *node, size_t extent_limit, struct error *error)
 {
-	const struct warnings *warnings = reader->sources->warnings;
+	const struct warnings *warnings = reader->saved_paths->warnings;
 	const char *leaf;
 	struct stat status;
 	int at = read_locate(reader, node, &leaf);
@@ -200,7 +200,7 @@ static enum read_result read_extents(int fd, const struct node *node, const stru
 	return is_as_examined(node, &status) ? READ_DONE : READ_CHANGED;
 }
 
-enum read_result read_file(struct reader *reader, const struct node *node, const struct extent *extents,
+enum read_result read_file(struct file_reader *reader, const struct node *node, const struct extent *extents,
 			   size_t count, uint8_t *data, struct error *error)
 {
 	const char *leaf;
@@ -225,7 +225,7 @@ long read_disk_blocks(void)
 	return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_inblock : 0;
 }
 
-void read_ahead(struct reader *reader, const struct node *node)
+void read_ahead(struct file_reader *reader, const struct node *node)
 {
 	const char *leaf;
 	int at = node->entry.size > 0 ? read_locate(reader, node, &leaf) : -1;

@@ -12,38 +12,38 @@
 #include "cachepipe/fs/write/stage_dir.h"
 #include "fs/path/listing.h"
 
-bool sources_leave_out(const struct sources *sources, const char *name, bool is_directory)
+bool saved_paths_leave_out(const struct saved_paths *saved_paths, const char *name, bool is_directory)
 {
-	return text_starts_with(name_leaf(name), DRAFT_PREFIX) ||
-	       pattern_rules_judge(sources->excludes, name, is_directory) == PATTERN_IGNORED;
+	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
+	       pattern_rules_judge(saved_paths->excludes, name, is_directory) == PATTERN_IGNORED;
 }
 
 /* The same for a name that no walk has led to. */
-static bool is_covered(const struct sources *sources, const char *name, bool is_directory)
+static bool is_covered(const struct saved_paths *saved_paths, const char *name, bool is_directory)
 {
-	return text_starts_with(name_leaf(name), DRAFT_PREFIX) ||
-	       pattern_rules_cover(sources->excludes, name, strlen(name), is_directory);
+	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
+	       pattern_rules_cover(saved_paths->excludes, name, strlen(name), is_directory);
 }
 
-static void free_source(struct source *source)
+static void free_saved_path(struct saved_path *saved_path)
 {
-	free(source->name);
-	free(source->path);
-	free(source->spelled);
+	free(saved_path->name);
+	free(saved_path->path);
+	free(saved_path->spelled);
 }
 
-static bool add_source(struct sources *sources, const char *name, const char *path, const char *spelled,
-		       mode_t mode, struct error *error)
+static bool add_saved_path(struct saved_paths *saved_paths, const char *name, const char *path,
+			   const char *spelled, mode_t mode, struct error *error)
 {
 	if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode)) {
-		warning(sources->warnings, "skipping %s: it is a socket, FIFO or device", spelled);
+		warning(saved_paths->warnings, "skipping %s: it is a socket, FIFO or device", spelled);
 		return true;
 	}
 	if (!name_is_valid(name))
 		return fail(error, ERROR_FAILED, "cannot save %s: its name is longer than %d bytes", spelled,
 			    NAME_LIMIT);
 
-	struct source source = {
+	struct saved_path saved_path = {
 		.name = strdup(name),
 		.kind = S_ISDIR(mode)   ? ENTRY_DIRECTORY
 			: S_ISREG(mode) ? ENTRY_FILE
@@ -52,25 +52,25 @@ static bool add_source(struct sources *sources, const char *name, const char *pa
 		.spelled = strdup(spelled),
 	};
 
-	if (!source.name || !source.path || !source.spelled || !array_grow(sources)) {
-		free_source(&source);
+	if (!saved_path.name || !saved_path.path || !saved_path.spelled || !array_grow(saved_paths)) {
+		free_saved_path(&saved_path);
 		return fail_memory(error);
 	}
-	sources->items[sources->count++] = source;
+	saved_paths->items[saved_paths->count++] = saved_path;
 	return true;
 }
 
-static bool is_own(const struct sources *sources, const char *path)
+static bool is_own(const struct saved_paths *saved_paths, const char *path)
 {
-	for (size_t i = 0; i < sources->own->count; i++)
-		if (path_within(path, sources->own->items[i]))
+	for (size_t i = 0; i < saved_paths->own->count; i++)
+		if (path_within(path, saved_paths->own->items[i]))
 			return true;
 	return false;
 }
 
 /* A glob is matched below its top, which is the only part where symlinks are followed. */
 struct search {
-	struct sources *sources;
+	struct saved_paths *saved_paths;
 	const char *glob;
 	char *top, *top_spelled, *top_path;
 	struct strings pending; /* Directories, by name. */
@@ -79,9 +79,9 @@ struct search {
 
 static bool consider(struct search *search, const char *name, bool is_directory, struct error *error)
 {
-	struct sources *sources = search->sources;
+	struct saved_paths *saved_paths = search->saved_paths;
 
-	if (is_covered(sources, name, is_directory) ||
+	if (is_covered(saved_paths, name, is_directory) ||
 	    name_is_reserved(name) != name_is_reserved(search->top))
 		return true;
 	if (!pattern_match(search->glob, name))
@@ -94,9 +94,9 @@ static bool consider(struct search *search, const char *name, bool is_directory,
 	bool ok = (path && spelled) || fail_memory(error);
 
 	search->matched = true;
-	if (ok && !is_own(sources, path))
+	if (ok && !is_own(saved_paths, path))
 		ok = lstat(path, &status) == 0
-			     ? add_source(sources, name, path, spelled, status.st_mode, error)
+			     ? add_saved_path(saved_paths, name, path, spelled, status.st_mode, error)
 			     : errno == ENOENT || fail_errno(error, "cannot read %s", spelled);
 	free(spelled);
 	free(path);
@@ -124,10 +124,10 @@ static bool search_directory(struct search *search, const char *name, struct err
 	return ok;
 }
 
-static bool add_glob(struct sources *sources, const struct places *places, const char *glob, bool *found,
-		     struct error *error)
+static bool add_glob(struct saved_paths *saved_paths, const struct places *places, const char *glob,
+		     bool *found, struct error *error)
 {
-	struct search search = { .sources = sources, .glob = glob, .top = places_glob_top(glob) };
+	struct search search = { .saved_paths = saved_paths, .glob = glob, .top = places_glob_top(glob) };
 	bool ok = (search.top && strings_add(&search.pending, search.top)) || fail_memory(error);
 
 	ok = ok && (search.top_spelled = places_path(places, search.top, error));
@@ -136,7 +136,7 @@ static bool add_glob(struct sources *sources, const struct places *places, const
 	while (ok && search.pending.count > 0) {
 		char *name = search.pending.items[--search.pending.count];
 
-		ok = cancel_check(sources->cancel, error) && search_directory(&search, name, error);
+		ok = cancel_check(saved_paths->cancel, error) && search_directory(&search, name, error);
 		free(name);
 	}
 	*found = search.matched;
@@ -147,8 +147,8 @@ static bool add_glob(struct sources *sources, const struct places *places, const
 	return ok;
 }
 
-static bool add_named(struct sources *sources, const struct places *places, const char *name, bool *found,
-		      struct error *error)
+static bool add_named(struct saved_paths *saved_paths, const struct places *places, const char *name,
+		      bool *found, struct error *error)
 {
 	char *spelled = places_path(places, name, error);
 	char *path = spelled ? path_resolve(spelled) : NULL;
@@ -159,31 +159,31 @@ static bool add_named(struct sources *sources, const struct places *places, cons
 	if (!*found)
 		ok = spelled &&
 		     (errno == ENOENT || errno == ENOTDIR || fail_errno(error, "cannot read %s", spelled));
-	else if (is_own(sources, path))
-		warning(sources->warnings, "skipping %s: it is cachepipe's own store or output", spelled);
-	else if (is_covered(sources, name, S_ISDIR(status.st_mode)))
-		warning(sources->warnings, "skipping %s: it is excluded", spelled);
+	else if (is_own(saved_paths, path))
+		warning(saved_paths->warnings, "skipping %s: it is cachepipe's own store or output", spelled);
+	else if (is_covered(saved_paths, name, S_ISDIR(status.st_mode)))
+		warning(saved_paths->warnings, "skipping %s: it is excluded", spelled);
 	else
-		ok = add_source(sources, name, path, spelled, status.st_mode, error);
+		ok = add_saved_path(saved_paths, name, path, spelled, status.st_mode, error);
 	free(path);
 	free(spelled);
 	return ok;
 }
 
 /* A name such as "app/[id]" is taken as it stands where it exists, and as a glob where it does not. */
-static bool add_path(struct sources *sources, const struct places *places, const char *typed,
+static bool add_path(struct saved_paths *saved_paths, const struct places *places, const char *typed,
 		     struct error *error)
 {
 	struct strings names = { 0 };
 	bool found = false;
 	bool ok = places_names(places, typed, &names, error) &&
-		  (strings_add(&sources->asked, names.items[0]) || fail_memory(error)) &&
-		  add_named(sources, places, names.items[0], &found, error);
+		  (strings_add(&saved_paths->asked, names.items[0]) || fail_memory(error)) &&
+		  add_named(saved_paths, places, names.items[0], &found, error);
 
 	if (ok && !found && pattern_is_glob(names.items[0]))
-		ok = add_glob(sources, places, names.items[0], &found, error);
+		ok = add_glob(saved_paths, places, names.items[0], &found, error);
 	if (ok && !found)
-		warning(sources->warnings, "nothing to save at '%s'", typed);
+		warning(saved_paths->warnings, "nothing to save at '%s'", typed);
 	strings_free(&names);
 	return ok;
 }
@@ -191,7 +191,7 @@ static bool add_path(struct sources *sources, const struct places *places, const
 /* Of two for one path, the one that was named comes first: a wildcard would not have followed it. */
 static int compare_spelled(const void *a, const void *b)
 {
-	const struct source *left = a, *right = b;
+	const struct saved_path *left = a, *right = b;
 	int order = name_compare(left->spelled, right->spelled);
 
 	if (order == 0)
@@ -199,27 +199,27 @@ static int compare_spelled(const void *a, const void *b)
 	return order != 0 ? order : name_compare(left->name, right->name);
 }
 
-static void drop_nested(struct sources *sources)
+static void drop_nested(struct saved_paths *saved_paths)
 {
 	size_t kept = 1;
 
-	qsort(sources->items, sources->count, sizeof(struct source), compare_spelled);
-	for (size_t i = 1; i < sources->count; i++) {
-		struct source *inner = &sources->items[i];
-		const struct source *outer = &sources->items[kept - 1];
+	qsort(saved_paths->items, saved_paths->count, sizeof(struct saved_path), compare_spelled);
+	for (size_t i = 1; i < saved_paths->count; i++) {
+		struct saved_path *inner = &saved_paths->items[i];
+		const struct saved_path *outer = &saved_paths->items[kept - 1];
 
 		if (!path_within(inner->spelled, outer->spelled)) {
-			sources->items[kept++] = *inner;
+			saved_paths->items[kept++] = *inner;
 			continue;
 		}
 		if (strcmp(inner->spelled, outer->spelled) != 0 && !path_within(inner->path, outer->path))
-			warning(sources->warnings,
+			warning(saved_paths->warnings,
 				"not saving what %s leads to: no symlink within %s is followed",
 				inner->spelled, outer->spelled);
-		free_source(inner);
+		free_saved_path(inner);
 	}
-	sources->count = kept;
-	qsort(sources->items, sources->count, sizeof(struct source), name_compare_indirect);
+	saved_paths->count = kept;
+	qsort(saved_paths->items, saved_paths->count, sizeof(struct saved_path), name_compare_indirect);
 }
 
 static bool are_siblings(const char *a, const char *b)
@@ -229,33 +229,33 @@ static bool are_siblings(const char *a, const char *b)
 	return length == (size_t)(name_leaf(b) - b) && memcmp(a, b, length) == 0;
 }
 
-bool sources_find(struct sources *sources, const struct places *places, const struct strings *paths,
-		  struct error *error)
+bool saved_paths_find(struct saved_paths *saved_paths, const struct places *places,
+		      const struct strings *paths, struct error *error)
 {
 	for (size_t i = 0; i < paths->count; i++)
-		if (!add_path(sources, places, paths->items[i], error))
+		if (!add_path(saved_paths, places, paths->items[i], error))
 			return false;
-	if (sources->count > 0)
-		drop_nested(sources);
+	if (saved_paths->count > 0)
+		drop_nested(saved_paths);
 	return true;
 }
 
 /* The walk finds the markers within each; a glob's thousands of matches share what is above them. */
-bool sources_check_above(const struct sources *sources, struct error *error)
+bool saved_paths_check_above(const struct saved_paths *saved_paths, struct error *error)
 {
-	for (size_t i = 0; i < sources->count; i++)
-		if ((i == 0 || !are_siblings(sources->items[i].path, sources->items[i - 1].path)) &&
-		    !marker_check(sources->items[i].path, ERROR_FAILED, error))
+	for (size_t i = 0; i < saved_paths->count; i++)
+		if ((i == 0 || !are_siblings(saved_paths->items[i].path, saved_paths->items[i - 1].path)) &&
+		    !marker_check(saved_paths->items[i].path, ERROR_FAILED, error))
 			return false;
 	return true;
 }
 
-void sources_free(struct sources *sources)
+void saved_paths_free(struct saved_paths *saved_paths)
 {
-	for (size_t i = 0; i < sources->count; i++)
-		free_source(&sources->items[i]);
-	free(sources->items);
-	strings_free(&sources->asked);
-	sources->items = NULL;
-	sources->count = sources->capacity = 0;
+	for (size_t i = 0; i < saved_paths->count; i++)
+		free_saved_path(&saved_paths->items[i]);
+	free(saved_paths->items);
+	strings_free(&saved_paths->asked);
+	saved_paths->items = NULL;
+	saved_paths->count = saved_paths->capacity = 0;
 }

@@ -16,22 +16,22 @@ struct level {
 };
 
 struct walk {
-	const struct sources *sources;
-	size_t next_source;
-	const struct source *source;
-	struct reader reader;
+	const struct saved_paths *saved_paths;
+	size_t next_saved_path;
+	const struct saved_path *saved_path;
+	struct file_reader reader;
 	struct {
 		struct level *items;
 		size_t count, capacity;
 	} levels;
 };
 
-struct walk *walk_new(const struct sources *sources, struct error *error)
+struct walk *walk_new(const struct saved_paths *saved_paths, struct error *error)
 {
 	struct walk *walk = calloc(1, sizeof(*walk));
 
 	if (walk)
-		walk->sources = walk->reader.sources = sources;
+		walk->saved_paths = walk->reader.saved_paths = saved_paths;
 	else
 		(void)fail_memory(error);
 	return walk;
@@ -75,7 +75,8 @@ static bool enter_directory(struct walk *walk, struct node *node, struct error *
 	if (!ok && errno != ENOENT && errno != ENOTDIR)
 		return fail_errno(error, "cannot read %s", read_path(node));
 	if (!ok) {
-		warning(walk->sources->warnings, "skipping %s: it vanished during the save", read_path(node));
+		warning(walk->saved_paths->warnings, "skipping %s: it vanished during the save",
+			read_path(node));
 		leave_level(walk);
 		node->examined = node->gone = true;
 		return true;
@@ -92,7 +93,7 @@ static bool visit(struct walk *walk, struct node *node, bool is_directory, struc
 		return fail(error, ERROR_FAILED,
 			    "cannot save %s: its name is longer than the limit of %d bytes", read_path(node),
 			    NAME_LIMIT);
-	if (!name_within(node->entry.name, walk->source->name))
+	if (!name_within(node->entry.name, walk->saved_path->name))
 		return fail(error, ERROR_FAILED, "cannot save %s: archives reserve that name (use --exclude)",
 			    node->entry.name);
 	return !is_directory || enter_directory(walk, node, error);
@@ -100,10 +101,11 @@ static bool visit(struct walk *walk, struct node *node, bool is_directory, struc
 
 static bool is_own(const struct walk *walk, const char *name)
 {
-	return path_is_among(walk->sources->own, walk->source->path, name_within(name, walk->source->name));
+	return path_is_among(walk->saved_paths->own, walk->saved_path->path,
+			     name_within(name, walk->saved_path->name));
 }
 
-static bool next_in_source(struct walk *walk, struct node *node, struct error *error)
+static bool next_in_saved_path(struct walk *walk, struct node *node, struct error *error)
 {
 	while (walk->levels.count > 0) {
 		struct level *level = &walk->levels.items[walk->levels.count - 1];
@@ -117,7 +119,7 @@ static bool next_in_source(struct walk *walk, struct node *node, struct error *e
 
 		if (!(node->entry.name = name_join(level->name, item->name)))
 			return fail_memory(error);
-		if (!sources_leave_out(walk->sources, node->entry.name, item->is_directory) &&
+		if (!saved_paths_leave_out(walk->saved_paths, node->entry.name, item->is_directory) &&
 		    !is_own(walk, node->entry.name))
 			return visit(walk, node, item->is_directory, error);
 		free((char *)node->entry.name);
@@ -126,22 +128,22 @@ static bool next_in_source(struct walk *walk, struct node *node, struct error *e
 	return true;
 }
 
-static bool next_source(struct walk *walk, struct node *node, struct error *error)
+static bool next_saved_path(struct walk *walk, struct node *node, struct error *error)
 {
-	const struct sources *sources = walk->sources;
+	const struct saved_paths *saved_paths = walk->saved_paths;
 
-	if (walk->next_source == sources->count)
+	if (walk->next_saved_path == saved_paths->count)
 		return true;
-	node->source = walk->source = &sources->items[walk->next_source++];
-	node->entry.name = strdup(walk->source->name);
-	return node->entry.name ? visit(walk, node, walk->source->kind == ENTRY_DIRECTORY, error)
+	node->saved_path = walk->saved_path = &saved_paths->items[walk->next_saved_path++];
+	node->entry.name = strdup(walk->saved_path->name);
+	return node->entry.name ? visit(walk, node, walk->saved_path->kind == ENTRY_DIRECTORY, error)
 				: fail_memory(error);
 }
 
 bool walk_next(struct walk *walk, struct node *node, struct error *error)
 {
-	*node = (struct node){ .source = walk->source };
-	if (next_in_source(walk, node, error) && (node->entry.name || next_source(walk, node, error)))
+	*node = (struct node){ .saved_path = walk->saved_path };
+	if (next_in_saved_path(walk, node, error) && (node->entry.name || next_saved_path(walk, node, error)))
 		return true;
 	read_free_node(node);
 	return false;

@@ -12,9 +12,9 @@
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/write/finish.h"
 
-/* Reserved names get drafts of their own, or publishing "." would carry them along. */
-struct destination_draft {
-	struct draft *draft;
+/* Reserved names get stage directories of their own, or publishing "." would carry them along. */
+struct destination_stage_dir {
+	struct stage_dir *stage_dir;
 	uint64_t mount;
 	bool reserved;
 };
@@ -53,30 +53,31 @@ static void sweep_parent(const char *path)
 	int parent = directory_open_parent(AT_FDCWD, path, &leaf);
 
 	if (parent >= 0)
-		draft_sweep(parent, false);
+		stage_dir_sweep(parent, false);
 	io_close(parent);
 }
 
-static bool open_draft(struct destination *destination, struct target *target, size_t base_length,
-		       struct destination_draft wanted, struct error *error)
+static bool open_stage_dir(struct destination *destination, struct target *target, size_t base_length,
+			   struct destination_stage_dir wanted, struct error *error)
 {
-	char *base = array_grow(&destination->drafts) ? strndup(target->path, base_length) : NULL;
+	char *base = array_grow(&destination->stage_dirs) ? strndup(target->path, base_length) : NULL;
 	bool is_target = target->path[base_length] == '\0';
 
 	if (!base)
 		return fail_memory(error);
 	if (is_target)
 		sweep_parent(target->path);
-	target->draft = wanted.draft = draft_open(base, is_target, error);
-	if (wanted.draft)
-		destination->drafts.items[destination->drafts.count++] = wanted;
+	target->stage_dir = wanted.stage_dir = stage_dir_open(base, is_target, error);
+	if (wanted.stage_dir)
+		destination->stage_dirs.items[destination->stage_dirs.count++] = wanted;
 	free(base);
-	return wanted.draft;
+	return wanted.stage_dir;
 }
 
 /*
- * A directory that is no PATH may have to give way to a file, and would take a draft in it along. That can
- * happen only if its parent is on the same mount and may be written to, and then the parent will do as well.
+ * A directory that is no PATH may have to give way to a file, and would take a stage directory in it along.
+ * That can happen only if its parent is on the same mount and may be written to, and then the parent will do
+ * as well.
  */
 static bool stage_beside(const struct target *target, uint64_t mount, size_t *base_length)
 {
@@ -94,9 +95,9 @@ static bool stage_beside(const struct target *target, uint64_t mount, size_t *ba
 	return ok;
 }
 
-bool destination_open_draft(struct destination *destination, struct target *target, struct error *error)
+bool destination_open_stage_dir(struct destination *destination, struct target *target, struct error *error)
 {
-	struct destination_draft wanted = { .reserved = name_is_reserved(target->name) };
+	struct destination_stage_dir wanted = { .reserved = name_is_reserved(target->name) };
 	size_t base_length;
 	int base = destination_nearest(target->path, &base_length);
 	bool ok = base >= 0 && directory_mount(base, &wanted.mount) &&
@@ -105,22 +106,22 @@ bool destination_open_draft(struct destination *destination, struct target *targ
 	io_close(base);
 	if (!ok)
 		return fail_errno(error, "cannot reach %s", target->path);
-	for (size_t i = 0; i < destination->drafts.count; i++) {
-		const struct destination_draft *known = &destination->drafts.items[i];
+	for (size_t i = 0; i < destination->stage_dirs.count; i++) {
+		const struct destination_stage_dir *known = &destination->stage_dirs.items[i];
 
 		if (known->mount == wanted.mount && known->reserved == wanted.reserved) {
-			target->draft = known->draft;
+			target->stage_dir = known->stage_dir;
 			return true;
 		}
 	}
-	return open_draft(destination, target, base_length, wanted, error);
+	return open_stage_dir(destination, target, base_length, wanted, error);
 }
 
 bool destination_finish(struct destination *destination, struct error *error)
 {
-	for (size_t i = 0; i < destination->drafts.count; i++)
-		if (!finish_draft(destination->drafts.items[i].draft, destination->workers,
-				  destination->cancel, error))
+	for (size_t i = 0; i < destination->stage_dirs.count; i++)
+		if (!finish_stage_dir(destination->stage_dirs.items[i].stage_dir, destination->workers,
+				      destination->cancel, error))
 			return false;
 	return true;
 }
@@ -130,7 +131,7 @@ static int open_staged_parent(const struct target *target)
 {
 	char part[NAME_COMPONENT_LIMIT + 1];
 	struct stat ignored;
-	int fd = directory_open(target->draft->tree, ".");
+	int fd = directory_open(target->stage_dir->tree, ".");
 
 	for (const char *rest = target->name, *slash; fd >= 0; rest = slash + 1) {
 		int above = fd;
@@ -148,20 +149,20 @@ static int open_staged_parent(const struct target *target)
 struct spot destination_staged(const struct target *target)
 {
 	if (strcmp(target->name, ".") == 0)
-		return (struct spot){ directory_open(target->draft->fd, "."), DRAFT_TREE };
+		return (struct spot){ directory_open(target->stage_dir->fd, "."), STAGE_DIR_TREE };
 	return (struct spot){ open_staged_parent(target), name_leaf(target->name) };
 }
 
 void destination_free(struct destination *destination)
 {
-	for (size_t i = 0; i < destination->drafts.count; i++)
-		draft_close(destination->drafts.items[i].draft, destination->workers);
+	for (size_t i = 0; i < destination->stage_dirs.count; i++)
+		stage_dir_close(destination->stage_dirs.items[i].stage_dir, destination->workers);
 	for (size_t i = 0; i < destination->targets.count; i++) {
 		free(destination->targets.items[i].name);
 		free(destination->targets.items[i].path);
 	}
-	free(destination->drafts.items);
+	free(destination->stage_dirs.items);
 	free(destination->targets.items);
-	memset(&destination->drafts, 0, sizeof(destination->drafts));
+	memset(&destination->stage_dirs, 0, sizeof(destination->stage_dirs));
 	memset(&destination->targets, 0, sizeof(destination->targets));
 }

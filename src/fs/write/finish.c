@@ -31,43 +31,45 @@ static bool finish_large_file(int at, const char *leaf, const struct entry *entr
 
 static bool finish_large_files(void *context, size_t first, size_t end, struct error *error)
 {
-	const struct draft *draft = context;
+	const struct stage_dir *stage_dir = context;
 	struct cursor cursor = { 0 };
 	bool ok = true;
 
 	for (size_t i = first; ok && i < end; i++) {
-		const struct entry *entry = &draft->large_files.items[i].entry;
+		const struct entry *entry = &stage_dir->large_files.items[i].entry;
 		const char *leaf;
-		int at = directory_seek(&cursor, draft->tree, entry->name, false, &leaf);
+		int at = directory_seek(&cursor, stage_dir->tree, entry->name, false, &leaf);
 
-		ok = (at >= 0 && finish_large_file(at, leaf, entry)) || draft_fail(draft, entry->name, error);
+		ok = (at >= 0 && finish_large_file(at, leaf, entry)) ||
+		     stage_dir_fail(stage_dir, entry->name, error);
 	}
 	directory_leave(&cursor);
 	return ok;
 }
 
 /* A link that is made loses its `link`. One to a link that is not made yet is left for the `last` pass. */
-static bool make_hardlinks(const struct draft *draft, size_t first, size_t end, bool last,
+static bool make_hardlinks(const struct stage_dir *stage_dir, size_t first, size_t end, bool last,
 			   struct error *error)
 {
 	struct cursor from = { 0 }, to = { 0 };
 	bool ok = true;
 
 	for (size_t i = first; ok && i < end; i++) {
-		struct entry *entry = &draft->hardlinks.items[i].entry;
+		struct entry *entry = &stage_dir->hardlinks.items[i].entry;
 		const char *from_leaf, *to_leaf;
 
 		if (!entry->link)
 			continue;
 
-		int to_fd = directory_seek(&to, draft->tree, entry->name, false, &to_leaf);
+		int to_fd = directory_seek(&to, stage_dir->tree, entry->name, false, &to_leaf);
 		int from_fd =
-			to_fd < 0 ? -1 : directory_seek(&from, draft->tree, entry->link, false, &from_leaf);
+			to_fd < 0 ? -1
+				  : directory_seek(&from, stage_dir->tree, entry->link, false, &from_leaf);
 
 		if (from_fd >= 0 && linkat(from_fd, from_leaf, to_fd, to_leaf, 0) == 0)
 			entry->link = NULL;
 		else if (errno != ENOENT)
-			ok = draft_fail(draft, entry->name, error);
+			ok = stage_dir_fail(stage_dir, entry->name, error);
 		else if (last)
 			ok = fail(error, ERROR_CORRUPT,
 				  "the archive is damaged: '%s' is a hard link to '%s', which is not in it",
@@ -83,54 +85,55 @@ static bool try_hardlinks(void *context, size_t first, size_t end, struct error 
 	return make_hardlinks(context, first, end, false, error);
 }
 
-static bool finish_files(struct draft *draft, unsigned workers, const struct cancel *cancel,
+static bool finish_files(struct stage_dir *stage_dir, unsigned workers, const struct cancel *cancel,
 			 struct error *error)
 {
-	bool ok = thread_loop(draft->large_files.count, GRAIN, workers, cancel, finish_large_files, draft,
+	bool ok = thread_loop(stage_dir->large_files.count, GRAIN, workers, cancel, finish_large_files,
+			      stage_dir, error) &&
+		  thread_loop(stage_dir->hardlinks.count, GRAIN, workers, cancel, try_hardlinks, stage_dir,
 			      error) &&
-		  thread_loop(draft->hardlinks.count, GRAIN, workers, cancel, try_hardlinks, draft, error) &&
-		  make_hardlinks(draft, 0, draft->hardlinks.count, true, error);
+		  make_hardlinks(stage_dir, 0, stage_dir->hardlinks.count, true, error);
 
-	draft_clear(&draft->large_files);
-	draft_clear(&draft->hardlinks);
+	stage_dir_clear(&stage_dir->large_files);
+	stage_dir_clear(&stage_dir->hardlinks);
 	return ok;
 }
 
 /* The hard links so far must get the earlier file, as they do from tar. */
-bool finish_make_way(struct draft *draft, const struct entry *entry, const struct cancel *cancel,
+bool finish_make_way(struct stage_dir *stage_dir, const struct entry *entry, const struct cancel *cancel,
 		     struct error *error)
 {
 	const char *leaf;
 
 	if (strcmp(entry->name, ".") == 0)
 		return true;
-	if (!finish_files(draft, 1, cancel, error))
+	if (!finish_files(stage_dir, 1, cancel, error))
 		return false;
 
-	int at = directory_open_parent(draft->tree, entry->name, &leaf);
+	int at = directory_open_parent(stage_dir->tree, entry->name, &leaf);
 	bool ok = at >= 0 && (unlinkat(at, leaf, 0) == 0 || errno == ENOENT ||
 			      (errno == EISDIR &&
 			       (entry->kind == ENTRY_DIRECTORY || unlinkat(at, leaf, AT_REMOVEDIR) == 0)));
 
 	io_close(at);
-	draft->rewritten = true;
-	return ok || draft_fail(draft, entry->name, error);
+	stage_dir->rewritten = true;
+	return ok || stage_dir_fail(stage_dir, entry->name, error);
 }
 
-static bool remove_unwanted(struct draft *draft, const struct cancel *cancel, struct error *error)
+static bool remove_unwanted(struct stage_dir *stage_dir, const struct cancel *cancel, struct error *error)
 {
-	for (size_t i = 0; i < draft->unwanted.count; i++) {
-		const struct entry *entry = &draft->unwanted.items[i].entry;
+	for (size_t i = 0; i < stage_dir->unwanted.count; i++) {
+		const struct entry *entry = &stage_dir->unwanted.items[i].entry;
 		const char *leaf;
-		int at = directory_open_parent(draft->tree, entry->name, &leaf);
+		int at = directory_open_parent(stage_dir->tree, entry->name, &leaf);
 		bool ok = at < 0 ? errno == ENOENT
 				 : remove_tree(at, leaf, leaf, entry->kind == ENTRY_DIRECTORY,
 					       &(struct removal){ .cancel = cancel });
 
 		io_close(at);
-		draft->rewritten = true;
+		stage_dir->rewritten = true;
 		if (!ok)
-			return cancel_check(cancel, error) && draft_fail(draft, entry->name, error);
+			return cancel_check(cancel, error) && stage_dir_fail(stage_dir, entry->name, error);
 	}
 	return true;
 }
@@ -143,24 +146,25 @@ bool finish_directory(int fd, const struct entry *entry, unsigned present)
 	       (entry->mode == present || directory_chmod(fd, entry->mode));
 }
 
-static bool finish_staged_directory(const struct draft *draft, const struct entry *entry, struct error *error)
+static bool finish_staged_directory(const struct stage_dir *stage_dir, const struct entry *entry,
+				    struct error *error)
 {
-	int fd = directory_open(draft->tree, entry->name);
-	bool ok = fd >= 0 ? finish_directory(fd, entry, 0777 & ~draft->mask)
-			  : draft->rewritten && (errno == ENOENT || errno == ENOTDIR);
+	int fd = directory_open(stage_dir->tree, entry->name);
+	bool ok = fd >= 0 ? finish_directory(fd, entry, 0777 & ~stage_dir->mask)
+			  : stage_dir->rewritten && (errno == ENOENT || errno == ENOTDIR);
 
 	io_close(fd);
-	return ok || draft_fail(draft, entry->name, error);
+	return ok || stage_dir_fail(stage_dir, entry->name, error);
 }
 
 static bool finish_searchable_directories(void *context, size_t first, size_t end, struct error *error)
 {
-	const struct draft *draft = context;
+	const struct stage_dir *stage_dir = context;
 
 	for (size_t i = first; i < end; i++) {
-		const struct entry *entry = &draft->directories.items[i].entry;
+		const struct entry *entry = &stage_dir->directories.items[i].entry;
 
-		if (entry->mode & S_IXUSR && !finish_staged_directory(draft, entry, error))
+		if (entry->mode & S_IXUSR && !finish_staged_directory(stage_dir, entry, error))
 			return false;
 	}
 	return true;
@@ -190,13 +194,14 @@ static void keep_latest(struct deferred *list)
 	list->count = kept;
 }
 
-bool finish_draft(struct draft *draft, unsigned workers, const struct cancel *cancel, struct error *error)
+bool finish_stage_dir(struct stage_dir *stage_dir, unsigned workers, const struct cancel *cancel,
+		      struct error *error)
 {
-	struct deferred *directories = &draft->directories;
+	struct deferred *directories = &stage_dir->directories;
 
 	keep_latest(directories);
-	if (!finish_files(draft, workers, cancel, error) || !remove_unwanted(draft, cancel, error) ||
-	    !thread_loop(directories->count, GRAIN, workers, cancel, finish_searchable_directories, draft,
+	if (!finish_files(stage_dir, workers, cancel, error) || !remove_unwanted(stage_dir, cancel, error) ||
+	    !thread_loop(directories->count, GRAIN, workers, cancel, finish_searchable_directories, stage_dir,
 			 error))
 		return false;
 
@@ -204,15 +209,15 @@ bool finish_draft(struct draft *draft, unsigned workers, const struct cancel *ca
 	for (size_t i = directories->count; i-- > 0;) {
 		const struct entry *entry = &directories->items[i].entry;
 
-		if (!(entry->mode & S_IXUSR) && !finish_staged_directory(draft, entry, error))
+		if (!(entry->mode & S_IXUSR) && !finish_staged_directory(stage_dir, entry, error))
 			return false;
 	}
 	return true;
 }
 
-const struct entry *finish_find_directory(const struct draft *draft, const char *name)
+const struct entry *finish_find_directory(const struct stage_dir *stage_dir, const char *name)
 {
-	const struct deferred *list = &draft->directories;
+	const struct deferred *list = &stage_dir->directories;
 
 	return list->count
 		       ? bsearch(&name, list->items, list->count, sizeof(*list->items), name_compare_indirect)

@@ -48,8 +48,8 @@ static bool tidy_up(struct pair *pair, struct error *error)
 
 		if (strcmp(item->name, MARKER_NAME) == 0)
 			marker_clear(pair->to);
-		else if (text_starts_with(item->name, DRAFT_PREFIX))
-			draft_sweep_one(pair->to, item->name, item->is_directory);
+		else if (text_starts_with(item->name, STAGE_DIR_PREFIX))
+			stage_dir_sweep_one(pair->to, item->name, item->is_directory);
 		else if (clean && !listing_has(&pair->staged, item->name) &&
 			 !merge_clean(pair->merge, pair->to, pair->relative, item, false, error))
 			return false;
@@ -103,14 +103,14 @@ static bool settle(struct run *run, const struct pair *pair, const struct stat *
 	if (!name)
 		return fail_memory(error);
 
-	const struct entry *saved = finish_find_directory(target->draft, name);
+	const struct entry *saved = finish_find_directory(target->stage_dir, name);
 	struct entry entry = { .mode = before->st_mode & 0777, .mtime.tv_nsec = UTIME_OMIT };
 
 	free(name);
 	entry = saved ? *saved : entry;
 	entry.name = pair->relative;
 	if (!(entry.mode & S_IXUSR) || strcmp(pair->relative, ".") == 0)
-		return draft_defer(target->draft, &run->last, &entry, error);
+		return stage_dir_defer(target->stage_dir, &run->last, &entry, error);
 	return stamp(run->merge, pair->to, &entry, error);
 }
 
@@ -190,6 +190,6 @@ bool merge_run(const struct merge *merge, struct error *error)
 		  stamp_last(&run, error);
 
 	io_close(lock);
-	draft_clear(&run.last);
+	stage_dir_clear(&run.last);
 	return ok;
 }

@@ -7,7 +7,7 @@
 struct merge {
 	const struct destination *destination;
 	const struct target *target;
-	int from, to; /* The target's directory in the draft, and the one that exists. */
+	int from, to; /* The target's directory in the stage directory, and the one that exists. */
 };
 
 /* Looks for whatever would stop the merge half-way, and changes nothing. */

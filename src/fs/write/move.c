@@ -71,10 +71,10 @@ static bool copy_symlink(struct spot from, struct spot to)
 	       symlinkat(text, to.at, to.leaf) == 0;
 }
 
-/* The copy is named like a draft, so that saves skip it and the next restore sweeps it. */
+/* The copy is named like a stage directory, so that saves skip it and the next restore sweeps it. */
 static bool copy_across(struct spot from, struct spot to)
 {
-	char name[DRAFT_NAME_SIZE];
+	char name[STAGE_DIR_NAME_SIZE];
 	const struct spot copy = { .at = to.at, .leaf = name };
 	struct stat status;
 
@@ -83,7 +83,7 @@ static bool copy_across(struct spot from, struct spot to)
 
 	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, status.st_mtim };
 
-	draft_new_name(name);
+	stage_dir_new_name(name);
 	if ((S_ISLNK(status.st_mode) ? copy_symlink(from, copy) : copy_file(from, copy, &status)) &&
 	    utimensat(copy.at, name, times, AT_SYMLINK_NOFOLLOW) == 0 && rename_spot(copy, to))
 		return true;
@@ -110,7 +110,7 @@ enum move_result move_by_exchange(struct spot from, struct spot to)
 	    renameat2(from.at, from.leaf, to.at, to.leaf, RENAME_EXCHANGE) != 0)
 		return move_file(from, to);
 
-	/* If the old file stays in the draft, it goes with that. */
+	/* If the old file stays in the stage directory, it goes with that. */
 	unlinkat(from.at, from.leaf, 0);
 	return MOVE_DONE;
 }

@@ -120,7 +120,7 @@ static bool plan_for_nothing(struct step *step, struct error *error)
 		return !step->destination->clean || errno == ENOENT || errno == ENOTDIR ||
 		       fail_on(step, error);
 
-	int empty = directory_make(target->draft->tree, target->name);
+	int empty = directory_make(target->stage_dir->tree, target->name);
 
 	io_close(present);
 	io_close(empty);
@@ -162,7 +162,7 @@ static bool plan(struct step *step, struct error *error)
 	return ok;
 }
 
-/* Between the draft and the target's place, in either direction. */
+/* Between the stage directory and the target's place, in either direction. */
 static enum move_result move_target(const struct step *step, bool back)
 {
 	char *parent = strdup(step->target->path);

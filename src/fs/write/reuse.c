@@ -118,7 +118,7 @@ bool reuse_parcel(struct reuse *reuse, const struct target *target, struct curso
 	if (present.at < 0 || fstatat(present.at, present.leaf, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
 	    !looks_like(&status, entry, 1) || !is_as_new(&status))
 		return false;
-	staged.at = directory_seek(cursor, target->draft->tree, entry->name, true, &staged.leaf);
+	staged.at = directory_seek(cursor, target->stage_dir->tree, entry->name, true, &staged.leaf);
 
 	int fd = openat(present.at, present.leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOATIME | O_CLOEXEC);
 	bool reused = fd >= 0 && holds(reuse, fd, parcel) && link_same(present, staged, status.st_ino, entry);

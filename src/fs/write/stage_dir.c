@@ -46,90 +46,91 @@ static void end_quietly(const struct quiet_change *change)
 	errno = cause;
 }
 
-void draft_sweep_one(int directory, const char *name, bool is_directory)
+void stage_dir_sweep_one(int directory, const char *name, bool is_directory)
 {
-	int fd = text_starts_with(name, DRAFT_PREFIX) ? openat(directory, name, LOCK_FLAGS) : -1;
+	int fd = text_starts_with(name, STAGE_DIR_PREFIX) ? openat(directory, name, LOCK_FLAGS) : -1;
 
 	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
 		remove_tree(directory, name, name, is_directory, &(struct removal){ 0 });
 	io_close(fd);
 }
 
-void draft_sweep(int directory, bool may_grant)
+void stage_dir_sweep(int directory, bool may_grant)
 {
 	struct listing listing = { 0 };
 
 	if (!listing_read(&listing, directory))
 		listing.count = 0;
 	for (size_t i = 0; i < listing.count; i++) {
-		if (text_starts_with(listing.items[i].name, DRAFT_PREFIX)) {
+		if (text_starts_with(listing.items[i].name, STAGE_DIR_PREFIX)) {
 			struct quiet_change change = begin_quietly(directory, may_grant);
 
-			draft_sweep_one(directory, listing.items[i].name, listing.items[i].is_directory);
+			stage_dir_sweep_one(directory, listing.items[i].name, listing.items[i].is_directory);
 			end_quietly(&change);
 		}
 	}
 	listing_free(&listing);
 }
 
-void draft_new_name(char name[DRAFT_NAME_SIZE])
+void stage_dir_new_name(char name[STAGE_DIR_NAME_SIZE])
 {
-	memcpy(name, DRAFT_PREFIX, sizeof(DRAFT_PREFIX));
-	io_random_name(name + strlen(name), DRAFT_NAME_SIZE - sizeof(DRAFT_PREFIX));
+	memcpy(name, STAGE_DIR_PREFIX, sizeof(STAGE_DIR_PREFIX));
+	io_random_name(name + strlen(name), STAGE_DIR_NAME_SIZE - sizeof(STAGE_DIR_PREFIX));
 }
 
-/* Until it is locked, a new draft looks abandoned to another restore, which may sweep it away. */
-static bool claim(struct draft *draft)
+/* Until it is locked, a new stage directory looks abandoned to another restore, which may sweep it away. */
+static bool claim(struct stage_dir *stage_dir)
 {
-	struct quiet_change change = begin_quietly(draft->base_fd, draft->may_grant);
-	bool made = mkdirat(draft->base_fd, draft->name, 0700) == 0;
+	struct quiet_change change = begin_quietly(stage_dir->base_fd, stage_dir->may_grant);
+	bool made = mkdirat(stage_dir->base_fd, stage_dir->name, 0700) == 0;
 
 	if (made) {
-		draft->fd = openat(draft->base_fd, draft->name, LOCK_FLAGS | O_DIRECTORY);
-		if (draft->fd >= 0 && (flock(draft->fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
-		    mkdirat(draft->fd, DRAFT_TREE, 0777) == 0) {
+		stage_dir->fd = openat(stage_dir->base_fd, stage_dir->name, LOCK_FLAGS | O_DIRECTORY);
+		if (stage_dir->fd >= 0 &&
+		    (flock(stage_dir->fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+		    mkdirat(stage_dir->fd, STAGE_DIR_TREE, 0777) == 0) {
 			end_quietly(&change);
 			return true;
 		}
 
 		int cause = errno;
 
-		io_close(draft->fd);
-		draft->fd = -1;
-		unlinkat(draft->base_fd, draft->name, AT_REMOVEDIR);
+		io_close(stage_dir->fd);
+		stage_dir->fd = -1;
+		unlinkat(stage_dir->base_fd, stage_dir->name, AT_REMOVEDIR);
 		errno = cause;
 	}
 	end_quietly(&change);
 	return false;
 }
 
-static bool create(struct draft *draft)
+static bool create(struct stage_dir *stage_dir)
 {
 	struct stat status;
 
 	for (int attempt = 1;; attempt++) {
-		draft_new_name(draft->name);
-		if (claim(draft))
+		stage_dir_new_name(stage_dir->name);
+		if (claim(stage_dir))
 			break;
 		if (attempt == NAME_ATTEMPTS || (errno != EEXIST && errno != ENOENT && errno != EWOULDBLOCK))
 			return false;
 	}
-	draft->tree = directory_open(draft->fd, DRAFT_TREE);
-	if (draft->tree < 0 || fstat(draft->tree, &status) != 0)
+	stage_dir->tree = directory_open(stage_dir->fd, STAGE_DIR_TREE);
+	if (stage_dir->tree < 0 || fstat(stage_dir->tree, &status) != 0)
 		return false;
-	draft->mask = ~status.st_mode & 0777;
+	stage_dir->mask = ~status.st_mode & 0777;
 	return true;
 }
 
-struct draft *draft_open(const char *base, bool may_grant, struct error *error)
+struct stage_dir *stage_dir_open(const char *base, bool may_grant, struct error *error)
 {
-	struct draft *draft = malloc(sizeof(*draft));
+	struct stage_dir *stage_dir = malloc(sizeof(*stage_dir));
 
-	if (!draft) {
+	if (!stage_dir) {
 		(void)fail_memory(error);
 		return NULL;
 	}
-	*draft = (struct draft){
+	*stage_dir = (struct stage_dir){
 		.base = strdup(base),
 		.may_grant = may_grant,
 		.base_fd = -1,
@@ -137,22 +138,22 @@ struct draft *draft_open(const char *base, bool may_grant, struct error *error)
 		.tree = -1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	if (draft->base && (draft->base_fd = directory_open(AT_FDCWD, base)) >= 0) {
-		draft_sweep(draft->base_fd, may_grant);
-		if (create(draft))
-			return draft;
+	if (stage_dir->base && (stage_dir->base_fd = directory_open(AT_FDCWD, base)) >= 0) {
+		stage_dir_sweep(stage_dir->base_fd, may_grant);
+		if (create(stage_dir))
+			return stage_dir;
 	}
 	error_set_errno(error, "cannot write to %s", base);
-	draft_close(draft, 1);
+	stage_dir_close(stage_dir, 1);
 	return NULL;
 }
 
 /* The parallel part of the removal. What it misses, `remove_tree` gets. */
 static bool unlink_files(void *context, const char *directory, struct strings *below, struct error *error)
 {
-	const struct draft *draft = context;
+	const struct stage_dir *stage_dir = context;
 	struct listing listing = { 0 };
-	int fd = directory_open(draft->fd, directory);
+	int fd = directory_open(stage_dir->fd, directory);
 
 	(void)error;
 	if (fd < 0 || !listing_read(&listing, fd))
@@ -165,48 +166,49 @@ static bool unlink_files(void *context, const char *directory, struct strings *b
 			strings_add(below, item->name);
 	}
 	if (below->count == 0)
-		unlinkat(draft->fd, directory, AT_REMOVEDIR);
+		unlinkat(stage_dir->fd, directory, AT_REMOVEDIR);
 	listing_free(&listing);
 	io_close(fd);
 	return true;
 }
 
-static void remove_draft(struct draft *draft, unsigned workers)
+static void remove_stage_dir(struct stage_dir *stage_dir, unsigned workers)
 {
 	struct error ignored;
 
-	if (workers > 1 && unlinkat(draft->fd, DRAFT_TREE, AT_REMOVEDIR) != 0)
-		descend(workers, NULL, unlink_files, draft, &ignored);
+	if (workers > 1 && unlinkat(stage_dir->fd, STAGE_DIR_TREE, AT_REMOVEDIR) != 0)
+		descend(workers, NULL, unlink_files, stage_dir, &ignored);
 
 	/* A second try gets past a passing lack of memory. Whatever still stays, the next restore sweeps. */
 	for (int attempt = 0; attempt < 2; attempt++)
-		if (remove_tree(draft->fd, DRAFT_TREE, DRAFT_TREE, true, &(struct removal){ 0 }))
+		if (remove_tree(stage_dir->fd, STAGE_DIR_TREE, STAGE_DIR_TREE, true, &(struct removal){ 0 }))
 			break;
 
-	struct quiet_change change = begin_quietly(draft->base_fd, draft->may_grant);
+	struct quiet_change change = begin_quietly(stage_dir->base_fd, stage_dir->may_grant);
 
-	unlinkat(draft->base_fd, draft->name, AT_REMOVEDIR);
+	unlinkat(stage_dir->base_fd, stage_dir->name, AT_REMOVEDIR);
 	end_quietly(&change);
 }
 
-void draft_close(struct draft *draft, unsigned workers)
+void stage_dir_close(struct stage_dir *stage_dir, unsigned workers)
 {
-	if (!draft)
+	if (!stage_dir)
 		return;
-	io_close(draft->tree);
-	if (draft->fd >= 0)
-		remove_draft(draft, workers);
-	io_close(draft->fd);
-	io_close(draft->base_fd);
-	draft_clear(&draft->large_files);
-	draft_clear(&draft->hardlinks);
-	draft_clear(&draft->directories);
-	draft_clear(&draft->unwanted);
-	free(draft->base);
-	free(draft);
+	io_close(stage_dir->tree);
+	if (stage_dir->fd >= 0)
+		remove_stage_dir(stage_dir, workers);
+	io_close(stage_dir->fd);
+	io_close(stage_dir->base_fd);
+	stage_dir_clear(&stage_dir->large_files);
+	stage_dir_clear(&stage_dir->hardlinks);
+	stage_dir_clear(&stage_dir->directories);
+	stage_dir_clear(&stage_dir->unwanted);
+	free(stage_dir->base);
+	free(stage_dir);
 }
 
-bool draft_defer(struct draft *draft, struct deferred *list, const struct entry *entry, struct error *error)
+bool stage_dir_defer(struct stage_dir *stage_dir, struct deferred *list, const struct entry *entry,
+		     struct error *error)
 {
 	size_t name_size = strlen(entry->name) + 1, link_size = entry->link ? strlen(entry->link) + 1 : 0;
 	char *strings = malloc(name_size + link_size);
@@ -217,7 +219,7 @@ bool draft_defer(struct draft *draft, struct deferred *list, const struct entry 
 	copy.name = memcpy(strings, entry->name, name_size);
 	if (entry->link)
 		copy.link = memcpy(strings + name_size, entry->link, link_size);
-	pthread_mutex_lock(&draft->lock);
+	pthread_mutex_lock(&stage_dir->lock);
 
 	bool ok = array_grow(list);
 
@@ -225,13 +227,13 @@ bool draft_defer(struct draft *draft, struct deferred *list, const struct entry 
 		list->items[list->count] = (struct deferred_item){ .entry = copy, .order = list->count };
 		list->count++;
 	}
-	pthread_mutex_unlock(&draft->lock);
+	pthread_mutex_unlock(&stage_dir->lock);
 	if (!ok)
 		free(strings);
 	return ok || fail_memory(error);
 }
 
-void draft_clear(struct deferred *list)
+void stage_dir_clear(struct deferred *list)
 {
 	for (size_t i = 0; i < list->count; i++)
 		free((char *)list->items[i].entry.name);
@@ -239,12 +241,12 @@ void draft_clear(struct deferred *list)
 	*list = (struct deferred){ 0 };
 }
 
-bool draft_fail(const struct draft *draft, const char *name, struct error *error)
+bool stage_dir_fail(const struct stage_dir *stage_dir, const char *name, struct error *error)
 {
 	if (errno == EEXIST || errno == ENOTDIR || errno == EISDIR || errno == ELOOP || errno == ENOTEMPTY)
 		return fail(error, ERROR_CORRUPT,
 			    "the archive is damaged: '%s' lies beneath a file or symlink, or clashes with "
 			    "another entry",
 			    name);
-	return fail_errno(error, "cannot write '%s' in %s", name, draft->base);
+	return fail_errno(error, "cannot write '%s' in %s", name, stage_dir->base);
 }

@@ -52,7 +52,7 @@ static bool is_spared_by_clean(void *context, const char *name, bool is_director
 	const struct merge *merge = context;
 	const struct target *target = merge->target;
 
-	return text_starts_with(name_leaf(name), DRAFT_PREFIX) ||
+	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
 	       path_is_among(merge->destination->own, target->path, name_within(name, target->name)) ||
 	       pattern_rules_judge(merge->destination->excludes, name, is_directory) == PATTERN_IGNORED;
 }

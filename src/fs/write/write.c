@@ -18,7 +18,8 @@ static bool close_written(int fd, bool ok)
 	return false;
 }
 
-static bool write_file(const struct draft *draft, int at, const char *leaf, const struct parcel *parcel)
+static bool write_file(const struct stage_dir *stage_dir, int at, const char *leaf,
+		       const struct parcel *parcel)
 {
 	const struct entry *entry = &parcel->entry;
 	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, entry->mtime };
@@ -26,7 +27,7 @@ static bool write_file(const struct draft *draft, int at, const char *leaf, cons
 
 	return fd >= 0 &&
 	       close_written(fd, io_write(fd, parcel->data, entry->size) &&
-					 (!(entry->mode & draft->mask) || fchmod(fd, entry->mode) == 0) &&
+					 (!(entry->mode & stage_dir->mask) || fchmod(fd, entry->mode) == 0) &&
 					 futimens(fd, times) == 0);
 }
 
@@ -60,13 +61,14 @@ static bool write_symlink(int at, const char *leaf, const struct entry *entry)
 	return symlinkat(entry->link, at, leaf) == 0 && utimensat(at, leaf, times, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static bool write_now(const struct draft *draft, int at, const char *leaf, const struct parcel *parcel)
+static bool write_now(const struct stage_dir *stage_dir, int at, const char *leaf,
+		      const struct parcel *parcel)
 {
 	if (parcel->kind != PARCEL_WHOLE)
 		return write_piece(at, leaf, parcel);
 	switch (parcel->entry.kind) {
 	case ENTRY_FILE:
-		return write_file(draft, at, leaf, parcel);
+		return write_file(stage_dir, at, leaf, parcel);
 	case ENTRY_SYMLINK:
 		return write_symlink(at, leaf, &parcel->entry);
 	case ENTRY_DIRECTORY:
@@ -77,20 +79,20 @@ static bool write_now(const struct draft *draft, int at, const char *leaf, const
 	}
 }
 
-bool write_parcel(struct draft *draft, struct cursor *cursor, const struct parcel *parcel,
+bool write_parcel(struct stage_dir *stage_dir, struct cursor *cursor, const struct parcel *parcel,
 		  struct error *error)
 {
 	const struct entry *entry = &parcel->entry;
 	const char *leaf;
-	int at = directory_seek(cursor, draft->tree, entry->name, true, &leaf);
+	int at = directory_seek(cursor, stage_dir->tree, entry->name, true, &leaf);
 
-	if (at < 0 || !write_now(draft, at, leaf, parcel))
-		return draft_fail(draft, entry->name, error);
+	if (at < 0 || !write_now(stage_dir, at, leaf, parcel))
+		return stage_dir_fail(stage_dir, entry->name, error);
 	if (parcel->kind == PARCEL_FIRST_PIECE)
-		return draft_defer(draft, &draft->large_files, entry, error);
+		return stage_dir_defer(stage_dir, &stage_dir->large_files, entry, error);
 	if (entry->kind == ENTRY_DIRECTORY)
-		return draft_defer(draft, &draft->directories, entry, error);
+		return stage_dir_defer(stage_dir, &stage_dir->directories, entry, error);
 	if (entry->kind == ENTRY_HARDLINK)
-		return draft_defer(draft, &draft->hardlinks, entry, error);
+		return stage_dir_defer(stage_dir, &stage_dir->hardlinks, entry, error);
 	return true;
 }

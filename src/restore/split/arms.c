@@ -4,7 +4,7 @@
 
 static bool run_arm(const struct split_part *part, struct error *error)
 {
-	return lane_run_indexed(part->context, part->cancel, part->ledger, error);
+	return frame_reader_run_indexed(part->context, part->cancel, part->ledger, error);
 }
 
 /* The arms write into the same stages and add to the same counts, so their results are one already. */
@@ -40,8 +40,8 @@ static unsigned portion(unsigned total, double share)
 	return total < 2 || part < 1 ? 1 : part < total ? part : total - 1;
 }
 
-static void divide(const struct lane_plan *whole, const struct split_plan *plan, double capacity,
-		   struct lane_plan lanes[SPLIT_ARMS])
+static void divide(const struct frame_reader_plan *whole, const struct split_plan *plan, double capacity,
+		   struct frame_reader_plan lanes[SPLIT_ARMS])
 {
 	for (size_t i = 0; i < SPLIT_ARMS; i++) {
 		lanes[i] = *whole;
@@ -57,12 +57,12 @@ static void divide(const struct lane_plan *whole, const struct split_plan *plan,
 	lanes[0].transfer.memory = lanes[1].transfer.memory = whole->transfer.memory / 2;
 }
 
-bool arms_run(const struct lane_plan *whole, struct error *error)
+bool arms_run(const struct frame_reader_plan *whole, struct error *error)
 {
 	struct unpack *unpack = whole->unpack;
 	const struct job *job = unpack->job;
 	struct report *report = unpack->report;
-	struct lane_plan lanes[SPLIT_ARMS];
+	struct frame_reader_plan lanes[SPLIT_ARMS];
 	struct split split = {
 		.shared = unpack,
 		.arms = { { .run = run_arm, .context = &lanes[0] },
@@ -77,7 +77,7 @@ bool arms_run(const struct lane_plan *whole, struct error *error)
 		if (!predict_share(unpack, capacity, &share, error))
 			return false;
 	}
-	if (!split_plan(&split.plan, unpack->index.census.entries, share, job->split_granularity, error))
+	if (!split_plan(&split.plan, unpack->index.stats.entries, share, job->split_granularity, error))
 		return false;
 	divide(whole, &split.plan, capacity, lanes);
 

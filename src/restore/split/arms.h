@@ -4,4 +4,4 @@
 #include "restore/frame_reader.h"
 
 /* Divides `whole` by the job's split, runs both arms, and notes them in the report. */
-bool arms_run(const struct lane_plan *whole, struct error *error);
+bool arms_run(const struct frame_reader_plan *whole, struct error *error);

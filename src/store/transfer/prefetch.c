@@ -20,7 +20,7 @@
 #define CONNECTION_MEMORY (256 * KIB)
 
 /* A connection is worth having if it can be given this much. */
-#define MEMORY_TO_FEED (2 * MIB)
+#define MEMORY_TO_PARALLEL_WALK (2 * MIB)
 
 /* Slots beyond one a connection, so that none idles while the reader is on the oldest piece. */
 #define SPARE_SLOTS 2
@@ -247,7 +247,7 @@ static void run_connection(void *context)
 /* Divides the budget, and returns the memory of one slot. */
 static size_t plan(struct prefetch *prefetch, const struct store_budget *budget)
 {
-	size_t memory = most(budget->memory, MEMORY_TO_FEED);
+	size_t memory = most(budget->memory, MEMORY_TO_PARALLEL_WALK);
 
 	if (!prefetch->version.ranges) {
 		prefetch->connection_limit = 1;
@@ -257,7 +257,7 @@ static size_t plan(struct prefetch *prefetch, const struct store_budget *budget)
 
 	/* A size that the caller chose is kept for as long as two such pieces fit. */
 	size_t piece = least(budget->part_size, memory / 2 - CONNECTION_MEMORY);
-	size_t connections = memory / (piece ? piece + CONNECTION_MEMORY : MEMORY_TO_FEED);
+	size_t connections = memory / (piece ? piece + CONNECTION_MEMORY : MEMORY_TO_PARALLEL_WALK);
 
 	connections = most(1, least(connections, budget->connections));
 	memory -= connections * CONNECTION_MEMORY;

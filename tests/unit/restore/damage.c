@@ -129,12 +129,12 @@ START_TEST(a_piece_never_lands_in_a_file_that_was_reused)
 	trial_enter();
 	trial_write("file", "old", 3);
 
-	struct draft *draft = draft_open(sandbox, false, &error);
+	struct stage_dir *stage_dir = stage_dir_open(sandbox, false, &error);
 
-	must(!draft || linkat(AT_FDCWD, "file", draft->tree, "file", 0));
-	ck_assert(!write_parcel(draft, &(struct cursor){ 0 }, &piece, &error));
+	must(!stage_dir || linkat(AT_FDCWD, "file", stage_dir->tree, "file", 0));
+	ck_assert(!write_parcel(stage_dir, &(struct cursor){ 0 }, &piece, &error));
 	ck_assert_int_eq(error.kind, ERROR_CORRUPT);
-	draft_close(draft, 1);
+	stage_dir_close(stage_dir, 1);
 	trial_read("file", &content);
 	ck_assert_mem_eq(content.data, "old", 3);
 	buffer_free(&content);

@@ -7,7 +7,7 @@
 /* A name that the walk found, and what is known of it so far. Owns its strings and its map. */
 struct node {
 	struct entry entry;
-	const struct source *source;
+	const struct saved_path *saved_path;
 	uint64_t device, inode;
 	struct extents *map; /* Where a file with holes has data; NULL for any other. */
 	bool examined;
@@ -17,21 +17,21 @@ struct node {
 
 void read_free_node(struct node *node);
 
-/* Set `sources`, and zero the rest. */
-struct reader {
-	const struct sources *sources;
-	const struct source *source; /* The one that `root` belongs to. */
+/* Set `saved_paths`, and zero the rest. */
+struct file_reader {
+	const struct saved_paths *saved_paths;
+	const struct saved_path *saved_path; /* The one that `root` belongs to. */
 	int root;
 	struct cursor cursor;
 };
 
-void read_close(struct reader *reader);
+void read_close(struct file_reader *reader);
 
 /* The directory that holds a node, which stays the reader's, and its name there; or -1 and `errno`. */
-int read_locate(struct reader *reader, const struct node *node, const char **leaf);
+int read_locate(struct file_reader *reader, const struct node *node, const char **leaf);
 
 /* Fills a node in from the file system. A map has at most `extent_limit` runs: later holes count as data. */
-bool read_examine(struct reader *reader, struct node *node, size_t extent_limit, struct error *error);
+bool read_examine(struct file_reader *reader, struct node *node, size_t extent_limit, struct error *error);
 
 /* The same from a status that the caller already has. */
 void read_note_status(struct node *node, const struct stat *status);
@@ -43,14 +43,14 @@ enum read_result {
 };
 
 /* Reads runs of a file, one after another, into `data`. */
-enum read_result read_file(struct reader *reader, const struct node *node, const struct extent *extents,
+enum read_result read_file(struct file_reader *reader, const struct node *node, const struct extent *extents,
 			   size_t count, uint8_t *data, struct error *error);
 
 /* A count that grows whenever the calling thread has to read from a disk. */
 long read_disk_blocks(void);
 
 /* Asks the kernel to start reading a file. If that fails, `read_file` will say why. */
-void read_ahead(struct reader *reader, const struct node *node);
+void read_ahead(struct file_reader *reader, const struct node *node);
 
 /*
  * A node's path for a message, in storage of the calling thread's that the next call reuses. Keeps

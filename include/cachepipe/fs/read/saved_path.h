@@ -9,15 +9,15 @@
 #include "cachepipe/fs/path/place.h"
 
 /* One saved path. The symlinks that may be followed on the way to it have been, and no other will be. */
-struct source {
+struct saved_path {
 	char *name;
 	enum entry_kind kind;
 	char *path;    /* On disk, without symlinks above it. */
 	char *spelled; /* On disk, as it was asked for. */
 };
 
-struct sources {
-	struct source *items; /* In the order of their names, and none within another. */
+struct saved_paths {
+	struct saved_path *items; /* In the order of their names, and none within another. */
 	size_t count, capacity;
 	struct strings asked; /* The PATHs, as names. */
 
@@ -29,13 +29,13 @@ struct sources {
 };
 
 /* Warns of each PATH that does not exist. */
-bool sources_find(struct sources *sources, const struct places *places, const struct strings *paths,
-		  struct error *error);
+bool saved_paths_find(struct saved_paths *saved_paths, const struct places *places,
+		      const struct strings *paths, struct error *error);
 
 /* Fails if any lies within a tree that is half restored. */
-bool sources_check_above(const struct sources *sources, struct error *error);
+bool saved_paths_check_above(const struct saved_paths *saved_paths, struct error *error);
 
 /* Whether the excludes or a restore's own files account for `name`. */
-bool sources_leave_out(const struct sources *sources, const char *name, bool is_directory);
+bool saved_paths_leave_out(const struct saved_paths *saved_paths, const char *name, bool is_directory);
 
-void sources_free(struct sources *sources);
+void saved_paths_free(struct saved_paths *saved_paths);

@@ -1,4 +1,5 @@
-/* Where a restore may write: the paths that it will publish, and the drafts where it builds them. */
+/* Where a restore may write: the paths that it will publish, and the stage directories where it builds them.
+ */
 #pragma once
 
 #include "cachepipe/base/cancel.h"
@@ -13,7 +14,7 @@ struct target {
 	bool is_path; /* The caller or the save named it, so a directory there is never removed. */
 	bool through_symlink;
 	bool may_reuse; /* See reuse.h. */
-	struct draft *draft;
+	struct stage_dir *stage_dir;
 };
 
 struct destination {
@@ -30,25 +31,27 @@ struct destination {
 		size_t count, capacity;
 	} targets;
 	struct {
-		struct destination_draft *items;
+		struct destination_stage_dir *items;
 		size_t count, capacity;
-	} drafts;
+	} stage_dirs;
 };
 
 /* Adds a target and takes over its strings, even on failure. Writes nothing yet. */
 bool destination_add(struct destination *destination, struct target target, struct error *error);
 
-/* Gives a target its draft: one on the same mount, in the target itself or its nearest existing parent. */
-bool destination_open_draft(struct destination *destination, struct target *target, struct error *error);
+/* Gives a target its stage directory: one on the same mount, in the target itself or its nearest existing
+ * parent. */
+bool destination_open_stage_dir(struct destination *destination, struct target *target, struct error *error);
 
-/* Finishes every draft. */
+/* Finishes every stage directory. */
 bool destination_finish(struct destination *destination, struct error *error);
 
-/* Removes the drafts. */
+/* Removes the stage directories. */
 void destination_free(struct destination *destination);
 
 /* Opens the deepest directory at or above `path`, and gives the length of its path; or -1 and `errno`. */
 int destination_nearest(const char *path, size_t *length);
 
-/* Opens the directory in the draft that holds a target's entry; `at` is -1 on failure, with `errno` set. */
+/* Opens the directory in the stage directory that holds a target's entry; `at` is -1 on failure, with `errno`
+ * set. */
 struct spot destination_staged(const struct target *target);

@@ -1,7 +1,8 @@
 /*
  * Sparing a restore the files that it would only replace by their equals. Where the destination has a file
- * with the entry's bytes, mode and mtime, that file is linked into the draft. No page is dirtied or freed,
- * and the draft stays complete if the file is replaced or removed meanwhile; but a write to it reaches both.
+ * with the entry's bytes, mode and mtime, that file is linked into the stage directory. No page is dirtied or
+ * freed, and the stage directory stays complete if the file is replaced or removed meanwhile; but a write to
+ * it reaches both.
  */
 #pragma once
 
@@ -19,7 +20,7 @@ struct reuse {
 	unsigned setbacks;
 };
 
-/* True if the parcel is now in the target's draft. False is no failure: write it. */
+/* True if the parcel is now in the target's stage directory. False is no failure: write it. */
 bool reuse_parcel(struct reuse *reuse, const struct target *target, struct cursor *cursor,
 		  const struct parcel *parcel);
 

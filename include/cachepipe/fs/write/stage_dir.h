@@ -1,7 +1,7 @@
 /*
- * A draft is a private directory on the destination's file system, where a restore stages its tree before
- * any of it is shown. Its owner holds a lock on it, so a draft that can be locked was left by a killed
- * restore.
+ * A stage directory is a private directory on the destination's file system, where a restore stages its tree
+ * before any of it is shown. Its owner holds a lock on it, so a stage directory that can be locked was left
+ * by a killed restore.
  */
 #pragma once
 
@@ -10,11 +10,11 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/entry.h"
 
-#define DRAFT_PREFIX ".cachepipe-stage-"
-#define DRAFT_NAME_SIZE (sizeof(DRAFT_PREFIX) + 10)
+#define STAGE_DIR_PREFIX ".cachepipe-stage-"
+#define STAGE_DIR_NAME_SIZE (sizeof(STAGE_DIR_PREFIX) + 10)
 
-/* The directory within the draft that stands for the name ".". */
-#define DRAFT_TREE "tree"
+/* The directory within the stage directory that stands for the name ".". */
+#define STAGE_DIR_TREE "tree"
 
 /* Entries that cannot be completed until all others are written. Owns their strings. */
 struct deferred {
@@ -25,9 +25,9 @@ struct deferred {
 	size_t count, capacity;
 };
 
-struct draft {
+struct stage_dir {
 	char *base; /* The directory that holds it. */
-	char name[DRAFT_NAME_SIZE];
+	char name[STAGE_DIR_NAME_SIZE];
 	bool may_grant;
 	int base_fd, fd, tree;
 	unsigned mask; /* The mode bits that a new file loses here, to the umask or a default ACL. */
@@ -38,23 +38,25 @@ struct draft {
 };
 
 /*
- * Makes a draft in `base`, whose mode and mtime stay as they are, and removes abandoned ones. With
+ * Makes a stage directory in `base`, whose mode and mtime stay as they are, and removes abandoned ones. With
  * `may_grant`, a base that is read-only is no obstacle to its owner.
  */
-struct draft *draft_open(const char *base, bool may_grant, struct error *error);
+struct stage_dir *stage_dir_open(const char *base, bool may_grant, struct error *error);
 
-/* Removes the draft and whatever is still in it. NULL is fine. */
-void draft_close(struct draft *draft, unsigned workers);
+/* Removes the stage directory and whatever is still in it. NULL is fine. */
+void stage_dir_close(struct stage_dir *stage_dir, unsigned workers);
 
-/* Removes the drafts that killed restores left in a directory; or the one of this name, if it is such. */
-void draft_sweep(int directory, bool may_grant);
-void draft_sweep_one(int directory, const char *name, bool is_directory);
+/* Removes the stage directories that killed restores left in a directory; or the one of this name, if it is
+ * such. */
+void stage_dir_sweep(int directory, bool may_grant);
+void stage_dir_sweep_one(int directory, const char *name, bool is_directory);
 
-void draft_new_name(char name[DRAFT_NAME_SIZE]);
+void stage_dir_new_name(char name[STAGE_DIR_NAME_SIZE]);
 
-/* Copies an entry into one of the draft's lists. From any thread. */
-bool draft_defer(struct draft *draft, struct deferred *list, const struct entry *entry, struct error *error);
-void draft_clear(struct deferred *list);
+/* Copies an entry into one of the stage directory's lists. From any thread. */
+bool stage_dir_defer(struct stage_dir *stage_dir, struct deferred *list, const struct entry *entry,
+		     struct error *error);
+void stage_dir_clear(struct deferred *list);
 
 /* The error for a failed call on a staged entry, by `errno`: a clash between entries is ERROR_CORRUPT. */
-bool draft_fail(const struct draft *draft, const char *name, struct error *error);
+bool stage_dir_fail(const struct stage_dir *stage_dir, const char *name, struct error *error);

@@ -1,7 +1,7 @@
 /*
- * Writing entries into a draft, from any number of threads and in any order. No symlink is ever followed
- * and no file is written but one made here, so whatever an archive says, nothing outside the draft is
- * touched.
+ * Writing entries into a stage directory, from any number of threads and in any order. No symlink is ever
+ * followed and no file is written but one made here, so whatever an archive says, nothing outside the stage
+ * directory is touched.
  */
 #pragma once
 
@@ -23,5 +23,5 @@ struct parcel {
 };
 
 /* `cursor` is the calling thread's own. */
-bool write_parcel(struct draft *draft, struct cursor *cursor, const struct parcel *parcel,
+bool write_parcel(struct stage_dir *stage_dir, struct cursor *cursor, const struct parcel *parcel,
 		  struct error *error);
