@@ -2,8 +2,6 @@
 
 #include <time.h>
 
-static int64_t (*injected)(void);
-
 static int64_t read_clock(clockid_t id)
 {
 	struct timespec now = { 0 };
@@ -14,15 +12,10 @@ static int64_t read_clock(clockid_t id)
 
 int64_t clock_now(void)
 {
-	return injected ? injected() : read_clock(CLOCK_MONOTONIC);
+	return read_clock(CLOCK_MONOTONIC);
 }
 
 int64_t clock_wall(void)
 {
 	return read_clock(CLOCK_REALTIME);
-}
-
-void clock_inject(int64_t (*now)(void))
-{
-	injected = now;
 }

@@ -18,6 +18,7 @@
 
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/number.h"
 
 #define UNLIMITED UINT64_MAX
 #define TEXT_SIZE 8192
@@ -37,11 +38,6 @@ struct cgroup {
 void machine_inject_root(const char *new_root)
 {
 	root = new_root;
-}
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
 }
 
 /* A file that cannot be read is empty. */

@@ -3,12 +3,9 @@
 #include <stdint.h>
 #include <string.h>
 
-#define LONGEST 32
+#include "cachepipe/base/number.h"
 
-static size_t least(size_t a, size_t b)
-{
-	return a < b ? a : b;
-}
+#define LONGEST 32
 
 /* The fewest insertions, deletions, substitutions and swaps of neighbours that turn `a` into `b`. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)

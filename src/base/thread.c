@@ -10,12 +10,14 @@
 #define STACK_SIZE (1 * MIB)
 
 static _Thread_local const char *own_name = "main";
+static _Thread_local struct thread_owner owner;
 
 static void *thread_main(void *argument)
 {
 	struct thread *thread = argument;
 
 	own_name = thread->name;
+	owner = thread->owner;
 	thread->run(thread->context);
 	return NULL;
 }
@@ -25,7 +27,7 @@ bool thread_start(struct thread *thread, const char *role, unsigned number, void
 {
 	pthread_attr_t attributes;
 
-	*thread = (struct thread){ .run = run, .context = context };
+	*thread = (struct thread){ .owner = owner, .run = run, .context = context };
 	snprintf(thread->name, sizeof(thread->name), "%s %u", role, number);
 
 	int status = pthread_attr_init(&attributes);
@@ -51,6 +53,11 @@ void thread_join(struct thread *thread)
 const char *thread_name(void)
 {
 	return own_name;
+}
+
+struct thread_owner *thread_owner(void)
+{
+	return &owner;
 }
 
 struct loop {

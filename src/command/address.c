@@ -1,43 +1,20 @@
 #include "cachepipe/command/address.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "cachepipe/base/home.h"
 #include "cachepipe/key/key.h"
 
-static const char *home_directory(void)
-{
-	const char *home = getenv("HOME");
-
-	if (home && *home)
-		return home;
-
-	const struct passwd *user = getpwuid(getuid());
-
-	return user && user->pw_dir[0] ? user->pw_dir : NULL;
-}
-
-/* No shell expands the `~` in `--store=~/cache`, or in a variable that a CI system sets. */
 static struct store *open_store(const char *location, const struct store_config *config, struct error *error)
 {
-	const char *base = getenv("XDG_CACHE_HOME"), *rest = "/cachepipe";
+	char *path = location ? home_expand(location, error) : home_cache_directory(error);
 
-	if (location && !text_starts_with(location, "~/"))
-		return store_open(location, config, error);
-	if (location || !base || !*base) {
-		base = home_directory();
-		rest = location ? location + 1 : "/.cache/cachepipe";
-	}
-	if (!base) {
+	if (!path && error->kind == ERROR_USAGE)
 		error_set(error, ERROR_USAGE,
 			  "there is no home directory to hold the store (set HOME, or --store)");
-		return NULL;
-	}
 
-	char *path = text_printf("%s%s", base, rest);
-	struct store *store = path || fail_memory(error) ? store_open(path, config, error) : NULL;
+	struct store *store = path ? store_open(path, config, error) : NULL;
 
 	free(path);
 	return store;

@@ -4,6 +4,7 @@
 
 #include "cachepipe/archive/frame.h"
 #include "cachepipe/base/machine.h"
+#include "cachepipe/base/number.h"
 #include "cachepipe/base/units.h"
 
 #define BASE_MEMORY (96 * MIB)
@@ -14,16 +15,6 @@
 /* At most: a worker holds directories and a file; a connection a socket, its wake-up pair and a spill. */
 #define DESCRIPTORS_EACH 4
 #define DESCRIPTORS_RESERVED 20
-
-static size_t least(size_t a, size_t b)
-{
-	return a < b ? a : b;
-}
-
-static size_t most(size_t a, size_t b)
-{
-	return a > b ? a : b;
-}
 
 /* zstd's tables, beyond the few MiB that low levels need. It tells the size only through its unstable API. */
 static size_t table_memory(int level, size_t frame_size)

@@ -13,7 +13,7 @@ void report_end(struct report *report)
 	ledger_tap(&report->ledger, STAGE_FILES);
 	if (report->result != REPORT_ERROR)
 		report->error = (struct error){ 0 };
-	else if (report->error.kind == ERROR_RETRY)
+	else if (report->error.kind == ERROR_CHANGED || report->error.kind == ERROR_REUPLOAD)
 		report->error.kind = ERROR_FAILED;
 }
 

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "cachepipe/base/home.h"
 #include "cachepipe/fs/path/ignore.h"
 #include "cachepipe/fs/path/pattern.h"
 
@@ -34,14 +35,8 @@ struct search {
 
 char *key_files_path(const char *name, const char *directory, struct error *error)
 {
-	if (text_starts_with(name, "~/")) {
-		directory = getenv("HOME");
-		if (!directory || !*directory) {
-			error_set(error, ERROR_USAGE, "cannot find %s: HOME is not set", name);
-			return NULL;
-		}
-		name += 2;
-	}
+	if (text_starts_with(name, "~/"))
+		return home_expand(name, error);
 
 	char *path = *name == '/' ? strdup(name) : text_printf("%s/%s", directory, name);
 

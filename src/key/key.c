@@ -6,8 +6,8 @@
 #include <strings.h>
 #include <sys/utsname.h>
 
+#include "cachepipe/base/name.h"
 #include "cachepipe/base/textfile.h"
-#include "cachepipe/store/store.h"
 #include "key/hash.h"
 
 struct expansion {
@@ -156,9 +156,9 @@ static bool check_key(const struct buffer *key, struct error *error)
 {
 	if (key->size == 0)
 		return fail(error, ERROR_USAGE, "the key is empty");
-	if (key->size > STORE_KEY_MAX)
+	if (key->size > KEY_LIMIT)
 		return fail(error, ERROR_USAGE, "the key is %zu bytes long, and the most is %d", key->size,
-			    STORE_KEY_MAX);
+			    KEY_LIMIT);
 	if (has_control(buffer_text(key)))
 		return fail(error, ERROR_USAGE, "the key '%s' has a control character", buffer_text(key));
 	return true;

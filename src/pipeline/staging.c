@@ -14,6 +14,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/machine.h"
+#include "cachepipe/base/number.h"
 #include "cachepipe/base/units.h"
 
 /* Asking the kernel about memory costs more than taking less than this. */
@@ -45,11 +46,6 @@ struct staging {
 	bool processing;
 	int64_t processing_since;
 };
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
 
 struct staging *staging_open(size_t initial, size_t share, struct spill *spill, struct cancel *cancel,
 			     struct error *error)

@@ -61,7 +61,7 @@ static bool attempt_restore(struct unpack *unpack, bool last)
 		unpack->selection = &selection;
 		ledger_tap(&report->ledger, STAGE_FILES);
 		ok = unpack_find(unpack) && (!is_wanted(unpack) || stage_and_publish(unpack, &selection));
-		if (ok || last || report->error.kind != ERROR_RETRY)
+		if (ok || last || report->error.kind != ERROR_CHANGED)
 			ok = check_left_behind(&selection, ok, report);
 		unpack->selection = NULL;
 	}
@@ -82,7 +82,7 @@ static void run(const struct job *job, struct report *report, bool (*attempt)(st
 
 	report_start(report);
 	for (int attempts = 1;
-	     !ok && attempts <= ATTEMPTS && (attempts == 1 || report->error.kind == ERROR_RETRY);
+	     !ok && attempts <= ATTEMPTS && (attempts == 1 || report->error.kind == ERROR_CHANGED);
 	     attempts++) {
 		struct unpack unpack;
 

@@ -42,7 +42,7 @@ static enum read_result append_data(struct packer *packer, const struct node *no
 	for (size_t i = 0; i < extents->count; i++)
 		size += extents->items[i].size;
 	if (tar->size + size + padding > packer->frame_size + FRAME_SLACK) {
-		fail_changed(node, ERROR_RETRY, error);
+		fail_changed(node, ERROR_CHANGED, error);
 		return READ_FAILED;
 	}
 
@@ -62,7 +62,7 @@ static bool examine_again(struct packer *packer, struct node *node, struct error
 	if (!read_examine(&packer->reader, node, FRAME_EXTENT_LIMIT, error))
 		return false;
 	if (before.shared ? node->gone || node->inode != before.inode : !node->gone && node->map)
-		return fail_changed(node, ERROR_RETRY, error);
+		return fail_changed(node, ERROR_CHANGED, error);
 	return true;
 }
 
@@ -77,7 +77,7 @@ static bool read_entry(struct packer *packer, struct node *node, struct error *e
 			return false;
 		if (node->entry.kind != ENTRY_FILE)
 			return packer->tar.size <= packer->frame_size + FRAME_SLACK ||
-			       fail_changed(node, ERROR_RETRY, error);
+			       fail_changed(node, ERROR_CHANGED, error);
 
 		enum read_result result =
 			append_data(packer, node, &(struct extents){ .items = &whole, .count = 1 },
@@ -135,7 +135,7 @@ static bool read_piece(struct packer *packer, struct batch *batch, struct error 
 	if (result != READ_CHANGED)
 		return result == READ_DONE;
 	return read_examine(&packer->reader, node, FRAME_EXTENT_LIMIT, error) &&
-	       fail_changed(node, node->gone ? ERROR_RETRY : ERROR_FAILED, error);
+	       fail_changed(node, node->gone ? ERROR_CHANGED : ERROR_FAILED, error);
 }
 
 bool packer_read(struct packer *packer, struct batch *batch, struct error *error)

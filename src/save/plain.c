@@ -102,7 +102,7 @@ static bool check_room(struct pack *pack, uint64_t size, struct error *error)
 		return false;
 	ledger_tap(&pack->report->ledger, STAGE_FILES);
 	return pack->size_bound <= capacity ||
-	       fail(error, ERROR_RETRY, "the archive is too large for the upload's parts");
+	       fail(error, ERROR_REUPLOAD, "the archive is too large for the upload's parts");
 }
 
 static bool upload_frames(struct pipeline *pipeline, struct error *error)

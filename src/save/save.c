@@ -86,8 +86,9 @@ static enum report_result save_in(const struct job *job, const struct scope *sco
 		return found == STORE_OK ? REPORT_EXISTS : REPORT_ERROR;
 	for (int attempts = 1;; attempts++) {
 		enum report_result result = attempt(job, scope, &size_bound, report);
+		bool may_help = report->error.kind == ERROR_CHANGED || report->error.kind == ERROR_REUPLOAD;
 
-		if (result != REPORT_ERROR || report->error.kind != ERROR_RETRY || attempts == ATTEMPTS ||
+		if (result != REPORT_ERROR || !may_help || attempts == ATTEMPTS ||
 		    store_has(job->store, STORE_PIPE))
 			return result;
 	}

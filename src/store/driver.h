@@ -61,7 +61,7 @@ struct remote_version {
 struct remote_fetch {
 	uint64_t start; /* Moves on as bytes are delivered, so that a second attempt resumes. */
 	uint64_t end;
-	bool pinned; /* Any version but `version` is ERROR_RETRY. Set by the first reply. */
+	bool pinned; /* Any version but `version` is ERROR_CHANGED. Set by the first reply. */
 	struct remote_version version;
 	bool (*deliver)(void *context, const void *data, size_t size, struct error *error);
 	void *context;

@@ -22,7 +22,7 @@ struct search {
 static bool add_object(struct search *search, const char *name, const struct reply_item *item)
 {
 	struct store_listing *listing = search->listing;
-	char key[STORE_KEY_MAX + 1];
+	char key[KEY_LIMIT + 1];
 
 	if (!naming_decode(name, key) || !text_starts_with(key, search->prefix))
 		return true;

@@ -48,9 +48,8 @@ bool naming_encode(const char *key, struct object_name *name, struct error *erro
 {
 	size_t length = strlen(key);
 
-	if (length == 0 || length > STORE_KEY_MAX)
-		return fail(error, ERROR_USAGE, "a key must have 1 to %d bytes, not %zu", STORE_KEY_MAX,
-			    length);
+	if (length == 0 || length > KEY_LIMIT)
+		return fail(error, ERROR_USAGE, "a key must have 1 to %d bytes, not %zu", KEY_LIMIT, length);
 	for (size_t i = 0; i < length; i++)
 		if ((unsigned char)key[i] < ' ' || key[i] == 0x7f)
 			return fail(error, ERROR_USAGE, "the key '%s' holds a control character", key);
@@ -62,12 +61,12 @@ bool naming_encode(const char *key, struct object_name *name, struct error *erro
 }
 
 /* Lenient: `naming_decode` checks the answer by encoding it again. */
-static void decode(const char *name, size_t length, char key[STORE_KEY_MAX + 1])
+static void decode(const char *name, size_t length, char key[KEY_LIMIT + 1])
 {
 	unsigned bits = 0, count = 0;
 	size_t size = 0;
 
-	for (size_t i = 0; i < length && size < STORE_KEY_MAX; i++) {
+	for (size_t i = 0; i < length && size < KEY_LIMIT; i++) {
 		const char *digit = strchr(alphabet, name[i]);
 
 		if (!digit)
@@ -82,7 +81,7 @@ static void decode(const char *name, size_t length, char key[STORE_KEY_MAX + 1])
 	key[size] = '\0';
 }
 
-bool naming_decode(const char *name, char key[STORE_KEY_MAX + 1])
+bool naming_decode(const char *name, char key[KEY_LIMIT + 1])
 {
 	size_t length = strlen(name);
 	struct object_name again;
@@ -94,7 +93,7 @@ bool naming_decode(const char *name, char key[STORE_KEY_MAX + 1])
 	if (name[0] == MARK)
 		decode(name, length, key);
 	else
-		snprintf(key, STORE_KEY_MAX + 1, "%.*s", (int)length, name);
+		snprintf(key, KEY_LIMIT + 1, "%.*s", (int)length, name);
 	return naming_encode(key, &again, &ignored) && strcmp(again.text, name) == 0;
 }
 
@@ -107,7 +106,7 @@ size_t naming_prefixes(const char *prefix, struct object_name prefixes[2])
 {
 	size_t count = 0;
 
-	if (strlen(prefix) > STORE_KEY_MAX)
+	if (strlen(prefix) > KEY_LIMIT)
 		return 0;
 	if (is_simple(prefix))
 		snprintf(prefixes[count++].text, sizeof(prefixes->text), "%s", prefix);

@@ -22,7 +22,7 @@ struct object_name {
 bool naming_encode(const char *key, struct object_name *name, struct error *error);
 
 /* False unless `name` is exactly what some key is written as. */
-bool naming_decode(const char *name, char key[STORE_KEY_MAX + 1]);
+bool naming_decode(const char *name, char key[KEY_LIMIT + 1]);
 
 /* Whether `segment` is a directory that long keys lie in. */
 bool naming_is_directory(const char *segment);

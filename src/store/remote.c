@@ -81,7 +81,10 @@ bool remote_failed(struct remote_request *request)
 
 	if (!cancel_check(call->cancel, call->error))
 		return false;
-	return fail(call->error, call->error->kind == ERROR_RETRY ? ERROR_RETRY : ERROR_FAILED,
+
+	enum error_kind kind = call->error->kind;
+
+	return fail(call->error, kind == ERROR_CHANGED || kind == ERROR_REUPLOAD ? kind : ERROR_FAILED,
 		    "cannot %s %s: %s", request->action, call->operation->source, call->error->message);
 }
 

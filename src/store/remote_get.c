@@ -41,7 +41,7 @@ static bool same_version(const struct remote_version *a, const struct remote_ver
 
 static bool fail_as_changed(struct error *error)
 {
-	return fail(error, ERROR_RETRY, "it was replaced or removed during the download");
+	return fail(error, ERROR_CHANGED, "it was replaced or removed during the download");
 }
 
 static bool accept_reply(struct receiver *receiver, const struct transport_reply *reply, struct error *error)

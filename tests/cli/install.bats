@@ -1,3 +1,4 @@
+# Not under sanitizers: it builds a program of its own.
 # What users get: the committed tree, cloned, built and installed away from this checkout.
 
 load ../lib/harness

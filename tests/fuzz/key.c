@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct cancel cancel = { .lock = PTHREAD_MUTEX_INITIALIZER };
 	char *text = fuzz_text(data, size);
-	char decoded[STORE_KEY_MAX + 1];
+	char decoded[KEY_LIMIT + 1];
 	struct object_name name;
 	struct error error;
 	char *key = may_leave_directory(text) ? NULL : key_expand(text, ".", &cancel, &error);

@@ -11,6 +11,3 @@ int64_t clock_now(void);
 
 /* Since the epoch. */
 int64_t clock_wall(void);
-
-/* Puts a scripted clock behind `clock_now`, or the real one if NULL. For tests, before any thread starts. */
-void clock_inject(int64_t (*now)(void));

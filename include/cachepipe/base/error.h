@@ -14,7 +14,8 @@ enum error_kind {
 	ERROR_USAGE,     /* The caller asked for something impossible. */
 	ERROR_CORRUPT,   /* The object is damaged, or is no archive: saving it again would help. */
 	ERROR_PARTIAL,   /* The destination is partly updated. */
-	ERROR_RETRY,     /* Starting the job again may help; otherwise as ERROR_FAILED. */
+	ERROR_CHANGED,   /* A file or an object changed while it was read; reading afresh may help. */
+	ERROR_REUPLOAD,  /* The upload cannot go on as it began, but a new one may succeed. */
 	ERROR_CANCELLED, /* A signal or a deadline. */
 };
 

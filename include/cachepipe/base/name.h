@@ -18,6 +18,9 @@
 #define NAME_LIMIT 4095
 #define NAME_COMPONENT_LIMIT 255
 
+/* In bytes, for the key that an archive is stored under. */
+#define KEY_LIMIT 512
+
 #define NAME_HOME ".cachepipe/home"
 #define NAME_UP ".cachepipe/up"
 #define NAME_ROOT ".cachepipe/root"

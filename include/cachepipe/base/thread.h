@@ -8,7 +8,20 @@
 #include "cachepipe/base/cancel.h"
 #include "cachepipe/base/error.h"
 
+/*
+ * On whose behalf a thread works. A thread starts with a copy of its starter's, so all the threads of one job
+ * share it, and jobs that run at once in one process do not mix.
+ */
+struct thread_owner {
+	const char *job;          /* The name of the cache; NULL where the process handles only one. */
+	struct monitor *monitors; /* Who hears of its work; see measure/monitor.h. */
+};
+
+/* The calling thread's, which it may change for itself and for the threads that it starts afterwards. */
+struct thread_owner *thread_owner(void);
+
 struct thread {
+	struct thread_owner owner;
 	pthread_t handle;
 	bool running;
 	char name[24];

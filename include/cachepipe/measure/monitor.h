@@ -23,6 +23,7 @@ struct span {
 	enum span_event event;
 	enum span_purpose purpose;
 	uint64_t operation_id; /* A request carries its operation's. */
+	const char *job;       /* The cache that it is for, where a process handles several; or NULL. */
 	const char *source;    /* The object or listing, without credentials or a signed query. */
 	const char *backend;   /* "file", "pipe", "http" or "s3". */
 	const char *method;
@@ -42,11 +43,15 @@ struct monitor {
 	struct monitor *next;
 };
 
-/* Monitors belong to the process, and come and go only while no job runs. */
+/*
+ * A monitor hears the thread that adds it, and the threads which that one starts afterwards. So a job's own
+ * monitor hears only that job, while one added before the jobs began hears them all. The thread that added
+ * it removes it, once those threads have ended.
+ */
 void monitor_add(struct monitor *monitor);
 void monitor_remove(struct monitor *monitor);
 
-/* Stamps `start`, and gives an operation its id. */
+/* Stamps `start` and `job`, and gives an operation its id. */
 void monitor_start(struct span *span);
 
 /* Stamps `end` and `status`. */

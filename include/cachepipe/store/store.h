@@ -14,9 +14,8 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/cancel.h"
 #include "cachepipe/base/error.h"
+#include "cachepipe/base/name.h"
 #include "cachepipe/pipeline/spill.h"
-
-#define STORE_KEY_MAX 512
 
 /* Must outlive the store. NULL is unset; `AWS_*` variables are read by the S3 driver. */
 struct store_config {

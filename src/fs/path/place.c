@@ -1,11 +1,11 @@
 #include "cachepipe/fs/path/place.h"
 
 #include <errno.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cachepipe/base/home.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/path/pattern.h"
@@ -24,16 +24,11 @@ static bool find_anchor(struct anchor *anchor, const char *path)
 
 bool places_find(struct places *places, const char *directory, struct error *error)
 {
-	const char *home = getenv("HOME");
+	const char *home = home_directory();
 
 	*places = (struct places){ 0 };
 	if (!find_anchor(&places->work, directory))
 		return fail_errno(error, "cannot find the working directory '%s'", directory);
-	if (!home || home[0] == '\0') {
-		const struct passwd *user = getpwuid(geteuid());
-
-		home = user ? user->pw_dir : NULL;
-	}
 
 	/* A home that cannot be reached matters only to a PATH that lies in it, which will then say so. */
 	if (!home || find_anchor(&places->home, home))

@@ -163,7 +163,7 @@ bool read_examine(struct file_reader *reader, struct node *node, size_t extent_l
 	if (!ok && !has_vanished())
 		return fail_errno(error, "cannot read %s", read_path(node));
 	if (ok && node->entry.kind == ENTRY_DIRECTORY)
-		return fail(error, ERROR_RETRY, "%s became a directory during the save", read_path(node));
+		return fail(error, ERROR_CHANGED, "%s became a directory during the save", read_path(node));
 	if (!ok)
 		warning(warnings, "skipping %s: it vanished during the save", read_path(node));
 	else if (node->entry.kind == ENTRY_SPECIAL)

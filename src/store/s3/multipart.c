@@ -235,7 +235,7 @@ static enum store_result find_upload(struct call *call, const struct reply_item 
 static bool sweep_upload(const struct call *model, const struct sweep *sweep, const struct reply_item *item)
 {
 	struct call call = *model;
-	char key[STORE_KEY_MAX + 1];
+	char key[KEY_LIMIT + 1];
 	enum store_result result = STORE_OK;
 
 	if (!item->upload_id || item->modified == 0 || item->modified >= sweep->before ||

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/number.h"
 #include "cachepipe/pipeline/staging.h"
 #include "store/transfer/prefetch.h"
 
@@ -33,11 +34,6 @@ struct download_reader {
 	struct download_range *ranges_end;
 	struct download_range ranges[];
 };
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
 
 static void note_failure(struct download *download, const struct error *error)
 {

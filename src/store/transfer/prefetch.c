@@ -12,6 +12,7 @@
 #include <stdlib.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/number.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/pipeline/staging.h"
 
@@ -71,16 +72,6 @@ struct prefetch {
 	unsigned started, busy;
 	double rate; /* Of the piece that finished last, in bytes a second. */
 };
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
-static uint64_t most(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
 
 static double seconds_since(int64_t moment)
 {

@@ -366,7 +366,7 @@ static enum store_result explain_drop(struct parts *parts, struct error *error)
 	if (result == STORE_OK && parts->upload.overwrite && (begun == 0 || object.modified < begun))
 		result = STORE_MISSING;
 	if (result == STORE_MISSING)
-		error_set(error, ERROR_RETRY,
+		error_set(error, ERROR_REUPLOAD,
 			  "cannot upload %s: "
 			  "the store dropped the unfinished upload, for another writer or a clean-up",
 			  call.operation->source);

@@ -94,7 +94,7 @@ static enum store_result send_chunks(struct stream *stream)
 		return result;
 	store->features |= DRIVER_NEEDS_LENGTH;
 	stream->deferred = staging_hold_all(stream->staging);
-	stream->error.kind = ERROR_RETRY;
+	stream->error.kind = ERROR_REUPLOAD;
 	return stream->deferred ? STORE_OK : STORE_FAILED;
 }
 

@@ -42,7 +42,7 @@ uint64_t upload_capacity(const struct upload *upload)
 static bool has_room(const struct upload *upload, size_t size, struct error *error)
 {
 	return size <= upload->capacity - upload->size ||
-	       fail(error, ERROR_RETRY,
+	       fail(error, ERROR_REUPLOAD,
 		    "cannot upload %s: it has outgrown the %s that its parts can hold (raise --part-size)",
 		    upload->operation.source, units_size(upload->capacity).text);
 }

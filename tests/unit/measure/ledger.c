@@ -11,6 +11,7 @@
 #include "cachepipe/pipeline/pool.h"
 #include "cachepipe/pipeline/reorder.h"
 
+#include "scripted_clock.h"
 #include "unit.h"
 
 static _Atomic int64_t now;

@@ -5,6 +5,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/measure/summary.h"
 #include "cachepipe/measure/trace.h"
+#include "scripted_clock.h"
 #include "unit.h"
 
 static int64_t now;

@@ -5,6 +5,7 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/clock.h"
 #include "sandbox.h"
+#include "scripted_clock.h"
 
 #define COUNT 500
 

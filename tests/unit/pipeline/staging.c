@@ -6,6 +6,7 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/thread.h"
+#include "scripted_clock.h"
 #include "unit.h"
 
 static struct spill spill = { .limit = UINT64_MAX };

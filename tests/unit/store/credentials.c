@@ -7,6 +7,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/thread.h"
 #include "sandbox.h"
+#include "scripted_clock.h"
 #include "store/s3/auth/parse.h"
 #include "store/s3/auth/source.h"
 

@@ -22,7 +22,7 @@ static char *repeat(char *text, char character, size_t count)
 
 START_TEST(simple_key_is_its_own_name)
 {
-	char key[STORE_KEY_MAX + 1];
+	char key[KEY_LIMIT + 1];
 
 	ck_assert_str_eq(name_of("npm-Linux_1.2"), "npm-Linux_1.2.tar.zst");
 	ck_assert_int_eq(name_of(repeat(key, 'k', 200))[0], 'k');
@@ -40,8 +40,8 @@ START_TEST(other_keys_are_base32)
 
 START_TEST(impossible_keys_are_usage_errors)
 {
-	char key[STORE_KEY_MAX + 2];
-	const char *keys[] = { "", "a\nb", "a\x7f", repeat(key, 'k', STORE_KEY_MAX + 1) };
+	char key[KEY_LIMIT + 2];
+	const char *keys[] = { "", "a\nb", "a\x7f", repeat(key, 'k', KEY_LIMIT + 1) };
 
 	for (size_t i = 0; i < COUNT_OF(keys); i++) {
 		ck_assert(!naming_encode(keys[i], &name, &error));
@@ -73,10 +73,10 @@ static bool is_found_by(const char *key, size_t length)
 
 START_TEST(key_of_any_length_comes_back_and_is_found_by_its_prefixes)
 {
-	char key[STORE_KEY_MAX + 1], decoded[STORE_KEY_MAX + 1];
+	char key[KEY_LIMIT + 1], decoded[KEY_LIMIT + 1];
 	uint32_t state = 1;
 
-	for (size_t length = 1; length <= STORE_KEY_MAX; length++) {
+	for (size_t length = 1; length <= KEY_LIMIT; length++) {
 		repeat(key, 'k', length);
 		for (size_t i = length % 2 ? 0 : length / 2; length % 3 && i < length; i++) {
 			state = state * 1103515245 + 12345;
@@ -106,7 +106,7 @@ START_TEST(only_the_one_spelling_of_a_key_is_its_name)
 				"@mex/@we.tar.zst",
 				"@aa.tar.zst",
 				"a b.tar.zst" };
-	char key[STORE_KEY_MAX + 1];
+	char key[KEY_LIMIT + 1];
 
 	for (size_t i = 0; i < COUNT_OF(names); i++)
 		ck_assert_msg(!naming_decode(names[i], key), "%s", names[i]);

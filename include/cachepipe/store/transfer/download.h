@@ -1,5 +1,5 @@
 /*
- * Reading one version of one object. If the object is replaced meanwhile, reads fail with ERROR_RETRY.
+ * Reading one version of one object. If the object is replaced meanwhile, reads fail with ERROR_CHANGED.
  *
  * Each call charges its own time to the caller's ledger as network time, and one that had to wait for bytes
  * adopts the ledger that came with them.

@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "cachepipe/base/home.h"
 #include "cachepipe/base/textfile.h"
 
 #define LARGEST_FILE (16 * MIB)
@@ -68,11 +69,11 @@ static bool locate(struct credentials_setup *setup, enum profile_file file, cons
 		   const char *usual)
 {
 	const char *path = either(credentials_setup_get(setup, variable, NULL), usual);
-	const char *home = getenv("HOME");
+	const char *home = home_directory();
 
 	if (!text_starts_with(path, "~/"))
 		setup->paths[file] = strdup(path);
-	else if (home && *home)
+	else if (home)
 		setup->paths[file] = text_printf("%s%s", home, path + 1);
 	else
 		return true;
