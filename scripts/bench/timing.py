@@ -21,7 +21,8 @@ BUILD = ROOT / os.environ.get("BUILD", "build")
 TOOLS = BUILD / "scripts/bench/tools"
 
 # No proxy, credential or setting of the caller's may reach what is measured.
-ENVIRONMENT = {"PATH": os.environ["PATH"], "HOME": "/nonexistent", "AWS_EC2_METADATA_DISABLED": "true"}
+ENVIRONMENT = {"PATH": os.environ["PATH"], "HOME": "/nonexistent", "AWS_EC2_METADATA_DISABLED": "true",
+               "CACHEPIPE_NO_METADATA": "true"}
 
 Command = Sequence[str | Path]
 

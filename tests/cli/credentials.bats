@@ -42,7 +42,7 @@ use_web_identity() {
 
 use_instance() {
 	relay_start
-	export AWS_EC2_METADATA_SERVICE_ENDPOINT=$RELAY/ AWS_EC2_METADATA_DISABLED=false
+	export AWS_EC2_METADATA_SERVICE_ENDPOINT=$RELAY/ AWS_EC2_METADATA_DISABLED=false CACHEPIPE_NO_METADATA=false
 }
 
 assert_no_secret() {
@@ -151,6 +151,7 @@ round_trip() {
 	new_session
 	relay_start
 	export AWS_CONTAINER_CREDENTIALS_FULL_URI=$RELAY/v1/credentials AWS_CONTAINER_AUTHORIZATION_TOKEN=variable
+	unset CACHEPIPE_NO_METADATA
 	relay_rule path=^/v1/credentials 'if-header=^Authorization: file$' status=200 "body=$(session_json Token)"
 	relay_rule 'if-header=^Authorization: variable$' status=401
 	run -1 cachepipe save key tree
@@ -173,6 +174,21 @@ round_trip() {
 	http_proxy=$RELAY run cachepipe ls --retries 0
 	relay_saw "$BUCKET"
 	equal "$(relay_count /latest/)" 0
+}
+
+@test "CACHEPIPE_NO_METADATA keeps the instance's and the container's services from being asked" {
+	local value
+
+	use_instance
+	export AWS_CONTAINER_CREDENTIALS_FULL_URI=$RELAY/v1/credentials
+	for value in true 1 ture; do
+		CACHEPIPE_NO_METADATA=$value run -1 cachepipe save key tree
+		contains "$output" "CACHEPIPE_NO_METADATA turns the container's endpoint off"
+		contains "$output" 'CACHEPIPE_NO_METADATA turns the instance metadata service off'
+	done
+	equal "$(relay_count)" 0
+	run -1 cachepipe save key tree
+	equal "$(relay_count)" 1
 }
 
 @test "with no credentials the message lists where it looked" {

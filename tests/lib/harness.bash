@@ -57,12 +57,12 @@ empty_environment() {
 	for name in $(compgen -e); do
 		case $name in
 		BATS_* | *SAN_OPTIONS) ;;
-		AWS_* | CACHEPIPE_*) unset "$name" ;;
+		AWS_* | AZURE_* | GOOGLE_* | CACHEPIPE_*) unset "$name" ;;
 		*) export -n "${name?}" ;;
 		esac
 	done
 	export PATH=$SUITE/bin:$PATH:$ROOT/build/tools/bin:/usr/sbin HOME=$SCRATCH/home TMPDIR=$SCRATCH/tmp
-	export AWS_EC2_METADATA_DISABLED=true
+	export AWS_EC2_METADATA_DISABLED=true CACHEPIPE_NO_METADATA=true
 	export ASAN_OPTIONS=${ASAN_OPTIONS:-}:$sanitizing:verify_asan_link_order=0
 	export UBSAN_OPTIONS=${UBSAN_OPTIONS:-}:$sanitizing:print_stacktrace=1
 	export TSAN_OPTIONS=${TSAN_OPTIONS:-}:$sanitizing:atexit_sleep_ms=0

@@ -34,6 +34,7 @@ static inline void sandbox_enter(void)
 	setenv("HOME", sandbox, 1);
 	setenv("PATH", "/usr/bin:/bin", 1);
 	setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
+	setenv("CACHEPIPE_NO_METADATA", "true", 1);
 }
 
 /* Writes a file, and makes the directories above it. */

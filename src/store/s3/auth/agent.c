@@ -9,6 +9,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/textfile.h"
 #include "cachepipe/http/url.h"
+#include "store/identity/variables.h"
 #include "store/s3/auth/parse.h"
 
 #define ECS_AGENT "169.254.170.2"
@@ -94,6 +95,8 @@ enum credentials_result credentials_agent_container(const struct credentials_set
 	if (!relative && !full)
 		return credentials_none(error,
 					"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI and _FULL_URI are not set");
+	if (variables_forbid_metadata())
+		return credentials_none(error, "CACHEPIPE_NO_METADATA turns the container's endpoint off");
 
 	char *url = relative ? text_printf("http://" ECS_AGENT "/%s", relative + (*relative == '/'))
 			     : strdup(full);
@@ -228,6 +231,9 @@ enum credentials_result credentials_agent_instance(const struct credentials_setu
 	if (credentials_setup_is_true(setup, "AWS_EC2_METADATA_DISABLED", NULL))
 		return credentials_none(error,
 					"AWS_EC2_METADATA_DISABLED turns the instance metadata service off");
+	if (variables_forbid_metadata())
+		return credentials_none(error,
+					"CACHEPIPE_NO_METADATA turns the instance metadata service off");
 
 	struct instance instance = { .setup = setup, .cancel = cancel, .endpoint = instance_endpoint(setup) };
 	enum credentials_result result = open_session(&instance, error);

@@ -4,41 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "cachepipe/base/home.h"
 #include "cachepipe/base/textfile.h"
+#include "store/identity/variables.h"
 
 #define LARGEST_FILE (16 * MIB)
-
-/* A secret pasted into a CI system's form often brings a newline with it. */
-static bool copy_variables(struct strings *variables)
-{
-	for (char **entry = environ; entry && *entry; entry++) {
-		if (!text_starts_with(*entry, "AWS_") || !strchr(*entry, '='))
-			continue;
-		if (!strings_add(variables, *entry))
-			return false;
-
-		char *value = strchr(variables->items[variables->count - 1], '=') + 1;
-		const char *trimmed = textfile_trim(textfile_start(value));
-
-		memmove(value, trimmed, strlen(trimmed) + 1);
-	}
-	return true;
-}
 
 const char *credentials_setup_get(const struct credentials_setup *setup, const char *variable,
 				  const char *setting)
 {
-	for (size_t i = 0; variable && i < setup->variables.count; i++) {
-		const char *entry = setup->variables.items[i];
-		size_t length = strlen(variable);
+	const char *value = variable ? variables_get(&setup->variables, variable) : NULL;
 
-		if (text_starts_with(entry, variable) && entry[length] == '=' && entry[length + 1])
-			return entry + length + 1;
-	}
-	return setting ? profile_get(&setup->profile, setting) : NULL;
+	return value || !setting ? value : profile_get(&setup->profile, setting);
 }
 
 bool credentials_setup_is_true(const struct credentials_setup *setup, const char *variable,
@@ -117,7 +95,7 @@ bool credentials_setup_load(struct credentials_setup *setup, const struct store_
 			    struct error *error)
 {
 	*setup = (struct credentials_setup){ .config = config };
-	if (!copy_variables(&setup->variables) ||
+	if (!variables_copy(&setup->variables, "AWS_") ||
 	    !locate(setup, PROFILE_CREDENTIALS, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials") ||
 	    !locate(setup, PROFILE_CONFIG, "AWS_CONFIG_FILE", "~/.aws/config"))
 		return fail_memory(error);
