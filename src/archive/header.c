@@ -11,15 +11,45 @@ static const uint8_t lead[HEADER_LEAD_SIZE] = { 0x28, 0xb5, 0x2f, 0xfd, 0x20, 0x
 /* By their numbers in the format. */
 static const enum entry_kind kinds[] = { ENTRY_FILE, ENTRY_DIRECTORY, ENTRY_SYMLINK };
 
+static const struct {
+	enum header_feature bit;
+	const char *name;
+} features[] = {
+	{ HEADER_INCREMENTAL, "incremental" },
+};
+
+#define NOTES_LABEL "notes"
+#define MOST_NOTES 256
+
 bool header_starts(const uint8_t *head, size_t size)
 {
 	return size >= sizeof(lead) + SECTION_PREFIX_SIZE && memcmp(head, lead, sizeof(lead)) == 0 &&
 	       section_starts(head + sizeof(lead));
 }
 
+static void encode_features(const struct header *header, struct wire_out *out)
+{
+	wire_put_u32(out, (uint32_t)__builtin_popcount(header->features));
+	for (size_t i = 0; i < COUNT_OF(features); i++)
+		if (header->features & features[i].bit)
+			wire_put_string(out, features[i].name);
+}
+
+static void encode_notes(const struct header *header, struct wire_out *out)
+{
+	wire_put_string(out, NOTES_LABEL);
+	wire_put_u32(out, (uint32_t)header->notes.count);
+	for (size_t i = 0; i < header->notes.count; i++) {
+		const struct header_note *note = &header->notes.items[i];
+
+		wire_put_string(out, note->name);
+		wire_put_u32(out, (uint32_t)note->value.size);
+		wire_put_bytes(out, note->value.data, note->value.size);
+	}
+}
+
 bool header_encode(const struct header *header, struct buffer *out, struct error *error)
 {
-	const struct strings required_features = { 0 };
 	struct wire_out wire = { .buffer = out };
 
 	wire_put_bytes(&wire, lead, sizeof(lead));
@@ -27,7 +57,7 @@ bool header_encode(const struct header *header, struct buffer *out, struct error
 	size_t start = section_begin(&wire, SECTION_HEADER);
 
 	wire_put_u32(&wire, HEADER_VERSION);
-	wire_put_strings(&wire, &required_features);
+	encode_features(header, &wire);
 	wire_put_u32(&wire, header->frame_size);
 	wire_put_strings(&wire, &header->asked);
 	wire_put_strings(&wire, &header->excludes);
@@ -40,6 +70,8 @@ bool header_encode(const struct header *header, struct buffer *out, struct error
 		wire_put_u32(&wire, kind);
 		wire_put_string(&wire, header->paths.items[i].name);
 	}
+	if (header->notes.count > 0)
+		encode_notes(header, &wire);
 	return section_end(&wire, start, error);
 }
 
@@ -53,12 +85,32 @@ static bool check_version(struct wire_in *in, struct error *error)
 			error, ERROR_FAILED,
 			"the archive has format %u, and this cachepipe reads format %d (upgrade cachepipe)",
 			version, HEADER_VERSION);
-	if (wire_get_count(in, 1) > 0)
-		return fail(
-			error, ERROR_FAILED,
-			"the archive needs the feature '%s', which this cachepipe lacks (upgrade cachepipe)",
-			wire_get_string(in));
 	return true;
+}
+
+static bool decode_feature(struct wire_in *in, struct header *header, struct error *error)
+{
+	const char *name = wire_get_string(in);
+
+	for (size_t i = 0; i < COUNT_OF(features); i++) {
+		if (strcmp(name, features[i].name) == 0) {
+			header->features |= features[i].bit;
+			return true;
+		}
+	}
+	return fail(error, ERROR_FAILED,
+		    "the archive needs the feature '%s', which this cachepipe lacks (upgrade cachepipe)",
+		    name);
+}
+
+static bool decode_note(struct wire_in *in, struct header *header, struct error *error)
+{
+	const char *name = wire_get_string(in);
+	size_t size = wire_get_count(in, 1);
+
+	if (header_note(header, name) || header->notes.count == MOST_NOTES)
+		return fail_damaged(error, "its header repeats a note, or has more than %d", MOST_NOTES);
+	return header_add_note(header, name, wire_get_span(in, size), size) || fail_memory(error);
 }
 
 static bool decode_path(struct wire_in *in, struct header *header, struct error *error)
@@ -81,6 +133,9 @@ bool header_decode(const struct buffer *section, struct header *header, struct e
 
 	if (!section_open(section, SECTION_HEADER, &in, error) || !check_version(&in, error))
 		return false;
+	for (size_t count = wire_get_count(&in, 1); count > 0; count--)
+		if (!decode_feature(&in, header, error))
+			return false;
 	header->frame_size = wire_get_u32(&in);
 	if (header->frame_size > FRAME_SIZE_LIMIT)
 		return fail_damaged(error, "it declares frames of %u bytes, past the limit of %zu MiB",
@@ -89,6 +144,10 @@ bool header_decode(const struct buffer *section, struct header *header, struct e
 	wire_get_strings(&in, &header->excludes);
 	for (size_t count = wire_get_count(&in, 6); count > 0; count--)
 		if (!decode_path(&in, header, error))
+			return false;
+	for (size_t count = wire_take_label(&in, NOTES_LABEL) ? wire_get_count(&in, 5) : 0; count > 0;
+	     count--)
+		if (!decode_note(&in, header, error))
 			return false;
 	return wire_check(&in, "the header", error);
 }
@@ -108,8 +167,36 @@ const struct header_path *header_path_of(const struct header *header, const char
 	return name_find_top(name, header->paths.items, header->paths.count, sizeof(struct header_path));
 }
 
+bool header_add_note(struct header *header, const char *name, const void *value, size_t size)
+{
+	if (!array_grow(&header->notes))
+		return false;
+
+	struct header_note note = { .name = strdup(name) };
+
+	if (!note.name || !buffer_append(&note.value, value, size)) {
+		free(note.name);
+		return false;
+	}
+	header->notes.items[header->notes.count++] = note;
+	return true;
+}
+
+const struct buffer *header_note(const struct header *header, const char *name)
+{
+	for (size_t i = 0; i < header->notes.count; i++)
+		if (strcmp(header->notes.items[i].name, name) == 0)
+			return &header->notes.items[i].value;
+	return NULL;
+}
+
 void header_free(struct header *header)
 {
+	for (size_t i = 0; i < header->notes.count; i++) {
+		free(header->notes.items[i].name);
+		buffer_free(&header->notes.items[i].value);
+	}
+	free(header->notes.items);
 	for (size_t i = 0; i < header->paths.count; i++)
 		free(header->paths.items[i].name);
 	free(header->paths.items);

@@ -5,6 +5,7 @@
 
 #include "cachepipe/base/name.h"
 
+#define ATTACHMENTS_LABEL "attachments"
 #define RECORD_LEAST_SIZE (36 + 2 * DIGEST_SIZE + 2)
 
 bool index_record_encode(const struct frame *frame, uint64_t offset, struct buffer *records,
@@ -53,26 +54,38 @@ static bool tie(const uint8_t *header_checksum, const uint8_t *index_checksum, u
 }
 
 bool index_encode(const struct buffer *records, uint64_t count, const struct stats *stats,
-		  const uint8_t header_checksum[DIGEST_SIZE], uint64_t offset, struct buffer *out,
-		  struct error *error)
+		  const struct attachment_records *attachments, struct buffer *out, struct error *error)
 {
 	struct wire_out wire = { .buffer = out };
-	uint8_t digest[DIGEST_SIZE];
-	size_t index_start = section_begin(&wire, SECTION_INDEX);
+	size_t start = section_begin(&wire, SECTION_INDEX);
 
 	wire_put_u32(&wire, (uint32_t)count);
 	wire_put_bytes(&wire, records->data, records->size);
 	stats_encode(stats, &wire);
-	if (!section_end(&wire, index_start, error) ||
-	    !tie(header_checksum, section_checksum(out), digest, error))
-		return false;
+	if (attachments->count > 0) {
+		wire_put_string(&wire, ATTACHMENTS_LABEL);
+		attachment_records_encode(attachments, &wire);
+	}
+	return section_end(&wire, start, error);
+}
 
-	size_t footer_start = section_begin(&wire, SECTION_FOOTER);
+bool index_footer_make(const struct buffer *index_section, uint64_t offset,
+		       const uint8_t header_checksum[DIGEST_SIZE], struct index_footer *footer,
+		       struct error *error)
+{
+	*footer = (struct index_footer){ .index_offset = offset, .index_size = index_section->size };
+	return tie(header_checksum, section_checksum(index_section), footer->digest, error);
+}
 
-	wire_put_u64(&wire, offset);
-	wire_put_u64(&wire, footer_start - index_start);
-	wire_put_bytes(&wire, digest, DIGEST_SIZE);
-	return section_end(&wire, footer_start, error);
+bool index_footer_encode(const struct index_footer *footer, struct buffer *out, struct error *error)
+{
+	struct wire_out wire = { .buffer = out };
+	size_t start = section_begin(&wire, SECTION_FOOTER);
+
+	wire_put_u64(&wire, footer->index_offset);
+	wire_put_u64(&wire, footer->index_size);
+	wire_put_bytes(&wire, footer->digest, DIGEST_SIZE);
+	return section_end(&wire, start, error);
 }
 
 bool index_footer_decode(const struct buffer *section, struct index_footer *footer, struct error *error)
@@ -131,14 +144,19 @@ bool index_decode(struct index *index, const struct index_footer *footer,
 		index->records.items[index->records.count++] = decode_record(&in);
 	}
 	stats_decode(&in, &index->stats);
-	return wire_check(&in, "the index", error) && (records_agree(index, footer->index_offset) ||
-						       fail_damaged(error, "the index contradicts itself"));
+	if (wire_take_label(&in, ATTACHMENTS_LABEL))
+		attachment_records_decode(&in, footer->index_offset, &index->attachments);
+	if (!wire_check(&in, "the index", error))
+		return false;
+	return records_agree(index, footer->index_offset) ||
+	       fail_damaged(error, "the index contradicts itself");
 }
 
 void index_free(struct index *index)
 {
 	buffer_free(&index->section);
 	free(index->records.items);
+	free(index->attachments.items);
 	stats_free(&index->stats);
 	*index = (struct index){ 0 };
 }

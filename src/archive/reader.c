@@ -42,17 +42,28 @@ static bool take_section(struct reader *reader, struct buffer *section, enum sec
 	       reader_bytes(reader, section, size - SECTION_PREFIX_SIZE, error);
 }
 
+/* Keeps an optional section that was just read, if it is wanted; any other is only checked. */
+static bool note_optional(struct reader *reader, const struct buffer *section, struct error *error)
+{
+	struct wire_in ignored;
+
+	for (size_t i = 0; i < reader->attachment_count; i++)
+		if (memcmp(reader->attachments[i].tag, section_tag(section), SECTION_TAG_SIZE) == 0)
+			return attachment_add(&reader->attachments[i], section,
+					      reader->offset - section->size, error);
+	return section_open(section, SECTION_OPTIONAL, &ignored, error);
+}
+
 static bool next_known_section(struct reader *reader, struct buffer *section, struct error *error)
 {
 	for (;;) {
 		enum section_type type;
-		struct wire_in ignored;
 
 		if (!take_section(reader, section, &type, error))
 			return false;
-		if (type != SECTION_UNKNOWN)
+		if (type != SECTION_OPTIONAL)
 			return true;
-		if (!section_open(section, SECTION_UNKNOWN, &ignored, error))
+		if (!note_optional(reader, section, error))
 			return false;
 	}
 }
@@ -169,6 +180,9 @@ bool reader_end(struct reader *reader, struct index *index, struct error *error)
 		return false;
 	if (footer.index_offset != index_offset || !describes_what_was_seen(index, reader))
 		return fail_damaged(error, "the index does not describe its frames");
+	for (size_t i = 0; i < reader->attachment_count; i++)
+		if (!attachment_check(&reader->attachments[i], &index->attachments, error))
+			return false;
 	return reader->in.read(reader->in.context, &extra, 1, &got, error) &&
 	       (got == 0 || fail_damaged(error, "more bytes follow its footer"));
 }
@@ -193,6 +207,17 @@ bool reader_indexed_end(const struct reader *reader, struct error *error)
 {
 	return !file_is_open(reader) ||
 	       fail_damaged(error, "pieces of '%s' are missing", buffer_text(&reader->last_name));
+}
+
+bool reader_attachment(struct reader *reader, const struct attachment_record *record,
+		       struct attachment *attachment, struct error *error)
+{
+	struct buffer section = { 0 };
+	bool ok = reader_bytes(reader, &section, (size_t)record->size, error) &&
+		  attachment_add(attachment, &section, record->offset, error);
+
+	buffer_free(&section);
+	return ok;
 }
 
 void reader_free(struct reader *reader)

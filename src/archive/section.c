@@ -9,6 +9,7 @@
 
 /* The magic number and the length, which zstd's length does not count. */
 #define ZSTD_PREFIX_SIZE 8
+#define TAG_OFFSET (SECTION_PREFIX_SIZE - SECTION_TAG_SIZE)
 
 static const struct {
 	const char *tag;
@@ -19,25 +20,31 @@ static const struct {
 	[SECTION_DESCRIPTOR] = { "DESC", "descriptor of a frame", 1 * MIB },
 	[SECTION_INDEX] = { "INDX", "index", 256 * MIB },
 	[SECTION_FOOTER] = { "FOOT", "footer", 1 * KIB },
-	[SECTION_UNKNOWN] = { NULL, "optional section", 16 * MIB },
+	[SECTION_OPTIONAL] = { NULL, "optional section", 16 * MIB },
 };
 
-size_t section_begin(struct wire_out *out, enum section_type type)
+size_t section_begin_optional(struct wire_out *out, const char *tag)
 {
 	size_t start = out->buffer->size;
 
 	wire_put_u32(out, MAGIC);
 	wire_put_u32(out, 0);
 	wire_put_bytes(out, SIGNATURE, 4);
-	wire_put_bytes(out, types[type].tag, 4);
+	wire_put_bytes(out, tag, SECTION_TAG_SIZE);
 	return start;
+}
+
+size_t section_begin(struct wire_out *out, enum section_type type)
+{
+	return section_begin_optional(out, types[type].tag);
 }
 
 static enum section_type type_of(const uint8_t *prefix)
 {
 	enum section_type type = SECTION_HEADER;
 
-	while (type != SECTION_UNKNOWN && memcmp(prefix + 12, types[type].tag, 4) != 0)
+	while (type != SECTION_OPTIONAL &&
+	       memcmp(prefix + TAG_OFFSET, types[type].tag, SECTION_TAG_SIZE) != 0)
 		type++;
 	return type;
 }
@@ -94,7 +101,7 @@ bool section_measure(const uint8_t *prefix, enum section_type *type, size_t *siz
 bool section_open(const struct buffer *section, enum section_type type, struct wire_in *body,
 		  struct error *error)
 {
-	enum section_type found = SECTION_UNKNOWN;
+	enum section_type found = SECTION_OPTIONAL;
 	uint8_t checksum[DIGEST_SIZE];
 	size_t size = 0;
 
@@ -109,6 +116,11 @@ bool section_open(const struct buffer *section, enum section_type type, struct w
 	*body = (struct wire_in){ .at = section->data + SECTION_PREFIX_SIZE,
 				  .left = size - SECTION_OVERHEAD };
 	return true;
+}
+
+const char *section_tag(const struct buffer *section)
+{
+	return (const char *)section->data + TAG_OFFSET;
 }
 
 const uint8_t *section_checksum(const struct buffer *section)

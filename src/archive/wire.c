@@ -33,7 +33,7 @@ void wire_put_strings(struct wire_out *out, const struct strings *strings)
 		wire_put_string(out, strings->items[i]);
 }
 
-static const uint8_t *advance(struct wire_in *in, size_t size)
+const uint8_t *wire_get_span(struct wire_in *in, size_t size)
 {
 	if (in->malformed || size > in->left) {
 		in->malformed = true;
@@ -46,7 +46,7 @@ static const uint8_t *advance(struct wire_in *in, size_t size)
 
 void wire_get_bytes(struct wire_in *in, void *bytes, size_t size)
 {
-	const uint8_t *source = advance(in, size);
+	const uint8_t *source = wire_get_span(in, size);
 
 	if (source)
 		memcpy(bytes, source, size);
@@ -72,9 +72,16 @@ uint64_t wire_get_u64(struct wire_in *in)
 
 const char *wire_get_string(struct wire_in *in)
 {
-	const char *text = (const char *)advance(in, strnlen((const char *)in->at, in->left) + 1);
+	const char *text = (const char *)wire_get_span(in, strnlen((const char *)in->at, in->left) + 1);
 
 	return text ? text : "";
+}
+
+bool wire_take_label(struct wire_in *in, const char *label)
+{
+	size_t size = strlen(label) + 1;
+
+	return in->left >= size && memcmp(in->at, label, size) == 0 && wire_get_span(in, size);
 }
 
 size_t wire_get_count(struct wire_in *in, size_t item_size)

@@ -15,7 +15,19 @@ struct header_path {
 	enum entry_kind kind;
 };
 
+/* What a reader must understand, or else refuse the archive by that feature's name. */
+enum header_feature {
+	HEADER_INCREMENTAL = 1 << 0, /* The object is a manifest, and the files' bytes are in packs. */
+};
+
+/* A named value that a reader learns from the first bytes of an archive. It skips those it does not know. */
+struct header_note {
+	char *name;
+	struct buffer value;
+};
+
 struct header {
+	unsigned features;
 	uint32_t frame_size;     /* No frame unpacks to more than this and FRAME_SLACK. */
 	struct strings asked;    /* The PATHs, found or not, as names or globs of names. */
 	struct strings excludes; /* gitignore rules over names. */
@@ -23,6 +35,10 @@ struct header {
 		struct header_path *items; /* In order. */
 		size_t count, capacity;
 	} paths;
+	struct {
+		struct header_note *items;
+		size_t count, capacity;
+	} notes;
 };
 
 /* Whether an object with these first bytes is an archive of ours. */
@@ -38,5 +54,11 @@ bool header_add_path(struct header *header, const char *name, enum entry_kind ki
 
 /* The saved path that `name` lies within, or NULL. */
 const struct header_path *header_path_of(const struct header *header, const char *name);
+
+/* Copies the value. No two notes may have one name. False means out of memory. */
+bool header_add_note(struct header *header, const char *name, const void *value, size_t size);
+
+/* The value of a note, or NULL. */
+const struct buffer *header_note(const struct header *header, const char *name);
 
 void header_free(struct header *header);

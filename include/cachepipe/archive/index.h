@@ -1,6 +1,7 @@
 /* The end of an archive: a record of every frame, the statistics, and the footer that points to them. */
 #pragma once
 
+#include "cachepipe/archive/attachment.h"
 #include "cachepipe/archive/frame.h"
 #include "cachepipe/archive/stats.h"
 
@@ -26,6 +27,7 @@ struct index {
 		size_t count, capacity;
 	} records;
 	struct stats stats;
+	struct attachment_records attachments;
 };
 
 struct index_footer {
@@ -38,10 +40,17 @@ struct index_footer {
 bool index_record_encode(const struct frame *frame, uint64_t offset, struct buffer *records,
 			 struct error *error);
 
-/* Appends the index, which will stand at `offset`, and the footer. */
+/* Appends the index, of the `count` frames in `records`. */
 bool index_encode(const struct buffer *records, uint64_t count, const struct stats *stats,
-		  const uint8_t header_checksum[DIGEST_SIZE], uint64_t offset, struct buffer *out,
-		  struct error *error);
+		  const struct attachment_records *attachments, struct buffer *out, struct error *error);
+
+/* The footer for an index that stands at `offset`. Its digest vouches for every byte before it. */
+bool index_footer_make(const struct buffer *index_section, uint64_t offset,
+		       const uint8_t header_checksum[DIGEST_SIZE], struct index_footer *footer,
+		       struct error *error);
+
+/* Appends the footer. */
+bool index_footer_encode(const struct index_footer *footer, struct buffer *out, struct error *error);
 
 bool index_footer_decode(const struct buffer *section, struct index_footer *footer, struct error *error);
 

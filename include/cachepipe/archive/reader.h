@@ -9,9 +9,12 @@
 #include "cachepipe/archive/index.h"
 #include "cachepipe/archive/stream.h"
 
-/* Set `in`, and zero the rest. */
+/* Set `in` and any wanted attachments, and zero the rest. */
 struct reader {
 	struct stream_in in;
+	struct attachment *attachments; /* Filled in by a forward read, and sound once it has ended. */
+	size_t attachment_count;
+
 	uint64_t offset; /* The bytes read so far. */
 	uint32_t frame_size;
 	uint8_t header_checksum[DIGEST_SIZE];
@@ -43,6 +46,13 @@ bool reader_indexed(struct reader *reader, const struct index_record *record, st
 
 /* After the last of those: fails if a file is left with pieces missing. */
 bool reader_indexed_end(const struct reader *reader, struct error *error);
+
+/*
+ * The section that the index's `record` lists, which must be next in the stream. After the last one, call
+ * `attachment_check`.
+ */
+bool reader_attachment(struct reader *reader, const struct attachment_record *record,
+		       struct attachment *attachment, struct error *error);
 
 /* Appends the next `size` bytes to `buffer`. */
 bool reader_bytes(struct reader *reader, struct buffer *buffer, size_t size, struct error *error);

@@ -7,6 +7,7 @@
 #include "cachepipe/archive/wire.h"
 #include "cachepipe/base/digest.h"
 
+#define SECTION_TAG_SIZE 4
 #define SECTION_PREFIX_SIZE ((size_t)16)
 #define SECTION_OVERHEAD (SECTION_PREFIX_SIZE + DIGEST_SIZE)
 
@@ -15,11 +16,12 @@ enum section_type {
 	SECTION_DESCRIPTOR,
 	SECTION_INDEX,
 	SECTION_FOOTER,
-	SECTION_UNKNOWN, /* From a later version, and safe to skip. */
+	SECTION_OPTIONAL, /* Any other tag. A reader that does not know it skips it. */
 };
 
 /* Starts a section at the end of the buffer, and returns its offset for `section_end`. */
 size_t section_begin(struct wire_out *out, enum section_type type);
+size_t section_begin_optional(struct wire_out *out, const char *tag);
 bool section_end(struct wire_out *out, size_t start, struct error *error);
 
 size_t section_limit(enum section_type type);
@@ -36,6 +38,9 @@ bool section_measure(const uint8_t *prefix, enum section_type *type, size_t *siz
 /* Checks that `section` is one whole section of this type, and points `body` at what it holds. */
 bool section_open(const struct buffer *section, enum section_type type, struct wire_in *body,
 		  struct error *error);
+
+/* The SECTION_TAG_SIZE bytes of the tag, of a section that starts the buffer. */
+const char *section_tag(const struct buffer *section);
 
 /* Of the section that ends the buffer. */
 const uint8_t *section_checksum(const struct buffer *section);

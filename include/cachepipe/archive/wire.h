@@ -26,6 +26,12 @@ uint32_t wire_get_u32(struct wire_in *in);
 uint64_t wire_get_u64(struct wire_in *in);
 void wire_get_bytes(struct wire_in *in, void *bytes, size_t size);
 
+/* The next `size` bytes where they lie in the input, or NULL. */
+const uint8_t *wire_get_span(struct wire_in *in, size_t size);
+
+/* Whether the input goes on with this string, which is then taken. It marks a field that may be absent. */
+bool wire_take_label(struct wire_in *in, const char *label);
+
 /* Points into the input. */
 const char *wire_get_string(struct wire_in *in);
 void wire_get_strings(struct wire_in *in, struct strings *strings);

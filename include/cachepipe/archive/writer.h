@@ -12,13 +12,18 @@ struct writer {
 	uint64_t frames;
 	uint64_t entries;
 	uint8_t header_checksum[DIGEST_SIZE];
-	struct buffer records;
+	struct buffer records; /* Of the frames, for the index. */
+	struct attachment_records attachments;
 };
 
 bool writer_header(struct writer *writer, const struct header *header, struct error *error);
 
 /* Numbers a packed frame, and writes it after its descriptor. */
 bool writer_frame(struct writer *writer, struct frame *frame, struct error *error);
+
+/* Writes an attachment at any point after the header. A later call with the same `tag` continues it. */
+bool writer_attach(struct writer *writer, const char *tag, const void *data, size_t size,
+		   struct error *error);
 
 bool writer_end(struct writer *writer, const struct stats *stats, struct error *error);
 
