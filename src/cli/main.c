@@ -44,7 +44,7 @@ static int dispatch(struct session *session)
 	enum command command = options->command;
 	struct error error;
 
-	if (options->help || options->version || command >= COMMAND_COMPLETIONS)
+	if (options->help || options->version || command == COMMAND_COMPLETIONS || command == COMMAND_HELP)
 		return explain(options, &error) ? STATUS_DONE : session_fail(session, command, &error);
 	if (command == COMMAND_RUN)
 		return run_command(session);

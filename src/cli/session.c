@@ -134,7 +134,7 @@ static bool gather_paths(struct session *session, struct error *error)
 	const struct options *options = session->options;
 	struct job *job = &session->job;
 
-	if (options->command > COMMAND_RUN)
+	if (!options_has_paths(options))
 		return true;
 	for (size_t i = 1; i < options->arguments.count; i++)
 		if (!pathlist_add(options->arguments.items[i], &job->paths, &job->excludes, error))

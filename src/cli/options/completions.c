@@ -161,8 +161,9 @@ static void print_zsh_command(FILE *file, enum command command)
 	else if (command == COMMAND_HELP)
 		fputs(" '1:command:{_describe command actions}'", file);
 	else
-		fputs(command <= COMMAND_RUN ? " '1: :_guard \"^-*\" key' '*:path:_files'"
-					     : " '*: :_guard \"^-*\" key'",
+		fputs(options_commands[command].arguments == ARGUMENTS_KEY_AND_PATHS
+			      ? " '1: :_guard \"^-*\" key' '*:path:_files'"
+			      : " '*: :_guard \"^-*\" key'",
 		      file);
 	fputs("\n\t\t;;\n", file);
 }

@@ -66,7 +66,9 @@ static void print_options(FILE *file, enum command command)
 		heading = NULL;
 		print_option(file, option);
 	}
-	fputs("\n* Also read from the environment: --spill-dir is CACHEPIPE_SPILL_DIR, and so on.\n", file);
+	fputs("\n* Also read from the environment: --spill-dir is CACHEPIPE_SPILL_DIR, and so on.\n"
+	      "  --no-NAME turns off a switch that is on there.\n",
+	      file);
 }
 
 void help_print(FILE *file, enum command command)

@@ -8,52 +8,53 @@
 
 /* clang-format off */
 const struct command_spec options_commands[COMMAND_NONE] = {
-	[COMMAND_SAVE] = { "save", "[OPTIONS] KEY PATH...", 1, SIZE_MAX,
+	[COMMAND_SAVE] = { "save", "[OPTIONS] KEY PATH...", ARGUMENTS_KEY_AND_PATHS, 1, SIZE_MAX,
 		"Pack files and upload them under a key",
 		"Packs each PATH (a directory, a file or a glob; !GLOB leaves things out) and stores\n"
 		"the archive as KEY. A key that exists is left alone, and no file is read.",
 		"cachepipe save 'go-{os}-{hash:**/go.sum}' ~/go/pkg/mod ~/.cache/go-build" },
-	[COMMAND_RESTORE] = { "restore", "[OPTIONS] KEY [PATH...]", 1, SIZE_MAX,
+	[COMMAND_RESTORE] = { "restore", "[OPTIONS] KEY [PATH...]", ARGUMENTS_KEY_AND_PATHS, 1, SIZE_MAX,
 		"Download and unpack the best match for a key",
 		"Restores the PATHs from KEY or from the first fallback that matches; without PATHs,\n"
 		"all that was saved below the working directory. A miss exits 0.",
 		"cachepipe restore 'go-{os}-{hash:**/go.sum}' --fallback 'go-{os}-' ~/go/pkg/mod" },
-	[COMMAND_RUN] = { "run", "[OPTIONS] KEY PATH... -- COMMAND [ARG...]", 1, SIZE_MAX,
+	[COMMAND_RUN] = { "run", "[OPTIONS] KEY PATH... -- COMMAND [ARG...]", ARGUMENTS_KEY_AND_PATHS, 1, SIZE_MAX,
 		"Restore, run a command, and save",
 		"Restores, runs COMMAND with CACHEPIPE_RESULT set, and saves if it succeeded and the\n"
 		"hit was not exact. Exits as COMMAND does; an outage of the store is only a warning.",
 		"cachepipe run --skip-on-hit 'npm-{os}-{hash:package-lock.json}' node_modules -- npm ci" },
-	[COMMAND_LS] = { "ls", "[OPTIONS] [PREFIX]", 0, 1,
+	[COMMAND_LS] = { "ls", "[OPTIONS] [PREFIX]", ARGUMENTS_OTHER, 0, 1,
 		"List the keys in the store",
 		"Lists the keys that start with PREFIX, in order, with their times and sizes.",
 		"cachepipe ls --store s3://ci-cache/myrepo npm-" },
-	[COMMAND_RM] = { "rm", "[OPTIONS] KEY...", 1, SIZE_MAX,
+	[COMMAND_RM] = { "rm", "[OPTIONS] KEY...", ARGUMENTS_KEY, 1, SIZE_MAX,
 		"Remove keys from the store",
 		"Removes each KEY. One that is not there is no error.",
 		"cachepipe rm 'npm-{os}-{hash:package-lock.json}'" },
-	[COMMAND_PRUNE] = { "prune", "[OPTIONS] [--older-than AGE] [--max-size SIZE] [--dry-run] [PREFIX]", 0, 1,
+	[COMMAND_PRUNE] = { "prune", "[OPTIONS] [--older-than AGE] [--max-size SIZE] [--dry-run] [PREFIX]",
+		ARGUMENTS_OTHER, 0, 1,
 		"Remove old archives, by age or total size",
 		"Removes cachepipe's own archives under PREFIX, oldest first, and unfinished uploads\n"
 		"that are over a day old. Needs --older-than or --max-size.",
 		"cachepipe prune --older-than 14d --max-size 50G --dry-run" },
-	[COMMAND_INSPECT] = { "inspect", "[OPTIONS] [--files] KEY", 1, 1,
+	[COMMAND_INSPECT] = { "inspect", "[OPTIONS] [--files] KEY", ARGUMENTS_KEY, 1, 1,
 		"Show what an archive holds",
 		"Shows an archive's paths, counts, file sizes and largest directories. Without --files,\n"
 		"only its header and index are fetched.",
 		"cachepipe inspect 'npm-{os}-{hash:package-lock.json}'" },
-	[COMMAND_VERIFY] = { "verify", "[OPTIONS] KEY", 1, 1,
+	[COMMAND_VERIFY] = { "verify", "[OPTIONS] KEY", ARGUMENTS_KEY, 1, 1,
 		"Check an archive without writing anything",
 		"Downloads the whole archive and makes every check of a restore. Damage exits 1.",
 		"cachepipe verify --fail-on-miss 'npm-{os}-{hash:package-lock.json}'" },
-	[COMMAND_KEY] = { "key", "[OPTIONS] KEY", 1, 1,
+	[COMMAND_KEY] = { "key", "[OPTIONS] KEY", ARGUMENTS_KEY, 1, 1,
 		"Print what a key template expands to",
 		"Prints KEY with its placeholders expanded.",
 		"cachepipe key 'cargo-{os}-{arch}-{hash:**/Cargo.lock}'" },
-	[COMMAND_COMPLETIONS] = { "completions", "bash|zsh|fish", 1, 1,
+	[COMMAND_COMPLETIONS] = { "completions", "bash|zsh|fish", ARGUMENTS_OTHER, 1, 1,
 		"Print a shell's completion script",
 		"Prints the script that completes cachepipe's commands and options in that shell.",
 		"source <(cachepipe completions bash)" },
-	[COMMAND_HELP] = { "help", "[COMMAND]", 0, 1,
+	[COMMAND_HELP] = { "help", "[COMMAND]", ARGUMENTS_OTHER, 0, 1,
 		"Describe a command and its options",
 		"Lists the commands, or describes one.",
 		"cachepipe help restore" },
@@ -232,7 +233,14 @@ struct options_variable options_variable(const struct option_spec *option)
 
 bool options_has_key(const struct options *options)
 {
-	return options->command < COMMAND_COMPLETIONS && options_commands[options->command].least > 0;
+	return options->command != COMMAND_NONE &&
+	       options_commands[options->command].arguments != ARGUMENTS_OTHER;
+}
+
+bool options_has_paths(const struct options *options)
+{
+	return options_has_key(options) &&
+	       options_commands[options->command].arguments == ARGUMENTS_KEY_AND_PATHS;
 }
 
 void options_free(struct options *options)

@@ -22,10 +22,18 @@ enum command {
 	COMMAND_NONE,
 };
 
+/* What a command's arguments are. */
+enum command_arguments {
+	ARGUMENTS_OTHER,
+	ARGUMENTS_KEY,           /* The first is a KEY. */
+	ARGUMENTS_KEY_AND_PATHS, /* And the rest are PATHs. */
+};
+
 struct command_spec {
 	const char *name;
 	const char *synopsis; /* What follows the name. */
-	size_t least, most;   /* Arguments. */
+	enum command_arguments arguments;
+	size_t least, most; /* Arguments. */
 	const char *summary;
 	const char *description;
 	const char *example;
@@ -93,13 +101,17 @@ struct option_spec {
 	const char *help;
 	const char *heading; /* Of the group that starts here. */
 	char letter;
-	bool agent; /* Describes the agent, not the call: it has a variable, and no command refuses it. */
+	/*
+	 * Describes the agent, not the call: it has a variable, and no command refuses it. Such a switch
+	 * also has a --no- form, with or without a row for that.
+	 */
+	bool agent;
 	int value;
 	uint64_t least, most; /* A `most` of 0 is no bound. */
 	const char *choices;  /* Separated by spaces. */
 };
 
-#define OPTIONS_MAX 64
+#define OPTIONS_MAX 128
 
 extern const struct option_spec options_table[];
 extern const size_t options_count;
@@ -115,5 +127,8 @@ struct options_variable options_variable(const struct option_spec *option);
 
 /* Whether the first argument is a KEY. */
 bool options_has_key(const struct options *options);
+
+/* Whether PATHs follow it. */
+bool options_has_paths(const struct options *options);
 
 void options_free(struct options *options);

@@ -69,20 +69,38 @@ static bool take_option(struct parser *parser, const struct option_spec *option,
 	return value_set(parser->options, option, origin, text, error);
 }
 
+static const struct option_spec *find_name(const char *name, size_t length)
+{
+	for (size_t i = 0; i < options_count; i++)
+		if (strlen(options_table[i].name) == length &&
+		    strncmp(name, options_table[i].name, length) == 0)
+			return &options_table[i];
+	return NULL;
+}
+
+/* The agent's switch that `name` is the --no- form of, or NULL. */
+static const struct option_spec *find_negated(const char *name)
+{
+	const char *rest = text_starts_with(name, "no-") ? name + strlen("no-") : "";
+	const struct option_spec *option = find_name(rest, strlen(rest));
+
+	return option && option->agent && option->type == OPTION_SWITCH ? option : NULL;
+}
+
 static bool take_long(struct parser *parser, const char *name, struct error *error)
 {
 	size_t length = strcspn(name, "= ");
 	struct suggestion suggestion = { .typed = name, .length = length };
+	const struct option_spec *option = find_name(name, length), *negated = find_negated(name);
 
-	for (size_t i = 0; i < options_count; i++) {
-		const struct option_spec *option = &options_table[i];
-
-		if (strlen(option->name) != length || strncmp(name, option->name, length) != 0)
-			continue;
-		if (name[length] == ' ')
-			return fail(error, ERROR_USAGE, "--%s and what follows it are quoted as one argument",
-				    option->name);
+	if (option && name[length] == ' ')
+		return fail(error, ERROR_USAGE, "--%s and what follows it are quoted as one argument",
+			    option->name);
+	if (option)
 		return take_option(parser, option, name[length] ? name + length + 1 : NULL, error);
+	if (negated) {
+		parser->given[negated->field] = true;
+		return value_set(parser->options, negated, name, "false", error);
 	}
 	for (size_t i = 0; i < options_count; i++)
 		suggest_consider(&suggestion, options_table[i].name);
@@ -102,14 +120,12 @@ static const struct option_spec *find_letter(char letter)
 
 static bool take_letters(struct parser *parser, const char *letters, struct error *error)
 {
-	size_t length = strcspn(letters, "=");
+	const struct option_spec *meant = find_name(letters, strcspn(letters, "="));
 
 	/* Otherwise -json would be -j with a bad count. */
-	for (size_t i = 0; i < options_count; i++)
-		if (strlen(options_table[i].name) == length &&
-		    strncmp(letters, options_table[i].name, length) == 0)
-			return fail(error, ERROR_USAGE, "unknown option -%s (did you mean --%s?)",
-				    options_table[i].name, options_table[i].name);
+	if (meant)
+		return fail(error, ERROR_USAGE, "unknown option -%s (did you mean --%s?)", meant->name,
+			    meant->name);
 	for (; *letters; letters++) {
 		const struct option_spec *option = find_letter(*letters);
 

@@ -97,6 +97,17 @@ START_TEST(soft_fail_is_on_in_run_until_turned_off)
 }
 END_TEST
 
+START_TEST(every_switch_of_the_agent_has_a_no_form_and_no_other_has)
+{
+	clearenv();
+	setenv("CACHEPIPE_QUIET", "true", 1);
+	ck_assert(parses("restore key") && options.verbosity < 0);
+	ck_assert(parses("restore key --no-quiet") && options.verbosity == 0);
+	ck_assert(refuses("restore key path --no-clean", "unknown option --no-clean"));
+	ck_assert(refuses("restore key --no-store", "unknown option --no-store"));
+}
+END_TEST
+
 START_TEST(mistyped_words_get_a_suggestion_and_strange_ones_none)
 {
 	ck_assert(refuses("restroe key", "did you mean 'restore'?"));
@@ -130,5 +141,6 @@ END_TEST
 UNIT_MAIN("options", options_stand_anywhere_and_in_every_spelling,
 	  two_dashes_end_the_options_or_start_the_command, json_is_known_even_after_a_mistake,
 	  option_beats_its_variable_even_a_bad_one, variables_are_trimmed_and_unset_when_empty,
-	  soft_fail_is_on_in_run_until_turned_off, mistyped_words_get_a_suggestion_and_strange_ones_none,
-	  option_does_not_swallow_the_next_one, table_has_no_name_or_letter_twice)
+	  soft_fail_is_on_in_run_until_turned_off, every_switch_of_the_agent_has_a_no_form_and_no_other_has,
+	  mistyped_words_get_a_suggestion_and_strange_ones_none, option_does_not_swallow_the_next_one,
+	  table_has_no_name_or_letter_twice)
