@@ -50,11 +50,10 @@ void error_set(struct error *error, enum error_kind kind, const char *format, ..
 void error_set_errno(struct error *error, const char *format, ...)
 {
 	int cause = errno;
-	char text[128];
 	va_list arguments;
 
 	va_start(arguments, format);
-	compose(error->message, strerror_r(cause, text, sizeof(text)), format, arguments);
+	compose(error->message, strerror(cause), format, arguments);
 	va_end(arguments);
 	error->kind = ERROR_FAILED;
 	errno = cause;

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/units.h"
@@ -168,14 +169,38 @@ static const char *ca_file(const struct transport_request *request)
 	return NULL;
 }
 
+/* A libcurl that was built for no one system, as the static program's is, names no bundle itself. */
+static const char *system_bundle(void)
+{
+	static const char *const places[] = {
+		"/etc/ssl/certs/ca-certificates.crt",                /* Debian, Alpine */
+		"/etc/pki/tls/certs/ca-bundle.crt",                  /* Red Hat */
+		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora */
+		"/etc/ssl/ca-bundle.pem",                            /* SUSE */
+		"/etc/ssl/cert.pem",                                 /* Alpine */
+	};
+
+	if (libcurl.version_info(CURLVERSION_NOW)->cainfo)
+		return NULL;
+	for (size_t i = 0; i < COUNT_OF(places); i++)
+		if (access(places[i], R_OK) == 0)
+			return places[i];
+	return NULL;
+}
+
 static bool set_trust(CURL *easy, struct exchange *exchange)
 {
 	const char *cacert = ca_file(exchange->request);
 
-	if (!cacert)
-		return !exchange->without_bundle || SET(CAINFO, (char *)NULL);
-	exchange->without_bundle = false;
-	return SET(CAINFO, cacert) && SET(PROXY_CAINFO, cacert);
+	if (cacert)
+		exchange->without_bundle = false;
+	else
+		cacert = system_bundle();
+	if (cacert && !SET(PROXY_CAINFO, cacert))
+		return false;
+	if (exchange->without_bundle)
+		return SET(CAINFO, (char *)NULL);
+	return !cacert || SET(CAINFO, cacert);
 }
 
 static bool set_route(CURL *easy, const struct transport_request *request)
@@ -240,7 +265,6 @@ static bool explain(struct exchange *exchange, CURLcode code)
 	const char *cause = quotable ? exchange->cause : libcurl.easy_strerror(code);
 	const char *summary = strrchr(cause, ':');
 	long number = 0;
-	char text[128];
 
 	exchange->reply->transient = is_transient(code);
 	exchange->wants_bundle = exchange->without_bundle &&
@@ -248,7 +272,7 @@ static bool explain(struct exchange *exchange, CURLcode code)
 	libcurl.easy_getinfo(exchange->easy, CURLINFO_OS_ERRNO, &number);
 	if (code == CURLE_COULDNT_CONNECT && number != 0 && summary)
 		return fail(exchange->error, ERROR_FAILED, "%.*s: %s", (int)(summary - cause), cause,
-			    strerror_r((int)number, text, sizeof(text)));
+			    strerror((int)number));
 	if (code == CURLE_PEER_FAILED_VERIFICATION)
 		return fail(exchange->error, ERROR_FAILED, "%s (name a private CA with --cacert)", cause);
 	return fail(exchange->error, ERROR_FAILED, "%s", cause);

@@ -1,5 +1,19 @@
 #include "cachepipe/http/libcurl.h"
 
+#ifdef CACHEPIPE_STATIC
+
+#define BIND(name) .name = curl_##name,
+
+struct libcurl libcurl = { LIBCURL_FUNCTIONS(BIND) };
+
+bool libcurl_load(struct error *error)
+{
+	(void)error;
+	return true;
+}
+
+#else
+
 #include <dlfcn.h>
 #include <pthread.h>
 
@@ -17,7 +31,7 @@ static void load(void)
 	void *library = dlopen(SONAME, RTLD_LAZY);
 
 	if (!(library LIBCURL_FUNCTIONS(FIND)))
-		error_set(&failure, ERROR_FAILED, "an HTTP or S3 store needs libcurl 7.81 or later: %s",
+		error_set(&failure, ERROR_FAILED, "an HTTP or S3 store needs libcurl 7.76 or later: %s",
 			  dlerror());
 }
 
@@ -28,3 +42,5 @@ bool libcurl_load(struct error *error)
 		*error = failure;
 	return failure.kind == ERROR_NONE;
 }
+
+#endif

@@ -50,6 +50,22 @@ static bool take_apart(CURLU *parsed, struct url *url, struct error *error)
 	return ok;
 }
 
+/* libcurl has words for its codes only since 7.80. */
+static bool refuse(CURLUcode code, struct error *error)
+{
+	switch (code) {
+	case CURLUE_OUT_OF_MEMORY:
+		return fail_memory(error);
+	case CURLUE_BAD_PORT_NUMBER:
+		return fail(error, ERROR_USAGE, "its port is not a number up to 65535");
+	case CURLUE_UNSUPPORTED_SCHEME:
+		return fail(error, ERROR_USAGE, "it must start with http:// or https://");
+	default:
+		return fail(error, ERROR_USAGE,
+			    "it is malformed (spaces and the like must be percent-encoded)");
+	}
+}
+
 bool url_parse(const char *text, const char *base, struct url *url, struct error *error)
 {
 	*url = (struct url){ 0 };
@@ -73,9 +89,7 @@ bool url_parse(const char *text, const char *base, struct url *url, struct error
 	if (code == CURLUE_OK)
 		code = libcurl.url_set(parsed, CURLUPART_URL, text, 0);
 
-	bool ok = code == CURLUE_OK              ? take_apart(parsed, url, error)
-		  : code == CURLUE_OUT_OF_MEMORY ? fail_memory(error)
-						 : fail(error, ERROR_USAGE, "%s", libcurl.url_strerror(code));
+	bool ok = code == CURLUE_OK ? take_apart(parsed, url, error) : refuse(code, error);
 
 	libcurl.url_cleanup(parsed);
 	if (!ok)

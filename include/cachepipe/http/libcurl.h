@@ -1,6 +1,9 @@
 /*
  * libcurl is loaded when a URL first needs it, rather than linked: it brings some thirty libraries along, and
- * loading those takes longer than the rest of a small restore from a directory.
+ * loading those takes longer than the rest of a small restore from a directory. The static program has it
+ * built in.
+ *
+ * Name only functions that libcurl 7.76 has.
  */
 #pragma once
 
@@ -14,7 +17,7 @@
 	F(easy_init) F(easy_setopt) F(easy_getinfo) F(easy_reset) F(easy_cleanup) F(easy_strerror) \
 	F(multi_init) F(multi_setopt) F(multi_add_handle) F(multi_remove_handle) F(multi_perform) F(multi_poll) \
 	F(multi_wakeup) F(multi_info_read) F(multi_cleanup) F(multi_strerror) \
-	F(url) F(url_set) F(url_get) F(url_cleanup) F(url_strerror)
+	F(url) F(url_set) F(url_get) F(url_cleanup)
 /* clang-format on */
 
 #define LIBCURL_POINTER(name) __typeof__(curl_##name) *name; // NOLINT(bugprone-macro-parentheses)

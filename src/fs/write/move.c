@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/linux.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/write/stage_dir.h"
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/linux.h"
 
 /* A thread gives up after this many likely files in a row that were not in memory, or were not equal. */
 #define SETBACK_LIMIT 16
