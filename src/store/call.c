@@ -15,8 +15,13 @@
 bool operation_start(struct operation *operation, struct store *store, const char *key, const char *method,
 		     enum span_purpose purpose, struct error *error)
 {
+	const char *directory = store->directory;
+
+	store = store->whole ? store->whole : store;
 	*operation = (struct operation){ .store = store };
-	if (key && !store_has(store, STORE_ONE_OBJECT) && !naming_encode(key, &operation->name, error))
+	if (key && !store_has(store, STORE_ONE_OBJECT) &&
+	    !(directory ? naming_place(directory, key, &operation->name, error)
+			: naming_encode(key, &operation->name, error)))
 		return false;
 
 	const char *name = operation->name.text;

@@ -39,6 +39,9 @@ struct call {
 	struct error *error;
 	int64_t deadline; /* By `clock_now`, for all attempts together; or 0. */
 
+	struct buffer *tail; /* Where a stat appends the object's last `tail_size` bytes; or NULL. */
+	size_t tail_size;
+
 	/* Set by the attempt that failed. */
 	enum call_advice advice;
 	int64_t retry_after;

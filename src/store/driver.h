@@ -26,6 +26,9 @@ struct store {
 	char *name;
 	char *path;                  /* Of a local store. */
 	struct transport *transport; /* Of a remote one. */
+	struct store *packs, *marks;
+	struct store *whole; /* If this is the packs or the marks of another. */
+	const char *directory;
 };
 
 /* An object that is open on this machine. */
@@ -61,7 +64,8 @@ struct remote_version {
 struct remote_fetch {
 	uint64_t start; /* Moves on as bytes are delivered, so that a second attempt resumes. */
 	uint64_t end;
-	bool pinned; /* Any version but `version` is ERROR_CHANGED. Set by the first reply. */
+	size_t suffix; /* If not 0, so many last bytes instead; the first reply sets `start` and `end`. */
+	bool pinned;   /* Any version but `version` is ERROR_CHANGED. Set by the first reply. */
 	struct remote_version version;
 	bool (*deliver)(void *context, const void *data, size_t size, struct error *error);
 	void *context;

@@ -13,6 +13,7 @@ struct search {
 	struct cancel *cancel;
 	struct error *error;
 	const char *prefix;
+	const char *part;          /* The directory of the packs or the marks, if those are listed. */
 	struct object_name wanted; /* What the names that matter start with. */
 	struct strings directories;
 	size_t pages_left;
@@ -24,7 +25,13 @@ static bool add_object(struct search *search, const char *name, const struct rep
 	struct store_listing *listing = search->listing;
 	char key[KEY_LIMIT + 1];
 
-	if (!naming_decode(name, key) || !text_starts_with(key, search->prefix))
+	struct object_name again;
+	struct error ignored;
+
+	if (search->part)
+		snprintf(key, sizeof(key), "%s", item->name);
+	if (!(search->part ? naming_place(search->part, key, &again, &ignored) : naming_decode(name, key)) ||
+	    !text_starts_with(key, search->prefix))
 		return true;
 
 	char *copy = array_grow(listing) ? strdup(key) : NULL;
@@ -146,6 +153,14 @@ enum store_result store_list(struct store *store, const char *prefix, struct sto
 		return STORE_MISSING;
 	if (!operation_start(&search.operation, store, NULL, "list", SPAN_METADATA, error))
 		return STORE_FAILED;
+
+	if (store->directory) {
+		search.part = store->directory;
+		snprintf(search.wanted.text, sizeof(search.wanted.text), "%s%s", store->directory, prefix);
+		result = list_directory(&search, store->directory);
+		strings_free(&search.directories);
+		count = 0;
+	}
 
 	/* A store that cannot filter shows the simple keys while it is searched for the others. */
 	for (size_t i = count == 2 && !driver_has(store, DRIVER_FILTERS); result == STORE_OK && i < count;

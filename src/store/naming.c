@@ -60,6 +60,14 @@ bool naming_encode(const char *key, struct object_name *name, struct error *erro
 	return true;
 }
 
+bool naming_place(const char *directory, const char *key, struct object_name *name, struct error *error)
+{
+	if (!*key || !is_simple(key))
+		return fail(error, ERROR_USAGE, "'%s' cannot be the name of an object in %s", key, directory);
+	snprintf(name->text, sizeof(name->text), "%s%s", directory, key);
+	return true;
+}
+
 /* Lenient: `naming_decode` checks the answer by encoding it again. */
 static void decode(const char *name, size_t length, char key[KEY_LIMIT + 1])
 {

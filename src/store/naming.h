@@ -21,6 +21,9 @@ struct object_name {
 /* A key that is empty, too long or holds a control character is ERROR_USAGE. */
 bool naming_encode(const char *key, struct object_name *name, struct error *error);
 
+/* The name of a pack or a mark: a simple key as it is, in `directory`. */
+bool naming_place(const char *directory, const char *key, struct object_name *name, struct error *error);
+
 /* False unless `name` is exactly what some key is written as. */
 bool naming_decode(const char *name, char key[KEY_LIMIT + 1]);
 

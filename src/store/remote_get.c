@@ -12,6 +12,9 @@
 /* An attempt that moves this much earns the retries back. */
 #define REAL_PROGRESS (64 * KIB)
 
+/* Enough of an object's start to tell it from a web page. */
+#define GLIMPSE_SIZE 127
+
 struct receiver {
 	struct remote_request *request;
 	struct remote_fetch *fetch;
@@ -44,6 +47,14 @@ static bool fail_as_changed(struct error *error)
 	return fail(error, ERROR_CHANGED, "it was replaced or removed during the download");
 }
 
+/* Of a large object that comes whole, only the start is read, which tells a login page. */
+static void place_suffix(struct remote_fetch *fetch, const struct reply_range *range, bool ranged)
+{
+	fetch->start = range->start;
+	fetch->end = ranged || range->total <= REAL_PROGRESS ? range->end : GLIMPSE_SIZE;
+	fetch->suffix = 0;
+}
+
 static bool accept_reply(struct receiver *receiver, const struct transport_reply *reply, struct error *error)
 {
 	struct remote_fetch *fetch = receiver->fetch;
@@ -63,11 +74,13 @@ static bool accept_reply(struct receiver *receiver, const struct transport_reply
 	/* For an empty object, some servers make a range up. */
 	if (reply->status == 206 && (range.total > 0 || fetch->pinned)) {
 		if (!content_range || !reply_content_range(content_range, &range) ||
-		    range.start > fetch->start)
+		    (range.start > fetch->start && !fetch->suffix))
 			return fail(error, ERROR_FAILED, "the server sent another range than was asked for");
 		version.ranges = range.total != REPLY_UNKNOWN;
 	}
 	version.size = range.total;
+	if (fetch->suffix)
+		place_suffix(fetch, &range, version.ranges);
 	if (!fetch->pinned)
 		fetch->version = version;
 	else if (!same_version(&fetch->version, &version))
@@ -162,7 +175,9 @@ static enum store_result get(struct remote_request *request, struct remote_fetch
 	uint64_t start = fetch->start, end = end_of(fetch);
 	char range[64];
 
-	if (end == TRANSPORT_UNSIZED)
+	if (fetch->suffix)
+		snprintf(range, sizeof(range), "bytes=-%zu", fetch->suffix);
+	else if (end == TRANSPORT_UNSIZED)
 		snprintf(range, sizeof(range), "bytes=%" PRIu64 "-", start);
 	else
 		snprintf(range, sizeof(range), "bytes=%" PRIu64 "-%" PRIu64, start, end - 1);
@@ -194,19 +209,9 @@ enum store_result remote_get(struct call *call, struct remote_fetch *fetch)
 	return result;
 }
 
-struct glimpse {
-	char text[128];
-	size_t size;
-};
-
 static bool add_to_glimpse(void *context, const void *data, size_t size, struct error *error)
 {
-	struct glimpse *glimpse = context;
-
-	(void)error;
-	memcpy(glimpse->text + glimpse->size, data, size);
-	glimpse->size += size;
-	return true;
+	return buffer_append(context, data, size) || fail_memory(error);
 }
 
 static bool is_web_page(const char *text)
@@ -219,8 +224,10 @@ static bool is_web_page(const char *text)
 /* A short GET, since the refusal of a HEAD would not say why, and a presigned URL does not allow one. */
 enum store_result remote_look(struct remote_request *request, struct store_object *object)
 {
-	struct glimpse glimpse = { 0 };
-	struct remote_fetch fetch = { .end = sizeof(glimpse.text) - 1,
+	struct call *call = request->call;
+	struct buffer glimpse = { 0 };
+	struct remote_fetch fetch = { .end = call->tail ? call->tail_size : GLIMPSE_SIZE,
+				      .suffix = call->tail ? call->tail_size : 0,
 				      .deliver = add_to_glimpse,
 				      .context = &glimpse };
 
@@ -229,13 +236,22 @@ enum store_result remote_look(struct remote_request *request, struct store_objec
 
 	enum store_result result = get(request, &fetch);
 
+	bool is_page = fetch.start == glimpse.size && is_web_page(buffer_text(&glimpse));
+
+	if (result == STORE_OK && call->tail && glimpse.size > 0 && fetch.start == fetch.version.size) {
+		size_t size = glimpse.size < call->tail_size ? glimpse.size : call->tail_size;
+
+		if (!add_to_glimpse(call->tail, glimpse.data + glimpse.size - size, size, call->error))
+			result = STORE_FAILED;
+	}
+	buffer_free(&glimpse);
 	if (result != STORE_OK)
 		return result;
 	object->size = fetch.version.size == TRANSPORT_UNSIZED ? 0 : fetch.version.size;
 	object->modified = fetch.version.modified;
 
 	/* Behind a login page every key would seem to exist. S3 has none. */
-	if (!request->signing.region[0] && is_web_page(glimpse.text)) {
+	if (!request->signing.region[0] && is_page) {
 		error_set(request->call->error, ERROR_FAILED,
 			  "the reply is not an archive but an HTML page, perhaps a login page "
 			  "(check the URL and the credentials)");

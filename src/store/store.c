@@ -38,9 +38,42 @@ static struct store *open_location(const char *location, unsigned features, cons
 	return directory_new_store(location, features, config, error);
 }
 
+static struct store *open_part(struct store *whole, const char *directory)
+{
+	struct store *part = malloc(sizeof(*part));
+
+	if (part)
+		*part = (struct store){ .driver = whole->driver,
+					.config = whole->config,
+					.name = whole->name,
+					.whole = whole,
+					.directory = directory };
+	return part;
+}
+
 struct store *store_open(const char *location, const struct store_config *config, struct error *error)
 {
-	return open_location(location, STORE_LISTS, config, error);
+	struct store *store = open_location(location, STORE_LISTS, config, error);
+
+	if (!store)
+		return NULL;
+	store->packs = open_part(store, "@packs/");
+	store->marks = open_part(store, "@used/");
+	if (store->packs && store->marks)
+		return store;
+	(void)fail_memory(error);
+	store_close(store);
+	return NULL;
+}
+
+struct store *store_packs(struct store *store)
+{
+	return store->packs;
+}
+
+struct store *store_marks(struct store *store)
+{
+	return store->marks;
 }
 
 struct store *store_open_object(const char *url, const struct store_config *config, struct error *error)
@@ -63,6 +96,8 @@ void store_close(struct store *store)
 	if (store->driver->close)
 		store->driver->close(store);
 	transport_close(store->transport);
+	free(store->packs);
+	free(store->marks);
 	free(store->path);
 	free(store->name);
 	free(store);
@@ -70,7 +105,7 @@ void store_close(struct store *store)
 
 bool store_has(const struct store *store, enum store_feature feature)
 {
-	return store->features & feature;
+	return (store->whole ? store->whole : store)->features & feature;
 }
 
 const char *store_name(const struct store *store)
@@ -97,6 +132,29 @@ enum store_result store_stat(struct store *store, const char *key, struct store_
 	do
 		result = store->driver->stat(&call, object);
 	while (result == STORE_FAILED && call_retry(&call));
+	operation_finish(&operation, result == STORE_FAILED ? error : NULL);
+	return result;
+}
+
+enum store_result store_stat_tail(struct store *store, const char *key, struct store_object *object,
+				  size_t size, struct buffer *tail, struct cancel *cancel,
+				  struct error *error)
+{
+	struct operation operation;
+	struct call call = {
+		.operation = &operation, .cancel = cancel, .error = error, .tail = tail, .tail_size = size
+	};
+	enum store_result result;
+	size_t kept = tail->size;
+
+	*object = (struct store_object){ 0 };
+	if (!cancel_check(cancel, error) ||
+	    !operation_start(&operation, store, key, "stat", SPAN_METADATA, error))
+		return STORE_FAILED;
+	do {
+		tail->size = kept;
+		result = store->driver->stat(&call, object);
+	} while (result == STORE_FAILED && call_retry(&call));
 	operation_finish(&operation, result == STORE_FAILED ? error : NULL);
 	return result;
 }

@@ -61,6 +61,15 @@ struct store *store_open(const char *location, const struct store_config *config
 struct store *store_open_object(const char *url, const struct store_config *config, struct error *error);
 void store_close(struct store *store);
 
+/*
+ * Beside its keys a store holds packs, which incremental caches share, in "@packs/", and marks of use, in
+ * "@used/". These give such a part as a store of its own, to be used with any call here or in transfer/. Its
+ * keys are the objects' names: up to 200 of `A-Z a-z 0-9 . _ -`, with no dot first. It belongs to `store`,
+ * and is not closed. NULL for a store of one object.
+ */
+struct store *store_packs(struct store *store);
+struct store *store_marks(struct store *store);
+
 /* Closes the idle connections, whose descriptors a child process would otherwise inherit. */
 void store_hang_up(struct store *store);
 
@@ -84,6 +93,15 @@ struct store_object {
  */
 enum store_result store_stat(struct store *store, const char *key, struct store_object *object,
 			     struct cancel *cancel, struct error *error);
+
+/*
+ * `store_stat` that also appends the object's last `size` bytes, or all of a shorter one, to `tail`. It
+ * appends nothing where they could be had only by downloading all the rest: from a server that ignores
+ * ranges.
+ */
+enum store_result store_stat_tail(struct store *store, const char *key, struct store_object *object,
+				  size_t size, struct buffer *tail, struct cancel *cancel,
+				  struct error *error);
 
 enum store_result store_remove(struct store *store, const char *key, struct cancel *cancel,
 			       struct error *error);

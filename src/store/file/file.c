@@ -16,6 +16,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/number.h"
 #include "cachepipe/http/url.h"
 #include "store/driver.h"
 
@@ -60,6 +61,28 @@ static enum store_result reported(struct call *call, struct span *span, enum sto
 	return result;
 }
 
+/* Takes the size again, from the very file that is read. */
+static enum store_result read_tail(struct call *call, struct store_object *object)
+{
+	struct buffer *tail = call->tail;
+	struct stat status;
+	ssize_t got = -1;
+	int fd = open(path_of(call), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	if (fd >= 0 && fstat(fd, &status) == 0 && buffer_reserve(tail, call->tail_size)) {
+		size_t size = least(call->tail_size, (uint64_t)status.st_size);
+
+		object->size = (uint64_t)status.st_size;
+		got = io_read_at(fd, tail->data + tail->size, size, object->size - size);
+	}
+
+	enum store_result result = got < 0 ? missing_or_failed(call, "read") : STORE_OK;
+
+	tail->size += got < 0 ? 0 : (size_t)got;
+	io_close(fd);
+	return result;
+}
+
 static enum store_result stat_object(struct call *call, struct store_object *object)
 {
 	struct span span;
@@ -70,7 +93,10 @@ static enum store_result stat_object(struct call *call, struct store_object *obj
 		return reported(call, &span, missing_or_failed(call, "look for"));
 	object->size = (uint64_t)status.st_size;
 	object->modified = modified(&status);
-	return reported(call, &span, accept_file(call, &status));
+
+	enum store_result result = accept_file(call, &status);
+
+	return reported(call, &span, result == STORE_OK && call->tail ? read_tail(call, object) : result);
 }
 
 /* Takes the directories of a long key away with it, unless another key needs them. */

@@ -1,0 +1,28 @@
+# Every kind of store keeps the same contracts, which tools/conformance.c checks. A new driver needs only a test here.
+
+load ../lib/harness
+
+conforms() {
+	"$@"
+	"$TOOLS/conformance" "$CACHEPIPE_STORE"
+}
+
+@test "a directory conforms" {
+	conforms use_directory
+}
+
+@test "nginx conforms" {
+	conforms use_nginx
+}
+
+@test "WebDAV conforms" {
+	conforms use_nginx dav
+}
+
+@test "MinIO conforms" {
+	conforms use_minio
+}
+
+@test "Garage conforms" {
+	conforms use_garage
+}

@@ -1,0 +1,152 @@
+/*
+ * conformance LOCATION: holds an empty store to the contracts in include/cachepipe/store/. What the store
+ * says that it cannot do is left out. tests/cli/conformance.bats runs it against every driver.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cachepipe/store/transfer/download.h"
+#include "cachepipe/store/transfer/upload.h"
+
+/* Three parts of the least size that any store asks for. */
+#define LARGE (11 * MIB + 3)
+#define SMALL ((size_t)70001)
+
+static struct spill spill = { .limit = UINT64_MAX };
+static const struct store_budget budget = {
+	.memory = 32 * MIB, .connections = 4, .part_size = 5 * MIB, .spill = &spill
+};
+static struct cancel cancel;
+static struct error error;
+static uint8_t bytes[LARGE + 64];
+
+#define DEMAND(condition) demand(condition, #condition, __func__, __LINE__)
+
+static void demand(bool holds, const char *text, const char *function, int line)
+{
+	if (holds)
+		return;
+	fprintf(stderr, "%s, line %d: %s does not hold (last error: %s)\n", function, line, text,
+		error.message);
+	_Exit(1);
+}
+
+/* An object's content is `size` of `bytes`, from `shift` on. */
+static enum store_result put(struct store *store, const char *key, size_t shift, size_t size, bool overwrite)
+{
+	struct ledger ledger;
+	struct upload *upload = upload_open(store, key, overwrite, 0, &budget, &cancel, &error);
+
+	ledger_start(&ledger);
+	DEMAND(upload && upload_write(upload, bytes + shift, size, &ledger, &error));
+
+	enum store_result result = upload_commit(upload, &ledger, &error);
+
+	upload_close(upload);
+	return result;
+}
+
+static void demand_range(struct store *store, const char *key, size_t shift, struct download_range range)
+{
+	struct ledger ledger;
+	struct download *download;
+	size_t size = range.end - range.start, got;
+	uint8_t *data = malloc(size + 1);
+
+	ledger_start(&ledger);
+	DEMAND(data && download_open(store, key, &download, &cancel, &ledger, &error) == STORE_OK);
+
+	struct download_reader *reader =
+		download_reader_open(download, &range, 1, &budget, &cancel, &ledger, &error);
+
+	DEMAND(reader && download_read(reader, data, size + 1, &got, &ledger, &error));
+	DEMAND(got == size && memcmp(data, bytes + shift + range.start, size) == 0);
+	download_reader_close(reader);
+	download_close(download);
+	free(data);
+}
+
+static void demand_object(struct store *store, const char *key, size_t shift, size_t size)
+{
+	struct store_object object;
+
+	DEMAND(store_stat(store, key, &object, &cancel, &error) == STORE_OK && object.size == size);
+	demand_range(store, key, shift, (struct download_range){ 0, size });
+}
+
+static bool is_missing(struct store *store, const char *key)
+{
+	struct store_object object;
+
+	return store_stat(store, key, &object, &cancel, &error) == STORE_MISSING;
+}
+
+static size_t count_listed(struct store *store, const char *prefix)
+{
+	struct store_listing listing;
+
+	DEMAND(store_list(store, prefix, &listing, &cancel, &error) == STORE_OK);
+
+	size_t count = listing.count;
+
+	store_listing_free(&listing);
+	return count;
+}
+
+static void a_tail_comes_with_the_size(struct store *store)
+{
+	const size_t sizes[] = { 0, 10, 64, SMALL };
+
+	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+		struct store_object object;
+		struct buffer tail = { 0 };
+		size_t wanted = sizes[i] < 64 ? sizes[i] : 64;
+		char key[32];
+
+		snprintf(key, sizeof(key), "tail-%zu", i);
+		DEMAND(store_stat_tail(store, key, &object, 64, &tail, &cancel, &error) == STORE_MISSING);
+		DEMAND(put(store, key, 0, sizes[i], false) == STORE_OK);
+		DEMAND(store_stat_tail(store, key, &object, 64, &tail, &cancel, &error) == STORE_OK);
+		DEMAND(object.size == sizes[i] && tail.size == wanted);
+		DEMAND(wanted == 0 || memcmp(tail.data, bytes + sizes[i] - wanted, wanted) == 0);
+		buffer_free(&tail);
+	}
+}
+
+static void packs_and_marks_are_apart_from_keys(struct store *store)
+{
+	struct store *packs = store_packs(store), *marks = store_marks(store);
+
+	DEMAND(count_listed(packs, "") == 0);
+	DEMAND(put(packs, "apart", 1, LARGE, false) == STORE_OK);
+	DEMAND(is_missing(store, "apart") && is_missing(marks, "apart"));
+	DEMAND(put(marks, "apart", 2, 0, false) == STORE_OK);
+	demand_object(packs, "apart", 1, LARGE);
+	DEMAND(count_listed(packs, "") == 1 && count_listed(packs, "ap") == 1 &&
+	       count_listed(packs, "b") == 0);
+	DEMAND(count_listed(marks, "") == 1 && count_listed(store, "ap") == 0);
+	DEMAND(store_remove(packs, "apart", &cancel, &error) == STORE_OK);
+	DEMAND(is_missing(packs, "apart") && !is_missing(marks, "apart"));
+}
+
+int main(int argc, char **argv)
+{
+	static const struct store_config config = { .retries = 2 };
+	uint64_t state = 1;
+
+	for (size_t i = 0; i < sizeof(bytes); i++) {
+		state = state * 6364136223846793005U + 1;
+		bytes[i] = (uint8_t)(state >> 56);
+	}
+	cancel_init(&cancel, NULL);
+	DEMAND(argc == 2);
+
+	struct store *store = store_open(argv[1], &config, &error);
+
+	DEMAND(store);
+	a_tail_comes_with_the_size(store);
+	packs_and_marks_are_apart_from_keys(store);
+	store_close(store);
+	return 0;
+}
