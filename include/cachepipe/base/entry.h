@@ -13,6 +13,11 @@ enum entry_kind {
 	ENTRY_SPECIAL, /* A socket, FIFO or device, which is skipped. */
 };
 
+/* Numeric ids. Both are 0 unless the save was asked to keep owners. */
+struct owner {
+	uint32_t user, group;
+};
+
 struct entry {
 	const char *name; /* In the archive; see name.h. */
 	const char *link; /* A symlink's text, or the name of the entry that a hard link shares. */
@@ -20,6 +25,7 @@ struct entry {
 	unsigned mode; /* The nine rwx bits. */
 	uint64_t size; /* Of a file, holes included. */
 	struct timespec mtime;
+	struct owner owner;
 };
 
 /* A run of a file's bytes that is not a hole. */
