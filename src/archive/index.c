@@ -138,6 +138,7 @@ bool index_decode(struct index *index, const struct index_footer *footer,
 		return false;
 	if (footer->index_size != index->section.size || memcmp(digest, footer->digest, DIGEST_SIZE) != 0)
 		return fail_damaged(error, "its header, index and footer do not belong together");
+	memcpy(index->digest, digest, DIGEST_SIZE);
 	for (size_t count = wire_get_count(&in, RECORD_LEAST_SIZE); count > 0; count--) {
 		if (!array_grow(&index->records))
 			return fail_memory(error);
@@ -150,6 +151,24 @@ bool index_decode(struct index *index, const struct index_footer *footer,
 		return false;
 	return records_agree(index, footer->index_offset) ||
 	       fail_damaged(error, "the index contradicts itself");
+}
+
+bool index_decode_trailer(struct index *index, const uint8_t *bytes, size_t size, struct error *error)
+{
+	while (size > 0) {
+		struct buffer section = { .data = (uint8_t *)bytes };
+		enum section_type type;
+
+		if (size >= SECTION_OVERHEAD && !section_measure(bytes, &type, &section.size, error))
+			return false;
+		if (size < SECTION_OVERHEAD || section.size > size)
+			return fail_damaged(error, "stray bytes follow its index");
+		if (!signature_decode(&section, &index->signature, error))
+			return false;
+		bytes += section.size;
+		size -= section.size;
+	}
+	return true;
 }
 
 void index_free(struct index *index)

@@ -42,16 +42,15 @@ static bool take_section(struct reader *reader, struct buffer *section, enum sec
 	       reader_bytes(reader, section, size - SECTION_PREFIX_SIZE, error);
 }
 
-/* Keeps an optional section that was just read, if it is wanted; any other is only checked. */
+/* Keeps an optional section that was just read, if it is wanted or the signature; any other is only checked.
+ */
 static bool note_optional(struct reader *reader, const struct buffer *section, struct error *error)
 {
-	struct wire_in ignored;
-
 	for (size_t i = 0; i < reader->attachment_count; i++)
 		if (memcmp(reader->attachments[i].tag, section_tag(section), SECTION_TAG_SIZE) == 0)
 			return attachment_add(&reader->attachments[i], section,
 					      reader->offset - section->size, error);
-	return section_open(section, SECTION_OPTIONAL, &ignored, error);
+	return signature_decode(section, &reader->signature, error);
 }
 
 static bool next_known_section(struct reader *reader, struct buffer *section, struct error *error)
@@ -178,6 +177,7 @@ bool reader_end(struct reader *reader, struct index *index, struct error *error)
 	buffer_free(&section);
 	if (!ok)
 		return false;
+	index->signature = reader->signature;
 	if (footer.index_offset != index_offset || !describes_what_was_seen(index, reader))
 		return fail_damaged(error, "the index does not describe its frames");
 	for (size_t i = 0; i < reader->attachment_count; i++)

@@ -87,6 +87,8 @@ static bool encode_tail(const struct writer *writer, const struct stats *stats, 
 		return false;
 	if (!index_footer_make(tail, writer->offset, writer->header_checksum, &footer, error))
 		return false;
+	if (!signature_encode(&writer->signer, footer.digest, tail, error))
+		return false;
 	return index_footer_encode(&footer, tail, error);
 }
 

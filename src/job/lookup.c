@@ -3,57 +3,206 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A key that is listed but gone was pruned meanwhile. More than a few such mean that the listing is wrong. */
-#define MAX_VANISHED 8
+/*
+ * How many keys of one prefix are tried. One that is listed may be gone, damaged or untrusted; a long run of
+ * such means that the listing is wrong or that someone is flooding it, and the job should get on.
+ */
+#define MOST_KEYS_OF_A_PREFIX 32
 
-struct search {
-	const struct job *job;
-	struct store *store;
-	struct cancel *cancel;
-	struct report *report;
-	struct download **download;
+enum step_kind {
+	STEP_KEY,
+	STEP_FALLBACK_NAME,
+	STEP_FALLBACK_PREFIX,
 };
 
-static enum store_result out_of_memory(struct search *search)
+/* One question to one store. */
+struct step {
+	enum step_kind kind;
+	struct store *store;
+	const char *text;
+};
+
+/* An object that has been offered. */
+struct offer {
+	const struct store *store;
+	char *key;
+};
+
+struct lookup {
+	enum lookup_depth depth;
+	struct cancel *cancel;
+	struct strings tried;
+
+	struct {
+		struct step *items;
+		size_t count, capacity;
+	} steps;
+	size_t step; /* The one that is next, or under way. */
+
+	/* Of a prefix that is under way. */
+	bool is_listed;
+	struct store_listing listing;
+	size_t listed; /* The next of its keys. */
+
+	struct {
+		struct offer *items;
+		size_t count, capacity;
+	} offers;
+
+	/* Of the call in progress. */
+	struct ledger *ledger;
+	struct error *error;
+};
+
+void match_free(struct match *match)
 {
-	(void)fail_memory(&search->report->error);
+	download_close(match->download);
+	free(match->key);
+	*match = (struct match){ 0 };
+}
+
+static bool add_step(struct lookup *lookup, enum step_kind kind, struct store *store, const char *text)
+{
+	if (!array_grow(&lookup->steps))
+		return false;
+	lookup->steps.items[lookup->steps.count++] = (struct step){ kind, store, text };
+	return true;
+}
+
+static bool add_fallback_steps(struct lookup *lookup, const struct job *job, struct store *store)
+{
+	for (size_t i = 0; i < job->fallbacks.count && !store_has(store, STORE_ONE_OBJECT); i++) {
+		const char *prefix = job->fallbacks.items[i];
+		bool is_new_name = *prefix && strcmp(prefix, job->key) != 0;
+
+		if (is_new_name && !add_step(lookup, STEP_FALLBACK_NAME, store, prefix))
+			return false;
+		if (!add_step(lookup, STEP_FALLBACK_PREFIX, store, prefix))
+			return false;
+	}
+	return true;
+}
+
+/* The job's own store is number 0, and its fallback stores follow. */
+static struct store *store_number(const struct job *job, size_t number)
+{
+	return number == 0 ? job->store : job->fallback_stores[number - 1];
+}
+
+static bool plan(struct lookup *lookup, const struct job *job)
+{
+	for (size_t i = 0; job->exact_first && i <= job->fallback_store_count; i++)
+		if (!add_step(lookup, STEP_KEY, store_number(job, i), job->key))
+			return false;
+	for (size_t i = 0; i <= job->fallback_store_count; i++) {
+		if (!job->exact_first && !add_step(lookup, STEP_KEY, store_number(job, i), job->key))
+			return false;
+		if (!add_fallback_steps(lookup, job, store_number(job, i)))
+			return false;
+	}
+	return true;
+}
+
+struct lookup *lookup_open(const struct job *job, enum lookup_depth depth, struct cancel *cancel,
+			   struct error *error)
+{
+	struct lookup *lookup = calloc(1, sizeof(*lookup));
+
+	if (!lookup || !plan(lookup, job)) {
+		lookup_close(lookup);
+		(void)fail_memory(error);
+		return NULL;
+	}
+	lookup->depth = depth;
+	lookup->cancel = cancel;
+	return lookup;
+}
+
+void lookup_close(struct lookup *lookup)
+{
+	if (!lookup)
+		return;
+	for (size_t i = 0; i < lookup->offers.count; i++)
+		free(lookup->offers.items[i].key);
+	free(lookup->offers.items);
+	free(lookup->steps.items);
+	store_listing_free(&lookup->listing);
+	strings_free(&lookup->tried);
+	free(lookup);
+}
+
+struct strings lookup_take_tried(struct lookup *lookup)
+{
+	struct strings tried = lookup->tried;
+
+	lookup->tried = (struct strings){ 0 };
+	return tried;
+}
+
+static enum store_result out_of_memory(struct lookup *lookup)
+{
+	(void)fail_memory(lookup->error);
 	return STORE_FAILED;
 }
 
-/* Only reading tells whether a pipe or a presigned URL has an archive to give. */
-static enum store_result peek(struct search *search, const char *key)
+static bool was_offered(const struct lookup *lookup, const struct store *store, const char *key)
 {
-	struct report *report = search->report;
-	struct download *download;
-	enum store_result result =
-		download_open(search->store, key, &download, search->cancel, &report->ledger, &report->error);
-
-	if (result == STORE_OK && download_size(download) != DOWNLOAD_END)
-		report->archive_bytes = download_size(download);
-	download_close(download);
-	return result;
+	for (size_t i = 0; i < lookup->offers.count; i++)
+		if (lookup->offers.items[i].store == store && strcmp(lookup->offers.items[i].key, key) == 0)
+			return true;
+	return false;
 }
 
-static enum store_result try_key(struct search *search, const char *key)
+static enum store_result offer(struct lookup *lookup, struct store *store, const char *key,
+			       struct match *match)
 {
-	struct report *report = search->report;
+	char *kept = array_grow(&lookup->offers) ? strdup(key) : NULL;
+
+	if (!kept)
+		return out_of_memory(lookup);
+	lookup->offers.items[lookup->offers.count++] = (struct offer){ store, kept };
+	match->store = store;
+	match->key = strdup(key);
+	return match->key ? STORE_OK : out_of_memory(lookup);
+}
+
+static enum store_result ask(struct lookup *lookup, struct store *store, const char *key, struct match *match)
+{
 	struct store_object object = { 0 };
 	enum store_result result;
 
-	if (search->download) {
-		result = download_open(search->store, key, search->download, search->cancel, &report->ledger,
-				       &report->error);
-	} else if (store_has(search->store, STORE_ONE_OBJECT)) {
-		result = peek(search, key);
+	/* Only reading tells whether a pipe or a presigned URL has an archive to give. */
+	if (lookup->depth == LOOKUP_OPEN || store_has(store, STORE_ONE_OBJECT)) {
+		result = download_open(store, key, &match->download, lookup->cancel, lookup->ledger,
+				       lookup->error);
+		object.size = result == STORE_OK ? download_size(match->download) : 0;
 	} else {
-		result = store_stat(search->store, key, &object, search->cancel, &report->error);
-		report->archive_bytes = object.size;
+		result = store_stat(store, key, &object, lookup->cancel, lookup->error);
 	}
-	if (result != STORE_OK)
-		return result;
-	report->matched_store = search->store;
-	report->matched_key = strdup(key);
-	return report->matched_key ? STORE_OK : out_of_memory(search);
+	match->size = object.size;
+	return result;
+}
+
+static enum store_result try_name(struct lookup *lookup, struct store *store, const char *key,
+				  struct match *match)
+{
+	if (was_offered(lookup, store, key))
+		return STORE_MISSING;
+
+	enum store_result result = ask(lookup, store, key, match);
+
+	return result == STORE_OK ? offer(lookup, store, key, match) : result;
+}
+
+static enum store_result note_miss(struct lookup *lookup, const struct step *step, const char *what,
+				   const char *remark)
+{
+	const char *name = store_name(step->store);
+	bool ok = store_has(step->store, STORE_ONE_OBJECT)
+			  ? strings_add(&lookup->tried, name)
+			  : strings_addf(&lookup->tried, "%s '%s' in %s%s", what, step->text, name, remark);
+
+	return ok ? STORE_MISSING : out_of_memory(lookup);
 }
 
 /* Of two as new, the greater key wins, so that every agent chooses alike. */
@@ -61,89 +210,95 @@ static int newest_first(const void *left, const void *right)
 {
 	const struct store_object *a = left, *b = right;
 
-	return a->modified != b->modified ? (a->modified < b->modified ? 1 : -1) : strcmp(b->key, a->key);
+	if (a->modified != b->modified)
+		return a->modified < b->modified ? 1 : -1;
+	return strcmp(b->key, a->key);
 }
 
-static enum store_result try_newest(struct search *search, struct store_listing *listing)
+static enum store_result list(struct lookup *lookup, const struct step *step)
 {
-	enum store_result result = STORE_MISSING;
+	struct store_listing *listing = &lookup->listing;
 
-	if (listing->count > 1)
+	store_listing_free(listing);
+
+	enum store_result result =
+		store_list(step->store, step->text, listing, lookup->cancel, lookup->error);
+
+	if (result == STORE_MISSING)
+		return note_miss(lookup, step, "fallback", " (as an exact name only: the store cannot list)");
+	if (result == STORE_OK && listing->count > 1)
 		qsort(listing->items, listing->count, sizeof(*listing->items), newest_first);
-	for (size_t i = 0; result == STORE_MISSING && i < listing->count && i < MAX_VANISHED; i++)
-		result = try_key(search, listing->items[i].key);
+	lookup->is_listed = result == STORE_OK;
+	lookup->listed = 0;
 	return result;
 }
 
-static enum store_result note_miss(struct search *search, const char *what, const char *key,
-				   const char *remark)
+static enum store_result try_prefix(struct lookup *lookup, const struct step *step, struct match *match)
 {
-	struct strings *tried = &search->report->tried;
-	const char *name = store_name(search->store);
-	bool ok = store_has(search->store, STORE_ONE_OBJECT)
-			  ? strings_add(tried, name)
-			  : strings_addf(tried, "%s '%s' in %s%s", what, key, name, remark);
+	enum store_result result = lookup->is_listed ? STORE_OK : list(lookup, step);
 
-	return ok ? STORE_MISSING : out_of_memory(search);
+	if (result != STORE_OK)
+		return result;
+	while (lookup->listed < lookup->listing.count && lookup->listed < MOST_KEYS_OF_A_PREFIX) {
+		result = try_name(lookup, step->store, lookup->listing.items[lookup->listed++].key, match);
+		if (result != STORE_MISSING)
+			return result;
+	}
+	lookup->is_listed = false;
+	return note_miss(lookup, step, "prefix", "");
 }
 
-static enum store_result try_fallback(struct search *search, const char *prefix)
+static enum store_result take_step(struct lookup *lookup, struct match *match)
 {
-	bool is_new_name = *prefix && strcmp(prefix, search->job->key) != 0;
-	enum store_result result = is_new_name ? try_key(search, prefix) : STORE_MISSING;
-	struct store_listing listing;
+	const struct step *step = &lookup->steps.items[lookup->step];
+	enum store_result result = step->kind == STEP_FALLBACK_PREFIX
+					   ? try_prefix(lookup, step, match)
+					   : try_name(lookup, step->store, step->text, match);
 
-	if (result != STORE_MISSING)
-		return result;
-	result = store_list(search->store, prefix, &listing, search->cancel, &search->report->error);
-	if (result == STORE_MISSING)
-		return note_miss(search, "fallback", prefix,
-				 " (as an exact name only: the store cannot list)");
-	if (result == STORE_OK)
-		result = try_newest(search, &listing);
-	store_listing_free(&listing);
-	return result == STORE_MISSING ? note_miss(search, "prefix", prefix, "") : result;
+	if (result == STORE_MISSING && step->kind == STEP_KEY)
+		result = note_miss(lookup, step, "key", "");
+	if (!lookup->is_listed)
+		lookup->step++;
+	return result;
 }
 
-static enum store_result try_store(struct search *search, struct store *store)
+enum store_result lookup_next(struct lookup *lookup, struct match *match, struct ledger *ledger,
+			      struct error *error)
 {
-	const struct job *job = search->job;
+	enum store_result result = STORE_MISSING;
 
-	search->store = store;
-
-	enum store_result result = try_key(search, job->key);
-
-	if (result == STORE_MISSING)
-		result = note_miss(search, "key", job->key, "");
-	if (store_has(store, STORE_ONE_OBJECT))
-		return result;
-	for (size_t i = 0; result == STORE_MISSING && i < job->fallbacks.count; i++)
-		result = try_fallback(search, job->fallbacks.items[i]);
+	*match = (struct match){ 0 };
+	lookup->ledger = ledger;
+	lookup->error = error;
+	while (result == STORE_MISSING && lookup->step < lookup->steps.count)
+		result = take_step(lookup, match);
+	ledger_tap(ledger, STAGE_NETWORK);
+	if (result != STORE_OK)
+		match_free(match);
 	return result;
 }
 
 bool lookup(const struct job *job, struct cancel *cancel, struct report *report, struct download **download)
 {
-	struct search search = { .job = job, .cancel = cancel, .report = report, .download = download };
+	struct lookup *search =
+		lookup_open(job, download ? LOOKUP_OPEN : LOOKUP_STAT, cancel, &report->error);
+	struct match match = { 0 };
+	enum store_result result =
+		search ? lookup_next(search, &match, &report->ledger, &report->error) : STORE_FAILED;
 
-	if (download)
-		*download = NULL;
-
-	enum store_result result = try_store(&search, job->store);
-
-	for (size_t i = 0; result == STORE_MISSING && i < job->fallback_store_count; i++)
-		result = try_store(&search, job->fallback_stores[i]);
-	ledger_tap(&report->ledger, STAGE_NETWORK);
-	if (result == STORE_MISSING) {
-		report->result = REPORT_MISS;
-	} else if (result == STORE_OK) {
-		report->result = strcmp(report->matched_key, job->key) == 0 ? REPORT_HIT : REPORT_FALLBACK;
+	if (search)
+		report->tried = lookup_take_tried(search);
+	lookup_close(search);
+	report->result = result == STORE_MISSING ? REPORT_MISS : REPORT_ERROR;
+	if (result == STORE_OK)
+		report->result = strcmp(match.key, job->key) == 0 ? REPORT_HIT : REPORT_FALLBACK;
+	report->matched_key = match.key;
+	report->matched_store = match.store;
+	if (download) {
+		*download = match.download;
 	} else {
-		report->result = REPORT_ERROR;
-		if (download) {
-			download_close(*download);
-			*download = NULL;
-		}
+		report->archive_bytes = match.size == DOWNLOAD_END ? 0 : match.size;
+		download_close(match.download);
 	}
 	return result != STORE_FAILED;
 }

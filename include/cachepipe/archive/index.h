@@ -3,6 +3,7 @@
 
 #include "cachepipe/archive/attachment.h"
 #include "cachepipe/archive/frame.h"
+#include "cachepipe/archive/signature/signature.h"
 #include "cachepipe/archive/stats.h"
 
 #define INDEX_FOOTER_SIZE (SECTION_OVERHEAD + 16 + DIGEST_SIZE)
@@ -28,6 +29,8 @@ struct index {
 	} records;
 	struct stats stats;
 	struct attachment_records attachments;
+	uint8_t digest[DIGEST_SIZE]; /* The footer's, which vouches for the whole archive. */
+	struct signature signature;  /* Over that digest; not checked yet. */
 };
 
 struct index_footer {
@@ -57,5 +60,8 @@ bool index_footer_decode(const struct buffer *section, struct index_footer *foot
 /* Decodes `index->section`, and checks it against the footer, the header and itself. */
 bool index_decode(struct index *index, const struct index_footer *footer,
 		  const uint8_t header_checksum[DIGEST_SIZE], struct error *error);
+
+/* Takes the signature, if there is one, from the optional sections between the index and the footer. */
+bool index_decode_trailer(struct index *index, const uint8_t *bytes, size_t size, struct error *error);
 
 void index_free(struct index *index);

@@ -24,6 +24,7 @@ struct reader {
 	uint64_t entries;
 	struct buffer records;
 	struct buffer last_name;
+	struct signature signature;
 	struct {
 		uint64_t size, data_total, data_seen, end;
 	} file; /* The one that is coming in pieces. */

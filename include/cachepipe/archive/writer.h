@@ -5,9 +5,11 @@
 #include "cachepipe/archive/index.h"
 #include "cachepipe/archive/stream.h"
 
-/* Set `out`, and zero the rest. */
+/* Set `out` and any signer, and zero the rest. */
 struct writer {
 	struct stream_out out;
+	struct signer signer; /* The header must carry its claim; see signature.h. */
+
 	uint64_t offset; /* The bytes written so far. */
 	uint64_t frames;
 	uint64_t entries;

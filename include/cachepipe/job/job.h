@@ -40,6 +40,7 @@ struct job {
 	struct store *store;
 	struct store **fallback_stores;
 	size_t fallback_store_count;
+	bool exact_first; /* Try the key in every store before any fallback. */
 
 	/* What. */
 	const char *directory;   /* The working directory; never NULL. */

@@ -1,16 +1,48 @@
-/* Finding the archive that a key and its fallbacks stand for. */
+/*
+ * The search for a cache. It offers matches one at a time, best first, so that its caller can go on past one
+ * that turns out to be damaged or untrusted.
+ *
+ * The order is the key; then each fallback, as a name and as a prefix, newest first; then the same in each
+ * fallback store. With `exact_first` the key is tried in every store before any fallback. No object is
+ * offered twice.
+ */
 #pragma once
 
 #include "cachepipe/job/job.h"
 #include "cachepipe/job/report.h"
 #include "cachepipe/store/transfer/download.h"
 
-/*
- * Tries the key; then each fallback, as a name and as a prefix; then the same in each fallback store.
- * Sets `result` to REPORT_HIT, _FALLBACK or _MISS, with `matched_key`, `matched_store` and `tried`, and
- * charges the time to the report's ledger. On failure, sets the report's `error` and returns false.
- *
- * On a match, `*download` is open on it. With `download` NULL nothing is downloaded, and `archive_bytes` is
- * the match's size.
+enum lookup_depth {
+	LOOKUP_STAT, /* Learn only that a match is there, and its size. */
+	LOOKUP_OPEN, /* Open a download of it, in the same round trip. */
+};
+
+struct match {
+	char *key;
+	struct store *store;       /* One of the job's. */
+	uint64_t size;             /* DOWNLOAD_END if the store does not say. */
+	struct download *download; /* With LOOKUP_OPEN. */
+};
+
+/* Closes the download too, and leaves the match zeroed. */
+void match_free(struct match *match);
+
+struct lookup;
+
+/* Asks no store yet. `job` and `cancel` must outlive it. */
+struct lookup *lookup_open(const struct job *job, enum lookup_depth depth, struct cancel *cancel,
+			   struct error *error);
+
+/* NULL is fine. */
+void lookup_close(struct lookup *lookup);
+
+/* The next match, for the caller to free; STORE_MISSING after the last. Its time is charged to the network.
  */
+enum store_result lookup_next(struct lookup *lookup, struct match *match, struct ledger *ledger,
+			      struct error *error);
+
+/* Hands over a line for people about each place where nothing was found so far. */
+struct strings lookup_take_tried(struct lookup *lookup);
+
+/* The first match alone, as a report tells it. */
 bool lookup(const struct job *job, struct cancel *cancel, struct report *report, struct download **download);
