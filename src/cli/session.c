@@ -25,7 +25,7 @@ static struct job describe_job(const struct options *options)
 {
 	struct job job = {
 		.directory = options->directory,
-		.outputs = { options->json, options->trace, options->outputs },
+		.outputs = { options->json, options->outputs },
 		.overwrite = options->overwrite,
 		.read_only = options->read_only,
 		.lookup_only = options->lookup_only,
@@ -81,31 +81,39 @@ void session_init(struct session *session, const struct options *options)
 	monitor_add(&session->summary.monitor);
 }
 
-static bool open_output(const struct session *session, struct output *output, const char *option,
-			const char *name, struct error *error)
+static bool check_not_archive(const struct session *session, struct output *output, const char *option,
+			      struct error *error)
 {
 	const struct options *options = session->options;
 
-	if (!output_open(output, option, name, output == &session->outputs, error))
-		return false;
 	if (!output->is_stdout || options->command != COMMAND_SAVE || !conflicts_stdout_owner(options))
 		return true;
-	*output = (struct output){ .name = name };
+	*output = (struct output){ 0 };
 	return fail(error, ERROR_USAGE, "%s: standard output is taken by the archive (name a file)", option);
+}
+
+static bool open_output(const struct session *session, struct output *output, const char *option,
+			const char *name, struct error *error)
+{
+	return output_open(output, option, name, output == &session->outputs, error) &&
+	       check_not_archive(session, output, option, error);
 }
 
 static bool open_trace(struct session *session, struct error *error)
 {
 	const char *name = session->options->trace_format;
+	struct trace_file *file = &session->trace_file;
 	enum trace_format format = TRACE_NDJSON;
 
 	if (!session->options->trace)
 		return true;
-	if (!open_output(session, &session->trace_file, "--trace", session->options->trace, error))
-		return false;
 	if (strcmp(name, "ndjson") != 0)
 		format = strcmp(name, "text") == 0 ? TRACE_TEXT : TRACE_PERFETTO;
-	session->trace = trace_open(session->trace_file.file, format, &session->watchdog.cancel, error);
+	if (!trace_file_open(file, session->options->trace, format, error) ||
+	    !check_not_archive(session, &file->output, "--trace", error))
+		return false;
+	session->job.outputs[2] = file->path ? file->path : session->options->trace;
+	session->trace = trace_open(file->output.file, format, &session->watchdog.cancel, error);
 	return session->trace != NULL;
 }
 
@@ -164,6 +172,13 @@ static bool open_stores(struct session *session, const struct address *address, 
 	return address_open(&session->job, address, error);
 }
 
+static bool find_caches(struct session *session, const struct address *address, struct error *error)
+{
+	if (!gather_paths(session, error) || !address_expand(&session->job, address, error))
+		return false;
+	return caches_add(&session->caches, NULL, &session->job) || fail_memory(error);
+}
+
 bool session_open(struct session *session, struct error *error)
 {
 	const struct options *options = session->options;
@@ -183,8 +198,7 @@ bool session_open(struct session *session, struct error *error)
 	       open_output(session, &session->json, "--json", options->json, error) &&
 	       check_directories(session, error) && open_stores(session, &address, error) &&
 	       open_output(session, &session->outputs, "--outputs", options->outputs, error) &&
-	       open_trace(session, error) && gather_paths(session, error) &&
-	       address_expand(&session->job, &address, error);
+	       open_trace(session, error) && find_caches(session, &address, error);
 }
 
 bool session_resume(struct session *session, int status, struct error *error)
@@ -241,7 +255,7 @@ int session_refuse(struct session *session, const struct error *error)
 
 static int close_outputs(struct session *session, int status)
 {
-	struct output *outputs[] = { &session->trace_file, &session->outputs, &session->json,
+	struct output *outputs[] = { &session->trace_file.output, &session->outputs, &session->json,
 				     &session->standard };
 	struct error error;
 	int failed = trace_close(session->trace, &error) ? STATUS_DONE : session_complain(session, &error);
@@ -262,5 +276,7 @@ int session_close(struct session *session, int status)
 	summary_destroy(&session->summary);
 	if (!session_pause(session))
 		process_die_of(session->signal);
+	caches_free(&session->caches);
+	free(session->trace_file.path);
 	return status;
 }

@@ -1,38 +1,37 @@
-/* What every command sets up from its options, and how it reports and ends. */
+/*
+ * What the whole process has once: the options, the open stores, the files that it reports to, the trace and
+ * the watchdog. What each cache has for itself is in command/cache.h.
+ */
 #pragma once
 
 #include "cachepipe/command/address.h"
-#include "cachepipe/job/report.h"
+#include "cachepipe/command/cache.h"
 #include "cachepipe/measure/summary.h"
 #include "cachepipe/measure/trace.h"
 #include "cli/options/options.h"
-#include "cli/output/output.h"
+#include "cli/output/trace_file.h"
 #include "cli/process/watchdog.h"
-
-enum status {
-	STATUS_DONE,
-	STATUS_FAILED,
-	STATUS_USAGE,
-	STATUS_NO_MATCH,
-	STATUS_PARTIAL,
-};
+#include "cli/status.h"
 
 struct session {
 	const struct options *options;
-	struct job job;
+	struct job job; /* What the command line asks for. Each cache starts from a copy. */
+	struct caches caches;
 	struct store_config config;
 	struct job_progress progress;
 	struct watchdog watchdog;
 	struct summary summary;
 	struct trace *trace;
-	struct output standard, json, outputs, trace_file;
+	struct output standard, json, outputs;
+	struct trace_file trace_file;
 	bool status_is_final; /* It is that of `run`'s command, and no failure of ours changes it. */
 	int signal;           /* To die of. */
 };
 
 void session_init(struct session *session, const struct options *options);
 
-/* Starts the clock of --timeout, and makes `job` ready. All refusals come before the store is touched. */
+/* Starts the clock of --timeout, and makes `job` and `caches` ready. All refusals come before the store is
+ * touched. */
 bool session_open(struct session *session, struct error *error);
 
 /* Starts that clock again, with a new `job.cancel`, after `session_pause`. `status` is the watchdog's. */

@@ -12,6 +12,11 @@
 #define LEAST_TRANSFER_MEMORY (16 * MIB)
 #define CONNECTIONS 16
 
+/* With less memory than this a job is slow enough that taking turns is better. */
+#define LEAST_JOB_MEMORY (56 * MIB)
+#define LEAST_JOB_DESCRIPTORS 128
+#define MOST_JOBS_AT_ONCE 4
+
 /* At most: a worker holds directories and a file; a connection a socket, its wake-up pair and a spill. */
 #define DESCRIPTORS_EACH 4
 #define DESCRIPTORS_RESERVED 20
@@ -29,9 +34,45 @@ static size_t compressor_memory(int level, size_t frame_size)
 	return table_memory(level, frame_size) + (frame_is_slow(level) ? frame_size : 0);
 }
 
-static void fit_descriptors(struct budget *budget)
+/* This job's part of an amount that the jobs which run at once have between them. */
+static uint64_t share(const struct job *job, uint64_t amount)
 {
-	size_t limit = most(machine_descriptors(), DESCRIPTORS_RESERVED + 2 * DESCRIPTORS_EACH);
+	return most(1, amount / most(1, job->at_once));
+}
+
+/* `each` is what one worker needs. */
+static size_t whole_memory(const struct job *job, size_t each)
+{
+	size_t workers = job->workers ? job->workers : machine_cores();
+
+	/* The other half of a tight limit is for the program itself, the kernel and the build. */
+	return job->memory ? job->memory
+			   : least(BASE_MEMORY + workers * most(each, WORKER_MEMORY), machine_memory() / 2);
+}
+
+static size_t worker_memory(size_t frame_size, size_t extra)
+{
+	/* A worker holds one frame as tar, and the same frame packed, which may be as large. */
+	return 2 * most(frame_size, MIB) + extra;
+}
+
+unsigned budget_jobs_at_once(const struct job *job, size_t count)
+{
+	size_t each = worker_memory(job->frame_size, compressor_memory(job->level, job->frame_size));
+	size_t jobs = least(count, MOST_JOBS_AT_ONCE);
+
+	jobs = least(jobs, whole_memory(job, each) / most(LEAST_JOB_MEMORY, each + LEAST_TRANSFER_MEMORY));
+	jobs = least(jobs, machine_descriptors() / LEAST_JOB_DESCRIPTORS);
+	if (job->workers)
+		jobs = least(jobs, job->workers);
+	if (job->connections)
+		jobs = least(jobs, job->connections);
+	return (unsigned)most(1, jobs);
+}
+
+static void fit_descriptors(const struct job *job, struct budget *budget)
+{
+	size_t limit = most(share(job, machine_descriptors()), DESCRIPTORS_RESERVED + 2 * DESCRIPTORS_EACH);
 	size_t users = (limit - DESCRIPTORS_RESERVED) / DESCRIPTORS_EACH;
 
 	budget->workers = (unsigned)least(
@@ -39,16 +80,18 @@ static void fit_descriptors(struct budget *budget)
 	budget->transfer.connections = (unsigned)least(budget->transfer.connections, users - budget->workers);
 }
 
-/* A worker holds one frame as tar, and the same frame packed, which may be as large. */
+/*
+ * A number of workers that the user gave is divided among the jobs that run at once. The cores are not:
+ * caches differ in size, and the large one should have them all once the small one is done.
+ */
 static struct budget divide(const struct job *job, size_t frame_size, size_t extra, struct report *report)
 {
-	size_t each = 2 * most(frame_size, MIB) + extra;
-	size_t wanted = job->workers ? job->workers : machine_cores();
-	size_t memory = job->memory;
+	size_t each = worker_memory(frame_size, extra);
+	size_t wanted = job->workers ? share(job, job->workers) : machine_cores();
+	size_t memory = share(job, whole_memory(job, each));
+	bool spill_is_limited = job->spill_limit != 0 && job->spill_limit != UINT64_MAX;
+	uint64_t spill_limit = spill_is_limited ? share(job, job->spill_limit) : job->spill_limit;
 
-	/* The other half of a tight limit is for the program itself, the kernel and the build. */
-	if (memory == 0)
-		memory = least(BASE_MEMORY + wanted * most(each, WORKER_MEMORY), machine_memory() / 2);
 	if (each > most(memory, 2 * JOB_DEFAULT_FRAME_SIZE))
 		warning(job->warnings, "one worker may need %s, over the budget of %s, for frames of %s%s",
 			units_size(each).text, units_size(memory).text, units_size(frame_size).text,
@@ -57,23 +100,23 @@ static struct budget divide(const struct job *job, size_t frame_size, size_t ext
 	struct budget budget = {
 		.workers = (unsigned)most(1, least(wanted, (memory - least(memory, LEAST_TRANSFER_MEMORY)) / each)),
 		.transfer = {
-			.connections = job->connections ? job->connections : CONNECTIONS,
+			.connections = job->connections ? (unsigned)share(job, job->connections) : CONNECTIONS,
 			.part_size = job->part_size,
 			.spill = &report->spill,
 		},
 	};
 
-	fit_descriptors(&budget);
+	fit_descriptors(job, &budget);
 	budget.transfer.memory = memory - least(memory, budget.workers * each);
 
 	/* What waits in a file is held to the same share, so that it waits rather than passes the limit. */
-	if (job->stage_in_file && job->spill_limit < budget.transfer.memory)
-		budget.transfer.memory = (size_t)job->spill_limit;
+	if (job->stage_in_file && spill_limit < budget.transfer.memory)
+		budget.transfer.memory = (size_t)spill_limit;
 	budget.transfer.memory = most(budget.transfer.memory, 4 * MIB);
 	report->workers = budget.workers;
 	report->connections = budget.transfer.connections;
 	report->spill.directory = job->spill_directory;
-	report->spill.limit = job->spill_limit;
+	report->spill.limit = spill_limit;
 	report->spill.always = job->stage_in_file;
 	return budget;
 }

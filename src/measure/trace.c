@@ -74,7 +74,9 @@ static char *describe(const struct trace *trace, const struct span *span)
 		"status", escape_json(span->status),
 		"thread", thread_name());
 	/* clang-format on */
-	char *text = object ? json_dumps(object, 0) : NULL;
+	bool whole =
+		object && (!span->job || json_object_set_new(object, "cache", escape_json(span->job)) == 0);
+	char *text = whole ? json_dumps(object, 0) : NULL;
 
 	json_decref(object);
 	return text;
@@ -89,6 +91,8 @@ static void write_text(const struct trace *trace, const struct span *span)
 		(double)(span->end - span->start) / (double)MILLISECOND, thread_name(), event_name(span),
 		span->operation_id, span->backend, purpose_name(span), span->method);
 	escape_print(file, span->source);
+	if (span->job)
+		fprintf(file, " cache=%s", span->job);
 	fprintf(file, " offset=%" PRIu64 " size=%" PRIu64 " bytes=%" PRIu64 " attempt=%u: ", span->offset,
 		span->size, span->bytes, span->attempt);
 	escape_print(file, span->status);

@@ -10,6 +10,9 @@ struct budget {
 	struct store_budget transfer;
 };
 
+/* How many of `count` jobs like this one can run at once, each with a share worth having. */
+unsigned budget_jobs_at_once(const struct job *job, size_t count);
+
 /* Both note in the report what they chose, and give it the spill to count in. */
 struct budget budget_for_save(const struct job *job, struct report *report);
 struct budget budget_for_restore(const struct job *job, size_t frame_size, struct report *report);

@@ -19,12 +19,13 @@
 #define JOB_MIN_MEMORY (16 * MIB)
 #define JOB_MAX_WORKERS 1024
 
-/* Counters that a display may read while the job runs. */
+/* What other threads may read while the job runs. */
 struct job_progress {
 	_Atomic uint64_t entries;
 	_Atomic uint64_t content_bytes;
 	_Atomic uint64_t archive_bytes;
 	_Atomic uint64_t archive_total; /* 0 while unknown, as in a save. */
+	atomic_bool publishing;         /* A restore has begun to change the destination. */
 };
 
 enum job_split {
@@ -66,6 +67,7 @@ struct job {
 	unsigned connections;
 	size_t part_size;
 	size_t memory;
+	unsigned at_once; /* The jobs that share all that, and the spill, with this one among them. */
 
 	const char *spill_directory; /* Never NULL. */
 	uint64_t spill_limit;        /* UINT64_MAX for the free space. */

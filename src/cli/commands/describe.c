@@ -249,7 +249,7 @@ int describe_command(struct session *session)
 	if (lister.readable)
 		fflush(stdout);
 
-	int status = transfer_conclude(session, COMMAND_INSPECT, &report, &io);
+	int status = transfer_conclude(session, COMMAND_INSPECT, &session->job, &report, &io);
 
 	if (found && lister.readable && !session->options->files)
 		print_inspection(&inspection, &report);

@@ -1,107 +1,86 @@
 #include "cli/commands/run.h"
 
+#include "cachepipe/command/run.h"
 #include "cachepipe/restore/restore.h"
 #include "cli/commands/transfer.h"
 #include "cli/output/log.h"
-#include "cli/output/outcome.h"
-#include "cli/output/record.h"
+#include "cli/output/results.h"
 #include "cli/process/child.h"
 
-struct run {
-	struct session *session;
-	bool has_job; /* The key and the store are known, so a save can be tried. */
-	enum report_result restored;
-};
-
-static int restore_step(struct run *run)
+/* Runs the command, while the watchdog is stopped. */
+static enum run_ending run_program(struct session *session, enum report_result restored,
+				   struct child_end *end)
 {
-	struct session *session = run->session;
-	struct report report;
-	struct error error;
+	const struct options *options = session->options;
+	struct strings variables = { 0 };
+	struct error error, unwatched;
+	bool started = (results_variables(&session->caches, restored, &variables) || fail_memory(&error)) &&
+		       child_run(options->program, options->directory, &variables, end, &error);
 
-	run->has_job = session_open(session, &error);
-	if (!run->has_job)
-		return session_fail(session, COMMAND_RESTORE, &error);
-
-	int status = transfer(session, COMMAND_RESTORE, &report);
-	bool corrupt = report.result == REPORT_ERROR && report.error.kind == ERROR_CORRUPT;
-
-	/* Otherwise the save would find the key taken, and every later run would meet the same entry. */
-	if ((corrupt || report.short_of_path) && outcome_matched_own_key(&session->job, &report))
-		session->job.overwrite = true;
-	run->restored = report.result;
-	report_free(&report);
-	return status;
-}
-
-/* Why no save follows the command, or NULL. */
-static const char *objection(const struct run *run, bool started, const struct child_end *end)
-{
-	if (run->restored == REPORT_HIT)
-		return "the hit was exact";
-	if (!run->has_job)
-		return "the cache could not be set up";
-	if (!started)
-		return "the command did not start";
-	if (end->interrupted)
-		return "the command was interrupted";
-	if (end->status != 0 && !run->session->options->save_on_failure)
-		return "the command failed (--save-on-failure saves even so)";
-	return NULL;
-}
-
-static void skip_save(struct session *session, const char *reason)
-{
-	struct report report = { .result = REPORT_SKIPPED };
-
-	log_info("Not saving: %s", reason);
-	if (session->json.file)
-		output_json(&session->json,
-			    record_report("save", session->job.key, &report, &(struct summary_totals){ 0 }));
-}
-
-static void save_step(struct session *session, int status)
-{
-	struct report report;
-	struct error error;
-
-	if (!session_resume(session, status, &error)) {
-		session_fail(session, COMMAND_SAVE, &error);
-		return;
+	strings_free(&variables);
+	session->status_is_final = true;
+	session->signal = end->signal;
+	if (!session_resume(session, end->status, &unwatched)) {
+		session_complain(session, &unwatched);
+		return RUN_INTERRUPTED;
 	}
-	transfer(session, COMMAND_SAVE, &report);
-	report_free(&report);
+	if (!started) {
+		log_error("%s", error.message);
+		return RUN_NOT_STARTED;
+	}
+	if (end->interrupted)
+		return RUN_INTERRUPTED;
+	return end->status == 0 || options->save_on_failure ? RUN_SUCCEEDED : RUN_FAILED;
+}
+
+static void save_caches(struct session *session, enum run_ending ending)
+{
+	for (size_t i = 0; i < session->caches.count; i++) {
+		struct cache *cache = &session->caches.items[i];
+		const char *objection = run_prepare_save(cache, ending);
+
+		if (objection && cache->name)
+			log_info("Not saving %s: %s", cache->name, objection);
+		else if (objection)
+			log_info("Not saving: %s", objection);
+	}
+	transfer(session, COMMAND_SAVE);
+}
+
+static void save_nothing(struct session *session)
+{
+	log_info("Not saving: the cache could not be set up");
+	results_write_report(&session->json, "save",
+			     &(struct cache){ .job = session->job, .passed_over = true });
 }
 
 int run_command(struct session *session)
 {
 	const struct options *options = session->options;
-	struct run run = { .session = session, .restored = REPORT_ERROR };
-	int status = restore_step(&run);
-	struct child_end end;
+	struct child_end end = { .status = STATUS_FAILED };
 	struct error error;
+	bool is_set_up = session_open(session, &error);
+	int status = is_set_up ? transfer(session, COMMAND_RESTORE)
+			       : session_fail(session, COMMAND_RESTORE, &error);
+	enum report_result restored = is_set_up ? caches_result(&session->caches) : REPORT_ERROR;
 
-	if (!session_pause(session) || status != STATUS_DONE)
+	if (status != STATUS_DONE)
 		return status;
-	if (run.restored == REPORT_HIT && options->skip_on_hit) {
+	if (restored == REPORT_HIT && options->skip_on_hit) {
 		log_info("Not running %s: the hit was exact (--skip-on-hit)", options->program[0]);
-		skip_save(session, "the hit was exact");
+		save_caches(session, RUN_SKIPPED);
 		return STATUS_DONE;
 	}
 	address_hang_up(&session->job);
 	restore_make_directory(options->directory);
+	if (!session_pause(session))
+		return STATUS_DONE;
 
-	bool started =
-		child_run(options->program, options->directory, record_result(run.restored), &end, &error);
-	const char *reason = objection(&run, started, &end);
+	enum run_ending ending = run_program(session, restored, &end);
 
-	if (!started)
-		log_error("%s", error.message);
-	if (reason)
-		skip_save(session, reason);
+	if (is_set_up)
+		save_caches(session, ending);
 	else
-		save_step(session, end.status);
-	session->status_is_final = true;
-	session->signal = end.signal;
+		save_nothing(session);
 	return end.status;
 }

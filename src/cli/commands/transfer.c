@@ -6,6 +6,7 @@
 #include "cli/output/outcome.h"
 #include "cli/output/progress.h"
 #include "cli/output/record.h"
+#include "cli/output/results.h"
 
 static const struct {
 	const char *verb;
@@ -16,62 +17,78 @@ static const struct {
 	[COMMAND_VERIFY] = { "Verifying", restore_verify },
 };
 
-/* As in actions/cache, `cache-hit` is empty when nothing matched. No key can hold a line break. */
-static void write_outputs(FILE *file, const char *key, const struct report *report)
-{
-	bool matched = report->result == REPORT_HIT || report->result == REPORT_FALLBACK;
-	const char *hit = report->result == REPORT_HIT ? "true" : "false";
-
-	fprintf(file, "cache-hit=%s\ncache-primary-key=%s\ncache-matched-key=%s\n", matched ? hit : "", key,
-		matched ? report->matched_key : "");
-	fflush(file);
-}
-
-int transfer_conclude(const struct session *session, enum command command, const struct report *report,
-		      const struct summary_totals *io)
+int transfer_conclude(const struct session *session, enum command command, const struct job *job,
+		      const struct report *report, const struct summary_totals *io)
 {
 	const struct options *options = session->options;
 	int status = report->result == REPORT_ERROR ? session_complain(session, &report->error) : STATUS_DONE;
 
-	outcome_log(command, &session->job, report, io);
+	outcome_log(command, job, report, io);
 	if (options->fail_on_fallback &&
 	    (report->result == REPORT_MISS || report->result == REPORT_FALLBACK)) {
-		log_error("no exact match for %s (--fail-on-fallback)", session->job.key);
+		log_error("no exact match for %s (--fail-on-fallback)", job->key);
 		return STATUS_NO_MATCH;
 	}
 	if (options->fail_on_miss && report->result == REPORT_MISS) {
-		log_error("no match for %s (--fail-on-miss)", session->job.key);
+		log_error("no match for %s (--fail-on-miss)", job->key);
 		return STATUS_NO_MATCH;
 	}
 	return status;
 }
 
-int transfer(struct session *session, enum command command, struct report *report)
+static int graver(int status, int other)
 {
+	static const int ranks[] = { [STATUS_DONE] = 0,
+				     [STATUS_NO_MATCH] = 1,
+				     [STATUS_FAILED] = 2,
+				     [STATUS_USAGE] = 3,
+				     [STATUS_PARTIAL] = 4 };
+
+	return ranks[other] > ranks[status] ? other : status;
+}
+
+static void run_jobs(struct session *session, enum command command)
+{
+	struct caches *caches = &session->caches;
 	struct progress progress;
 
-	session->watchdog.patient = true;
-	progress_start(&progress, jobs[command].verb, &session->progress, session->options);
-	jobs[command].run(&session->job, report);
-	session->watchdog.patient = report->result == REPORT_ERROR && report->error.kind == ERROR_PARTIAL;
+	progress_start(&progress, jobs[command].verb, caches, session->options);
+	session->watchdog.running = caches;
+	caches_run(caches, jobs[command].run);
+	for (size_t i = 0; i < caches->count; i++)
+		if (caches->items[i].report.error.kind == ERROR_PARTIAL)
+			session->watchdog.status = STATUS_PARTIAL;
+	session->watchdog.running = NULL;
 	progress_stop(&progress);
 
-	struct summary_totals io = summary_take(&session->summary);
-	int status = transfer_conclude(session, command, report, &io);
+	/* Each cache has counted its own requests. */
+	summary_take(&session->summary);
+}
 
-	if (session->json.file)
-		output_json(&session->json,
-			    record_report(options_commands[command].name, session->job.key, report, &io));
-	if (session->outputs.file && command == COMMAND_RESTORE)
-		write_outputs(session->outputs.file, session->job.key, report);
+int transfer(struct session *session, enum command command)
+{
+	int status = STATUS_DONE;
+
+	run_jobs(session, command);
+	for (size_t i = 0; i < session->caches.count; i++) {
+		struct cache *cache = &session->caches.items[i];
+		struct report *report = &cache->report;
+
+		if (!cache->passed_over) {
+			if (cache->name && report->result == REPORT_ERROR)
+				error_set(&report->error, report->error.kind, "%s: %s", cache->name,
+					  report->error.message);
+			status = graver(status,
+					transfer_conclude(session, command, &cache->job, report, &cache->io));
+		}
+		results_write_report(&session->json, options_commands[command].name, cache);
+	}
+	if (command == COMMAND_RESTORE)
+		results_write_outputs(&session->outputs, &session->caches);
 	return status;
 }
 
 int transfer_command(struct session *session)
 {
-	struct report report;
-	int status = transfer(session, session->options->command, &report);
-
-	report_free(&report);
-	return status;
+	return transfer(session, session->options->command);
 }

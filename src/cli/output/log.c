@@ -1,20 +1,26 @@
 #include "cli/output/log.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cachepipe/base/escape.h"
+#include "cachepipe/base/thread.h"
 
 #define RED "\033[1;31m"
 #define YELLOW "\033[1;33m"
 #define PLAIN "\033[0m"
 #define ERASE_LINE "\r\033[K"
 
+#define PATIENCE_MS 100
+
 static int level;
+static atomic_bool in_hurry;
 static bool terminal, coloured;
 
 /* Keeps lines whole, and guards `status_shown`. Not flockfile, which ThreadSanitizer cannot see. */
@@ -38,12 +44,34 @@ bool log_is_terminal(void)
 	return terminal;
 }
 
-static void begin_line(void)
+void log_set_hurried(bool hurried)
+{
+	in_hurry = hurried;
+}
+
+static bool await_room(void)
+{
+	struct pollfd out = { .fd = STDERR_FILENO, .events = POLLOUT };
+	static bool was_full; /* Under `lock`. Only the first of the dropped lines is waited for. */
+
+	do
+		was_full = poll(&out, 1, was_full && in_hurry ? 0 : PATIENCE_MS) == 0;
+	while (was_full && !in_hurry);
+	return !was_full;
+}
+
+/* False if the line is to be dropped. */
+static bool begin_line(void)
 {
 	pthread_mutex_lock(&lock);
+	if (!await_room()) {
+		pthread_mutex_unlock(&lock);
+		return false;
+	}
 	if (status_shown)
 		fputs(ERASE_LINE, stderr);
 	status_shown = false;
+	return true;
 }
 
 static void end_line(const char *ending)
@@ -60,7 +88,8 @@ static __attribute__((format(printf, 3, 0))) void print(const char *colour, cons
 
 	vsnprintf(text, sizeof(text), format, arguments);
 	escape_hide_signatures(text);
-	begin_line();
+	if (!begin_line())
+		return;
 	if (label)
 		fprintf(stderr, "%s%s%s ", coloured ? colour : "", label, coloured ? PLAIN : "");
 	escape_print(stderr, text);
@@ -107,7 +136,8 @@ void log_error(const char *format, ...)
 
 void log_status(const char *text)
 {
-	begin_line();
+	if (!begin_line())
+		return;
 	fputs(text, stderr);
 	status_shown = terminal;
 	end_line(terminal ? "" : "\n");
@@ -115,14 +145,19 @@ void log_status(const char *text)
 
 void log_clear_status(void)
 {
-	begin_line();
-	end_line("");
+	if (terminal && begin_line())
+		end_line("");
 }
 
 static void emit_warning(void *context, const char *message)
 {
+	const char *cache = thread_owner()->job;
+
 	(void)context;
-	log_warning("%s", message);
+	if (cache)
+		log_warning("%s: %s", cache, message);
+	else
+		log_warning("%s", message);
 }
 
 const struct warnings log_warnings = { .emit = emit_warning };

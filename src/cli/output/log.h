@@ -11,6 +11,9 @@ void log_init(int verbosity);
 
 bool log_is_terminal(void);
 
+/* In a hurry, a line that a full pipe will not take is dropped, so that a cancelled job can clean up. */
+void log_set_hurried(bool hurried);
+
 void log_detail(const char *format, ...) PRINTF_LIKE(1);
 void log_info(const char *format, ...) PRINTF_LIKE(1);
 void log_warning(const char *format, ...) PRINTF_LIKE(1);
@@ -20,4 +23,5 @@ void log_error(const char *format, ...) PRINTF_LIKE(1);
 void log_status(const char *text);
 void log_clear_status(void);
 
+/* Names the cache that the calling thread works for, if it has a name. */
 extern const struct warnings log_warnings;

@@ -7,6 +7,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/machine.h"
 #include "cachepipe/base/units.h"
+#include "cachepipe/command/run.h"
 #include "cli/output/advice.h"
 #include "cli/output/log.h"
 #include "cli/output/stall.h"
@@ -33,12 +34,6 @@ static struct phrase place(const char *key, const char *preposition, const struc
 	return phrase;
 }
 
-bool outcome_matched_own_key(const struct job *job, const struct report *report)
-{
-	return report->matched_key && report->matched_store == job->store &&
-	       (store_has(job->store, STORE_ONE_OBJECT) || strcmp(report->matched_key, job->key) == 0);
-}
-
 static void log_match(enum command command, const struct job *job, const struct report *report)
 {
 	bool restored = command == COMMAND_RESTORE && report->transferred;
@@ -63,7 +58,7 @@ static void log_damage(enum command command, const struct job *job, const struct
 
 	if (command == COMMAND_SAVE || !report->matched_key || store_has(store, STORE_ONE_OBJECT))
 		return;
-	if (outcome_matched_own_key(job, report))
+	if (run_matched_own_key(job, report))
 		log_info("To replace %s, save it again with --overwrite, or remove it with cachepipe rm; "
 			 "cachepipe run replaces it by itself",
 			 report->matched_key);

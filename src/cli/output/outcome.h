@@ -12,6 +12,3 @@ void outcome_log(enum command command, const struct job *job, const struct repor
 
 /* What the store did, under -v. */
 void outcome_log_io(const struct summary_totals *io);
-
-/* Whether the archive that matched is the one that a save of this job would replace. */
-bool outcome_matched_own_key(const struct job *job, const struct report *report);

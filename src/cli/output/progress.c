@@ -49,6 +49,25 @@ static size_t terminal_width(void)
 	return ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
 }
 
+/* The total is known only once that of every cache which has moved anything is. */
+static void add_up(const struct caches *caches, struct job_progress *sum)
+{
+	bool total_is_known = true;
+
+	for (size_t i = 0; i < caches->count; i++) {
+		const struct job_progress *counters = &caches->items[i].progress;
+
+		sum->entries += counters->entries;
+		sum->content_bytes += counters->content_bytes;
+		sum->archive_bytes += counters->archive_bytes;
+		sum->archive_total += counters->archive_total;
+		if (counters->archive_bytes > 0 && counters->archive_total == 0)
+			total_is_known = false;
+	}
+	if (!total_is_known)
+		sum->archive_total = 0;
+}
+
 static void display(void *context)
 {
 	struct progress *progress = context;
@@ -57,22 +76,25 @@ static void display(void *context)
 
 	while (cancel_sleep(&progress->stop, progress->interval)) {
 		size_t width = terminal ? terminal_width() : sizeof(line);
+		struct job_progress sum = { 0 };
 
-		progress_format(line, width < sizeof(line) ? width : sizeof(line), progress->verb,
-				progress->counters, clock_now() - progress->start, terminal);
+		add_up(progress->caches, &sum);
+		progress_format(line, width < sizeof(line) ? width : sizeof(line), progress->verb, &sum,
+				clock_now() - progress->start, terminal);
 		log_status(line);
 	}
 	log_clear_status();
 }
 
-void progress_start(struct progress *progress, const char *verb, struct job_progress *counters,
+void progress_start(struct progress *progress, const char *verb, struct caches *caches,
 		    const struct options *options)
 {
 	bool always = strcmp(options->progress, "always") == 0;
 	struct error ignored;
 
-	counters->entries = counters->content_bytes = counters->archive_bytes = counters->archive_total = 0;
-	*progress = (struct progress){ .verb = verb, .counters = counters, .start = clock_now() };
+	for (size_t i = 0; i < caches->count; i++)
+		caches->items[i].progress = (struct job_progress){ 0 };
+	*progress = (struct progress){ .verb = verb, .caches = caches, .start = clock_now() };
 	cancel_init(&progress->stop, NULL);
 	if (log_is_terminal())
 		progress->interval = TERMINAL_INTERVAL;

@@ -2,19 +2,19 @@
 #pragma once
 
 #include "cachepipe/base/thread.h"
-#include "cachepipe/job/job.h"
+#include "cachepipe/command/cache.h"
 #include "cli/options/options.h"
 
 struct progress {
 	const char *verb;
-	const struct job_progress *counters;
+	const struct caches *caches;
 	int64_t start, interval;
 	struct cancel stop;
 	struct thread thread;
 };
 
-/* Zeroes the counters. A job does not fail for want of a display. */
-void progress_start(struct progress *progress, const char *verb, struct job_progress *counters,
+/* Zeroes the caches' counters, and shows their sums. A job does not fail for want of a display. */
+void progress_start(struct progress *progress, const char *verb, struct caches *caches,
 		    const struct options *options);
 void progress_stop(struct progress *progress);
 

@@ -20,16 +20,25 @@ struct mishap {
 	int cause;
 };
 
+/* The results of an outer `run` would be taken for this one's. */
+static bool is_passed_on(const char *variable, bool moved)
+{
+	if (text_starts_with(variable, "CACHEPIPE_RESULT=") ||
+	    text_starts_with(variable, "CACHEPIPE_RESULT_"))
+		return false;
+	return !moved || !text_starts_with(variable, "PWD=");
+}
+
 /* Not setenv, which would race with the threads that the stores keep. */
-static bool make_environment(struct strings *variables, const char *directory, const char *result)
+static bool make_environment(struct strings *variables, const char *directory, const struct strings *results)
 {
 	char *moved = strcmp(directory, ".") == 0 ? NULL : realpath(directory, NULL);
-	bool ok = strings_addf(variables, "CACHEPIPE_RESULT=%s", result) &&
-		  (!moved || strings_addf(variables, "PWD=%s", moved));
+	bool ok = !moved || strings_addf(variables, "PWD=%s", moved);
 
+	for (size_t i = 0; ok && i < results->count; i++)
+		ok = strings_add(variables, results->items[i]);
 	for (char **each = environ; ok && *each; each++)
-		if (!text_starts_with(*each, "CACHEPIPE_RESULT=") &&
-		    !(moved && text_starts_with(*each, "PWD=")))
+		if (is_passed_on(*each, moved != NULL))
 			ok = strings_add(variables, *each);
 	free(moved);
 	if (!ok || !array_grow(variables))
@@ -90,12 +99,16 @@ static bool spawn(char **argv, char **variables, const char *directory, struct c
 		become(argv, variables, directory, ends[1]);
 	io_close(ends[1]);
 
+	/* Awaiting comes first, so that signals are passed on even to a child that hangs on its way to exec.
+	 */
+	if (child > 0)
+		await(child, end);
+
 	bool failed = child < 0 || io_read(ends[0], &mishap, sizeof(mishap)) == sizeof(mishap);
 
 	io_close(ends[0]);
 	if (child < 0)
 		return fail_errno(error, "cannot run %s", argv[0]);
-	await(child, end);
 	if (!failed)
 		return true;
 	errno = mishap.cause;
@@ -103,14 +116,14 @@ static bool spawn(char **argv, char **variables, const char *directory, struct c
 			      : fail_errno(error, "cannot run %s in %s", argv[0], directory);
 }
 
-bool child_run(char **argv, const char *directory, const char *result, struct child_end *end,
+bool child_run(char **argv, const char *directory, const struct strings *results, struct child_end *end,
 	       struct error *error)
 {
 	struct strings variables = { 0 };
 
 	*end = (struct child_end){ .status = CANNOT_RUN };
 
-	bool ok = (make_environment(&variables, directory, result) || fail_memory(error)) &&
+	bool ok = (make_environment(&variables, directory, results) || fail_memory(error)) &&
 		  spawn(argv, variables.items, directory, end, error);
 
 	strings_free(&variables);

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "cachepipe/base/error.h"
+#include "cachepipe/base/buffer.h"
 
 struct child_end {
 	int status; /* As a shell gives it: 128 + `signal`, 127 if not found, 126 if it cannot be run. */
@@ -12,8 +12,9 @@ struct child_end {
 };
 
 /*
- * Runs `argv` in `directory` with CACHEPIPE_RESULT set and all else as cachepipe found it, passes signals on
- * to it, and waits. No watchdog may be running. Fails, with `end` filled in, if it could not be started.
+ * Runs `argv` in `directory` with the variables in `results` set and all else as cachepipe found it, passes
+ * signals on to it, and waits. No watchdog may be running. Fails, with `end` filled in, if it could not be
+ * started.
  */
-bool child_run(char **argv, const char *directory, const char *result, struct child_end *end,
+bool child_run(char **argv, const char *directory, const struct strings *results, struct child_end *end,
 	       struct error *error);

@@ -9,9 +9,16 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cli/output/log.h"
 #include "cli/process/process.h"
+#include "cli/status.h"
 
-#define GRACE (1500 * MILLISECOND)
+/* From the cancellation to a forced end, which comes well within the 5 s that the manual promises. */
+#define IDLE_GRACE (1500 * MILLISECOND)
+#define LONGEST_GRACE (4000 * MILLISECOND)
+#define FAREWELL_TIME (200 * MILLISECOND)
+
+#define CHECK_INTERVAL (100 * MILLISECOND)
 #define NEVER INT64_MAX
 
 enum event {
@@ -50,48 +57,83 @@ static void explain(const struct watchdog *watchdog, struct error *error)
 	if (watchdog->signal == 0)
 		error_set(error, ERROR_CANCELLED, "timed out after %gs (--timeout)",
 			  (double)watchdog->timeout / (double)SECOND);
-
 	else
 		error_set(error, ERROR_CANCELLED, "interrupted by SIG%s", names[watchdog->signal]);
 }
 
-/* Keeps off stdio, whose lock the stuck thread may hold, and off a standard error that is full. */
-static noreturn void give_up(const struct watchdog *watchdog, const struct error *error)
+static void raise_cancel(void *context)
 {
-	struct pollfd log = { .fd = STDERR_FILENO, .events = POLLOUT };
+	struct watchdog *watchdog = context;
 
-	if (poll(&log, 1, 0) > 0)
-		dprintf(STDERR_FILENO, "cachepipe: %s\n", error->message);
+	cancel_raise(&watchdog->cancel, &watchdog->reason);
+}
+
+static bool is_publishing(const struct watchdog *watchdog)
+{
+	const struct caches *running = watchdog->running;
+
+	return running && caches_are_publishing(running);
+}
+
+/* Keeps off stdio's streams, whose locks a stuck thread may hold. */
+static void say_farewell(void *context)
+{
+	const struct watchdog *watchdog = context;
+
+	dprintf(STDERR_FILENO, "cachepipe: %s, and a system call has not returned%s\n",
+		watchdog->reason.message,
+		is_publishing(watchdog) ? "; the destination may be partly updated" : "");
+}
+
+static noreturn void give_up(struct watchdog *watchdog)
+{
+	struct thread speaker;
+	struct error ignored;
+
+	if (thread_start(&speaker, "watchdog", 3, say_farewell, watchdog, &ignored)) {
+		pthread_detach(speaker.handle);
+		poll(NULL, 0, FAREWELL_TIME / MILLISECOND);
+	}
 	if (watchdog->signal)
 		process_die_of(watchdog->signal);
-	_exit(watchdog->timeout_status);
+	_exit(is_publishing(watchdog) ? STATUS_PARTIAL : watchdog->status);
+}
+
+/* True if the main thread wound up in time. The idle grace is for its report, after the jobs have ended. */
+static bool await_stop(struct watchdog *watchdog)
+{
+	int64_t now = clock_now(), last = now + LONGEST_GRACE, idle_until = now + IDLE_GRACE;
+
+	for (; now < last && now < idle_until; now = clock_now()) {
+		if (await(watchdog, now + CHECK_INTERVAL) == EVENT_STOP)
+			return true;
+		if (watchdog->running)
+			idle_until = clock_now() + IDLE_GRACE;
+	}
+	return false;
 }
 
 static void watch(void *context)
 {
 	struct watchdog *watchdog = context;
-	struct error error;
+	struct thread canceller;
+	struct error ignored;
 
 	if (await(watchdog, watchdog->timeout ? clock_now() + watchdog->timeout : NEVER) == EVENT_STOP)
 		return;
-	explain(watchdog, &error);
-	cancel_raise(&watchdog->cancel, &error);
-
-	/* A whole period must pass with nothing to clean up, which leaves time to report after a job. */
-	for (;;) {
-		bool was_patient = watchdog->patient;
-		enum event event = await(watchdog, clock_now() + GRACE);
-
-		if (event == EVENT_STOP)
-			return;
-		if (event == EVENT_DEADLINE && !was_patient && !watchdog->patient)
-			give_up(watchdog, &error);
-	}
+	explain(watchdog, &watchdog->reason);
+	log_set_hurried(true);
+	if (!thread_start(&canceller, "watchdog", 2, raise_cancel, watchdog, &ignored))
+		raise_cancel(watchdog);
+	if (!await_stop(watchdog))
+		give_up(watchdog);
+	thread_join(&canceller);
+	log_set_hurried(false);
 }
 
-bool watchdog_start(struct watchdog *watchdog, int64_t timeout, int timeout_status, struct error *error)
+bool watchdog_start(struct watchdog *watchdog, int64_t timeout, int status, struct error *error)
 {
-	*watchdog = (struct watchdog){ .timeout = timeout, .timeout_status = timeout_status, .stop = -1 };
+	*watchdog = (struct watchdog){ .timeout = timeout, .status = status, .stop = -1 };
 	cancel_init(&watchdog->cancel, NULL);
 	watchdog->signals = signalfd(-1, process_ending_signals(), SFD_CLOEXEC | SFD_NONBLOCK);
 	if (watchdog->signals >= 0)

@@ -1,0 +1,41 @@
+#include "cachepipe/command/run.h"
+
+#include <string.h>
+
+bool run_matched_own_key(const struct job *job, const struct report *report)
+{
+	return report->matched_key && report->matched_store == job->store &&
+	       (store_has(job->store, STORE_ONE_OBJECT) || strcmp(report->matched_key, job->key) == 0);
+}
+
+static const char *objection(const struct cache *cache, enum run_ending ending)
+{
+	static const char *const reasons[] = {
+		[RUN_SUCCEEDED] = NULL,
+		[RUN_FAILED] = "the command failed (--save-on-failure saves even so)",
+		[RUN_INTERRUPTED] = "the command was interrupted",
+		[RUN_NOT_STARTED] = "the command did not start",
+		[RUN_SKIPPED] = "the hit was exact",
+	};
+
+	return cache->report.result == REPORT_HIT ? "the hit was exact" : reasons[ending];
+}
+
+/* Left in place, such an entry would keep the key taken, and every later run would meet it again. */
+static bool found_bad_entry(const struct cache *cache)
+{
+	const struct report *restored = &cache->report;
+	bool corrupt = restored->result == REPORT_ERROR && restored->error.kind == ERROR_CORRUPT;
+
+	return (corrupt || restored->short_of_path) && run_matched_own_key(&cache->job, restored);
+}
+
+const char *run_prepare_save(struct cache *cache, enum run_ending ending)
+{
+	const char *reason = objection(cache, ending);
+
+	cache->passed_over = reason != NULL;
+	if (found_bad_entry(cache))
+		cache->job.overwrite = true;
+	return reason;
+}
