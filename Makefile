@@ -1,6 +1,7 @@
 # make             build/cachepipe, optimised and hardened
 # make check       the tests; lint, the linters; bench, the benchmark (BENCH='--help')
 # make install     and uninstall, under $(DESTDIR)$(PREFIX)
+# make static      one file that needs no library, in build/static/ARCH; ARCH=aarch64 or x86_64 cross-compiles
 # make dist        a source archive in build/; deb, a Debian package
 #
 # BUILD=DIR builds elsewhere. SANITIZE=address (with UBSan) or thread builds in build/address or
@@ -30,6 +31,14 @@ ALL_LDFLAGS := -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 # libcurl is loaded when it is needed, so it must not be linked.
 LIBS := $(shell $(PKG_CONFIG) --silence-errors --libs $(filter-out libcurl,$(PACKAGES))) -lm -ldl
 
+# `make static` comes back here with STATIC naming the libraries that it has built.
+ifeq ($(origin STATIC),command line)
+ALL_CPPFLAGS += -DCACHEPIPE_STATIC
+ALL_CFLAGS += -ffunction-sections -fdata-sections
+ALL_LDFLAGS += -s -Wl,--gc-sections
+LIBS := $(STATIC)/lib/mimalloc.o $(shell $(PKG_CONFIG) --static --libs $(PACKAGES))
+endif
+
 OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(sort $(shell find src -name '*.c')))
 MAIN := $(BUILD)/src/cli/main.o
 LIBRARY := $(BUILD)/libcachepipe.a
@@ -41,7 +50,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*/*.c))
 helpers = $(foreach c,$(wildcard $1/*.c),$(BUILD)/$(c:.c=)$(if $(findstring RTLD_NEXT,$(file <$c)),.so))
 
 .DELETE_ON_ERROR:
-.PHONY: all libraries test-programs bench-programs check lint bench install uninstall dist deb clean
+.PHONY: all libraries test-programs bench-programs check lint bench install uninstall static dist deb clean
 
 all: $(BUILD)/cachepipe
 
@@ -122,6 +131,13 @@ install: all $(COMPLETIONS)
 
 uninstall:
 	$(call each_installed,remove_file)
+
+static: ARCH := $(shell uname -m)
+static: PARTS = $(abspath $(BUILD)/static/$(ARCH)/libraries)
+static:
+	scripts/static/libraries $(ARCH) $(PARTS)
+	PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(PARTS)/lib/pkgconfig $(MAKE) BUILD=$(BUILD)/static/$(ARCH) \
+		STATIC=$(PARTS) CC=$(PARTS)/bin/cc AR=$(ARCH)-linux-gnu-ar
 
 dist:
 	@mkdir -p $(BUILD)
