@@ -1,0 +1,55 @@
+name: cachepipe
+description: Restores a cache, and saves it when the job has succeeded. Takes the place of actions/cache
+inputs:
+  path:
+    description: Files, directories and patterns to cache, one a line. Leave out both this and key to cache what the project needs
+  key:
+    description: The name of the cache, taken literally
+  restore-keys:
+    description: Prefixes of other keys to try after a miss, one a line
+  fail-on-cache-miss:
+    description: Fail the step if nothing is found
+    default: 'false'
+  lookup-only:
+    description: Only look the cache up, and download nothing
+    default: 'false'
+  upload-chunk-size:
+    description: The size of each part of an upload, in bytes
+  enableCrossOsArchive:
+    description: Has no effect, since cachepipe runs only on Linux
+    default: 'false'
+  save-always:
+    description: Has no effect, as in actions/cache
+    default: 'false'
+    deprecationMessage: It has no effect. To save after a failure, use the restore and save actions, with a condition on the second.
+  store:
+    description: Where caches are kept, such as s3://bucket/prefix. By default CACHEPIPE_STORE, or else GitHub's own cache
+  incremental:
+    description: Upload only what the store lacks. By default true without key and path, and false with them
+  sources:
+    description: Directories of sources, one a line, whose times are set so that a build redoes exactly what changed
+  variant:
+    description: Without key and path, what sets this job's build outputs apart. By default the job and its matrix values
+  matrix:
+    description: The matrix values for the default variant. There is no need to set it
+    default: ${{ toJSON(matrix) }}
+  sign-key:
+    description: An Ed25519 private key to sign with, as PEM or the name of a file
+  trust:
+    description: Public keys, as PEM or the names of files. Only what one of them signed is restored
+  download-url:
+    description: Where to fetch cachepipe and SHA256SUMS if it is not on PATH. By default this action's own release
+  sha256:
+    description: The digests that a downloaded cachepipe may have, one a line. By default the one in SHA256SUMS
+outputs:
+  cache-hit:
+    description: true for the exact key, false for another one, and unset after a miss
+  cache-primary-key:
+    description: The key that was asked for
+  cache-matched-key:
+    description: The key that was found
+runs:
+  using: node24
+  main: main.js
+  post: post.js
+  post-if: success()
