@@ -27,18 +27,11 @@
 /* Memory is short once less than a sixteenth of it, or this, would be left. */
 #define RESERVE (64 * MIB)
 
-static const char *root = "";
-
 struct cgroup {
 	char directory[PATH_MAX];
 	size_t mount_length;
 	bool v1;
 };
-
-void machine_inject_root(const char *new_root)
-{
-	root = new_root;
-}
 
 /* A file that cannot be read is empty. */
 static char *read_text(const char *directory, const char *name, char text[TEXT_SIZE])
@@ -88,7 +81,7 @@ static bool is_listed(char *list, const char *word)
 static void find_cgroup(struct cgroup *group, const char *controller)
 {
 	char text[TEXT_SIZE];
-	char *rest = read_text(root, "proc/self/cgroup", text);
+	char *rest = read_text("/proc/self", "cgroup", text);
 	const char *path = "";
 
 	group->v1 = false;
@@ -104,7 +97,7 @@ static void find_cgroup(struct cgroup *group, const char *controller)
 	}
 	if (strcmp(path, "/") == 0 || text_starts_with(path, "/.."))
 		path = "";
-	snprintf(group->directory, PATH_MAX, "%s/sys/fs/cgroup/%s", root, group->v1 ? controller : ".");
+	snprintf(group->directory, PATH_MAX, "/sys/fs/cgroup/%s", group->v1 ? controller : ".");
 	group->mount_length = strlen(group->directory);
 	snprintf(group->directory + group->mount_length, PATH_MAX - group->mount_length, "%s", path);
 }
@@ -207,7 +200,7 @@ bool machine_memory_is_short(uint64_t more)
 	char text[TEXT_SIZE];
 	uint64_t physical = physical_memory();
 	uint64_t available =
-		field_or(read_text(root, "proc/meminfo", text), "MemAvailable:", physical / KIB) * KIB;
+		field_or(read_text("/proc", "meminfo", text), "MemAvailable:", physical / KIB) * KIB;
 	struct cgroup group;
 
 	if (leaves_too_little(physical, available, more))

@@ -135,6 +135,44 @@ round_trip() {
 	round_trip
 }
 
+# MinIO's own STS checks the signature of each AssumeRole.
+@test "a profile's role is assumed with the keys of its source profile, or its own" {
+	printf '[base]\naws_access_key_id = %s\naws_secret_access_key = %s\n' "$S3_KEY" "$S3_SECRET" \
+		>"$HOME/.aws/credentials"
+	printf '[default]\nrole_arn = %s\nsource_profile = base\n' "$ROLE" >"$HOME/.aws/config"
+	printf '[profile base]\nrole_arn = %s\nsource_profile = base\n' "$ROLE" >>"$HOME/.aws/config"
+	use_relay
+	cachepipe save key tree
+	equal "$(relay_count "^POST /.*Credential=$S3_KEY/[0-9]*/$S3_REGION/sts/")" 1
+	AWS_PROFILE=base cachepipe restore --fail-on-miss -C out key
+	same_tree tree out/tree
+	equal "$(relay_count "Credential=$S3_KEY")" 2
+	relay_saw '^PUT.*x-amz-security-token'
+}
+
+@test "a chain of roles is assumed link by link, with each one's settings" {
+	local form='Action=AssumeRole&Version=2011-06-15&RoleArn=second&RoleSessionName=job&DurationSeconds=900&ExternalId=a%2Bb'
+
+	new_session
+	relay_start
+	relay_rule method=POST status=200 "body-file=$PWD/sts.xml"
+	export AWS_ENDPOINT_URL_STS=$RELAY AWS_ACCESS_KEY_ID=FIRST AWS_SECRET_ACCESS_KEY=secret
+	printf '%s\n' '[profile first]' 'role_arn = first' 'credential_source = Environment' \
+		'[default]' 'role_arn = second' 'source_profile = middle' 'role_session_name = job' \
+		'duration_seconds = 900' 'external_id = a+b' \
+		'[profile middle]' 'role_arn = first' 'credential_source = EcsContainer' >"$HOME/.aws/config"
+	AWS_PROFILE=first cachepipe save key tree
+	equal "$(relay_count) $(relay_count Credential=FIRST/)" '1 1'
+
+	relay_reset
+	relay_rule method=POST status=200 "body-file=$PWD/sts.xml"
+	relay_rule path=^/agent status=200 'body={"AccessKeyId": "AGENT", "SecretAccessKey": "s", "Token": "t"}'
+	unset AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY CACHEPIPE_NO_METADATA
+	AWS_CONTAINER_CREDENTIALS_FULL_URI=$RELAY/agent cachepipe restore --fail-on-miss -C out key
+	equal "$(relay_requests | grep -oP 'Credential=\K\w+' | xargs)" "AGENT $KEY"
+	contains "$(relay_replies | tail -n 1)" "$(printf %s "$form" | sha256sum | cut -c1-64)"
+}
+
 @test "a refusal by STS gives the role and the reason, and never the token" {
 	use_web_identity
 	relay_rule nth=1 status=403 \

@@ -15,6 +15,3 @@ bool machine_memory_is_short(uint64_t more);
 
 /* The limit on open descriptors. */
 unsigned machine_descriptors(void);
-
-/* Looks for proc/ and sys/ under `root`, which is "" at first. For tests, before any thread starts. */
-void machine_inject_root(const char *root);

@@ -3,14 +3,13 @@
  * with. The server has the last word on expiry, since the agent's clock may be off: our own reckoning only
  * decides when to start renewing.
  */
-#include "store/s3/auth/credentials.h"
+#include "store/identity/chain.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
-#include "store/s3/auth/parse.h"
-#include "store/s3/auth/source.h"
 
 /* Credentials are renewed this long before they expire, or half way through a shorter life. */
 #define MARGIN (300 * SECOND)
@@ -18,27 +17,16 @@
 /* The wait after a renewal that failed, or that brought credentials which seem expired already. */
 #define PAUSE (30 * SECOND)
 
-struct source {
-	const char *name;
-	credentials_source *fetch;
-};
-
-static const struct source sources[] = {
-	{ "the environment", credentials_local_environment },
-	{ "the web identity token", credentials_sts_web_identity },
-	{ "the profile", credentials_local_profile },
-	{ "the container's credentials endpoint", credentials_agent_container },
-	{ "the instance metadata service", credentials_agent_instance },
-};
-
 struct credentials_chain {
-	struct credentials_setup setup;
+	const struct credentials_provider *provider;
+	void *settings;
 
 	/* Not a gate, because each caller brings a cancel of its own. The lock guards all that follows. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	bool fetching;
-	const struct source *source; /* The one that delivered. Renewals keep to it, and its identity. */
+	const struct credentials_source
+		*source; /* The one that delivered. Renewals keep to it, and its identity. */
 	struct credentials current;
 	bool usable; /* `current` is there, and no server has called it expired. */
 	int64_t renew_at;
@@ -62,20 +50,39 @@ void credentials_free(struct credentials *credentials)
 	*credentials = (struct credentials){ 0 };
 }
 
-struct credentials_chain *credentials_open(const struct store_config *config, struct error *error)
+/* In a header, a line break would start another. */
+bool credentials_set_part(char **part, const char *text, const char *what, struct error *error)
+{
+	if (!text || !*text)
+		return fail(error, ERROR_FAILED, "the %s is missing", what);
+	for (const char *at = text; *at; at++)
+		if (iscntrl((unsigned char)*at))
+			return fail(error, ERROR_FAILED,
+				    "the %s has a line break or another control character in it", what);
+	*part = strdup(text);
+	return *part || fail_memory(error);
+}
+
+struct credentials_chain *credentials_chain_open(const struct credentials_provider *provider, void *settings,
+						 struct error *error)
 {
 	struct credentials_chain *chain = malloc(sizeof(*chain));
 
 	if (!chain) {
+		provider->free_settings(settings);
 		(void)fail_memory(error);
 		return NULL;
 	}
-	*chain = (struct credentials_chain){ .lock = PTHREAD_MUTEX_INITIALIZER,
+	*chain = (struct credentials_chain){ .provider = provider,
+					     .settings = settings,
+					     .lock = PTHREAD_MUTEX_INITIALIZER,
 					     .changed = PTHREAD_COND_INITIALIZER };
-	if (credentials_setup_load(&chain->setup, config, error))
-		return chain;
-	credentials_close(chain);
-	return NULL;
+	return chain;
+}
+
+const void *credentials_chain_settings(const struct credentials_chain *chain)
+{
+	return chain->settings;
 }
 
 void credentials_close(struct credentials_chain *chain)
@@ -85,24 +92,22 @@ void credentials_close(struct credentials_chain *chain)
 	credentials_free(&chain->current);
 	pthread_cond_destroy(&chain->changed);
 	pthread_mutex_destroy(&chain->lock);
-	credentials_setup_free(&chain->setup);
+	chain->provider->free_settings(chain->settings);
 	free(chain);
 }
 
-const struct credentials_settings *credentials_settings(const struct credentials_chain *chain)
-{
-	return &chain->setup.settings;
-}
-
 /* Asks `*source`, or if that is NULL each in turn, and leaves there the one that delivered. */
-static enum credentials_result ask(const struct credentials_setup *setup, const struct source **source,
-				   struct credentials *fresh, struct cancel *cancel, struct error *error)
+static enum credentials_result ask(const struct credentials_chain *chain,
+				   const struct credentials_source **source, struct credentials *fresh,
+				   struct cancel *cancel, struct error *error)
 {
-	struct error looked = { .message = "found no AWS credentials" };
+	const struct credentials_provider *provider = chain->provider;
+	const struct credentials_source *first = provider->sources, *end = first + provider->count;
+	struct error looked;
 
-	for (const struct source *next = *source ? *source : sources; next < sources + COUNT_OF(sources);
-	     next++) {
-		enum credentials_result result = next->fetch(setup, fresh, cancel, error);
+	error_set(&looked, ERROR_FAILED, "found no %s credentials", provider->cloud);
+	for (const struct credentials_source *next = *source ? *source : first; next < end; next++) {
+		enum credentials_result result = next->fetch(chain->settings, fresh, cancel, error);
 
 		if (result == CREDENTIALS_FOUND) {
 			*source = next;
@@ -110,12 +115,11 @@ static enum credentials_result ask(const struct credentials_setup *setup, const 
 		}
 		if (!cancel_check(cancel, error))
 			return CREDENTIALS_FAILED;
-		if (result == CREDENTIALS_FAILED || *source) {
-			error_set(error, ERROR_FAILED, "cannot %s AWS credentials from %s: %s",
-				  *source ? "renew the" : "get", next->name, error->message);
-			return CREDENTIALS_FAILED;
-		}
-		error_set(&looked, ERROR_FAILED, "%s%s %s", looked.message, next == sources ? ":" : ";",
+		if (result == CREDENTIALS_FAILED || *source)
+			return credentials_failed(error, "cannot %s %s credentials from %s: %s",
+						  *source ? "renew the" : "get", provider->cloud, next->name,
+						  error->message);
+		error_set(&looked, ERROR_FAILED, "%s%s %s", looked.message, next == first ? ":" : ";",
 			  error->message);
 	}
 	*error = looked;
@@ -136,14 +140,14 @@ static int64_t renewal_time(const struct credentials *credentials)
 /* Called with the lock, which it lets go of meanwhile. */
 static void fetch(struct credentials_chain *chain, struct cancel *cancel)
 {
-	const struct source *source = chain->source;
+	const struct credentials_source *source = chain->source;
 	struct credentials fresh = { .generation = chain->current.generation + 1 };
 	struct error error;
 
 	chain->fetching = true;
 	pthread_mutex_unlock(&chain->lock);
 
-	enum credentials_result result = ask(&chain->setup, &source, &fresh, cancel, &error);
+	enum credentials_result result = ask(chain, &source, &fresh, cancel, &error);
 
 	pthread_mutex_lock(&chain->lock);
 	chain->fetching = false;
@@ -167,18 +171,23 @@ static void fetch(struct credentials_chain *chain, struct cancel *cancel)
 	chain->renew_at = clock_now() + PAUSE;
 }
 
+static bool copy_part(char **copy, const char *part)
+{
+	*copy = part ? strdup(part) : NULL;
+	return *copy || !part;
+}
+
 static bool copy_current(const struct credentials_chain *chain, struct credentials *copy, struct error *error)
 {
 	const struct credentials *current = &chain->current;
 
-	if (!credentials_parse_parts(current->access_key, current->secret_key, current->session_token, NULL,
-				     copy, error)) {
-		credentials_free(copy);
-		return false;
-	}
-	copy->expires = current->expires;
-	copy->generation = current->generation;
-	return true;
+	*copy = (struct credentials){ .expires = current->expires, .generation = current->generation };
+	if (copy_part(&copy->access_key, current->access_key) &&
+	    copy_part(&copy->secret_key, current->secret_key) &&
+	    copy_part(&copy->session_token, current->session_token))
+		return true;
+	credentials_free(copy);
+	return fail_memory(error);
 }
 
 static enum credentials_result get_locked(struct credentials_chain *chain, struct credentials *credentials,
@@ -233,7 +242,7 @@ bool credentials_expire(struct credentials_chain *chain, uint64_t generation)
 {
 	pthread_mutex_lock(&chain->lock);
 
-	bool renewable = chain->source && chain->source->fetch != credentials_local_environment;
+	bool renewable = chain->source && !chain->source->fixed;
 
 	if (renewable && generation == chain->current.generation)
 		chain->usable = false;

@@ -1,10 +1,19 @@
-/* What the sources that ask a server have in common. */
-#include "store/s3/auth/source.h"
+#include "store/identity/service.h"
 
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/number.h"
 #include "cachepipe/base/textfile.h"
+#include "cachepipe/http/reply.h"
+#include "cachepipe/http/url.h"
+
+/* So much of a secret in a server's message is taken for an echo of it. */
+#define ECHO_LENGTH 12
 
 #define LARGEST_TOKEN (64 * KIB)
 #define MOST_RETRIES 3
@@ -20,13 +29,18 @@ static bool is_transient(const struct transport_reply *reply)
 		(strstr(body, ">Throttling<") || strstr(body, ">IDPCommunicationError<")));
 }
 
-bool credentials_remote_send(const struct credentials_setup *setup, const struct transport_request *request,
-			     struct transport_reply *reply, struct cancel *cancel, struct error *error)
+unsigned service_retries(const struct store_config *config)
+{
+	return (unsigned)least(config->retries, MOST_RETRIES);
+}
+
+bool service_send(const struct transport_request *request, unsigned retries, struct transport_reply *reply,
+		  struct cancel *cancel, struct error *error)
 {
 	for (unsigned retry = 0;; retry++) {
 		bool answered = transport_send(NULL, request, reply, cancel, error);
-		bool may_retry = retry < setup->config->retries && retry < MOST_RETRIES;
-		int64_t wait = FIRST_WAIT << retry;
+		bool may_retry = retry < retries;
+		int64_t wait = FIRST_WAIT << least(retry, MOST_RETRIES);
 
 		if (!may_retry || !(answered ? is_transient(reply) : reply->transient))
 			return answered;
@@ -39,7 +53,19 @@ bool credentials_remote_send(const struct credentials_setup *setup, const struct
 	}
 }
 
-const char *credentials_remote_token(const char *path, struct buffer *text, struct error *error)
+bool service_add_field(struct buffer *form, const char *name, const char *value)
+{
+	return buffer_printf(form, "%s%s=", form->size ? "&" : "", name) && url_append_value(form, value);
+}
+
+bool service_add_token(struct strings *headers, const char *name, const char *token, struct error *error)
+{
+	if (strpbrk(token, "\r\n"))
+		return fail(error, ERROR_FAILED, "the token has more than one line");
+	return strings_addf(headers, "%s: %s", name, token) || fail_memory(error);
+}
+
+const char *service_read_token(const char *path, struct buffer *text, struct error *error)
 {
 	if (!textfile_read(path, LARGEST_TOKEN, text)) {
 		error_set_errno(error, "cannot read the token file %s", path);
@@ -54,4 +80,60 @@ const char *credentials_remote_token(const char *path, struct buffer *text, stru
 	error_set(error, ERROR_FAILED, "the token file %s is %s", path,
 		  is_text ? "empty" : "in UTF-16, or is not text");
 	return NULL;
+}
+
+bool service_echoes(const char *message, const char *secret)
+{
+	return secret && memmem(message, strlen(message), secret, strnlen(secret, ECHO_LENGTH));
+}
+
+/* jansson's own message would quote the input. */
+json_t *service_load_json(const void *text, size_t size, struct error *error)
+{
+	size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	json_t *root = json_loadb((const char *)text + mark, size - mark, 0, NULL);
+
+	if (json_is_object(root))
+		return root;
+	json_decref(root);
+	error_set(error, ERROR_FAILED, "it is %s",
+		  size == 0                  ? "empty"
+		  : memchr(text, '\0', size) ? "in UTF-16, or is not text"
+					     : "not a JSON object");
+	return NULL;
+}
+
+const char *service_json_text(const json_t *object, const char *name)
+{
+	return json_string_value(json_object_get(object, name));
+}
+
+/* RFC 3339 allows a space for the T, and Python and date(1) print one. */
+int64_t service_parse_time(const char *text)
+{
+	const size_t date_length = strlen("YYYY-MM-DD");
+	char copy[64] = "";
+
+	snprintf(copy, sizeof(copy), "%s", text);
+	if (isdigit((unsigned char)copy[0]) && copy[date_length] == ' ')
+		copy[date_length] = 'T';
+	return reply_date(copy);
+}
+
+bool service_is_local(const char *host, const char *const *others)
+{
+	const char *colon = strrchr(host, ':');
+	size_t length = colon && !strchr(colon, ']') ? (size_t)(colon - host) : strlen(host);
+	char name[INET6_ADDRSTRLEN + 2];
+	struct in_addr address;
+
+	if (length >= sizeof(name))
+		return false;
+	snprintf(name, sizeof(name), "%.*s", (int)length, host);
+	for (; others && *others; others++)
+		if (strcasecmp(name, *others) == 0)
+			return true;
+	if (inet_pton(AF_INET, name, &address) == 1)
+		return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
+	return strcasecmp(name, "localhost") == 0 || strcmp(name, "[::1]") == 0;
 }

@@ -22,6 +22,7 @@
 struct signing {
 	const struct sigv4_request *request;
 	const struct credentials *credentials;
+	const char *service;
 	const char *payload_hash;
 	char day[sizeof("YYYYMMDD")];
 	char moment[sizeof("YYYYMMDDTHHMMSSZ")];
@@ -166,7 +167,7 @@ static bool hmac(const void *key, size_t key_size, const char *text, uint8_t res
 
 static bool compute_signature(const struct signing *signing, const char *text, char hex[HEX_SIZE])
 {
-	const char *steps[] = { signing->request->region, "s3", "aws4_request", text };
+	const char *steps[] = { signing->request->region, signing->service, "aws4_request", text };
 	char *secret = text_printf("AWS4%s", signing->credentials->secret_key);
 	uint8_t key[DIGEST_SIZE];
 
@@ -193,7 +194,8 @@ static bool authorize(const struct signing *signing, struct strings *headers, st
 		return false;
 	digest_hex(digest, sizeof(digest), hex);
 
-	char *scope = text_printf("%s/%s/s3/aws4_request", signing->day, signing->request->region);
+	char *scope = text_printf("%s/%s/%s/aws4_request", signing->day, signing->request->region,
+				  signing->service);
 	char *text = scope ? text_printf(ALGORITHM "\n%s\n%s\n%s", signing->moment, scope, hex) : NULL;
 	bool ok = text && compute_signature(signing, text, hex) &&
 		  strings_addf(
@@ -232,6 +234,7 @@ bool sigv4_sign(const struct sigv4_request *request, const struct credentials *c
 	struct signing signing = {
 		.request = request,
 		.credentials = credentials,
+		.service = request->service ? request->service : "s3",
 		.payload_hash = request->payload_hash ? request->payload_hash : "UNSIGNED-PAYLOAD",
 	};
 	bool ok = url_parse(request->url, NULL, &signing.url, error) && set_time(&signing, error) &&

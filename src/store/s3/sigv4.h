@@ -9,9 +9,10 @@
 
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/error.h"
-#include "store/s3/auth/credentials.h"
+#include "store/identity/chain.h"
 
 struct sigv4_request {
+	const char *service; /* NULL for S3. */
 	const char *method;
 	const char *url; /* As it is sent: percent-encoded, with the query in any order. */
 	const char *region;

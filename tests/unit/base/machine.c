@@ -8,6 +8,15 @@
 
 #define CGROUP "sys/fs/cgroup/"
 
+int __real_open64(const char *path, int flags, mode_t mode);
+int __wrap_open64(const char *path, int flags, mode_t mode);
+
+/* The program finds /proc and /sys in the sandbox, which is the working directory. */
+int __wrap_open64(const char *path, int flags, mode_t mode)
+{
+	return __real_open64(path + (*path == '/'), flags, mode);
+}
+
 static unsigned allowed_cores(void)
 {
 	cpu_set_t mask;
@@ -19,7 +28,6 @@ static unsigned allowed_cores(void)
 static void pretend(const char *membership)
 {
 	sandbox_enter();
-	machine_inject_root(sandbox);
 	sandbox_put("proc/self/cgroup", membership);
 	sandbox_put("proc/meminfo", "MemTotal: 99999999 kB\nMemAvailable:    8388608 kB\n");
 }
@@ -112,7 +120,6 @@ END_TEST
 START_TEST(a_machine_without_proc_still_answers)
 {
 	sandbox_enter();
-	machine_inject_root(sandbox);
 	ck_assert_uint_eq(machine_cores(), allowed_cores());
 	ck_assert(!machine_memory_is_short(MIB));
 }

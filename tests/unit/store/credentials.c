@@ -144,14 +144,34 @@ END_TEST
 START_TEST(a_profile_that_cannot_be_used_says_why)
 {
 	sandbox_enter();
-	sandbox_put(".aws/config", "[profile sso]\nsso_session = corp\n"
-				   "[profile chained]\nrole_arn = arn\nsource_profile = a\n"
-				   "aws_access_key_id = hunter2\naws_secret_access_key = hunter2\n"
-				   "[profile half]\naws_access_key_id = hunter2\n");
+	sandbox_put(".aws/config",
+		    "[profile sso]\nsso_session = corp\n"
+		    "[profile hen]\nrole_arn = arn\nsource_profile = egg\n"
+		    "[profile egg]\nrole_arn = arn\nsource_profile = hen\n"
+		    "[profile bare]\nrole_arn = arn\n"
+		    "[profile both]\nrole_arn = arn\nsource_profile = a\ncredential_source = Environment\n"
+		    "[profile odd]\nrole_arn = arn\ncredential_source = Elsewhere\n"
+		    "[profile unset]\nrole_arn = arn\ncredential_source = Environment\n"
+		    "[profile code]\nrole_arn = arn\nsource_profile = a\nmfa_serial = 1\n"
+		    "[profile chained]\nrole_arn = arn\nsource_profile = a\n"
+		    "aws_access_key_id = hunter2\naws_secret_access_key = hunter2\n"
+		    "[profile half]\naws_access_key_id = hunter2\n");
 	setenv("AWS_PROFILE", "sso", 1);
 	assert_fails("'sso' signs in with sso_session, which is not supported");
 	setenv("AWS_PROFILE", "chained", 1);
-	assert_fails("'chained' uses role_arn with source_profile, which is not supported");
+	assert_fails("there is no profile 'a'");
+	setenv("AWS_PROFILE", "hen", 1);
+	assert_fails("source_profile leads in a circle");
+	setenv("AWS_PROFILE", "bare", 1);
+	assert_fails("needs exactly one of source_profile");
+	setenv("AWS_PROFILE", "both", 1);
+	assert_fails("needs exactly one of source_profile");
+	setenv("AWS_PROFILE", "odd", 1);
+	assert_fails("must be Environment, EcsContainer or Ec2InstanceMetadata");
+	setenv("AWS_PROFILE", "unset", 1);
+	assert_fails("is Environment: AWS_ACCESS_KEY_ID is not set");
+	setenv("AWS_PROFILE", "code", 1);
+	assert_fails("'code' has mfa_serial");
 	setenv("AWS_PROFILE", "half", 1);
 	assert_fails("has no aws_secret_access_key");
 	setenv("AWS_PROFILE", "typo", 1);
@@ -391,7 +411,55 @@ START_TEST(a_containers_token_goes_in_the_clear_only_to_its_agent)
 }
 END_TEST
 
-UNIT_MAIN("credentials", pasted_variables_are_trimmed_and_come_before_the_profile,
+START_TEST(a_host_follows_the_partition_and_the_variant)
+{
+	static const struct {
+		const char *region;
+		struct endpoint_variant variant;
+		const char *hosts;
+	} cases[] = {
+		{ "eu-west-1", { false, false }, "s3.eu-west-1.amazonaws.com sts.eu-west-1.amazonaws.com" },
+		{ "us-west-2",
+		  { true, false },
+		  "s3-fips.us-west-2.amazonaws.com sts-fips.us-west-2.amazonaws.com" },
+		{ "us-west-2",
+		  { false, true },
+		  "s3.dualstack.us-west-2.amazonaws.com sts.us-west-2.api.aws" },
+		{ "us-west-2",
+		  { true, true },
+		  "s3-fips.dualstack.us-west-2.amazonaws.com sts-fips.us-west-2.api.aws" },
+		{ "us-gov-west-1",
+		  { true, false },
+		  "s3-fips.us-gov-west-1.amazonaws.com sts.us-gov-west-1.amazonaws.com" },
+		{ "cn-north-1",
+		  { false, false },
+		  "s3.cn-north-1.amazonaws.com.cn sts.cn-north-1.amazonaws.com.cn" },
+		{ "us-iso-east-1",
+		  { false, false },
+		  "s3.us-iso-east-1.c2s.ic.gov sts.us-iso-east-1.c2s.ic.gov" },
+		{ "us-isob-east-1",
+		  { false, false },
+		  "s3.us-isob-east-1.sc2s.sgov.gov sts.us-isob-east-1.sc2s.sgov.gov" },
+		{ "eusc-de-east-1",
+		  { false, false },
+		  "s3.eusc-de-east-1.amazonaws.eu sts.eusc-de-east-1.amazonaws.eu" },
+		{ "auto", { false, false }, "s3.auto.amazonaws.com sts.amazonaws.com" },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		struct buffer hosts = { 0 };
+
+		ck_assert(endpoint_append_s3(&hosts, cases[i].region, cases[i].variant));
+		ck_assert(buffer_printf(&hosts, " "));
+		ck_assert(endpoint_append_sts(&hosts, cases[i].region, cases[i].variant));
+		ck_assert_str_eq(buffer_text(&hosts), cases[i].hosts);
+		buffer_free(&hosts);
+	}
+}
+END_TEST
+
+UNIT_MAIN("credentials", a_host_follows_the_partition_and_the_variant,
+	  pasted_variables_are_trimmed_and_come_before_the_profile,
 	  a_half_set_source_fails_rather_than_yield_to_the_next, finding_none_lists_every_place,
 	  settings_come_from_the_option_then_the_variables_then_the_profile,
 	  a_profile_that_cannot_be_used_says_why, expired_keys_are_read_again_from_the_file,

@@ -1,14 +1,17 @@
 /* The sources that the platform serves beside the job: a container's agent, and the instance's metadata. */
 #include "store/s3/auth/source.h"
 
-#include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/number.h"
 #include "cachepipe/base/textfile.h"
+#include "cachepipe/base/units.h"
+#include "cachepipe/http/reply.h"
 #include "cachepipe/http/url.h"
+#include "store/identity/service.h"
 #include "store/identity/variables.h"
 #include "store/s3/auth/parse.h"
 
@@ -21,33 +24,19 @@
 #define INSTANCE_SERVICE_IPV6 "http://[fd00:ec2::254]"
 #define INSTANCE_ROLES "latest/meta-data/iam/security-credentials/"
 
-/* Off EC2 nothing answers, and every anonymous read waits this long to learn that. */
-#define INSTANCE_TIMEOUT SECOND
-
-static bool is_agent(const char *host)
-{
-	static const char *const agents[] = { "localhost", "[::1]", ECS_AGENT, EKS_AGENT, EKS_AGENT_IPV6 };
-	struct in_addr address;
-
-	for (size_t i = 0; i < COUNT_OF(agents); i++)
-		if (strcasecmp(host, agents[i]) == 0)
-			return true;
-	return inet_pton(AF_INET, host, &address) == 1 && ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
-}
+/* A service that has taken the connection is there, and a busy one is worth waiting for. */
+#define INSTANCE_REPLY_TIMEOUT (5 * SECOND)
+#define MOST_ATTEMPTS 1000
 
 bool credentials_agent_check_url(const char *url, struct error *error)
 {
+	static const char *const agents[] = { ECS_AGENT, EKS_AGENT, EKS_AGENT_IPV6, NULL };
 	struct url parts;
 
 	if (!url_parse(url, NULL, &parts, error))
 		return fail(error, ERROR_FAILED, "cannot use its URL: %s", error->message);
 
-	char *port = strrchr(parts.host, ':');
-
-	if (port && !strchr(port, ']'))
-		*port = '\0';
-
-	bool ok = strcmp(parts.scheme, "https") == 0 || is_agent(parts.host) ||
+	bool ok = strcmp(parts.scheme, "https") == 0 || service_is_local(parts.host, agents) ||
 		  fail(error, ERROR_FAILED,
 		       "plain HTTP may go only to loopback or to the ECS or EKS agent, "
 		       "and not to %s (use https)",
@@ -57,20 +46,13 @@ bool credentials_agent_check_url(const char *url, struct error *error)
 	return ok;
 }
 
-static bool add_token(struct strings *headers, const char *name, const char *token, struct error *error)
-{
-	if (strpbrk(token, "\r\n"))
-		return fail(error, ERROR_FAILED, "the token has more than one line");
-	return strings_addf(headers, "%s: %s", name, token) || fail_memory(error);
-}
-
 static bool authorize(const struct credentials_setup *setup, struct strings *headers, struct error *error)
 {
 	const char *path = credentials_setup_get(setup, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL);
 	struct buffer text = { 0 };
-	const char *token = path ? credentials_remote_token(path, &text, error)
+	const char *token = path ? service_read_token(path, &text, error)
 				 : credentials_setup_get(setup, "AWS_CONTAINER_AUTHORIZATION_TOKEN", NULL);
-	bool ok = token ? add_token(headers, "Authorization", token, error) : !path;
+	bool ok = token ? service_add_token(headers, "Authorization", token, error) : !path;
 
 	buffer_free(&text);
 	return ok;
@@ -85,10 +67,10 @@ static bool take_credentials(const struct transport_reply *reply, struct credent
 	       fail(error, error->kind, "cannot use its reply: %s", error->message);
 }
 
-enum credentials_result credentials_agent_container(const struct credentials_setup *setup,
-						    struct credentials *credentials, struct cancel *cancel,
-						    struct error *error)
+enum credentials_result credentials_agent_container(const void *settings, struct credentials *credentials,
+						    struct cancel *cancel, struct error *error)
 {
+	const struct credentials_setup *setup = settings;
 	const char *relative = credentials_setup_get(setup, "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", NULL);
 	const char *full = credentials_setup_get(setup, "AWS_CONTAINER_CREDENTIALS_FULL_URI", NULL);
 
@@ -112,7 +94,7 @@ enum credentials_result credentials_agent_container(const struct credentials_set
 	};
 	bool ok = (url || fail_memory(error)) && credentials_agent_check_url(url, error) &&
 		  authorize(setup, &headers, error) &&
-		  credentials_remote_send(setup, &request, &reply, cancel, error) &&
+		  service_send(&request, service_retries(setup->config), &reply, cancel, error) &&
 		  take_credentials(&reply, credentials, error);
 
 	transport_reply_free(&reply);
@@ -126,6 +108,8 @@ struct instance {
 	const struct credentials_setup *setup;
 	struct cancel *cancel;
 	const char *endpoint;
+	int64_t connect_timeout, reply_timeout;
+	unsigned retries; /* That the user asked for. */
 	struct strings headers;
 	struct transport_reply reply; /* The latest. */
 };
@@ -142,12 +126,42 @@ static const char *instance_endpoint(const struct credentials_setup *setup)
 	return mode && strcasecmp(mode, "IPv6") == 0 ? INSTANCE_SERVICE_IPV6 : INSTANCE_SERVICE;
 }
 
-/* `name` may lie in the latest reply. Until the service has answered once, silence is not worth a retry. */
+static bool read_patience(struct instance *instance, struct error *error)
+{
+	const char *timeout = credentials_setup_get(instance->setup, "AWS_METADATA_SERVICE_TIMEOUT",
+						    "metadata_service_timeout");
+	const char *attempts = credentials_setup_get(instance->setup, "AWS_METADATA_SERVICE_NUM_ATTEMPTS",
+						     "metadata_service_num_attempts");
+	int64_t duration = SERVICE_CONNECT_TIMEOUT;
+	uint64_t count = 1;
+
+	if (timeout && (!units_parse_time(timeout, &duration, error) || duration == 0))
+		return fail(error, ERROR_FAILED,
+			    "AWS_METADATA_SERVICE_TIMEOUT or metadata_service_timeout is '%s', which is not "
+			    "a number of seconds above 0",
+			    timeout);
+	if (attempts && (!reply_number(attempts, &count) || count == 0 || count > MOST_ATTEMPTS))
+		return fail(error, ERROR_FAILED,
+			    "AWS_METADATA_SERVICE_NUM_ATTEMPTS or metadata_service_num_attempts is '%s', "
+			    "which is not a number from 1 to %d",
+			    attempts, MOST_ATTEMPTS);
+	instance->connect_timeout = duration;
+	instance->reply_timeout = timeout ? duration : INSTANCE_REPLY_TIMEOUT;
+	instance->retries = (unsigned)count - 1;
+	return true;
+}
+
+/*
+ * `name` may lie in the latest reply. Until the service has answered once it may not be there at all, and
+ * silence is worth a retry only if the user says so.
+ */
 static bool ask(struct instance *instance, const char *method, const char *path, const char *name,
 		struct error *error)
 {
 	const char *endpoint = instance->endpoint;
 	bool has_answered = instance->reply.status != 0;
+	uint64_t retries =
+		most(instance->retries, has_answered ? service_retries(instance->setup->config) : 0);
 	char *url = text_printf("%s%s%s%s", endpoint, endpoint[strlen(endpoint) - 1] == '/' ? "" : "/", path,
 				name);
 	struct transport_request request = {
@@ -156,7 +170,8 @@ static bool ask(struct instance *instance, const char *method, const char *path,
 		.headers = &instance->headers,
 		.body = strcmp(method, "PUT") == 0 ? "" : NULL,
 		.no_proxy = true,
-		.timeout = INSTANCE_TIMEOUT,
+		.stall_timeout = instance->connect_timeout,
+		.timeout = instance->reply_timeout,
 	};
 
 	transport_reply_free(&instance->reply);
@@ -164,9 +179,7 @@ static bool ask(struct instance *instance, const char *method, const char *path,
 	if (!url)
 		return fail_memory(error);
 
-	bool ok = has_answered ? credentials_remote_send(instance->setup, &request, &instance->reply,
-							 instance->cancel, error)
-			       : transport_send(NULL, &request, &instance->reply, instance->cancel, error);
+	bool ok = service_send(&request, (unsigned)retries, &instance->reply, instance->cancel, error);
 
 	free(url);
 	return ok;
@@ -183,7 +196,8 @@ static enum credentials_result open_session(struct instance *instance, struct er
 {
 	const struct transport_reply *reply = &instance->reply;
 
-	if (!add_token(&instance->headers, "X-aws-ec2-metadata-token-ttl-seconds", "300", error))
+	if (!read_patience(instance, error) ||
+	    !service_add_token(&instance->headers, "X-aws-ec2-metadata-token-ttl-seconds", "300", error))
 		return CREDENTIALS_FAILED;
 
 	bool answered = ask(instance, "PUT", "latest/api/token", "", error);
@@ -195,7 +209,8 @@ static enum credentials_result open_session(struct instance *instance, struct er
 	if (!answered)
 		return credentials_none(error,
 					"the instance metadata service did not answer "
-					"(%s; a container on EC2 needs a hop limit of 2)",
+					"(%s; AWS_METADATA_SERVICE_TIMEOUT waits longer, "
+					"and a container on EC2 needs a hop limit of 2)",
 					error->message);
 
 	/* Other clouds have a service of their own at this address. */
@@ -203,8 +218,8 @@ static enum credentials_result open_session(struct instance *instance, struct er
 		return credentials_none(error, "the instance metadata service answered HTTP %ld",
 					reply->status);
 	strings_free(&instance->headers);
-	return credentials_found_if(add_token(&instance->headers, "X-aws-ec2-metadata-token",
-					      first_line(&instance->reply), error));
+	return credentials_found_if(service_add_token(&instance->headers, "X-aws-ec2-metadata-token",
+						      first_line(&instance->reply), error));
 }
 
 static enum credentials_result ask_for_role(struct instance *instance, struct credentials *credentials,
@@ -224,10 +239,11 @@ static enum credentials_result ask_for_role(struct instance *instance, struct cr
 	return credentials_found_if(take_credentials(reply, credentials, error));
 }
 
-enum credentials_result credentials_agent_instance(const struct credentials_setup *setup,
-						   struct credentials *credentials, struct cancel *cancel,
-						   struct error *error)
+enum credentials_result credentials_agent_instance(const void *settings, struct credentials *credentials,
+						   struct cancel *cancel, struct error *error)
 {
+	const struct credentials_setup *setup = settings;
+
 	if (credentials_setup_is_true(setup, "AWS_EC2_METADATA_DISABLED", NULL))
 		return credentials_none(error,
 					"AWS_EC2_METADATA_DISABLED turns the instance metadata service off");

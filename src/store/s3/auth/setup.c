@@ -27,6 +27,15 @@ bool credentials_setup_is_true(const struct credentials_setup *setup, const char
 	return value && strcasecmp(value, "true") == 0;
 }
 
+struct endpoint_variant credentials_setup_variant(const struct credentials_setup *setup)
+{
+	return (struct endpoint_variant){
+		.fips = credentials_setup_is_true(setup, "AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint"),
+		.dual_stack = credentials_setup_is_true(setup, "AWS_USE_DUALSTACK_ENDPOINT",
+							"use_dualstack_endpoint"),
+	};
+}
+
 static const char *either(const char *first, const char *second)
 {
 	return first ? first : second;
@@ -80,10 +89,10 @@ static bool read_file(const char *path, enum profile_file file, struct profile *
 		      fail_memory(error));
 }
 
-bool credentials_setup_read_profile(const struct credentials_setup *setup, struct profile *profile,
-				    struct buffer *looked, struct error *error)
+bool credentials_setup_read_profile(const struct credentials_setup *setup, const char *name,
+				    struct profile *profile, struct buffer *looked, struct error *error)
 {
-	*profile = (struct profile){ .name = setup->profile.name };
+	*profile = (struct profile){ .name = name };
 	for (enum profile_file file = 0; file < PROFILE_FILES; file++)
 		if (setup->paths[file] && !read_file(setup->paths[file], file, profile, looked, error))
 			return false;
@@ -103,9 +112,8 @@ bool credentials_setup_load(struct credentials_setup *setup, const struct store_
 	const char *name = either(credentials_setup_get(setup, "AWS_PROFILE", NULL),
 				  credentials_setup_get(setup, "AWS_DEFAULT_PROFILE", NULL));
 
-	setup->profile.name = either(name, "default");
-	setup->profile_was_named = strcmp(setup->profile.name, "default") != 0;
-	if (!credentials_setup_read_profile(setup, &setup->profile, NULL, error))
+	setup->profile_was_named = name && strcmp(name, "default") != 0;
+	if (!credentials_setup_read_profile(setup, either(name, "default"), &setup->profile, NULL, error))
 		return false;
 	setup->settings = (struct credentials_settings){
 		.region = either(config->region,
@@ -116,7 +124,10 @@ bool credentials_setup_load(struct credentials_setup *setup, const struct store_
 		.ca_bundle =
 			either(config->cacert, credentials_setup_get(setup, "AWS_CA_BUNDLE", "ca_bundle")),
 		.addressing = either(config->addressing, profile_get(&setup->profile, "s3.addressing_style")),
+		.variant = credentials_setup_variant(setup),
 	};
+	if (credentials_setup_is_true(setup, NULL, "s3.use_dualstack_endpoint"))
+		setup->settings.variant.dual_stack = true;
 	return true;
 }
 

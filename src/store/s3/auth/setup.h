@@ -21,17 +21,20 @@ bool credentials_setup_load(struct credentials_setup *setup, const struct store_
 void credentials_setup_free(struct credentials_setup *setup);
 
 /*
- * Reads the files afresh into `profile`, which the caller frees. A file that is missing, or closed to this
- * user, is passed over; `looked`, unless NULL, gets each one's path and what was wrong with it.
+ * Reads the profile `name` afresh into `profile`, which the caller frees. A file that is missing, or closed
+ * to this user, is passed over; `looked`, unless NULL, gets each one's path and what was wrong with it.
  */
-bool credentials_setup_read_profile(const struct credentials_setup *setup, struct profile *profile,
-				    struct buffer *looked, struct error *error);
+bool credentials_setup_read_profile(const struct credentials_setup *setup, const char *name,
+				    struct profile *profile, struct buffer *looked, struct error *error);
 
 /* An AWS_* variable, else a setting of the profile, else NULL. Either name may be NULL. */
 const char *credentials_setup_get(const struct credentials_setup *setup, const char *variable,
 				  const char *setting);
 bool credentials_setup_is_true(const struct credentials_setup *setup, const char *variable,
 			       const char *setting);
+
+/* Which of a service's own hosts the user wants. */
+struct endpoint_variant credentials_setup_variant(const struct credentials_setup *setup);
 
 /* A service's endpoint, given the variable and the setting that are its own; or NULL. */
 const char *credentials_setup_endpoint(const struct credentials_setup *setup, const char *variable,

@@ -1,0 +1,44 @@
+/* Asking a service for credentials, and reading what it answers. No message quotes a secret. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "cachepipe/http/transport.h"
+#include "cachepipe/store/store.h"
+
+/* Off a cloud nothing takes the connection, and every anonymous read waits this long to learn that. */
+#define SERVICE_CONNECT_TIMEOUT SECOND
+
+/* How often a request to such a service is repeated: as --retries says, but only a few times. */
+unsigned service_retries(const struct store_config *config);
+
+/* Sends a request, and again up to `retries` times while the failure looks transient. Otherwise as
+ * `transport_send`. */
+bool service_send(const struct transport_request *request, unsigned retries, struct transport_reply *reply,
+		  struct cancel *cancel, struct error *error);
+
+/* Appends a field to a form or a query. False means out of memory. */
+bool service_add_field(struct buffer *form, const char *name, const char *value);
+
+/* Adds a header whose value is a token from a file or a variable. */
+bool service_add_token(struct strings *headers, const char *name, const char *token, struct error *error);
+
+/* The trimmed content of a token file, which lies in `text`. Read it each time, since tokens rotate. */
+const char *service_read_token(const char *path, struct buffer *text, struct error *error);
+
+/* Whether a server's `message` repeats `secret`, or its start. */
+bool service_echoes(const char *message, const char *secret);
+
+/* A JSON object, for `json_decref`. The error is a phrase such as "it is empty". */
+json_t *service_load_json(const void *text, size_t size, struct error *error);
+
+/* A member that is a string, or NULL. `object` may be NULL. */
+const char *service_json_text(const json_t *object, const char *name);
+
+/* An RFC 3339 time in nanoseconds since the epoch, or 0. */
+int64_t service_parse_time(const char *text);
+
+/* Whether `host`, a URL's and so perhaps with a port, is this machine, or one of `others`, which end in NULL.
+ */
+bool service_is_local(const char *host, const char *const *others);
