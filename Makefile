@@ -73,14 +73,13 @@ $(COMPLETIONS): $(BUILD)/cachepipe
 
 # Tests and benchmarks
 
+# A test stands between the program and each function for which it has a WRAP line or a __wrap_ function.
+wrapped = $(sort $(shell sed -n 's/^WRAP.\([a-z_0-9]*\),.*/\1/p; s/.*__wrap_\([a-z_0-9]\{1,\}\).*/\1/p' $1))
+
 $(BUILD)/tests/unit/%: tests/unit/%.c $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) -Itests/unit $(ALL_CFLAGS) $(ALL_LDFLAGS) -MMD -MP -o $@ $< $(LIBRARY) $(LIBS) \
-		$(shell $(PKG_CONFIG) --cflags --libs check)
-
-# This test stands between the program and each function that it names in a WRAP line.
-$(BUILD)/tests/unit/job/faults: private ALL_LDFLAGS += \
-	$(shell sed -n 's/^WRAP.\([a-z_0-9]*\),.*/-Wl,--wrap=\1/p' tests/unit/job/faults.c)
+		$(patsubst %,-Xlinker --wrap=%,$(call wrapped,$<)) $(shell $(PKG_CONFIG) --cflags --libs check)
 
 $(BUILD)/%.so: %.c
 	@mkdir -p $(@D)
