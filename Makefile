@@ -14,7 +14,7 @@ PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
 
-PACKAGES := libzstd libarchive libcurl libcrypto expat jansson zlib
+PACKAGES := libzstd libarchive libcurl libcrypto expat jansson yaml-0.1 zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla $(if $(WERROR),-Werror)
 HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
 

@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <openssl/crypto.h>
 #include <string.h>
+#include <yaml.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -97,5 +98,6 @@ void help_print_version(FILE *file)
 	fprintf(file, "libcurl %s\n", store_libcurl_version());
 	fprintf(file, "OpenSSL %s\n", OpenSSL_version(OPENSSL_VERSION_STRING));
 	fprintf(file, "expat %d.%d.%d\n", expat.major, expat.minor, expat.micro);
+	fprintf(file, "libyaml %s\n", yaml_get_version_string());
 	fprintf(file, "jansson %s\nzlib %s\n", jansson_version_str(), zlibVersion());
 }
