@@ -7,6 +7,8 @@ bats_require_minimum_version 1.7.0
 source "${BASH_SOURCE[0]%/*}/suite.bash"
 # shellcheck source=tests/lib/servers.bash
 source "$ROOT/tests/lib/servers.bash"
+# shellcheck source=tests/lib/clouds.bash
+source "$ROOT/tests/lib/clouds.bash"
 # shellcheck source=tests/lib/relay.bash
 source "$ROOT/tests/lib/relay.bash"
 # shellcheck source=tests/lib/trees.bash
@@ -61,7 +63,8 @@ empty_environment() {
 		*) export -n "${name?}" ;;
 		esac
 	done
-	export PATH=$SUITE/bin:$PATH:$ROOT/build/tools/bin:/usr/sbin HOME=$SCRATCH/home TMPDIR=$SCRATCH/tmp
+	export PATH=$SUITE/bin:$PATH:$ROOT/build/tools/bin:$ROOT/build/tools/npm/node_modules/.bin:/usr/sbin
+	export HOME=$SCRATCH/home TMPDIR=$SCRATCH/tmp
 	export AWS_EC2_METADATA_DISABLED=true CACHEPIPE_NO_METADATA=true
 	export ASAN_OPTIONS=${ASAN_OPTIONS:-}:$sanitizing:verify_asan_link_order=0
 	export UBSAN_OPTIONS=${UBSAN_OPTIONS:-}:$sanitizing:print_stacktrace=1

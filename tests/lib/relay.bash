@@ -12,11 +12,13 @@ relay_start() {
 	RELAY=$(<"$RELAY_DIR/url")
 }
 
-# Puts a relay in front of the store that the last use_minio, use_garage or use_nginx chose.
+# Puts a relay in front of the store that was chosen last.
 use_relay() {
 	relay_start "$SERVER"
 	if [[ $CACHEPIPE_STORE == s3://* ]]; then
 		export AWS_ENDPOINT_URL=$RELAY
+	elif [[ $CACHEPIPE_STORE == az://* ]]; then
+		export AZURE_STORAGE_SERVICE_ENDPOINT=$RELAY/$AZURE_ACCOUNT
 	else
 		export CACHEPIPE_STORE=$RELAY${CACHEPIPE_STORE#"$SERVER"}
 	fi
