@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "restore/native.h"
+#include "restore/source/container.h"
 
 _Static_assert(INSPECT_BUCKETS == STATS_BUCKETS, "one histogram is copied from the other");
 

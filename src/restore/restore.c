@@ -5,7 +5,7 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/write/publish.h"
-#include "restore/unpack.h"
+#include "restore/reading.h"
 
 /* A restore starts again if the object is replaced while it is being read. */
 #define ATTEMPTS 3

@@ -1,7 +1,7 @@
 /* Reading an archive of ours: straight through if all of it is wanted, and otherwise by its index. */
 #pragma once
 
-#include "restore/unpack.h"
+#include "restore/reading.h"
 
 bool native_unpack(struct unpack *unpack, struct error *error);
 

@@ -1,9 +1,9 @@
-#include "restore/frame_reader.h"
+#include "restore/source/frame_reader.h"
 
 #include <stdlib.h>
 
 #include "cachepipe/pipeline/pool.h"
-#include "restore/unpacker.h"
+#include "restore/source/unpacker.h"
 
 struct frame_reader {
 	const struct frame_reader_plan *plan;

@@ -4,6 +4,6 @@
  */
 #pragma once
 
-#include "restore/unpack.h"
+#include "restore/reading.h"
 
 bool foreign_unpack(struct unpack *unpack, struct error *error);

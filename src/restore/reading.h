@@ -8,8 +8,8 @@
 #include "cachepipe/job/budget.h"
 #include "cachepipe/restore/inspect.h"
 #include "cachepipe/store/transfer/download.h"
-#include "restore/selection.h"
-#include "restore/verifier.h"
+#include "restore/selection/selection.h"
+#include "restore/sink/verifier.h"
 
 struct unpack {
 	const struct job *job;

@@ -1,4 +1,4 @@
-#include "restore/foreign_queue.h"
+#include "restore/sink/foreign_queue.h"
 
 #include <stdlib.h>
 #include <string.h>

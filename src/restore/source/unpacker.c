@@ -1,4 +1,4 @@
-#include "restore/unpacker.h"
+#include "restore/source/unpacker.h"
 
 #include <inttypes.h>
 #include <string.h>

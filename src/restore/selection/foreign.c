@@ -1,4 +1,4 @@
-#include "restore/selection.h"
+#include "restore/selection/selection.h"
 
 #include <stdlib.h>
 #include <string.h>

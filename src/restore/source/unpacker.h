@@ -3,7 +3,7 @@
 
 #include "cachepipe/fs/write/reuse.h"
 #include "cachepipe/pipeline/split.h"
-#include "restore/unpack.h"
+#include "restore/reading.h"
 
 /* Set the first three, and zero the rest. */
 struct unpacker {

@@ -1,10 +1,10 @@
-#include "restore/foreign.h"
+#include "restore/source/source.h"
 
 #include <string.h>
 
 #include "cachepipe/archive/decoder.h"
 #include "cachepipe/fs/write/finish.h"
-#include "restore/foreign_queue.h"
+#include "restore/sink/foreign_queue.h"
 
 /* The tar that an entry may take besides its data, and that may follow the last. More is a bomb. */
 #define HEADER_ALLOWANCE (16 * KIB)

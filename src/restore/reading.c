@@ -1,9 +1,9 @@
-#include "restore/unpack.h"
+#include "restore/reading.h"
 
 #include "cachepipe/archive/median.h"
 #include "cachepipe/job/lookup.h"
-#include "restore/foreign.h"
-#include "restore/native.h"
+#include "restore/source/container.h"
+#include "restore/source/source.h"
 
 void unpack_open(struct unpack *unpack, const struct job *job, struct report *report)
 {

@@ -1,8 +1,8 @@
-#include "restore/native.h"
+#include "restore/source/container.h"
 
 #include <string.h>
 
-#include "restore/frame_reader.h"
+#include "restore/source/frame_reader.h"
 #include "restore/split/arms.h"
 
 /* Fetched for the footer, in the hope that the index is in it too. It is, up to about 150 frames. */

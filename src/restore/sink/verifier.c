@@ -1,4 +1,4 @@
-#include "restore/verifier.h"
+#include "restore/sink/verifier.h"
 
 #include <string.h>
 

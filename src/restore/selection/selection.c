@@ -1,4 +1,4 @@
-#include "restore/selection.h"
+#include "restore/selection/selection.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 
 #include "cachepipe/archive/reader.h"
 #include "cachepipe/pipeline/split.h"
-#include "restore/unpack.h"
+#include "restore/reading.h"
 
 struct frame_reader_plan {
 	struct unpack *unpack;
