@@ -34,6 +34,7 @@ static struct job describe_job(const struct options *options)
 		.level = (int)options->level,
 		.frame_size = (size_t)options->frame_size,
 		.will_save = options->command == COMMAND_RUN,
+		.split_is_optional = options->command == COMMAND_RUN,
 		.split_granularity = options->split_granularity,
 		.workers = (unsigned)options->workers,
 		.connections = (unsigned)options->connections,

@@ -84,7 +84,7 @@ static void fit_descriptors(const struct job *job, struct budget *budget)
  * A number of workers that the user gave is divided among the jobs that run at once. The cores are not:
  * caches differ in size, and the large one should have them all once the small one is done.
  */
-static struct budget divide(const struct job *job, size_t frame_size, size_t extra, struct report *report)
+static struct budget divide(const struct job *job, size_t frame_size, size_t extra, struct spill *spill)
 {
 	size_t each = worker_memory(frame_size, extra);
 	size_t wanted = job->workers ? share(job, job->workers) : machine_cores();
@@ -102,7 +102,7 @@ static struct budget divide(const struct job *job, size_t frame_size, size_t ext
 		.transfer = {
 			.connections = job->connections ? (unsigned)share(job, job->connections) : CONNECTIONS,
 			.part_size = job->part_size,
-			.spill = &report->spill,
+			.spill = spill,
 		},
 	};
 
@@ -113,18 +113,19 @@ static struct budget divide(const struct job *job, size_t frame_size, size_t ext
 	if (job->stage_in_file && spill_limit < budget.transfer.memory)
 		budget.transfer.memory = (size_t)spill_limit;
 	budget.transfer.memory = most(budget.transfer.memory, 4 * MIB);
-	report->workers = budget.workers;
-	report->connections = budget.transfer.connections;
-	report->spill.directory = job->spill_directory;
-	report->spill.limit = spill_limit;
-	report->spill.always = job->stage_in_file;
+	spill->directory = job->spill_directory;
+	spill->limit = spill_limit;
+	spill->always = job->stage_in_file;
 	return budget;
 }
 
 struct budget budget_for_save(const struct job *job, struct report *report)
 {
 	struct budget budget =
-		divide(job, job->frame_size, compressor_memory(job->level, job->frame_size), report);
+		divide(job, job->frame_size, compressor_memory(job->level, job->frame_size), &report->spill);
+
+	report->workers = budget.workers;
+	report->connections = budget.transfer.connections;
 
 	/* Spare frames let a worker go on past one that is slow. */
 	budget.spare_frames = least(budget.workers, budget.transfer.memory / 4 / job->frame_size);
@@ -132,9 +133,9 @@ struct budget budget_for_save(const struct job *job, struct report *report)
 	return budget;
 }
 
-struct budget budget_for_restore(const struct job *job, size_t frame_size, struct report *report)
+struct budget budget_for_restore(const struct job *job, size_t frame_size, struct spill *spill)
 {
-	return divide(job, frame_size, 0, report);
+	return divide(job, frame_size, 0, spill);
 }
 
 bool budget_check_size(const struct job *job, uint64_t entries, uint64_t bytes, struct error *error)

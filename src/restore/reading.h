@@ -1,67 +1,57 @@
-/* One reading of one archive, shared by its workers. Entries go to a selection's stage directories, or
- * nowhere. */
+/* One attempt to read one stored object: what its source, its sink and all their workers share. */
 #pragma once
 
-#include "cachepipe/archive/index.h"
-#include "cachepipe/archive/stream.h"
-#include "cachepipe/fs/write/write.h"
+#include "cachepipe/archive/reader.h"
 #include "cachepipe/job/budget.h"
-#include "cachepipe/restore/inspect.h"
+#include "cachepipe/job/report.h"
 #include "cachepipe/store/transfer/download.h"
-#include "restore/selection/selection.h"
-#include "restore/sink/verifier.h"
 
-struct unpack {
+#define READING_MOST_ATTACHMENTS 12
+
+struct reading {
 	const struct job *job;
-	struct report *report;
 	struct cancel cancel;
-	struct download *download; /* NULL on a miss. */
+	struct ledger *ledger; /* The main thread's. */
+	struct spill *spill;
+	struct download *download;
 
-	struct selection *selection; /* NULL to write nothing, */
-	const struct inspect_listener
-		*listener; /* in which case this may hear the entries, from one worker. */
-	struct verifier verifier;
-
+	/* Another tool's archive leaves these empty. */
 	struct header header;
+	uint64_t header_size; /* With the lead before it. */
+	uint8_t header_checksum[DIGEST_SIZE];
 	struct index index;
+	struct attachment attachments[READING_MOST_ATTACHMENTS]; /* Those that were asked for. */
+	size_t attachment_count;
 
+	/* What the reading comes to. The other counts are in the job's progress. */
+	bool foreign;
+	struct budget budget;
 	struct median *median;
 	_Atomic uint64_t files;
+	struct report_split split;
 };
 
-/* Close it whatever happens. */
-void unpack_open(struct unpack *unpack, const struct job *job, struct report *report);
-void unpack_close(struct unpack *unpack);
+/* Close it whatever the result. */
+bool reading_open(struct reading *reading, const struct job *job, struct ledger *ledger, struct spill *spill,
+		  struct error *error);
+void reading_close(struct reading *reading);
 
-/* Looks the key up. Like `unpack_run`, it leaves its error in the report. */
-bool unpack_find(struct unpack *unpack);
+/* Asks for an attachment, before the index is read. It is filled in with the index, or stays empty. */
+const struct attachment *reading_want(struct reading *reading, const char *tag, uint64_t limit);
 
-bool unpack_is_native(const struct unpack *unpack);
-
-/* Downloads and checks the archive, stages or audits its entries, and counts them in the report. */
-bool unpack_run(struct unpack *unpack);
-
-/* What one worker has delivered since it last told the others. Starts zeroed. */
-struct unpack_tally {
+/* The entries that one worker has delivered since it last told the others. Starts zeroed. */
+struct tally {
 	uint64_t entries, files, content_bytes;
 };
 
-/* Counts an entry in a tally; and adds the tally to the job's progress, leaving it zeroed. */
-bool unpack_count(struct unpack *unpack, struct unpack_tally *tally, const struct entry *entry,
-		  struct error *error);
-void unpack_add_tally(struct unpack *unpack, struct unpack_tally *tally);
+bool reading_count(struct reading *reading, struct tally *tally, const struct entry *entry,
+		   struct error *error);
 
-/* Takes the place of writing an entry when there is no selection. */
-bool unpack_verifier(struct unpack *unpack, const struct entry *entry, struct error *error);
+/* Adds a tally to the job's progress, and zeroes it. */
+void reading_add_tally(struct reading *reading, struct tally *tally);
 
-/* Ranges of the download as a stream, which charges its waits to whatever ledger is set at the time. */
-struct inflow {
-	struct unpack *unpack;
-	struct download_reader *reader;
-	struct ledger *ledger;
-};
+/* The size of all the object. Where the store does not tell it, that is what has been read. */
+uint64_t reading_whole_size(const struct reading *reading);
 
-bool unpack_open_inflow(struct inflow *inflow, const struct download_range *ranges, size_t count,
-			const struct store_budget *budget, struct cancel *cancel, struct error *error);
-struct stream_in unpack_stream(struct inflow *inflow);
-void unpack_close_inflow(struct inflow *inflow);
+/* Gives the report the counts of a reading that is complete. */
+void reading_report_counts(const struct reading *reading, struct report *report);

@@ -13,9 +13,11 @@ struct budget {
 /* How many of `count` jobs like this one can run at once, each with a share worth having. */
 unsigned budget_jobs_at_once(const struct job *job, size_t count);
 
-/* Both note in the report what they chose, and give it the spill to count in. */
+/* Notes in the report what it chose, and sets up the spill there. */
 struct budget budget_for_save(const struct job *job, struct report *report);
-struct budget budget_for_restore(const struct job *job, size_t frame_size, struct report *report);
+
+/* Sets up `spill`, which the transfers will count in. */
+struct budget budget_for_restore(const struct job *job, size_t frame_size, struct spill *spill);
 
 /* Fails if a job of this size passes the limits, which are the same for saves and restores. */
 bool budget_check_size(const struct job *job, uint64_t entries, uint64_t bytes, struct error *error);

@@ -54,11 +54,12 @@ struct job {
 	bool read_only;
 	bool lookup_only;
 	bool exact_only; /* Report an inexact match without restoring it. */
-	bool will_save;  /* A restore by `run`, which also does without a split that it cannot have. */
+	bool will_save;  /* A save follows unless the hit is exact, as in `run`. */
 	bool clean;
 	int level;
 	size_t frame_size;
 	enum job_split split;
+	bool split_is_optional; /* Do without a split that cannot be had, rather than fail. */
 	double split_share;
 	uint64_t split_granularity;
 

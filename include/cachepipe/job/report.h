@@ -28,6 +28,12 @@ struct report_arm {
 	int64_t elapsed;
 };
 
+struct report_split {
+	int64_t marshal_time;
+	struct report_arm arms[2];
+	size_t arm_count; /* 0 without a split. */
+};
+
 struct report {
 	enum report_result result;
 	struct error error; /* With REPORT_ERROR. */
@@ -51,9 +57,7 @@ struct report {
 	unsigned workers;
 	unsigned connections;
 
-	int64_t marshal_time;
-	struct report_arm arms[2];
-	size_t arm_count;
+	struct report_split split;
 };
 
 /* Zeroes the report and starts its ledger. Every job does this to the report that it is given. */

@@ -20,11 +20,12 @@ struct inspect_rows {
 	size_t capacity;
 };
 
-/* The counts of entries, files and bytes, and the median, are in the report. */
 struct inspection {
-	unsigned format_version; /* 0 for another tool's archive, which has no frames, `asked` or `excludes`.
-				  */
+	/* 0 for another tool's archive, which has no frames, `asked` or `excludes`. */
+	unsigned format_version;
 	uint64_t frames;
+	uint64_t archive_bytes;
+	uint64_t entries, files, content_bytes, median_file_size;
 	uint64_t directories, symlinks, hardlinks;
 	uint64_t histogram[INSPECT_BUCKETS];
 	struct strings asked; /* The PATHs of the save, found or not. */
@@ -33,14 +34,15 @@ struct inspection {
 	struct inspect_rows largest; /* Directories, by the bytes below them, largest first. */
 };
 
-/* Hears each entry, in the archive's order. */
+/* Hears each entry, in the archive's order, if it wants them. */
 struct inspect_listener {
+	bool wants_entries;
 	bool (*entry)(void *context, const struct entry *entry, struct error *error);
 	void *context;
 };
 
 /*
- * Fetches only the header and the index, where there is one, the store can seek and `listener` is NULL.
+ * Fetches only the header and the index, where there is one, the store can seek and no entries are wanted.
  * Ends in REPORT_HIT, _FALLBACK, _MISS or _ERROR; free `inspection` after any.
  */
 void inspect(const struct job *job, const struct inspect_listener *listener, struct inspection *inspection,

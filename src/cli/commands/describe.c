@@ -234,13 +234,13 @@ static void finish_json(struct output *json, json_t *archive, json_t *report)
 int describe_command(struct session *session)
 {
 	struct lister lister = { .readable = !session->json.is_stdout, .json = &session->json };
-	struct inspect_listener listener = { .entry = list_entry, .context = &lister };
+	struct inspect_listener listener = { session->options->files, list_entry, &lister };
 	struct inspection inspection = { 0 };
 	struct report report;
 
 	if (session->json.file)
 		fputs("{\"listing\": [", session->json.file);
-	inspect(&session->job, session->options->files ? &listener : NULL, &inspection, &report);
+	inspect(&session->job, &listener, &inspection, &report);
 
 	bool found =
 		report.result == REPORT_HIT || (report.result == REPORT_FALLBACK && !session->job.exact_only);

@@ -127,13 +127,13 @@ static void log_stalls(bool saving, const struct job *job, const struct report *
 			 units_size(spill->bytes).text, job->spill_directory, seconds(spill->write_time),
 			 seconds(spill->read_time), seconds(spill->process_time));
 	log_detail("Workers: %u, connections: at most %u", report->workers, report->connections);
-	for (size_t i = 0; i < report->arm_count; i++)
+	for (size_t i = 0; i < report->split.arm_count; i++)
 		log_detail("Arm %zu: %" PRIu64 " %s from %" PRIu64 ", workers: %u, %.3fs", i + 1,
-			   report->arms[i].entries, units_entries(report->arms[i].entries),
-			   report->arms[i].first_entry, report->arms[i].workers,
-			   seconds(report->arms[i].elapsed));
-	if (report->arm_count > 0)
-		log_detail("Marshalling: %.3fs", seconds(report->marshal_time));
+			   report->split.arms[i].entries, units_entries(report->split.arms[i].entries),
+			   report->split.arms[i].first_entry, report->split.arms[i].workers,
+			   seconds(report->split.arms[i].elapsed));
+	if (report->split.arm_count > 0)
+		log_detail("Marshalling: %.3fs", seconds(report->split.marshal_time));
 }
 
 void outcome_log_io(const struct summary_totals *io)

@@ -93,13 +93,13 @@ static json_t *record_split(const struct report *report)
 {
 	json_t *arms = json_array();
 
-	for (size_t i = 0; i < report->arm_count; i++)
+	for (size_t i = 0; i < report->split.arm_count; i++)
 		record_append(&arms, json_pack("{sI sI sI so}",
-			"first_entry", (json_int_t)report->arms[i].first_entry,
-			"entries", (json_int_t)report->arms[i].entries,
-			"workers", (json_int_t)report->arms[i].workers,
-			"elapsed_s", seconds(report->arms[i].elapsed)));
-	return json_pack("{so so}", "marshal_s", seconds(report->marshal_time), "arms", arms);
+			"first_entry", (json_int_t)report->split.arms[i].first_entry,
+			"entries", (json_int_t)report->split.arms[i].entries,
+			"workers", (json_int_t)report->split.arms[i].workers,
+			"elapsed_s", seconds(report->split.arms[i].elapsed)));
+	return json_pack("{so so}", "marshal_s", seconds(report->split.marshal_time), "arms", arms);
 }
 
 json_t *record_report(const char *command, const char *key, const struct report *report,

@@ -242,7 +242,7 @@ bool selection_is_whole(const struct selection *selection, const struct header *
 static bool may_have_hardlinks(const struct stats *stats, const char *path)
 {
 	const struct stats_row *row =
-		stats ? name_find_top(path, stats->paths.items, stats->paths.count, sizeof(*row)) : NULL;
+		name_find_top(path, stats->paths.items, stats->paths.count, sizeof(*row));
 
 	return !row || row->hardlinks > 0;
 }

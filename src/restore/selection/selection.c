@@ -82,18 +82,16 @@ void selection_free(struct selection *selection)
  * A PATH that cannot be read has no marker that a build could trip over, and must not turn a miss into
  * an error.
  */
-static bool check_marker(const struct selection *selection, char *path, struct error *error)
+static bool check_marker(const struct scope *scope, char *path, struct error *error)
 {
 	const struct pattern_rules none = { 0 };
 	struct cancel never;
-	struct saved_paths saved_paths = { .excludes = &none,
-					   .own = &selection->scope.own,
-					   .cancel = &never };
+	struct saved_paths saved_paths = { .excludes = &none, .own = &scope->own, .cancel = &never };
 
 	cancel_init(&never, NULL);
 	errno = 0;
 
-	bool ok = saved_paths_find(&saved_paths, &selection->scope.places,
+	bool ok = saved_paths_find(&saved_paths, &scope->places,
 				   &(struct strings){ .items = &path, .count = 1 }, error) ||
 		  errno != ENOMEM;
 
@@ -105,17 +103,23 @@ static bool check_marker(const struct selection *selection, char *path, struct e
 	return ok;
 }
 
-bool selection_check_markers(const struct selection *selection, struct error *error)
+static bool check_markers(const struct scope *scope, const struct strings *paths, struct error *error)
 {
-	const struct strings *paths = &selection->job->paths;
-
 	for (size_t i = 0; i < paths->count; i++)
-		if (!check_marker(selection, paths->items[i], error))
+		if (!check_marker(scope, paths->items[i], error))
 			return false;
 
 	/* Without PATHs or an archive, the likely places must do. */
-	return paths->count > 0 ||
-	       (check_marker(selection, ".", error) && check_marker(selection, "*", error));
+	return paths->count > 0 || (check_marker(scope, ".", error) && check_marker(scope, "*", error));
+}
+
+bool selection_check_markers(const struct job *job, struct error *error)
+{
+	struct scope scope;
+	bool ok = scope_find(&scope, job, STDIN_FILENO, error) && check_markers(&scope, &job->paths, error);
+
+	scope_free(&scope);
+	return ok;
 }
 
 bool selection_add_target(struct selection *selection, const char *name, const char *top, bool is_path,

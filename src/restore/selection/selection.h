@@ -51,7 +51,7 @@ bool selection_open(struct selection *selection, const struct job *job, struct c
 void selection_free(struct selection *selection);
 
 /* Fails with ERROR_PARTIAL if an earlier restore has left one of the PATHs half merged. */
-bool selection_check_markers(const struct selection *selection, struct error *error);
+bool selection_check_markers(const struct job *job, struct error *error);
 
 /* Makes `name` a target. Symlinks are followed at and above `top`, which holds it, and none below. */
 bool selection_add_target(struct selection *selection, const char *name, const char *top, bool is_path,
@@ -62,7 +62,8 @@ size_t selection_match(const char *glob, const char *name);
 
 /*
  * An archive of ours says up front what it holds: choose the targets, which writes nothing; then open their
- * stage directories, with the statistics if the index has been read. The others only read, from any thread.
+ * stage directories, with the index's statistics, empty if it is unread. The others only read, from any
+ * thread.
  */
 bool selection_choose(struct selection *selection, const struct header *header, struct error *error);
 bool selection_open_stage_dirs(struct selection *selection, const struct header *header,

@@ -41,18 +41,32 @@ static bool add_locked(struct verifier *verifier, const struct entry *entry, str
 	return add_parents(verifier, entry->name, error);
 }
 
-bool verifier_add(struct verifier *verifier, const struct entry *entry, struct error *error)
+bool verifier_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+		   struct error *error)
 {
+	struct verifier *verifier = (struct verifier *)sink;
+
+	if (parcel->kind == PARCEL_NEXT_PIECE)
+		return true;
 	pthread_mutex_lock(&verifier->lock);
 
-	bool ok = add_locked(verifier, entry, error);
+	bool ok = add_locked(verifier, &parcel->entry, error);
 
 	pthread_mutex_unlock(&verifier->lock);
-	return ok;
+	return ok && reading_count(sink->reading, &worker->tally, &parcel->entry, error);
 }
 
-bool verifier_finish(struct verifier *verifier, struct error *error)
+bool verifier_take_foreign(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+			   struct tar_reader *tar, struct error *error)
 {
+	(void)tar;
+	return verifier_take(sink, worker, &(struct parcel){ .entry = *entry }, error);
+}
+
+bool verifier_finish(struct sink *sink, struct error *error)
+{
+	struct verifier *verifier = (struct verifier *)sink;
+
 	for (size_t i = 0; i < verifier->link_targets.count; i++) {
 		const char *target = verifier->link_targets.items[i];
 		const uint64_t *seen = table_at_name(&verifier->names, target, strlen(target));
@@ -66,8 +80,29 @@ bool verifier_finish(struct verifier *verifier, struct error *error)
 	return true;
 }
 
-void verifier_free(struct verifier *verifier)
+void verifier_close(struct sink *sink)
 {
+	struct verifier *verifier = (struct verifier *)sink;
+
 	table_free(&verifier->names);
 	strings_free(&verifier->link_targets);
+}
+
+struct verifier verifier_sink(void)
+{
+	static const struct sink_type type = {
+		.stage = STAGE_CODEC,
+		.open = sink_do_nothing,
+		.choose = sink_choose_all,
+		.prepare = sink_do_nothing,
+		.wants = sink_wants_all,
+		.take = verifier_take,
+		.begin_foreign = sink_do_nothing,
+		.take_foreign = verifier_take_foreign,
+		.end_foreign = sink_do_nothing,
+		.finish = verifier_finish,
+		.close = verifier_close,
+	};
+
+	return (struct verifier){ .sink.type = &type, .lock = PTHREAD_MUTEX_INITIALIZER };
 }

@@ -1,20 +1,24 @@
-/* Stands in for the file system when nothing is written, and objects to the entries that it would. */
+/* The sink of `verify`. It writes nothing, and objects to the entries that a file system would refuse. */
 #pragma once
 
 #include <pthread.h>
 
-#include "cachepipe/base/buffer.h"
-#include "cachepipe/base/entry.h"
 #include "cachepipe/base/table.h"
+#include "restore/sink/sink.h"
 
-/* Initialise `lock`, and zero the rest. */
 struct verifier {
+	struct sink sink;
 	pthread_mutex_t lock; /* Guards all below. */
 	struct table names;
 	struct strings link_targets;
 };
 
-/* From any thread, in any order. */
-bool verifier_add(struct verifier *verifier, const struct entry *entry, struct error *error);
-bool verifier_finish(struct verifier *verifier, struct error *error);
-void verifier_free(struct verifier *verifier);
+struct verifier verifier_sink(void);
+
+/* Its steps, for the sinks that verify and do more. Such a sink starts with a `struct verifier`. */
+bool verifier_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+		   struct error *error);
+bool verifier_take_foreign(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+			   struct tar_reader *tar, struct error *error);
+bool verifier_finish(struct sink *sink, struct error *error);
+void verifier_close(struct sink *sink);

@@ -2,160 +2,176 @@
 
 #include <string.h>
 
-#include "restore/source/frame_reader.h"
-#include "restore/split/arms.h"
+#include "cachepipe/base/number.h"
+#include "restore/source/inflow.h"
 
 /* Fetched for the footer, in the hope that the index is in it too. It is, up to about 150 frames. */
 #define TAIL_SIZE (32 * KIB)
 
-static bool open_range(struct unpack *unpack, struct inflow *inflow, struct download_range range,
+/* A reader of one range of the object, on the main thread. */
+struct range_reader {
+	struct inflow inflow;
+	struct reader reader;
+};
+
+static bool open_range(struct range_reader *opened, struct reading *reading, struct download_range range,
 		       struct error *error)
 {
-	const struct budget budget = budget_for_restore(unpack->job, 0, unpack->report);
+	const struct budget budget = budget_for_restore(reading->job, 0, reading->spill);
 
-	*inflow = (struct inflow){ .unpack = unpack, .ledger = &unpack->report->ledger };
-	return unpack_open_inflow(inflow, &range, 1, &budget.transfer, &unpack->cancel, error);
+	opened->inflow = (struct inflow){ .reading = reading, .ledger = reading->ledger };
+	opened->reader = (struct reader){ .in = inflow_stream(&opened->inflow) };
+	return inflow_open(&opened->inflow, &range, 1, &budget.transfer, &reading->cancel, error);
 }
 
-static bool read_header(struct unpack *unpack, struct reader *reader, struct error *error)
+static void close_range(struct range_reader *opened)
 {
-	struct download_range range = { 0 };
-	struct inflow inflow;
+	reader_free(&opened->reader);
+	inflow_close(&opened->inflow);
+}
+
+bool container_is_ours(const struct reading *reading)
+{
+	size_t size;
+	const uint8_t *head = download_head(reading->download, &size);
+
+	return header_starts(head, size);
+}
+
+bool container_read_header(struct reading *reading, struct error *error)
+{
+	struct range_reader range;
 	size_t size;
 
-	if (!reader_header_size(download_head(unpack->download, &size), &range.end, error) ||
-	    !open_range(unpack, &inflow, range, error))
+	if (!reader_header_size(download_head(reading->download, &size), &reading->header_size, error))
 		return false;
-	reader->in = unpack_stream(&inflow);
+	if (!open_range(&range, reading, (struct download_range){ 0, reading->header_size }, error))
+		return false;
 
-	bool ok = reader_header(reader, &unpack->header, error);
+	bool ok = reader_header(&range.reader, &reading->header, error);
 
-	reader->in = (struct stream_in){ 0 };
-	unpack_close_inflow(&inflow);
+	memcpy(reading->header_checksum, range.reader.header_checksum, DIGEST_SIZE);
+	close_range(&range);
 	return ok;
 }
 
-/* Appends a range of the archive to `bytes`. */
-static bool fetch(struct unpack *unpack, struct download_range range, struct buffer *bytes,
+struct reader container_frame_reader(struct reading *reading)
+{
+	struct reader reader = {
+		.attachments = reading->attachments,
+		.attachment_count = reading->attachment_count,
+		.offset = reading->header_size,
+		.frame_size = reading->header.frame_size,
+	};
+
+	memcpy(reader.header_checksum, reading->header_checksum, DIGEST_SIZE);
+	return reader;
+}
+
+/* Appends a range of the object to `bytes`. */
+static bool fetch(struct reading *reading, struct download_range wanted, struct buffer *bytes,
 		  struct error *error)
 {
-	struct inflow inflow;
-	struct reader reader = { .in = unpack_stream(&inflow) };
+	struct range_reader range;
 
-	if (!open_range(unpack, &inflow, range, error))
+	if (!open_range(&range, reading, wanted, error))
 		return false;
 
-	bool ok = reader_bytes(&reader, bytes, (size_t)(range.end - range.start), error);
+	bool ok = reader_bytes(&range.reader, bytes, (size_t)(wanted.end - wanted.start), error);
 
-	unpack_close_inflow(&inflow);
+	close_range(&range);
 	return ok;
 }
 
-static bool read_index_from(struct unpack *unpack, const struct reader *reader, const struct buffer *tail,
-			    struct error *error)
+/* Appends a range to `bytes`, and fetches only the part of it that did not come with the object's `tail`. */
+static bool fetch_near_end(struct reading *reading, struct download_range range, const struct buffer *tail,
+			   struct buffer *bytes, struct error *error)
 {
-	uint64_t size = download_size(unpack->download), tail_start = size - tail->size;
+	uint64_t tail_start = download_size(reading->download) - tail->size;
+	uint64_t had = least(range.end, most(range.start, tail_start));
+
+	if (range.start < had && !fetch(reading, (struct download_range){ range.start, had }, bytes, error))
+		return false;
+	if (had < range.end &&
+	    !buffer_append(bytes, tail->data + (had - tail_start), (size_t)(range.end - had)))
+		return fail_memory(error);
+	return true;
+}
+
+/* The optional sections between the index and the footer, where a signature stands. */
+static bool read_trailer(struct reading *reading, struct download_range range, const struct buffer *tail,
+			 struct error *error)
+{
+	struct buffer trailer = { 0 };
+
+	if (range.end - range.start > section_limit(SECTION_INDEX))
+		return fail_damaged(error, "too much lies between its index and its footer");
+
+	bool ok = fetch_near_end(reading, range, tail, &trailer, error) &&
+		  index_decode_trailer(&reading->index, trailer.data, trailer.size, error);
+
+	buffer_free(&trailer);
+	return ok;
+}
+
+static bool read_index_from(struct reading *reading, const struct buffer *tail, struct error *error)
+{
 	size_t footer_size = tail->size < INDEX_FOOTER_SIZE ? 0 : INDEX_FOOTER_SIZE;
+	uint64_t footer_start = download_size(reading->download) - footer_size;
 	const struct buffer section = { .data = tail->data + tail->size - footer_size, .size = footer_size };
-	struct buffer *index = &unpack->index.section;
 	struct index_footer footer;
 
 	if (!index_footer_decode(&section, &footer, error))
 		return false;
 
-	uint64_t start = footer.index_offset, end = start + footer.index_size;
+	const struct download_range index = { footer.index_offset, footer.index_offset + footer.index_size };
 
-	if (start > size || footer.index_size > section_limit(SECTION_INDEX) || end > size - footer_size)
+	if (index.start > footer_start || footer.index_size > section_limit(SECTION_INDEX) ||
+	    index.end > footer_start)
 		return fail_damaged(error, "its footer points outside it, or to an index past the limit");
-
-	/* The part of the index that came with the tail starts here. */
-	uint64_t had = end < tail_start ? end : start > tail_start ? start : tail_start;
-
-	if (start < had && !fetch(unpack, (struct download_range){ start, had }, index, error))
+	if (!fetch_near_end(reading, index, tail, &reading->index.section, error))
 		return false;
-	if (had < end && !buffer_append(index, tail->data + (had - tail_start), (size_t)(end - had)))
-		return fail_memory(error);
-	return index_decode(&unpack->index, &footer, reader->header_checksum, error);
+	if (!index_decode(&reading->index, &footer, reading->header_checksum, error))
+		return false;
+	return read_trailer(reading, (struct download_range){ index.end, footer_start }, tail, error);
 }
 
-static bool read_index(struct unpack *unpack, const struct reader *reader, struct error *error)
+static bool read_section_of(struct reading *reading, const struct attachment_record *record,
+			    struct attachment *attachment, struct error *error)
 {
-	uint64_t size = download_size(unpack->download);
-	struct buffer tail = { 0 };
-	bool ok = fetch(unpack, (struct download_range){ size > TAIL_SIZE ? size - TAIL_SIZE : 0, size },
-			&tail, error) &&
-		  read_index_from(unpack, reader, &tail, error);
+	struct range_reader range;
 
-	buffer_free(&tail);
+	if (!open_range(&range, reading,
+			(struct download_range){ record->offset, record->offset + record->size }, error))
+		return false;
+
+	bool ok = reader_attachment(&range.reader, record, attachment, error);
+
+	close_range(&range);
 	return ok;
 }
 
-bool native_survey(struct unpack *unpack, struct error *error)
+static bool read_attachment(struct reading *reading, struct attachment *attachment, struct error *error)
 {
-	struct reader reader = { 0 };
+	const struct attachment_records *records = &reading->index.attachments;
 
-	return read_header(unpack, &reader, error) && read_index(unpack, &reader, error);
+	for (size_t i = 0; i < records->count; i++)
+		if (attachment_owns(attachment, &records->items[i]) &&
+		    !read_section_of(reading, &records->items[i], attachment, error))
+			return false;
+	return attachment_check(attachment, records, error);
 }
 
-static void expect_selected(struct unpack *unpack)
+bool container_read_index(struct reading *reading, struct error *error)
 {
-	struct job_progress *progress = unpack->job->progress;
-	uint64_t total = progress->archive_bytes;
+	uint64_t size = download_size(reading->download);
+	struct buffer tail = { 0 };
+	bool ok = fetch(reading, (struct download_range){ size - least(size, TAIL_SIZE), size }, &tail,
+			error) &&
+		  read_index_from(reading, &tail, error);
 
-	for (size_t i = 0; i + 1 < unpack->index.records.count; i++)
-		if (frame_reader_wants(unpack, &unpack->index.records.items[i]))
-			total += unpack->index.records.items[i].size;
-	progress->archive_total = total;
-}
-
-static bool unpack_frames(struct unpack *unpack, struct reader *reader, struct error *error)
-{
-	const struct job *job = unpack->job;
-	const struct stats *stats = &unpack->index.stats;
-	struct selection *selection = unpack->selection;
-	struct ledger *ledger = &unpack->report->ledger;
-	bool split = selection && job->split != JOB_SPLIT_OFF, can_seek = download_can_seek(unpack->download);
-
-	if (job->will_save)
-		split = split && can_seek;
-	if (split && !can_seek)
-		return fail(error, ERROR_USAGE,
-			    "--split needs a store that serves ranges, and this one does not");
-	if (selection && !selection_choose(selection, &unpack->header, error))
-		return false;
-	ledger_tap(ledger, STAGE_FILES);
-
-	bool indexed = split || (selection && can_seek && !selection_is_whole(selection, &unpack->header));
-
-	if (indexed && !(read_index(unpack, reader, error) &&
-			 budget_check_size(job, stats->entries, stats->content_bytes, error)))
-		return false;
-
-	const struct budget budget = budget_for_restore(job, unpack->header.frame_size, unpack->report);
-	const struct frame_reader_plan plan = {
-		.unpack = unpack,
-		.workers = unpack->listener ? 1 : budget.workers,
-		.first_worker = 1,
-		.transfer = budget.transfer,
-		.entries.count = stats->entries,
-	};
-
-	if (selection &&
-	    !selection_open_stage_dirs(selection, &unpack->header, indexed ? stats : NULL, error))
-		return false;
-	ledger_tap(ledger, STAGE_FILES);
-	if (!indexed)
-		return frame_reader_run_forward(&plan, reader, error);
-	expect_selected(unpack);
-	return split ? arms_run(&plan, error)
-		     : frame_reader_run_indexed(&plan, &unpack->cancel, ledger, error);
-}
-
-bool native_unpack(struct unpack *unpack, struct error *error)
-{
-	struct reader reader = { 0 };
-	bool ok = read_header(unpack, &reader, error) && unpack_frames(unpack, &reader, error);
-
-	reader_free(&reader);
+	buffer_free(&tail);
+	for (size_t i = 0; ok && i < reading->attachment_count; i++)
+		ok = read_attachment(reading, &reading->attachments[i], error);
 	return ok;
 }

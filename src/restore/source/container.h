@@ -1,9 +1,16 @@
-/* Reading an archive of ours: straight through if all of it is wanted, and otherwise by its index. */
+/* What an archive of ours has around its frames: the header, and the index with its attachments. */
 #pragma once
 
 #include "restore/reading.h"
 
-bool native_unpack(struct unpack *unpack, struct error *error);
+/* Whether the object starts as an archive of ours does. */
+bool container_is_ours(const struct reading *reading);
 
-/* Fetches only the header and the index. The download must be able to seek. */
-bool native_survey(struct unpack *unpack, struct error *error);
+bool container_read_header(struct reading *reading, struct error *error);
+
+/* Fetches and checks the index and the wanted attachments, but no frame. The download must be able to seek.
+ */
+bool container_read_index(struct reading *reading, struct error *error);
+
+/* A reader that stands just after the header. The caller gives it its stream. */
+struct reader container_frame_reader(struct reading *reading);

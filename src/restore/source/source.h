@@ -1,9 +1,29 @@
-/*
- * Reading another tool's archive. The calling thread decodes it, since nothing in it can be found without
- * reading all that comes before, and the workers write its files.
- */
+/* A source is one way to get the entries out of a stored object and into a sink (sink.h). */
 #pragma once
 
-#include "restore/reading.h"
+#include "restore/sink/sink.h"
 
-bool foreign_unpack(struct unpack *unpack, struct error *error);
+struct source {
+	enum source_index {
+		SOURCE_HAS_NO_INDEX,
+		SOURCE_NEEDS_INDEX, /* It must have been read before `read` is called. */
+		SOURCE_MEETS_INDEX, /* `read` comes to it at the end, and checks it. */
+	} index;
+
+	/* Chooses the reading's budget, and feeds the sink. */
+	bool (*read)(struct sink *sink, struct error *error);
+};
+
+extern const struct source source_stream;     /* An archive of ours, from its start to its end. */
+extern const struct source source_indexed;    /* Only the frames that are needed, found by the index. */
+extern const struct source source_index_only; /* No entries at all. */
+extern const struct source source_foreign;    /* Another tool's tar. */
+
+/* The source for an archive of ours whose header has been read. */
+const struct source *source_choose(const struct sink *sink, enum sink_need need);
+
+/* Whether the job asks for a split, and the sink can take one. */
+bool source_should_split(const struct sink *sink);
+
+/* For a source that cannot split. Fails if the job insists, saying that it `needs` something else. */
+bool source_do_without_split(const struct sink *sink, const char *needs, struct error *error);

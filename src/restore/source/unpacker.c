@@ -18,9 +18,11 @@ static bool check_entry(const struct header *header, const struct entry *entry, 
 	if (!path)
 		return fail_damaged(error, "'%s' lies outside the paths that its header declares",
 				    entry->name);
-	if (entry->kind == ENTRY_SPECIAL ||
-	    (strcmp(entry->name, path->name) == 0 ? entry->kind != path->kind
-						  : path->kind != ENTRY_DIRECTORY))
+
+	bool is_path = strcmp(entry->name, path->name) == 0;
+	bool kind_fits = is_path ? entry->kind == path->kind : path->kind == ENTRY_DIRECTORY;
+
+	if (entry->kind == ENTRY_SPECIAL || !kind_fits)
 		return fail_damaged(error, "'%s' is of a kind that cannot stand there", entry->name);
 	return entry->kind != ENTRY_HARDLINK ||
 	       (name_within(entry->link, path->name) && name_compare(entry->link, entry->name) < 0) ||
@@ -28,43 +30,13 @@ static bool check_entry(const struct header *header, const struct entry *entry, 
 			    entry->name, entry->link);
 }
 
-/* What lies in an unwanted directory goes with it, so only a target need ask about those above it. */
-static bool is_unwanted(const struct selection *selection, const struct target *target,
-			const struct entry *entry)
-{
-	const struct pattern_rules *rules = &selection->scope.excludes;
-	bool is_directory = entry->kind == ENTRY_DIRECTORY;
-
-	if (!selection->excludes_more || !target)
-		return false;
-	if (strcmp(target->name, entry->name) == 0)
-		return pattern_rules_cover(rules, entry->name, strlen(entry->name), is_directory);
-	return pattern_rules_judge(rules, entry->name, is_directory) == PATTERN_IGNORED;
-}
-
 static bool deliver(struct unpacker *unpacker, uint64_t number, const struct parcel *parcel,
 		    struct error *error)
 {
-	struct unpack *unpack = unpacker->unpack;
-	const struct entry *entry = &parcel->entry;
-	bool begins = parcel->kind != PARCEL_NEXT_PIECE;
-	struct stage_dir *stage_dir = NULL;
+	struct sink *sink = unpacker->sink;
+	bool is_ours = number - unpacker->entries.first < unpacker->entries.count;
 
-	if (number - unpacker->entries.first >= unpacker->entries.count ||
-	    (unpack->selection && !(stage_dir = selection_stage_dir_of(unpack->selection, entry->name))))
-		return true;
-	if (begins && !unpack_count(unpack, &unpacker->tally, entry, error))
-		return false;
-	if (!stage_dir)
-		return !begins || unpack_verifier(unpack, entry, error);
-
-	const struct target *target = selection_target_of(unpack->selection, entry->name);
-	bool reused = target && reuse_parcel(&unpacker->reuse, target, &unpacker->cursor, parcel);
-
-	/* What the caller excludes is written all the same, for a hard link may need it. */
-	return (reused || write_parcel(stage_dir, &unpacker->cursor, parcel, error)) &&
-	       (!begins || !is_unwanted(unpack->selection, target, entry) ||
-		stage_dir_defer(stage_dir, &stage_dir->unwanted, entry, error));
+	return !is_ours || sink->type->take(sink, &unpacker->worker, parcel, error);
 }
 
 /* Of a frame's entries so far. */
@@ -81,7 +53,7 @@ static bool unpack_entry(struct unpacker *unpacker, const struct frame *frame, s
 	struct extent extent = { 0 };
 	const void *data = NULL;
 
-	if (!check_entry(&unpacker->unpack->header, entry, error) ||
+	if (!check_entry(&unpacker->sink->reading->header, entry, error) ||
 	    (entry->size > 0 && !tar_reader_data(reader, &data, &extent, error)))
 		return false;
 
@@ -117,29 +89,38 @@ static bool unpack_entries(struct unpacker *unpacker, const struct frame *frame,
 	       fail_mismatch(frame, error);
 }
 
-/* `reader` is NULL for a piece that has no tar header. */
-static bool unpack_piece(struct unpacker *unpacker, const struct frame *frame, struct tar_reader *reader,
-			 struct error *error)
+/* `entry` is all of the file's header for a first piece, and only its name for a later one. */
+static bool deliver_piece(struct unpacker *unpacker, const struct frame *frame, const struct entry *entry,
+			  struct error *error)
 {
-	struct parcel parcel = {
-		.kind = reader ? PARCEL_FIRST_PIECE : PARCEL_NEXT_PIECE,
-		.entry.name = buffer_text(&frame->first_name),
+	const struct parcel parcel = {
+		.kind = frame->kind == FRAME_FIRST_PIECE ? PARCEL_FIRST_PIECE : PARCEL_NEXT_PIECE,
+		.entry = *entry,
 		.data = unpacker->tar.data + frame->piece.data_start,
 		.extents = frame->piece.extents.items,
 		.extent_count = frame->piece.extents.count,
 	};
-	struct entry *entry = &parcel.entry;
 
 	/* Another worker may not have checked the first piece yet. */
 	if (!name_is_valid(entry->name) || strcmp(entry->name, ".") == 0)
 		return fail_damaged(error, "it holds the malformed name '%s'", entry->name);
-	if (reader && !tar_reader_next(reader, entry, error))
+	if (!check_entry(&unpacker->sink->reading->header, entry, error))
 		return false;
-	if (reader && (!entry->name || strcmp(entry->name, buffer_text(&frame->first_name)) != 0 ||
-		       entry->kind != ENTRY_FILE || entry->size != frame->piece.file_size))
-		return fail_mismatch(frame, error);
-	return check_entry(&unpacker->unpack->header, entry, error) &&
-	       deliver(unpacker, frame->first_entry + frame->entries - 1, &parcel, error);
+	return deliver(unpacker, frame->first_entry + frame->entries - 1, &parcel, error);
+}
+
+static bool unpack_first_piece(struct unpacker *unpacker, const struct frame *frame,
+			       struct tar_reader *reader, struct error *error)
+{
+	struct entry entry;
+
+	if (!tar_reader_next(reader, &entry, error))
+		return false;
+
+	bool is_as_described = entry.name && strcmp(entry.name, buffer_text(&frame->first_name)) == 0 &&
+			       entry.kind == ENTRY_FILE && entry.size == frame->piece.file_size;
+
+	return is_as_described ? deliver_piece(unpacker, frame, &entry, error) : fail_mismatch(frame, error);
 }
 
 static bool unpack_tar(struct unpacker *unpacker, const struct frame *frame, struct error *error)
@@ -150,11 +131,12 @@ static bool unpack_tar(struct unpacker *unpacker, const struct frame *frame, str
 		return memcmp(unpacker->tar.data, end_marker, TAR_END_SIZE) == 0 ||
 		       fail_mismatch(frame, error);
 	if (frame->kind == FRAME_NEXT_PIECE)
-		return unpack_piece(unpacker, frame, NULL, error);
+		return deliver_piece(unpacker, frame,
+				     &(struct entry){ .name = buffer_text(&frame->first_name) }, error);
 
 	struct tar_reader *reader = tar_reader_of(&unpacker->tar, error);
-	bool ok = reader && (frame->kind == FRAME_ENTRIES ? unpack_entries : unpack_piece)(unpacker, frame,
-											   reader, error);
+	bool ok = reader && (frame->kind == FRAME_ENTRIES ? unpack_entries : unpack_first_piece)(
+				    unpacker, frame, reader, error);
 
 	tar_reader_free(reader);
 	return ok;
@@ -170,8 +152,8 @@ bool unpacker_unpack(struct unpacker *unpacker, const struct frame *frame, struc
 	ledger_tap(ledger, STAGE_CODEC);
 	if (!unpack_tar(unpacker, frame, error))
 		return false;
-	unpack_add_tally(unpacker->unpack, &unpacker->tally);
-	ledger_tap(ledger, unpacker->unpack->selection ? STAGE_FILES : STAGE_CODEC);
+	reading_add_tally(unpacker->sink->reading, &unpacker->worker.tally);
+	ledger_tap(ledger, unpacker->sink->type->stage);
 	return true;
 }
 
@@ -179,6 +161,5 @@ void unpacker_close(struct unpacker *unpacker)
 {
 	ZSTD_freeDCtx(unpacker->decompressor);
 	buffer_free(&unpacker->tar);
-	directory_leave(&unpacker->cursor);
-	reuse_close(&unpacker->reuse);
+	sink_worker_close(&unpacker->worker);
 }

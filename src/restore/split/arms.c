@@ -1,35 +1,27 @@
 #include "restore/split/arms.h"
 
-#include <stdlib.h>
+struct arm {
+	struct crew crew;
+	arms_deliver *deliver;
+};
 
 static bool run_arm(const struct split_part *part, struct error *error)
 {
-	return frame_reader_run_indexed(part->context, part->cancel, part->ledger, error);
+	struct arm *arm = part->context;
+
+	arm->crew.cancel = part->cancel;
+	arm->crew.ledger = part->ledger;
+	return arm->deliver(&arm->crew, error);
 }
 
-/* The arms write into the same stages and add to the same counts, so their results are one already. */
+/* The arms feed the same sink and add to the same counts, so their results are one already. */
 static bool merge_arms(void *shared, void *first, void *second, struct error *error)
 {
-	const struct unpack *unpack = shared;
+	const struct reading *reading = shared;
 
 	(void)first;
 	(void)second;
-	return cancel_check(&unpack->cancel, error);
-}
-
-static bool predict_share(const struct unpack *unpack, double capacity, double *share, struct error *error)
-{
-	const struct index *index = &unpack->index;
-	struct split_chunk *chunks = calloc(index->records.count, sizeof(*chunks));
-
-	if (!chunks)
-		return fail_memory(error);
-	for (size_t i = 0; i < index->records.count; i++)
-		chunks[i] = (struct split_chunk){ index->records.items[i].entries,
-						  index->records.items[i].content_bytes };
-	*share = split_balance(chunks, index->records.count, capacity);
-	free(chunks);
-	return true;
+	return cancel_check(&reading->cancel, error);
 }
 
 /* An arm that runs has at least one worker and one connection. */
@@ -40,33 +32,45 @@ static unsigned portion(unsigned total, double share)
 	return total < 2 || part < 1 ? 1 : part < total ? part : total - 1;
 }
 
-static void divide(const struct frame_reader_plan *whole, const struct split_plan *plan, double capacity,
-		   struct frame_reader_plan lanes[SPLIT_ARMS])
+/* The two crews start as copies of the whole. `capacity` is the first one's share of the workers. */
+static void divide(struct crew *first, struct crew *second, const struct split_plan *plan, double capacity)
 {
-	for (size_t i = 0; i < SPLIT_ARMS; i++) {
-		lanes[i] = *whole;
-		lanes[i].entries = plan->ranges[i];
-	}
-	if (plan->ranges[0].count == 0 || plan->ranges[1].count == 0)
+	const struct crew whole = *first;
+
+	first->entries = plan->ranges[0];
+	second->entries = plan->ranges[1];
+	if (first->entries.count == 0 || second->entries.count == 0)
 		return;
-	lanes[0].workers = portion(whole->workers, capacity);
-	lanes[1].workers -= whole->workers > 1 ? lanes[0].workers : 0;
-	lanes[1].first_worker += lanes[0].workers;
-	lanes[0].transfer.connections = portion(whole->transfer.connections, 0.5);
-	lanes[1].transfer.connections -= whole->transfer.connections > 1 ? lanes[0].transfer.connections : 0;
-	lanes[0].transfer.memory = lanes[1].transfer.memory = whole->transfer.memory / 2;
+	first->workers = portion(whole.workers, capacity);
+	second->workers -= whole.workers > 1 ? first->workers : 0;
+	second->first_worker += first->workers;
+	first->transfer.connections = portion(whole.transfer.connections, 0.5);
+	second->transfer.connections -= whole.transfer.connections > 1 ? first->transfer.connections : 0;
+	first->transfer.memory = second->transfer.memory = whole.transfer.memory / 2;
 }
 
-bool arms_run(const struct frame_reader_plan *whole, struct error *error)
+static struct report_split describe(const struct split_timing *timing, const struct arm arms[SPLIT_ARMS])
 {
-	struct unpack *unpack = whole->unpack;
-	const struct job *job = unpack->job;
-	struct report *report = unpack->report;
-	struct frame_reader_plan lanes[SPLIT_ARMS];
+	struct report_split split = { .marshal_time = timing->marshal, .arm_count = timing->arm_count };
+
+	for (size_t i = 0; i < timing->arm_count; i++) {
+		const struct split_arm_timing *ran = &timing->arms[i];
+
+		split.arms[i] = (struct report_arm){ ran->range.first, ran->range.count,
+						     arms[ran->arm].crew.workers, ran->elapsed };
+	}
+	return split;
+}
+
+bool arms_run(const struct crew *whole, arms_deliver *deliver, const struct split_chunk *costs,
+	      size_t cost_count, struct error *error)
+{
+	struct reading *reading = whole->sink->reading;
+	const struct job *job = reading->job;
+	struct arm arms[SPLIT_ARMS] = { { *whole, deliver }, { *whole, deliver } };
 	struct split split = {
-		.shared = unpack,
-		.arms = { { .run = run_arm, .context = &lanes[0] },
-			  { .run = run_arm, .context = &lanes[1] } },
+		.shared = reading,
+		.arms = { { .run = run_arm, .context = &arms[0] }, { .run = run_arm, .context = &arms[1] } },
 		.merge = merge_arms,
 	};
 	struct split_timing timing;
@@ -74,22 +78,14 @@ bool arms_run(const struct frame_reader_plan *whole, struct error *error)
 
 	if (job->split == JOB_SPLIT_AUTO) {
 		capacity = whole->workers < 2 ? 0.5 : (double)portion(whole->workers, 0.5) / whole->workers;
-		if (!predict_share(unpack, capacity, &share, error))
-			return false;
+		share = split_balance(costs, cost_count, capacity);
 	}
-	if (!split_plan(&split.plan, unpack->index.stats.entries, share, job->split_granularity, error))
+	if (!split_plan(&split.plan, whole->entries.count, share, job->split_granularity, error))
 		return false;
-	divide(whole, &split.plan, capacity, lanes);
+	divide(&arms[0].crew, &arms[1].crew, &split.plan, capacity);
 
-	bool ok = split_run(&split, &unpack->cancel, &report->ledger, &timing, error);
+	bool ok = split_run(&split, whole->cancel, whole->ledger, &timing, error);
 
-	report->marshal_time = timing.marshal;
-	report->arm_count = timing.arm_count;
-	for (size_t i = 0; i < timing.arm_count; i++) {
-		const struct split_arm_timing *arm = &timing.arms[i];
-
-		report->arms[i] = (struct report_arm){ arm->range.first, arm->range.count,
-						       lanes[arm->arm].workers, arm->elapsed };
-	}
+	reading->split = describe(&timing, arms);
 	return ok;
 }

@@ -1,7 +1,14 @@
 /* A restore in two arms, each with its own workers and its own ranges of the download. */
 #pragma once
 
-#include "restore/source/frame_reader.h"
+#include "restore/source/crew.h"
 
-/* Divides `whole` by the job's split, runs both arms, and notes them in the report. */
-bool arms_run(const struct frame_reader_plan *whole, struct error *error);
+/* Delivers the entries of one crew. */
+typedef bool arms_deliver(const struct crew *crew, struct error *error);
+
+/*
+ * Divides `whole` by the job's split, runs `deliver` on both parts at once, and notes their times in the
+ * reading. `costs` describe all the entries, in order, for a split that must choose its own share.
+ */
+bool arms_run(const struct crew *whole, arms_deliver *deliver, const struct split_chunk *costs,
+	      size_t cost_count, struct error *error);

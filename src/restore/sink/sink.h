@@ -1,0 +1,77 @@
+/*
+ * A sink is where the entries of an archive go: a staged tree, a verifier or a lister. A source (source.h)
+ * feeds it, and neither knows what the other is. The calls come in this order:
+ *
+ *	open ─┬─ choose, prepare, take ... ───────────────────┬─ finish, close      an archive of ours
+ *	      └─ begin_foreign, take_foreign ..., end_foreign ─┘                     another tool's tar
+ *
+ * After a failure or a miss only `close` follows. A closed sink may be opened again, for another attempt.
+ */
+#pragma once
+
+#include "cachepipe/archive/tar/tar.h"
+#include "cachepipe/fs/write/reuse.h"
+#include "restore/reading.h"
+
+enum sink_need {
+	SINK_NEEDS_INDEX, /* No entries, if the index can be had without them. */
+	SINK_NEEDS_SOME,
+	SINK_NEEDS_ALL,
+};
+
+/* What one worker keeps between its calls to a sink. Starts zeroed. */
+struct sink_worker {
+	struct tally tally;
+	struct cursor cursor;
+	struct reuse reuse;
+};
+
+/* The first member of each kind of sink. */
+struct sink {
+	const struct sink_type *type;
+	struct reading *reading; /* Set before `open`. */
+	bool in_order;           /* It must be fed by one worker. */
+};
+
+struct sink_type {
+	enum stage stage; /* What the time in `take` counts as. */
+	bool may_split;
+
+	/* Before the lookup, so that a mistake in the call shows on a miss too. */
+	bool (*open)(struct sink *sink, struct error *error);
+
+	/* Once the header has been read: says how much of the archive it needs. Writes nothing. */
+	bool (*choose)(struct sink *sink, enum sink_need *need, struct error *error);
+
+	/* Before the first entry. The budget is known, and the index if the source starts from it. */
+	bool (*prepare)(struct sink *sink, struct error *error);
+
+	/* Whether it needs any name from `first` to `last`. */
+	bool (*wants)(const struct sink *sink, const char *first, const char *last);
+
+	/* From any worker, in any order. The sink counts the entry, or passes over one that it does not need.
+	 */
+	bool (*take)(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+		     struct error *error);
+
+	/*
+	 * From one thread, in the tar's order. The sink reads a file's data from `tar` if it needs it. Once
+	 * `begin_foreign` has succeeded `end_foreign` is called, if need be with the reading cancelled.
+	 */
+	bool (*begin_foreign)(struct sink *sink, struct error *error);
+	bool (*take_foreign)(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+			     struct tar_reader *tar, struct error *error);
+	bool (*end_foreign)(struct sink *sink, struct error *error);
+
+	/* All has been read, and has passed every check. Only now may a sink show anything. */
+	bool (*finish)(struct sink *sink, struct error *error);
+
+	void (*close)(struct sink *sink);
+};
+
+void sink_worker_close(struct sink_worker *worker);
+
+/* For the steps in which a kind of sink has nothing to do, and for one that needs every entry. */
+bool sink_do_nothing(struct sink *sink, struct error *error);
+bool sink_choose_all(struct sink *sink, enum sink_need *need, struct error *error);
+bool sink_wants_all(const struct sink *sink, const char *first, const char *last);

@@ -1,0 +1,123 @@
+#include "restore/sink/tree.h"
+
+#include <string.h>
+
+#include "cachepipe/fs/write/publish.h"
+
+static struct selection *selection_of(struct sink *sink)
+{
+	return &((struct tree_sink *)sink)->selection;
+}
+
+static bool tree_open(struct sink *sink, struct error *error)
+{
+	struct reading *reading = sink->reading;
+
+	return selection_open(selection_of(sink), reading->job, &reading->cancel, error);
+}
+
+static bool tree_choose(struct sink *sink, enum sink_need *need, struct error *error)
+{
+	const struct header *header = &sink->reading->header;
+	struct selection *selection = selection_of(sink);
+
+	if (!selection_choose(selection, header, error))
+		return false;
+	*need = selection_is_whole(selection, header) ? SINK_NEEDS_ALL : SINK_NEEDS_SOME;
+	return true;
+}
+
+static bool tree_prepare(struct sink *sink, struct error *error)
+{
+	const struct reading *reading = sink->reading;
+
+	return selection_open_stage_dirs(selection_of(sink), &reading->header, &reading->index.stats, error);
+}
+
+static bool tree_wants(const struct sink *sink, const char *first, const char *last)
+{
+	return selection_overlaps(&((const struct tree_sink *)sink)->selection, first, last);
+}
+
+/* What lies in an excluded directory goes with it, so only a target need ask about those above it. */
+static bool is_excluded(const struct selection *selection, const struct target *target,
+			const struct entry *entry)
+{
+	const struct pattern_rules *rules = &selection->scope.excludes;
+	bool is_directory = entry->kind == ENTRY_DIRECTORY;
+
+	if (!selection->excludes_more || !target)
+		return false;
+	if (strcmp(target->name, entry->name) == 0)
+		return pattern_rules_cover(rules, entry->name, strlen(entry->name), is_directory);
+	return pattern_rules_judge(rules, entry->name, is_directory) == PATTERN_IGNORED;
+}
+
+static bool tree_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+		      struct error *error)
+{
+	const struct selection *selection = selection_of(sink);
+	const struct entry *entry = &parcel->entry;
+	struct stage_dir *stage_dir = selection_stage_dir_of(selection, entry->name);
+
+	if (!stage_dir)
+		return true;
+
+	/* An entry that is staged only because a hard link may need it has no target. */
+	const struct target *target = selection_target_of(selection, entry->name);
+	bool reused = target && reuse_parcel(&worker->reuse, target, &worker->cursor, parcel);
+
+	if (!reused && !write_parcel(stage_dir, &worker->cursor, parcel, error))
+		return false;
+	if (parcel->kind == PARCEL_NEXT_PIECE)
+		return true;
+
+	/* What the caller excludes is taken out only at the end, for a hard link may need it too. */
+	if (is_excluded(selection, target, entry) &&
+	    !stage_dir_defer(stage_dir, &stage_dir->unwanted, entry, error))
+		return false;
+	return reading_count(sink->reading, &worker->tally, entry, error);
+}
+
+static bool tree_finish(struct sink *sink, struct error *error)
+{
+	struct tree_sink *tree = (struct tree_sink *)sink;
+	struct destination *destination = &tree->selection.destination;
+
+	destination->workers = sink->reading->budget.workers;
+	if (!destination_finish(destination, error))
+		return false;
+	sink->reading->job->progress->publishing = true;
+	if (!publish(destination, error))
+		return false;
+	tree->short_of_path = tree->selection.short_of_path;
+	return true;
+}
+
+static void tree_close(struct sink *sink)
+{
+	struct tree_sink *tree = (struct tree_sink *)sink;
+
+	table_free(&tree->written);
+	selection_free(&tree->selection);
+}
+
+struct tree_sink tree_sink(void)
+{
+	static const struct sink_type type = {
+		.stage = STAGE_FILES,
+		.may_split = true,
+		.open = tree_open,
+		.choose = tree_choose,
+		.prepare = tree_prepare,
+		.wants = tree_wants,
+		.take = tree_take,
+		.begin_foreign = tree_begin_foreign,
+		.take_foreign = tree_take_foreign,
+		.end_foreign = tree_end_foreign,
+		.finish = tree_finish,
+		.close = tree_close,
+	};
+
+	return (struct tree_sink){ .sink.type = &type };
+}

@@ -1,0 +1,23 @@
+/* The sink of a restore: it stages the selected entries beside their destination, and then publishes them. */
+#pragma once
+
+#include "restore/selection/selection.h"
+#include "restore/sink/sink.h"
+
+struct tree_sink {
+	struct sink sink;
+	struct selection selection;
+	bool short_of_path; /* What was published had been saved without one of the PATHs. */
+
+	/* For another tool's tar. */
+	struct foreign_queue *queue;
+	struct table written; /* How often each name has come. */
+};
+
+struct tree_sink tree_sink(void);
+
+/* The steps for another tool's tar, in tree_foreign.c. */
+bool tree_begin_foreign(struct sink *sink, struct error *error);
+bool tree_take_foreign(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+		       struct tar_reader *tar, struct error *error);
+bool tree_end_foreign(struct sink *sink, struct error *error);

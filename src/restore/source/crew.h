@@ -1,0 +1,23 @@
+/* The workers and connections that deliver one range of an archive's entries. A split has two such crews. */
+#pragma once
+
+#include "cachepipe/pipeline/pool.h"
+#include "cachepipe/pipeline/split.h"
+#include "restore/sink/sink.h"
+
+struct crew {
+	struct sink *sink;
+	struct split_range entries;
+	unsigned workers;
+	unsigned first_worker; /* Its number in traces. */
+	struct store_budget transfer;
+	struct cancel *cancel;
+	struct ledger *ledger; /* Of the thread that starts the workers. */
+	const void *context;   /* The source's own. */
+};
+
+/* One that has the reading's whole budget, for the first so many `entries`. */
+struct crew crew_for_all(struct sink *sink, uint64_t entries);
+
+/* Runs `work` on each of the workers, and waits for them. */
+bool crew_run(const struct crew *crew, pool_work *work, void *context, struct error *error);

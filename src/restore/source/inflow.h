@@ -1,0 +1,16 @@
+/* Ranges of the stored object as one stream of bytes, counted in the job's progress. */
+#pragma once
+
+#include "restore/reading.h"
+
+/* Set the first two, and zero the rest. */
+struct inflow {
+	struct reading *reading;
+	struct ledger *ledger; /* Is charged for the waits. Each thread that takes a turn sets its own. */
+	struct download_reader *reader;
+};
+
+bool inflow_open(struct inflow *inflow, const struct download_range *ranges, size_t count,
+		 const struct store_budget *budget, struct cancel *cancel, struct error *error);
+struct stream_in inflow_stream(struct inflow *inflow);
+void inflow_close(struct inflow *inflow);

@@ -1,0 +1,82 @@
+/* The sources for a plain archive of ours, whose frames hold tar. */
+#include <stdlib.h>
+
+#include "restore/source/frame_reader.h"
+#include "restore/source/source.h"
+#include "restore/split/arms.h"
+
+static bool prepare(struct sink *sink, struct error *error)
+{
+	struct reading *reading = sink->reading;
+
+	reading->budget = budget_for_restore(reading->job, reading->header.frame_size, reading->spill);
+	if (!sink->type->prepare(sink, error))
+		return false;
+	ledger_tap(reading->ledger, STAGE_FILES);
+	return true;
+}
+
+static bool read_stream(struct sink *sink, struct error *error)
+{
+	if (!source_do_without_split(sink, "a store that serves ranges, and this one does not", error))
+		return false;
+	if (!prepare(sink, error))
+		return false;
+
+	const struct crew crew = crew_for_all(sink, UINT64_MAX);
+
+	return frame_reader_run_forward(&crew, error);
+}
+
+/* The progress display is to end at 100%, though only some frames are fetched. */
+static void expect_wanted_frames(const struct sink *sink)
+{
+	const struct index *index = &sink->reading->index;
+	struct job_progress *progress = sink->reading->job->progress;
+	uint64_t total = progress->archive_bytes;
+
+	for (size_t i = 0; i + 1 < index->records.count; i++) {
+		const struct index_record *record = &index->records.items[i];
+
+		if (sink->type->wants(sink, record->first_name, record->last_name))
+			total += record->size;
+	}
+	progress->archive_total = total;
+}
+
+static bool read_in_two_arms(const struct crew *crew, struct error *error)
+{
+	const struct index *index = &crew->sink->reading->index;
+	struct split_chunk *frames = calloc(index->records.count, sizeof(*frames));
+
+	if (!frames)
+		return fail_memory(error);
+	for (size_t i = 0; i < index->records.count; i++)
+		frames[i] = (struct split_chunk){ index->records.items[i].entries,
+						  index->records.items[i].content_bytes };
+
+	bool ok = arms_run(crew, frame_reader_run_indexed, frames, index->records.count, error);
+
+	free(frames);
+	return ok;
+}
+
+static bool read_indexed(struct sink *sink, struct error *error)
+{
+	const struct stats *stats = &sink->reading->index.stats;
+
+	if (!budget_check_size(sink->reading->job, stats->entries, stats->content_bytes, error))
+		return false;
+	if (!prepare(sink, error))
+		return false;
+	expect_wanted_frames(sink);
+
+	const struct crew crew = crew_for_all(sink, stats->entries);
+
+	return source_should_split(sink) ? read_in_two_arms(&crew, error)
+					 : frame_reader_run_indexed(&crew, error);
+}
+
+const struct source source_stream = { .index = SOURCE_MEETS_INDEX, .read = read_stream };
+const struct source source_indexed = { .index = SOURCE_NEEDS_INDEX, .read = read_indexed };
+const struct source source_index_only = { .index = SOURCE_NEEDS_INDEX, .read = sink_do_nothing };
