@@ -169,7 +169,7 @@ static uint64_t physical_memory(void)
 	return pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : UNLIMITED;
 }
 
-static uint64_t resource_limit(unsigned resource)
+static uint64_t resource_limit(int resource)
 {
 	struct rlimit limit;
 
