@@ -72,8 +72,16 @@ load ../lib/stores
 
 @test "Retry-After is honoured" {
 	saved_behind_relay nginx 1K
+	relay_rule nth=1 status=503 header='Retry-After: 1'
+	start=${EPOCHREALTIME/./}
+	restores
+	((${EPOCHREALTIME/./} - start >= 1000000)) || fail 'it came back within a second'
+	equal "$(relay_count)" 2
+
+	relay_reset
 	relay_rule status=503 header='Retry-After: 50'
 	run -1 cachepipe restore --timeout 400ms key
+	contains "$output" --timeout
 	equal "$(relay_count)" 1
 }
 

@@ -9,42 +9,57 @@ setup() {
 	OUTSIDE=$PWD/site/outside
 }
 
-# refused KIND ITEM...: by a restore at 1 and 4 workers, and by verify.
+# refused REASON KIND ITEM...: by a restore at 1 and 4 workers, and by verify. REASON is a regular expression.
 refused() {
-	helper forge "$1" archive "${@:2}"
+	helper forge "$2" archive "${@:3}"
 	run -1 cachepipe verify - <archive
+	[[ $output =~ $1 ]] || fail "verify refused it, but not for '$1': $output"
 	for workers in 1 4; do
 		run -1 cachepipe restore -j "$workers" -C site/work - <archive
+		[[ $output =~ $1 ]] || fail "restore refused it, but not for '$1': $output"
 		same_tree before site
 	done
 }
 
 refused_both() {
-	refused tar "${@/#cut/d:a}"
-	refused native path=a "$@"
+	local items=("${@:2}")
+
+	refused "$1" tar "${items[@]/#cut/d:a}"
+	refused "$1" native path=a "${items[@]}"
+}
+
+@test "the same archives are accepted without the offending entry" {
+	helper forge tar theirs d:a "s:a/link:$OUTSIDE" f:a/file:x h:a/same:a/file
+	helper forge native ours path=a d:a f:a/file:x "s:a/link:$OUTSIDE" cut h:a/same:a/file
+	for archive in theirs ours; do
+		cachepipe verify - <"$archive"
+		cachepipe restore -C "$archive.out" - <"$archive"
+		equal "$(<"$archive.out/a/same")" x
+	done
 }
 
 @test "names that climb or are absolute are refused" {
-	refused_both d:a f:a/../../outside/file:x
-	refused_both d:a "f:$OUTSIDE/file:x"
-	refused native path=../outside d:../outside
-	refused native "path=$OUTSIDE" "d:$OUTSIDE"
-	refused native path=.cachepipe/home/../x d:.cachepipe/home/../x
+	refused_both 'climbs out' d:a f:a/../../outside/file:x
+	refused 'absolute name' tar d:a "f:$OUTSIDE/file:x"
+	refused 'absolute name' native path=a d:a "f:$OUTSIDE/file:x" f:a/z:x
+	refused 'malformed path' native path=../outside d:../outside
+	refused 'malformed path' native "path=$OUTSIDE" "d:$OUTSIDE"
+	refused 'malformed path' native path=.cachepipe/home/../x d:.cachepipe/home/../x
 }
 
 @test "an entry beneath a symlink is refused, whichever comes first" {
-	refused_both d:a "s:a/link:$OUTSIDE" f:a/link/file:x
-	refused_both d:a "s:a/link:$OUTSIDE" cut d:a/link/new cut f:a/link/new/file:x
-	refused tar f:a/link/file:x "s:a/link:$OUTSIDE"
-	refused native path=a:s "s:a:$OUTSIDE" f:a/file:x
+	refused_both beneath d:a "s:a/link:$OUTSIDE" f:a/link/file:x
+	refused_both beneath d:a "s:a/link:$OUTSIDE" cut d:a/link/new cut f:a/link/new/file:x
+	refused beneath tar f:a/link/file:x "s:a/link:$OUTSIDE"
+	refused 'cannot stand there' native path=a:s "s:a:$OUTSIDE" f:a/file:x
 }
 
 @test "a hard link to a file outside, or through a symlink, is refused" {
-	refused_both d:a "h:a/stolen:$OUTSIDE/file"
-	refused_both d:a h:a/stolen:../outside/file
-	refused_both d:a "s:a/link:$OUTSIDE" h:a/stolen:a/link/file
-	refused_both d:a h:a/stolen:a/absent
-	refused native path=a path=b d:a f:a/file:x d:b h:b/link:a/file
+	refused_both 'absolute name' d:a "h:a/stolen:$OUTSIDE/file"
+	refused_both 'climbs out' d:a h:a/stolen:../outside/file
+	refused_both "hard link to 'a/link/file'|beneath" d:a "s:a/link:$OUTSIDE" h:a/stolen:a/link/file
+	refused_both "hard link to 'a/absent'" d:a h:a/stolen:a/absent
+	refused 'no earlier entry of the same path' native path=a path=b d:a f:a/file:x d:b h:b/link:a/file
 }
 
 @test "a later entry of the same name is not written through an earlier symlink" {
@@ -55,17 +70,16 @@ refused_both() {
 }
 
 @test "entries outside the declared paths, out of order or repeated are refused" {
-	refused native path=a d:a f:b:x
-	refused native path=. d:. f:.cachepipe/home/.bashrc:x
-	refused native path=a d:a f:a/z:x f:a/b:x
-	refused native path=a d:a f:a/b:x cut f:a/b:y
-	refused native path=a:f d:a
+	refused 'outside the paths' native path=a d:a f:b:x
+	refused 'outside the paths' native path=. d:. f:.cachepipe/home/.bashrc:x
+	refused 'does not hold what its descriptor says' native path=a d:a f:a/z:x f:a/b:x
+	refused 'does not follow from' native path=a d:a f:a/b:x cut f:a/b:y
+	refused 'cannot stand there' native path=a:f d:a
 }
 
 @test "declared paths that overlap are refused" {
-	refused native path=a path=a/b d:a d:a/b
-	contains "$output" overlap
-	refused native path=a path=a d:a
+	refused overlap native path=a path=a/b d:a d:a/b
+	refused overlap native path=a path=a d:a
 }
 
 @test "setuid and setgid bits are dropped" {
@@ -81,6 +95,7 @@ refused_both() {
 	helper forge native second path=door/file:f f:door/file:x
 	cachepipe restore -C site/work - <first
 	run -2 cachepipe restore -C site/work - <second
+	contains "$output" symlink
 	same_tree before/outside site/outside
 }
 
@@ -109,9 +124,8 @@ limited() (
 }
 
 @test "a name past the limits is refused" {
-	refused tar "f:$(printf 'x%.0s' {1..256})"
-	refused tar "f:$(printf 'd/%.0s' {1..2048})file"
-	contains "$output" 'limit of 4095 bytes'
+	refused '255 a part' tar "f:$(printf 'x%.0s' {1..256})"
+	refused 'limit of 4095 bytes' tar "f:$(printf 'd/%.0s' {1..2048})file"
 }
 
 @test "more entries or bytes than the limits are refused in both directions, and an option raises them" {
@@ -126,6 +140,7 @@ limited() (
 		[[ ! -e out ]]
 	done
 	run -1 cachepipe save --max-entries 10 key tree
+	contains "$output" --max-entries
 	run -3 cachepipe restore --fail-on-miss key
 	mkdir huge
 	truncate -s 5T huge/file || impossible "no file can be so large here"

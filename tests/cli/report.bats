@@ -82,6 +82,22 @@ sys.exit(os.waitstatus_to_exitcode(pty.spawn(["sh", "-c", "stty cols 60; exec \"
 		(.split.arms[1] | keys) == ["elapsed_s", "entries", "first_entry", "workers"]' restored
 }
 
+# The relay's delay is a floor that no load can lower, and the shell's clock a ceiling.
+@test "the elapsed time agrees with a clock outside" {
+	local command start
+
+	use_nginx
+	use_relay
+	for command in save restore; do
+		relay_reset
+		relay_rule nth=1 delay=0.4
+		start=$EPOCHREALTIME
+		cachepipe "$command" --json=report key tree
+		holds --argjson start "$start" --argjson stop "$EPOCHREALTIME" \
+			'.elapsed_s <= $stop - $start and (.stall | add) <= $stop - $start and .stall.network_s >= 0.4' report
+	done
+}
+
 @test "-q leaves only warnings, -v adds the store's figures, and a spill has its own line" {
 	run -0 cachepipe save -q key tree absent
 	equal "${#lines[@]}" 1

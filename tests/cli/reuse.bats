@@ -2,13 +2,26 @@
 
 load ../lib/harness
 
+# Where the scratch folder is of another kind, such as overlayfs in a container, /dev/shm serves.
+move_to_where_files_are_reused() {
+	[[ ! $(stat -f -c %T .) =~ ^(tmpfs|ext2/ext3|xfs|btrfs)$ ]] || return 0
+	[[ $(stat -f -c %T /dev/shm) == tmpfs ]] || missing 'a tmpfs at /dev/shm'
+	ELSEWHERE=$(mktemp -d /dev/shm/cachepipe-test.XXXXXX)
+	cd "$ELSEWHERE" || return
+}
+
+teardown() {
+	[[ -z ${ELSEWHERE:-} ]] || { chmod -R u+rwX "$ELSEWHERE" && rm -r "$ELSEWHERE"; }
+	harness_teardown
+}
+
 setup() {
 	harness_setup
+	move_to_where_files_are_reused
 	use_directory
 	sample_tree from/tree
 	cachepipe save -C from key tree
 	cachepipe restore -C to key
-	[[ $(stat -f -c %T .) =~ ^(tmpfs|ext2/ext3|xfs|btrfs)$ ]] || impossible "no file is reused here"
 }
 
 # Holds FILE open as $held, so that no new file can get its inode's number.

@@ -145,8 +145,9 @@ odd_keys_work() {
 		for job in 0 1 2 4 5 6 7; do
 			wait "${jobs[job]}"
 		done
-		cachepipe restore -q -C "$(fresh)" key
-		contains "$(cksum [1-8]/tree/noise)" "$(cksum <out/tree/noise)"
+		cachepipe restore -q --fail-on-miss -C "$(fresh)" key
+		restored=$(cksum <out/tree/noise)
+		equal "$(cksum [1-8]/tree/noise | grep -c "^$restored ")" 1
 	done
 }
 

@@ -28,14 +28,14 @@ static void read_tar(struct tar_reader *reader)
 	struct extent extent;
 	const void *data;
 
-	while (reader && tar_reader_next(reader, &entry, &error) && entry.name) {
+	while (reader && explained(tar_reader_next(reader, &entry, &error)) && entry.name) {
 		require(name_is_valid(entry.name) && entry.mode <= 0777);
 		require(entry.kind != ENTRY_HARDLINK || name_is_valid(entry.link));
 
 		bool ok;
 
 		do
-			ok = tar_reader_data(reader, &data, &extent, &error);
+			ok = explained(tar_reader_data(reader, &data, &extent, &error));
 		while (ok && extent.size > 0);
 		if (!ok)
 			break;
@@ -59,25 +59,25 @@ static void unpack(const struct frame *frame)
 	require(piece->extents.count == 0 || piece->data_start + frame_piece_size(frame) <= frame->tar_size);
 	if (!decompressor)
 		decompressor = ZSTD_createDCtx();
-	if (frame->tar_size <= MOST_UNPACKED && frame_unpack(frame, decompressor, &tar, &error)) {
+	if (frame->tar_size <= MOST_UNPACKED && explained(frame_unpack(frame, decompressor, &tar, &error))) {
 		require(tar.size == frame->tar_size);
 		read_tar(tar_reader_of(&tar, &error));
 	}
 	buffer_free(&tar);
 }
 
-static bool read_forward(struct reader *reader)
+static void read_forward(struct reader *reader)
 {
 	struct frame frame = { 0 };
 	struct index index = { 0 };
 	bool ok;
 
-	while ((ok = reader_next(reader, &frame, &error)) && frame.kind != FRAME_END)
+	while ((ok = explained(reader_next(reader, &frame, &error))) && frame.kind != FRAME_END)
 		unpack(&frame);
-	ok = ok && reader_end(reader, &index, &error);
+	if (ok)
+		explained(reader_end(reader, &index, &error));
 	index_free(&index);
 	frame_free(&frame);
-	return ok;
 }
 
 static void read_indexed_frames(const uint8_t *data, size_t size, uint32_t frame_size,
@@ -93,10 +93,10 @@ static void read_indexed_frames(const uint8_t *data, size_t size, uint32_t frame
 
 		require(record->offset <= size && record->size <= size - record->offset);
 		in = (struct wire_in){ .at = data + record->offset, .left = record->size };
-		ok = reader_indexed(&reader, record, &frame, &error);
+		ok = explained(reader_indexed(&reader, record, &frame, &error));
 	}
 	if (ok)
-		reader_indexed_end(&reader, &error);
+		explained(reader_indexed_end(&reader, &error));
 	frame_free(&frame);
 	reader_free(&reader);
 }
@@ -109,10 +109,10 @@ static void read_by_index(const uint8_t *data, size_t size, const struct reader 
 
 	if (size >= INDEX_FOOTER_SIZE &&
 	    buffer_append(&section, data + size - INDEX_FOOTER_SIZE, INDEX_FOOTER_SIZE) &&
-	    index_footer_decode(&section, &footer, &error) && footer.index_offset <= size &&
+	    explained(index_footer_decode(&section, &footer, &error)) && footer.index_offset <= size &&
 	    footer.index_size <= size - footer.index_offset &&
 	    buffer_append(&index.section, data + footer.index_offset, footer.index_size) &&
-	    index_decode(&index, &footer, start->header_checksum, &error))
+	    explained(index_decode(&index, &footer, start->header_checksum, &error)))
 		read_indexed_frames(data, size, start->frame_size, &index);
 	index_free(&index);
 	buffer_free(&section);
@@ -123,14 +123,14 @@ static void read_ours(struct stream_in in, const uint8_t *data, size_t size)
 	struct reader reader = { .in = in };
 	struct header header = { 0 };
 
-	if (reader_header(&reader, &header, &error)) {
+	if (explained(reader_header(&reader, &header, &error))) {
 		for (size_t i = 0; i < header.paths.count; i++) {
 			require(name_is_valid(header.paths.items[i].name));
 			require(header_path_of(&header, header.paths.items[i].name) ==
 				&header.paths.items[i]);
 		}
 		read_by_index(data, size, &reader);
-		require(read_forward(&reader) || *error.message);
+		read_forward(&reader);
 	}
 	header_free(&header);
 	reader_free(&reader);
@@ -143,7 +143,8 @@ static void read_foreign(struct stream_in in, const uint8_t *data, size_t size)
 	const void *chunk;
 	size_t got;
 
-	while (decoder && tar.size < MOST_UNPACKED && decoder_read(decoder, &chunk, &got, &error) && got > 0)
+	while (decoder && tar.size < MOST_UNPACKED &&
+	       explained(decoder_read(decoder, &chunk, &got, &error)) && got > 0)
 		require(buffer_append(&tar, chunk, got));
 	if (tar.size > 0)
 		read_tar(tar_reader_of(&tar, &error));
@@ -155,7 +156,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct wire_in in = { .at = data, .left = size };
 
-	error.message[0] = '\0';
 	(header_starts(data, size) ? read_ours : read_foreign)((struct stream_in){ read_memory, &in }, data,
 							       size);
 	return 0;

@@ -2,9 +2,61 @@
 #include "cachepipe/fs/path/pattern.h"
 
 #include <fnmatch.h>
+#include <wctype.h>
 
 #include "cachepipe/base/name.h"
 #include "fuzz.h"
+
+/* The end of a class, such as "[:alpha:]", at `at`; or NULL. */
+static const char *skip_class(const char *at)
+{
+	char name[16];
+	int length = 0;
+
+	return sscanf(at, "[:%15[a-z]:]%n", name, &length) == 1 && length > 0 && wctype(name) ? at + length
+											      : NULL;
+}
+
+/* The end of a bracket expression whose meaning POSIX fixes, or NULL. */
+static const char *skip_bracket(const char *at)
+{
+	at += 1 + (at[1] == '!' || at[1] == '^');
+	do {
+		const char *after_class = skip_class(at);
+
+		if (after_class && *after_class != '-') {
+			at = after_class;
+			continue;
+		}
+
+		unsigned char ends[2] = { 0 };
+		size_t count = 0;
+
+		for (bool more = true; more; at += more) {
+			if (*at == '[' && at[1] && strchr(":.=", at[1]))
+				return NULL;
+			at += *at == '\\';
+			if (!*at || *at == '/')
+				return NULL;
+			ends[count++] = (unsigned char)*at++;
+			more = count == 1 && at[0] == '-' && at[1] != ']';
+		}
+		if (count == 2 && ends[0] > ends[1])
+			return NULL;
+	} while (*at != ']');
+	return at + 1;
+}
+
+/* The C library lacks `**`, and has its own way with what is malformed and with a quoted slash. */
+static bool means_the_same_to_fnmatch(const char *at)
+{
+	while (at && *at) {
+		if (text_starts_with(at, "**") || text_starts_with(at, "\\/") || strcmp(at, "\\") == 0)
+			return false;
+		at = *at == '[' ? skip_bracket(at) : at + 1 + (*at == '\\');
+	}
+	return at != NULL;
+}
 
 static void try_glob(const char *glob, char *name)
 {
@@ -19,7 +71,7 @@ static void try_glob(const char *glob, char *name)
 	free(quoted);
 
 	/* The C library is a second opinion, on the forms that mean the same to both. */
-	if (!strpbrk(glob, "[\\") && !strstr(glob, "**"))
+	if (means_the_same_to_fnmatch(glob))
 		require(matches == (fnmatch(glob, name, FNM_PATHNAME) == 0));
 
 	/* Pruning a walk must never lose a match. */

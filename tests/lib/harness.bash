@@ -77,8 +77,9 @@ fail() {
 }
 
 # contains TEXT PART, and its opposite. bats ignores a failing `! command`, so tests cannot use that.
+# Every text contains the empty one, which is what a command that failed leaves.
 contains() {
-	[[ $1 == *"$2"* ]] || fail "expected '$2' in: $1"
+	[[ -n $2 && $1 == *"$2"* ]] || fail "expected '$2' in: $1"
 }
 
 lacks() {

@@ -101,6 +101,7 @@ struct scene {
 	const char *name;
 	void (*command)(const struct job *, struct report *);
 	bool over_a_tree;
+	unsigned uncalled; /* A bit for each kind of call that this job need not make. */
 	struct trial trial;
 	unsigned long before, after;
 	unsigned outcomes[ERROR_CANCELLED + 1];
@@ -122,6 +123,10 @@ static void reset(const struct scene *scene)
 	trial_remove(scene->command == save ? "store" : "to");
 	if (scene->over_a_tree)
 		trial_plant("to", true);
+	if (scene->trial.job.overwrite) {
+		must(mkdir("store", 0755));
+		trial_write("store/key.tar.zst", "old", 3);
+	}
 }
 
 static unsigned long observe(const struct scene *scene)
@@ -192,9 +197,22 @@ static void open_scene(struct scene *scene)
 	trial_open(&scene->trial, scene->command == save ? "from" : "to");
 }
 
+/* Returns how many faults fired. A kind that never does is one whose calls have slipped past the wrappers. */
+static unsigned try_each_call(struct scene *scene, enum kind kind, bool lasts)
+{
+	unsigned stride = SANITIZED && trial_rounds == 1 ? 4 : 1, fired = 0;
+
+	for (unsigned nth = 1; try(scene, (struct fault){ kind, nth, lasts });
+	     nth += 1 + trial_random(2 * stride - 1))
+		fired++;
+	require(fired > 0 || (scene->uncalled & 1U << kind), "%s: no %s ever failed", scene->name,
+		kinds[kind].name);
+	return fired;
+}
+
 static void play(struct scene *scene)
 {
-	unsigned stride = SANITIZED && trial_rounds == 1 ? 4 : 1, total = 0;
+	unsigned total = 0;
 
 	reset(scene);
 	ck_assert_str_eq(trial_run(&scene->trial, scene->command).message, "");
@@ -206,9 +224,7 @@ static void play(struct scene *scene)
 		scene->trial.job.workers = 1 + (round + 1) % 4;
 		for (enum kind kind = 0; kind < KINDS; kind++)
 			for (int lasts = 0; lasts <= kinds[kind].may_last; lasts++)
-				for (unsigned nth = 1 + trial_random(stride);
-				     try(scene, (struct fault){ kind, nth, lasts }); nth += stride)
-					total++;
+				total += try_each_call(scene, kind, lasts);
 	}
 	printf("# %s: %u faults, of which %u were got over and %u left a marker\n", scene->name, total,
 	       scene->outcomes[ERROR_NONE], scene->outcomes[ERROR_PARTIAL]);
@@ -218,9 +234,19 @@ static void play(struct scene *scene)
 
 START_TEST(a_save_publishes_a_whole_archive_or_nothing)
 {
-	struct scene scene = { .name = "save", .command = save };
+	struct scene scene = { .name = "save", .command = save, .uncalled = 1U << STAMP | 1U << RENAME };
 
 	open_scene(&scene);
+	play(&scene);
+}
+END_TEST
+
+START_TEST(so_does_one_that_overwrites)
+{
+	struct scene scene = { .name = "save with --overwrite", .command = save, .uncalled = 1U << STAMP };
+
+	open_scene(&scene);
+	scene.trial.job.overwrite = true;
 	play(&scene);
 }
 END_TEST
@@ -260,6 +286,6 @@ START_TEST(so_is_the_merge_of_a_foreign_archive)
 }
 END_TEST
 
-UNIT_MAIN("faults", a_save_publishes_a_whole_archive_or_nothing,
+UNIT_MAIN("faults", a_save_publishes_a_whole_archive_or_nothing, so_does_one_that_overwrites,
 	  a_restore_into_nothing_gives_the_tree_or_nothing, a_merge_is_whole_or_not_begun_or_marked,
 	  so_is_the_merge_of_a_foreign_archive)
