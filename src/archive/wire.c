@@ -21,6 +21,17 @@ void wire_put_u64(struct wire_out *out, uint64_t value)
 	wire_put_bytes(out, &value, sizeof(value));
 }
 
+void wire_put_varint(struct wire_out *out, uint64_t value)
+{
+	uint8_t bytes[10];
+	size_t size = 0;
+
+	for (; value >= VARINT_MORE; value >>= 7)
+		bytes[size++] = (uint8_t)(value | VARINT_MORE);
+	bytes[size++] = (uint8_t)value;
+	wire_put_bytes(out, bytes, size);
+}
+
 void wire_put_string(struct wire_out *out, const char *text)
 {
 	wire_put_bytes(out, text, strlen(text) + 1);
@@ -68,6 +79,17 @@ uint64_t wire_get_u64(struct wire_in *in)
 
 	wire_get_bytes(in, &value, sizeof(value));
 	return le64toh(value);
+}
+
+uint64_t wire_get_varint(struct wire_in *in)
+{
+	struct varint varint = { 0 };
+	const uint8_t *byte = wire_get_span(in, 1);
+
+	while (byte && varint_add(&varint, *byte))
+		byte = wire_get_span(in, 1);
+	in->malformed |= varint.overflowed;
+	return in->malformed ? 0 : varint.value;
 }
 
 const char *wire_get_string(struct wire_in *in)

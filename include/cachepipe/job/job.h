@@ -51,6 +51,8 @@ struct job {
 
 	/* How. */
 	bool overwrite;
+	bool update;          /* Replace the key if the tree differs from it. */
+	bool only_if_changed; /* Save nothing if the tree equals what was restored to these PATHs. */
 	bool read_only;
 	bool lookup_only;
 	bool exact_only; /* Report an inexact match without restoring it. */
@@ -62,6 +64,12 @@ struct job {
 	bool split_is_optional; /* Do without a split that cannot be had, rather than fail. */
 	double split_share;
 	uint64_t split_granularity;
+
+	/* Incremental caches. */
+	bool incremental;            /* A save uploads only the bytes that its parent lacks. */
+	bool seek_parent;            /* Look among the fallbacks for one, before trying what was restored. */
+	int64_t refresh_after;       /* The age of a pack at which its bytes are uploaded again. */
+	const char *state_directory; /* See state.h. NULL if there is none. */
 
 	/* With how much. Zero is the default, derived from the machine. */
 	unsigned workers;

@@ -1,0 +1,378 @@
+/*
+ * The directory holds trees/DIGEST for each set of PATHs, and an empty damaged/NAME for each damaged pack.
+ *
+ * A tree's file is two parts, each with its size before it and its SHA-256 after: the origin; and the digests
+ * of the frames, followed by the files. It is replaced by a rename, and never leaves the agent, so it is no
+ * promised format: one with another label is ignored.
+ */
+#include "cachepipe/job/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+
+#include "cachepipe/archive/wire.h"
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/io.h"
+#include "cachepipe/base/slots.h"
+#include "cachepipe/base/table.h"
+#include "job/state_file.h"
+
+#define TREES "trees"
+#define DAMAGED "damaged"
+#define LABEL "cachepipe state 1"
+
+/* `stamp_clock` is the kernel's own clock for ctimes; this is for kernels and sandboxes where it may lag. */
+#define CTIME_MARGIN (10 * MILLISECOND)
+
+/* For a ctime without a fraction, which may come from a file system that keeps none. */
+#define WHOLE_SECOND_MARGIN (2 * SECOND)
+
+struct known_file {
+	struct stamp stamp;
+	uint32_t first_run, run_count;
+};
+
+struct device {
+	uint64_t number;
+	bool is_trusted;
+};
+
+struct state {
+	const struct job *job;
+	char name[2 * DIGEST_SIZE + 1]; /* Of its file. */
+
+	struct buffer origin_bytes;
+	struct state_origin origin; /* Points into them. */
+
+	struct {
+		struct known_file *items;
+		size_t count, capacity;
+	} files;
+	struct runs runs;
+	struct slots by_inode; /* Of `files`. */
+	struct {
+		struct device *items;
+		size_t count, capacity;
+	} devices;
+};
+
+static int64_t nanoseconds(struct timespec time)
+{
+	return (int64_t)((uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec);
+}
+
+struct stamp stamp_make(uint64_t device, uint64_t inode, uint64_t size, struct timespec mtime,
+			struct timespec ctime)
+{
+	return (struct stamp){ device, inode, size, nanoseconds(mtime), nanoseconds(ctime) };
+}
+
+struct stamp stamp_of(const struct stat *status)
+{
+	return stamp_make(status->st_dev, status->st_ino, (uint64_t)status->st_size, status->st_mtim,
+			  status->st_ctim);
+}
+
+int64_t stamp_clock(void)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	return nanoseconds(now);
+}
+
+/* The digests of the PATHs' places on this agent are added up, so that their order does not matter. */
+static bool name_file(struct state *state, const struct places *places, const struct strings *asked)
+{
+	uint8_t sum[DIGEST_SIZE] = { 0 }, digest[DIGEST_SIZE];
+	struct error ignored;
+
+	for (size_t i = 0; i < asked->count; i++) {
+		char *path = places_path(places, asked->items[i], &ignored);
+		const char *text = path ? path : asked->items[i];
+		bool ok = digest_of(text, strlen(text), digest, &ignored);
+
+		free(path);
+		if (!ok)
+			return false;
+		for (size_t j = 0; j < DIGEST_SIZE; j++)
+			sum[j] = (uint8_t)(sum[j] + digest[j]);
+	}
+	digest_hex(sum, DIGEST_SIZE, state->name);
+	return true;
+}
+
+struct state *state_new(const struct job *job, const struct places *places, const struct strings *asked)
+{
+	struct state *state = calloc(1, sizeof(*state));
+
+	if (!state || !name_file(state, places, asked)) {
+		free(state);
+		return NULL;
+	}
+	state->job = job;
+	return state;
+}
+
+void state_free(struct state *state)
+{
+	if (!state)
+		return;
+	buffer_free(&state->origin_bytes);
+	free(state->files.items);
+	free(state->runs.items);
+	slots_free(&state->by_inode);
+	free(state->devices.items);
+	free(state);
+}
+
+static uint64_t hash_of(const struct stamp *stamp)
+{
+	return (stamp->inode ^ stamp->device << 32) * 0x9e3779b97f4a7c15U >> 32;
+}
+
+static uint64_t hash_of_file(const void *context, uint32_t number)
+{
+	const struct state *state = context;
+
+	return hash_of(&state->files.items[number].stamp);
+}
+
+bool state_find(const struct state *state, const struct stamp *stamp, const struct run **runs, size_t *count)
+{
+	uint32_t number;
+
+	for (uint64_t probe = hash_of(stamp); slots_next(&state->by_inode, &probe, &number);) {
+		const struct known_file *file = &state->files.items[number];
+
+		if (memcmp(&file->stamp, stamp, sizeof(*stamp)) == 0) {
+			*runs = &state->runs.items[file->first_run];
+			*count = file->run_count;
+			return true;
+		}
+	}
+	return false;
+}
+
+void state_add(struct state *state, const struct stamp *stamp, const struct run *runs, size_t count)
+{
+	size_t first_run = state->runs.count;
+	uint64_t size = 0;
+
+	for (size_t i = 0; i < count; i++)
+		size += runs[i].size;
+	if (size == 0 || size != stamp->size || first_run + count > UINT32_MAX || !array_grow(&state->files))
+		return;
+	for (size_t i = 0; i < count; i++) {
+		if (!array_grow(&state->runs))
+			return;
+		state->runs.items[state->runs.count++] = runs[i];
+	}
+	state->files.items[state->files.count] =
+		(struct known_file){ *stamp, (uint32_t)first_run, (uint32_t)count };
+	if (slots_add(&state->by_inode, hash_of_file, state))
+		state->files.count++;
+}
+
+static const struct device *find_device(const struct state *state, uint64_t number)
+{
+	for (size_t i = 0; i < state->devices.count; i++)
+		if (state->devices.items[i].number == number)
+			return &state->devices.items[i];
+	return NULL;
+}
+
+/* Local file systems, where the kernel itself moves a file's ctime at each change. */
+static bool keeps_true_ctimes(const char *path)
+{
+	static const uint32_t types[] = {
+		0xef53,     /* ext2, ext3 and ext4 */
+		0x58465342, /* XFS */
+		0x01021994, /* tmpfs */
+		0x794c7630, /* overlayfs */
+		0x9123683e, /* Btrfs */
+	};
+	struct statfs system;
+
+	if (statfs(path, &system) != 0)
+		return false;
+	for (size_t i = 0; i < COUNT_OF(types); i++)
+		if ((uint32_t)system.f_type == types[i])
+			return true;
+	return false;
+}
+
+void state_judge_device(struct state *state, uint64_t device, const char *directory, const char *relative)
+{
+	if (find_device(state, device) || !array_grow(&state->devices))
+		return;
+
+	char *path = name_join(directory, relative);
+
+	state->devices.items[state->devices.count++] =
+		(struct device){ device, path && keeps_true_ctimes(path) };
+	free(path);
+}
+
+const struct state_origin *state_load_origin(struct state *state)
+{
+	int fd = state_file_open(state->job, TREES, state->name);
+	bool ok = fd >= 0 && state_file_read_part(fd, &state->origin_bytes);
+	struct wire_in in = { .at = state->origin_bytes.data, .left = state->origin_bytes.size };
+
+	io_close(fd);
+	if (!ok || !wire_take_label(&in, LABEL))
+		return NULL;
+	state->origin.key = wire_get_string(&in);
+	state->origin.store = wire_get_string(&in);
+	state->origin.was_restored = wire_get_u32(&in) != 0;
+	return in.malformed ? NULL : &state->origin;
+}
+
+/* For each frame that the input lists, its number in `set` plus 1, or 0. A new array, or NULL. */
+static uint32_t *decode_frames(struct wire_in *in, size_t count, const struct pack_set *set)
+{
+	uint32_t *numbers = calloc(count + 1, sizeof(*numbers));
+	struct table by_digest = { 0 };
+
+	for (size_t i = 0; numbers && i < set->frames.count; i++) {
+		uint64_t *cell =
+			table_at_name(&by_digest, (const char *)set->frames.items[i].digest, DIGEST_SIZE);
+
+		if (cell && (*cell == 0 || set->frames.items[i].is_used))
+			*cell = i + 1;
+	}
+	for (size_t i = 0; numbers && i < count; i++) {
+		const uint8_t *digest = wire_get_span(in, DIGEST_SIZE);
+		const uint64_t *cell = table_at_name(&by_digest, (const char *)digest, DIGEST_SIZE);
+
+		if (cell && *cell > 0 &&
+		    memcmp(set->frames.items[*cell - 1].digest, digest, DIGEST_SIZE) == 0)
+			numbers[i] = (uint32_t)*cell;
+	}
+	table_free(&by_digest);
+	return numbers;
+}
+
+/* Leaves out the runs that are not in `set`, so that the rest do not add up to the file. */
+static void decode_runs(struct wire_in *in, const uint32_t *numbers, size_t frame_count,
+			const struct pack_set *set, struct runs *runs)
+{
+	runs->count = 0;
+	for (uint64_t count = wire_get_varint(in); count > 0 && !in->malformed; count--) {
+		uint64_t frame = wire_get_varint(in);
+		uint32_t offset = (uint32_t)wire_get_varint(in);
+		uint32_t size = (uint32_t)wire_get_varint(in);
+
+		if (frame >= frame_count || numbers[frame] == 0)
+			continue;
+
+		const struct run run = { numbers[frame] - 1, offset, size };
+
+		if (size > 0 && (uint64_t)offset + size <= set->frames.items[run.frame].size &&
+		    array_grow(runs))
+			runs->items[runs->count++] = run;
+	}
+}
+
+static void decode_files(struct state *state, struct wire_in *in, const struct pack_set *set)
+{
+	size_t frame_count = wire_get_count(in, DIGEST_SIZE);
+	uint32_t *numbers = decode_frames(in, frame_count, set);
+	struct runs runs = { 0 };
+
+	while (numbers && in->left > 0 && !in->malformed) {
+		struct stamp stamp;
+
+		stamp.device = wire_get_varint(in);
+		stamp.inode = wire_get_varint(in);
+		stamp.size = wire_get_varint(in);
+		stamp.mtime = (int64_t)wire_get_u64(in);
+		stamp.ctime = (int64_t)wire_get_u64(in);
+		decode_runs(in, numbers, frame_count, set, &runs);
+		state_add(state, &stamp, runs.items, runs.count);
+	}
+	free(runs.items);
+	free(numbers);
+}
+
+void state_load_files(struct state *state, const struct pack_set *set)
+{
+	struct buffer part = { 0 };
+	int fd = state_file_open(state->job, TREES, state->name);
+	bool is_ours = fd >= 0 && state_file_read_part(fd, &part) &&
+		       wire_take_label(&(struct wire_in){ .at = part.data, .left = part.size }, LABEL);
+
+	if (is_ours && state_file_read_part(fd, &part))
+		decode_files(state, &(struct wire_in){ .at = part.data, .left = part.size }, set);
+	io_close(fd);
+	buffer_free(&part);
+}
+
+static bool can_be_trusted(const struct state *state, const struct stamp *stamp, int64_t moment)
+{
+	const struct device *device = find_device(state, stamp->device);
+	int64_t margin = stamp->ctime % SECOND == 0 ? WHOLE_SECOND_MARGIN : CTIME_MARGIN;
+
+	return device && device->is_trusted && stamp->ctime < moment - margin;
+}
+
+static void encode_file(const struct state *state, const struct known_file *file, struct wire_out *out)
+{
+	wire_put_varint(out, file->stamp.device);
+	wire_put_varint(out, file->stamp.inode);
+	wire_put_varint(out, file->stamp.size);
+	wire_put_u64(out, (uint64_t)file->stamp.mtime);
+	wire_put_u64(out, (uint64_t)file->stamp.ctime);
+	wire_put_varint(out, file->run_count);
+	for (size_t i = 0; i < file->run_count; i++) {
+		const struct run *run = &state->runs.items[file->first_run + i];
+
+		wire_put_varint(out, run->frame);
+		wire_put_varint(out, run->offset);
+		wire_put_varint(out, run->size);
+	}
+}
+
+static void encode_files(const struct state *state, const struct pack_set *set, int64_t moment,
+			 struct wire_out *out)
+{
+	wire_put_u32(out, (uint32_t)set->frames.count);
+	for (size_t i = 0; i < set->frames.count; i++)
+		wire_put_bytes(out, set->frames.items[i].digest, DIGEST_SIZE);
+	for (size_t i = 0; i < state->files.count; i++)
+		if (can_be_trusted(state, &state->files.items[i].stamp, moment))
+			encode_file(state, &state->files.items[i], out);
+}
+
+void state_write(struct state *state, const struct state_origin *origin, const struct pack_set *set,
+		 int64_t moment)
+{
+	struct buffer parts[2] = { { 0 } };
+	struct wire_out head = { .buffer = &parts[0] }, files = { .buffer = &parts[1] };
+
+	wire_put_string(&head, LABEL);
+	wire_put_string(&head, origin->key);
+	wire_put_string(&head, origin->store);
+	wire_put_u32(&head, origin->was_restored);
+	if (set)
+		encode_files(state, set, moment, &files);
+	if (!head.failed)
+		state_file_write(state->job, TREES, state->name, parts, set && !files.failed ? 2 : 1);
+	buffer_free(&parts[0]);
+	buffer_free(&parts[1]);
+}
+
+void state_note_damaged_pack(const struct job *job, const char *name)
+{
+	state_file_write(job, DAMAGED, name, NULL, 0);
+}
+
+bool state_pack_is_damaged(const struct job *job, const char *name)
+{
+	int fd = state_file_open(job, DAMAGED, name);
+
+	io_close(fd);
+	return fd >= 0;
+}

@@ -1,0 +1,139 @@
+#include "job/state_file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/digest.h"
+#include "cachepipe/base/io.h"
+
+#define KEPT_SECONDS (30 * 24 * 3600)
+
+int state_file_open(const struct job *job, const char *folder, const char *name)
+{
+	char *path =
+		job->state_directory ? text_printf("%s/%s/%s", job->state_directory, folder, name) : NULL;
+	int fd = path ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+	struct stat status;
+
+	free(path);
+	if (fd < 0 || fstat(fd, &status) != 0) {
+		io_close(fd);
+		return -1;
+	}
+
+	bool is_ours_alone = status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
+
+	if (S_ISREG(status.st_mode) && is_ours_alone)
+		return fd;
+	io_close(fd);
+	return -1;
+}
+
+bool state_file_read_part(int fd, struct buffer *part)
+{
+	uint8_t stored[DIGEST_SIZE], digest[DIGEST_SIZE];
+	struct error ignored;
+	struct stat status;
+	size_t size;
+
+	if (io_read(fd, &size, sizeof(size)) != sizeof(size) || fstat(fd, &status) != 0)
+		return false;
+	if (size > (uint64_t)status.st_size || !buffer_renew(part, size))
+		return false;
+	if (io_read(fd, part->data, size) != (ssize_t)size || io_read(fd, stored, DIGEST_SIZE) != DIGEST_SIZE)
+		return false;
+	part->size = size;
+	return digest_of(part->data, size, digest, &ignored) && memcmp(digest, stored, DIGEST_SIZE) == 0;
+}
+
+static bool write_part(int fd, const struct buffer *part)
+{
+	uint8_t digest[DIGEST_SIZE];
+	struct error ignored;
+
+	if (!digest_of(part->data, part->size, digest, &ignored)) {
+		errno = ENOMEM;
+		return false;
+	}
+	return io_write(fd, &part->size, sizeof(part->size)) && io_write(fd, part->data, part->size) &&
+	       io_write(fd, digest, DIGEST_SIZE);
+}
+
+/* Nothing is synced: what a crash tears fails its digest. */
+static bool replace(int folder, const char *name, const struct buffer *parts, size_t count)
+{
+	char temporary[17];
+
+	io_random_name(temporary, sizeof(temporary) - 1);
+
+	int fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	bool ok = true;
+
+	if (fd < 0)
+		return false;
+	for (size_t i = 0; ok && i < count; i++)
+		ok = write_part(fd, &parts[i]);
+	if (close(fd) == 0 && ok && renameat(folder, temporary, folder, name) == 0)
+		return true;
+
+	int cause = errno;
+
+	unlinkat(folder, temporary, 0);
+	errno = cause;
+	return false;
+}
+
+/* Only names such as ours are touched, in case the directory was chosen badly. */
+static bool looks_ours(const char *name)
+{
+	return strlen(name) >= 16 && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789") == strlen(name);
+}
+
+static void remove_old_files(DIR *folder)
+{
+	int64_t before = clock_wall() / SECOND - KEPT_SECONDS;
+	struct stat status;
+
+	for (const struct dirent *item; (item = readdir(folder));)
+		if (looks_ours(item->d_name) &&
+		    fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+		    status.st_mtime < before)
+			unlinkat(dirfd(folder), item->d_name, 0);
+}
+
+/* What is missing of a path is made for this user alone, as the XDG rules ask. */
+static bool make_directories(char *path)
+{
+	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		mkdir(path, 0700); /* If this one fails, so does the last. */
+		*slash = '/';
+	}
+	return mkdir(path, 0700) == 0 || errno == EEXIST;
+}
+
+void state_file_write(const struct job *job, const char *folder, const char *name, const struct buffer *parts,
+		      size_t count)
+{
+	if (!job->state_directory)
+		return;
+
+	char *path = text_printf("%s/%s", job->state_directory, folder);
+	DIR *directory = path && make_directories(path) ? opendir(path) : NULL;
+
+	if (directory && replace(dirfd(directory), name, parts, count))
+		remove_old_files(directory);
+	else
+		warning(job->warnings, "cannot write to %s: %s (later jobs will be slower; use --state-dir)",
+			job->state_directory, strerror(errno));
+	if (directory)
+		closedir(directory);
+	free(path);
+}
