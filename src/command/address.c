@@ -44,6 +44,19 @@ bool address_open(struct job *job, const struct address *address, struct error *
 	return true;
 }
 
+/* Only the scheme is shown, since the rest may hold a password. */
+static void warn_of_unknown_scheme(const struct job *job, const char *key)
+{
+	int length = (int)strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+");
+
+	if (length > 0 && text_starts_with(key + length, "://"))
+		warning(job->warnings,
+			"KEY starts with %.*s://, which is no scheme that names one object here, so it is "
+			"taken as "
+			"a key (a store is named with --store)",
+			length, key);
+}
+
 bool address_expand(struct job *job, const struct address *address, struct error *error)
 {
 	if (!address->key)
@@ -57,16 +70,21 @@ bool address_expand(struct job *job, const struct address *address, struct error
 		job->key = strdup(strcmp(address->key, "-") == 0 ? "-" : store_name(job->store));
 		return job->key || fail_memory(error);
 	}
-	job->key = key_expand(address->key, job->directory, job->cancel, error);
+
+	struct key_context context = { .directory = job->directory,
+				       .paths = &job->paths,
+				       .cancel = job->cancel,
+				       .warnings = job->warnings,
+				       .details = address->details };
+
+	warn_of_unknown_scheme(job, address->key);
+	job->key = key_expand(address->key, &context, error);
 
 	bool ok = job->key != NULL;
 
-	for (size_t i = 0; ok && address->fallbacks && i < address->fallbacks->count; i++) {
-		char *prefix = key_expand(address->fallbacks->items[i], job->directory, job->cancel, error);
-
-		ok = prefix && (strings_add(&job->fallbacks, prefix) || fail_memory(error));
-		free(prefix);
-	}
+	for (size_t i = 0; ok && address->fallbacks && i < address->fallbacks->count; i++)
+		ok = key_expand_fallback(address->fallbacks->items[i], &context, &job->fallbacks, error);
+	key_context_free(&context);
 	return ok;
 }
 

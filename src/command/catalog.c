@@ -12,14 +12,16 @@ char *catalog_prefix(const struct job *job, const char *template, struct error *
 			  "PREFIX is the start of a key, not a URL (name the store with --store)");
 		return NULL;
 	}
-	if (*template)
-		return key_expand(template, job->directory, job->cancel, error);
 
-	char *empty = strdup("");
+	struct key_context context = { .directory = job->directory,
+				       .cancel = job->cancel,
+				       .warnings = job->warnings };
+	char *prefix = *template ? key_expand(template, &context, error) : strdup("");
 
-	if (!empty)
+	if (!prefix && !*template)
 		(void)fail_memory(error);
-	return empty;
+	key_context_free(&context);
+	return prefix;
 }
 
 static int by_key(const void *a, const void *b)

@@ -241,10 +241,10 @@ static bool find_one(struct search *search, const char *path, struct error *erro
 	return !S_ISREG(status.st_mode) || strings_add(search->names, name) || fail_memory(error);
 }
 
-bool key_files_find(const char *glob, const char *directory, const struct cancel *cancel,
+bool key_files_find(const char *glob, const char *directory, const struct key_context *context,
 		    struct strings *names, struct error *error)
 {
-	struct search search = { .cancel = cancel, .names = names };
+	struct search search = { .cancel = context->cancel, .names = names };
 	char *copy = strdup(glob);
 	char *base = NULL;
 	bool ok = (copy || fail_memory(error)) && parse_glob(&search, glob, copy, error) &&

@@ -1,11 +1,7 @@
 /* Finding the files that a key hashes. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "cachepipe/base/buffer.h"
-#include "cachepipe/base/cancel.h"
-#include "cachepipe/base/error.h"
+#include "cachepipe/key/key.h"
 
 /*
  * Appends the names of the regular files, and symlinks to them, that `glob` matches. Names are relative to
@@ -14,7 +10,7 @@
  * From a `**` on, wildcards pass over .git, node_modules, cachepipe's own directories and any directory that
  * a .gitignore ignores. No wildcard leads through a symlink.
  */
-bool key_files_find(const char *glob, const char *directory, const struct cancel *cancel,
+bool key_files_find(const char *glob, const char *directory, const struct key_context *context,
 		    struct strings *names, struct error *error);
 
 /* Where the file of such a name is, as a new string. */

@@ -10,6 +10,9 @@
 #include "cachepipe/fs/path/place.h"
 #include "key/files.h"
 
+#define SHORT_HASH_LENGTH 12
+#define SKIPS_HINT " (** skips .git, node_modules and ignored directories)"
+
 static bool digest_file(const char *path, const struct cancel *cancel, uint8_t digest[DIGEST_SIZE],
 			struct error *error)
 {
@@ -32,15 +35,16 @@ static bool digest_file(const char *path, const struct cancel *cancel, uint8_t d
 }
 
 static bool add_file(struct digester *list, const char *name, const char *directory,
-		     const struct cancel *cancel, struct error *error)
+		     const struct key_context *context, struct error *error)
 {
 	char *path = key_files_path(name, directory, error);
 	uint8_t digest[DIGEST_SIZE];
 	char hex[2 * DIGEST_SIZE + 1];
-	bool ok = path && digest_file(path, cancel, digest, error);
+	bool ok = path && digest_file(path, context->cancel, digest, error);
 
 	if (ok) {
 		digest_hex(digest, sizeof(digest), hex);
+		warning(context->details, "Hashed %s  %s", hex, name);
 		digester_add(list, hex, strlen(hex));
 		digester_add(list, "  ", 2);
 		digester_add(list, name, strlen(name) + 1);
@@ -82,23 +86,22 @@ static bool fail_no_match(const struct strings *globs, const char *directory, st
 		ok = buffer_printf(&list, "%s%s", i ? "," : "", globs->items[i]);
 	if (ok)
 		error_set(error, ERROR_USAGE, "{hash:%s} matches no file in %s%s", buffer_text(&list),
-			  directory,
-			  strstr(buffer_text(&list), "**")
-				  ? " (** skips .git, node_modules and ignored directories)"
-				  : "");
+			  directory, strstr(buffer_text(&list), "**") ? SKIPS_HINT : "");
 	buffer_free(&list);
 	return ok ? false : fail_memory(error);
 }
 
-static bool find_glob(const char *glob, const struct places *places, const struct cancel *cancel,
-		      struct strings *names, struct error *error)
+/* Adds `glob` to `unmatched` if it finds nothing. */
+static bool find_glob(const char *glob, const struct places *places, const struct key_context *context,
+		      struct strings *names, struct strings *unmatched, struct error *error)
 {
 	char *portable = places_portable(places, glob);
-	bool ok = portable ? key_files_find(portable, places->work.resolved, cancel, names, error)
+	size_t before = names->count;
+	bool ok = portable ? key_files_find(portable, places->work.resolved, context, names, error)
 			   : fail_memory(error);
 
 	free(portable);
-	return ok;
+	return ok && (names->count > before || strings_add(unmatched, glob) || fail_memory(error));
 }
 
 static bool add_rule(struct pattern_rules *rules, const char *typed, const struct places *places,
@@ -113,41 +116,103 @@ static bool add_rule(struct pattern_rules *rules, const char *typed, const struc
 	return ok;
 }
 
-static bool find_files(const struct strings *globs, const struct places *places, const struct cancel *cancel,
-		       struct strings *names, struct error *error)
+static bool find_files(const struct strings *globs, bool optional, const struct places *places,
+		       const struct key_context *context, struct strings *names, struct error *error)
 {
 	struct pattern_rules rules = { 0 };
+	struct strings unmatched = { 0 };
 	bool ok = true;
 
 	for (size_t i = 0; ok && i < globs->count; i++) {
 		const char *glob = globs->items[i];
 
 		ok = *glob == '!' ? add_rule(&rules, glob + 1, places, error)
-				  : find_glob(glob, places, cancel, names, error);
+				  : find_glob(glob, places, context, names, &unmatched, error);
 	}
 	sift(names, &rules);
+	if (ok && !optional && names->count == 0)
+		ok = fail_no_match(globs, places->work.resolved, error);
+	for (size_t i = 0; ok && !optional && i < unmatched.count; i++)
+		warning(context->warnings, "the glob '%s' in {hash:...} matches no file in %s%s",
+			unmatched.items[i], places->work.resolved,
+			strstr(unmatched.items[i], "**") ? SKIPS_HINT : "");
+	strings_free(&unmatched);
 	pattern_rules_free(&rules);
-	return ok && (names->count > 0 || fail_no_match(globs, places->work.resolved, error));
+	return ok;
 }
 
-bool key_hash(const struct strings *globs, const char *directory, const struct cancel *cancel,
-	      char hash[KEY_HASH_LENGTH + 1], struct error *error)
+/* Ends the digester, whatever the result, and gives the first `length` digits. */
+static bool finish(struct digester *digester, size_t length, char *hash, struct error *error)
+{
+	uint8_t digest[DIGEST_SIZE];
+
+	if (!digester_end(digester, digest, error))
+		return false;
+	digest_hex(digest, length / 2, hash);
+	return true;
+}
+
+bool key_hash_files(const struct strings *globs, bool optional, const struct key_context *context,
+		    char hash[KEY_HASH_LENGTH + 1], struct error *error)
 {
 	struct places places;
 	struct strings names = { 0 };
 	struct digester list;
-	uint8_t digest[DIGEST_SIZE];
+	bool ok = places_find(&places, context->directory, error) &&
+		  find_files(globs, optional, &places, context, &names, error);
 
 	digester_begin(&list);
-
-	bool ok = places_find(&places, directory, error) && find_files(globs, &places, cancel, &names, error);
-
 	for (size_t i = 0; ok && i < names.count; i++)
-		ok = add_file(&list, names.items[i], places.work.resolved, cancel, error);
-	ok = digester_end(&list, digest, error) && ok;
-	if (ok)
-		digest_hex(digest, KEY_HASH_LENGTH / 2, hash);
+		ok = add_file(&list, names.items[i], places.work.resolved, context, error);
+	ok = finish(&list, KEY_HASH_LENGTH, hash, error) && ok;
+	if (names.count == 0)
+		memcpy(hash, "none", sizeof("none"));
 	strings_free(&names);
+	places_free(&places);
+	return ok;
+}
+
+static bool add_path_name(const struct places *places, const char *typed, struct strings *names,
+			  struct error *error)
+{
+	struct strings spellings = { 0 };
+	bool ok = places_names(places, typed, &spellings, error);
+
+	if (ok && !strings_add(names, spellings.items[0]))
+		ok = fail_memory(error);
+	strings_free(&spellings);
+	return ok;
+}
+
+bool key_hash_paths(const struct key_context *context, char hash[KEY_HASH_LENGTH + 1], struct error *error)
+{
+	struct places places;
+	struct strings names = { 0 };
+	struct digester list;
+	bool ok = places_find(&places, context->directory, error);
+
+	for (size_t i = 0; ok && i < context->paths->count; i++)
+		ok = add_path_name(&places, context->paths->items[i], &names, error);
+	sift(&names, &(struct pattern_rules){ 0 });
+	digester_begin(&list);
+	for (size_t i = 0; i < names.count; i++)
+		digester_add(&list, names.items[i], strlen(names.items[i]) + 1);
+	ok = finish(&list, SHORT_HASH_LENGTH, hash, error) && ok;
+	strings_free(&names);
+	places_free(&places);
+	return ok;
+}
+
+bool key_hash_workspace(const struct key_context *context, char hash[KEY_HASH_LENGTH + 1],
+			struct error *error)
+{
+	struct places places;
+	uint8_t digest[DIGEST_SIZE];
+	bool ok = places_find(&places, context->directory, error) &&
+		  digest_of(places.work.resolved, strlen(places.work.resolved), digest, error);
+
+	if (ok)
+		digest_hex(digest, SHORT_HASH_LENGTH / 2, hash);
 	places_free(&places);
 	return ok;
 }

@@ -7,12 +7,14 @@
 #include <sys/utsname.h>
 
 #include "cachepipe/base/name.h"
+#include "cachepipe/base/suggest.h"
 #include "cachepipe/base/textfile.h"
 #include "key/hash.h"
 
 struct expansion {
-	const char *directory;
-	const struct cancel *cancel;
+	struct key_context *context;
+	size_t base;    /* Which of the revision's bases {base-branch} stands for. */
+	bool used_base; /* Whether the template has it. */
 	struct buffer key;
 };
 
@@ -57,6 +59,76 @@ static bool expand_system(struct expansion *expansion, bool os, struct error *er
 	return append(expansion, os ? system.sysname : system.machine, error);
 }
 
+static bool expand_os(struct expansion *expansion, struct error *error)
+{
+	return expand_system(expansion, true, error);
+}
+
+static bool expand_arch(struct expansion *expansion, struct error *error)
+{
+	return expand_system(expansion, false, error);
+}
+
+static bool expand_paths(struct expansion *expansion, struct error *error)
+{
+	const struct key_context *context = expansion->context;
+	char hash[KEY_HASH_LENGTH + 1];
+
+	if (!context->paths || context->paths->count == 0)
+		return fail(error, ERROR_USAGE, "cannot expand {paths}: no PATH was given");
+	return key_hash_paths(context, hash, error) && append(expansion, hash, error);
+}
+
+static bool expand_workspace(struct expansion *expansion, struct error *error)
+{
+	char hash[KEY_HASH_LENGTH + 1];
+
+	return key_hash_workspace(expansion->context, hash, error) && append(expansion, hash, error);
+}
+
+static bool find_revision(struct key_context *context, struct error *error)
+{
+	bool is_known = context->revision.base_count > 0;
+
+	return is_known || revision_find(&context->revision, context->directory, context->cancel, error);
+}
+
+static bool fail_unnamed(const struct revision *revision, const char *placeholder, struct error *error)
+{
+	return fail(error, ERROR_USAGE, "cannot expand {%s}: no CI variable names it, and git cannot (%s)",
+		    placeholder, revision->git_failure);
+}
+
+static bool expand_branch(struct expansion *expansion, struct error *error)
+{
+	const struct revision *revision = &expansion->context->revision;
+
+	if (!find_revision(expansion->context, error))
+		return false;
+	if (!revision->branch.name)
+		return fail_unnamed(revision, "branch", error);
+	return append(expansion, revision->branch.token, error);
+}
+
+static bool expand_base_branch(struct expansion *expansion, struct error *error)
+{
+	if (!find_revision(expansion->context, error))
+		return false;
+	expansion->used_base = true;
+	return append(expansion, expansion->context->revision.bases[expansion->base].token, error);
+}
+
+static bool expand_commit(struct expansion *expansion, struct error *error)
+{
+	const struct revision *revision = &expansion->context->revision;
+
+	if (!find_revision(expansion->context, error))
+		return false;
+	if (!revision->commit)
+		return fail_unnamed(revision, "commit", error);
+	return append(expansion, revision->commit, error);
+}
+
 static bool expand_variable(struct expansion *expansion, const char *name, struct error *error)
 {
 	const char *value = getenv(name);
@@ -95,16 +167,51 @@ static bool split_globs(char *list, struct strings *globs, struct error *error)
 	return true;
 }
 
-static bool expand_hash(struct expansion *expansion, char *list, struct error *error)
+static bool expand_hash(struct expansion *expansion, char *list, bool optional, struct error *error)
 {
 	struct strings globs = { 0 };
 	char hash[KEY_HASH_LENGTH + 1];
 	bool ok = split_globs(list, &globs, error) &&
-		  key_hash(&globs, expansion->directory, expansion->cancel, hash, error) &&
-		  append(expansion, hash, error);
+		  key_hash_files(&globs, optional, expansion->context, hash, error);
 
 	strings_free(&globs);
-	return ok;
+	return ok && append(expansion, hash, error);
+}
+
+/* Those that take no argument. */
+static const struct placeholder {
+	const char *name;
+	bool (*expand)(struct expansion *expansion, struct error *error);
+} placeholders[] = {
+	{ "os", expand_os },         { "arch", expand_arch },
+	{ "paths", expand_paths },   { "workspace", expand_workspace },
+	{ "branch", expand_branch }, { "base-branch", expand_base_branch },
+	{ "commit", expand_commit },
+};
+
+static bool expand_named(struct expansion *expansion, char *name, struct error *error)
+{
+	struct suggestion suggestion = { .typed = name, .length = strlen(name) };
+
+	if (text_starts_with(name, "env:"))
+		return expand_variable(expansion, name + strlen("env:"), error);
+	if (text_starts_with(name, "hash:"))
+		return expand_hash(expansion, name + strlen("hash:"), false, error);
+	if (text_starts_with(name, "hash?:"))
+		return expand_hash(expansion, name + strlen("hash?:"), true, error);
+	for (size_t i = 0; i < COUNT_OF(placeholders); i++) {
+		if (strcmp(name, placeholders[i].name) == 0)
+			return placeholders[i].expand(expansion, error);
+		suggest_consider(&suggestion, placeholders[i].name);
+	}
+	if (suggestion.best)
+		return fail(error, ERROR_USAGE, "unknown placeholder {%s} in the key (did you mean {%s}?)",
+			    name, suggestion.best);
+	return fail(
+		error, ERROR_USAGE,
+		"unknown placeholder {%s} in the key (use {os}, {arch}, {env:NAME}, {hash:GLOB}, {paths}, "
+		"{workspace}, {branch}, {base-branch}, {commit}, or {{ for a brace)",
+		name);
 }
 
 /* Expands the placeholder that `*rest` starts with, and steps over it. */
@@ -123,16 +230,7 @@ static bool expand_placeholder(struct expansion *expansion, char **rest, struct 
 			    *rest);
 	*end = '\0';
 	*rest = end + 1;
-	if (strcmp(name, "os") == 0 || strcmp(name, "arch") == 0)
-		return expand_system(expansion, *name == 'o', error);
-	if (text_starts_with(name, "env:"))
-		return expand_variable(expansion, name + strlen("env:"), error);
-	if (text_starts_with(name, "hash:"))
-		return expand_hash(expansion, name + strlen("hash:"), error);
-	return fail(error, ERROR_USAGE,
-		    "unknown placeholder {%s} in the key (use {os}, {arch}, {env:NAME}, {hash:GLOB}, or {{ "
-		    "for a brace)",
-		    name);
+	return expand_named(expansion, name, error);
 }
 
 static bool expand(struct expansion *expansion, char *rest, struct error *error)
@@ -164,16 +262,38 @@ static bool check_key(const struct buffer *key, struct error *error)
 	return true;
 }
 
-char *key_expand(const char *template, const char *directory, const struct cancel *cancel,
-		 struct error *error)
+/* Returns the key, which is the caller's. */
+static char *expand_template(struct expansion *expansion, const char *template, struct error *error)
 {
-	struct expansion expansion = { .directory = directory, .cancel = cancel };
 	char *copy = strdup(template);
-	bool ok = copy ? expand(&expansion, copy, error) && check_key(&expansion.key, error)
-		       : fail_memory(error);
+	bool ok = copy ? expand(expansion, copy, error) : fail_memory(error);
 
 	free(copy);
-	if (!ok)
-		buffer_free(&expansion.key);
-	return (char *)expansion.key.data;
+	if (!ok || !check_key(&expansion->key, error))
+		buffer_free(&expansion->key);
+	return (char *)expansion->key.data;
+}
+
+char *key_expand(const char *template, struct key_context *context, struct error *error)
+{
+	return expand_template(&(struct expansion){ .context = context }, template, error);
+}
+
+bool key_expand_fallback(const char *template, struct key_context *context, struct strings *prefixes,
+			 struct error *error)
+{
+	for (size_t base = 0;; base++) {
+		struct expansion expansion = { .context = context, .base = base };
+		char *prefix = expand_template(&expansion, template, error);
+		bool ok = prefix && (strings_add(prefixes, prefix) || fail_memory(error));
+
+		free(prefix);
+		if (!ok || !expansion.used_base || base + 1 == context->revision.base_count)
+			return ok;
+	}
+}
+
+void key_context_free(struct key_context *context)
+{
+	revision_free(&context->revision);
 }

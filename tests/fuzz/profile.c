@@ -1,6 +1,7 @@
 /* The AWS config and credentials files. A credential_process is cut into words, and never run. */
 #include "store/s3/auth/profile.h"
 
+#include "cachepipe/base/process/program.h"
 #include "fuzz.h"
 #include "store/s3/auth/source.h"
 
@@ -25,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		if (!value)
 			continue;
 		require(profile.exists && *value && !strpbrk(value, "\r\n"));
-		require(!credentials_process_split(value, &words, &error) || words.count > 0);
+		require(!program_split(value, "it", &words, &error) || words.count > 0);
 		strings_free(&words);
 	}
 	profile_free(&profile);

@@ -10,6 +10,7 @@ struct address {
 	const struct strings *fallbacks;
 	const struct strings *fallback_stores;
 	const struct store_config *config;
+	const struct warnings *details; /* Hears of each file that is hashed; may be NULL. */
 };
 
 /* Opens the job's stores, which reads and creates nothing in them. One object has no fallback stores. */

@@ -1,17 +1,32 @@
 /* Keys, and the templates that make them. */
 #pragma once
 
-#include <stdbool.h>
-
+#include "cachepipe/base/buffer.h"
 #include "cachepipe/base/cancel.h"
-#include "cachepipe/base/error.h"
+#include "cachepipe/checkout/revision.h"
 
 /* Whether a KEY argument, as typed, is "-" or the URL of one object. */
 bool key_is_location(const char *argument);
 
+/* What templates are expanded against. Set the first group, zero the rest, and free it afterwards. */
+struct key_context {
+	const char *directory;       /* Globs start here. */
+	const struct strings *paths; /* The PATHs as typed, for {paths}; may be NULL. */
+	struct cancel *cancel;
+	const struct warnings *warnings;
+	const struct warnings *details; /* Hears the name of each file that is hashed; may be NULL. */
+
+	struct revision revision; /* Found when a template first needs it. */
+};
+
+void key_context_free(struct key_context *context);
+
 /*
- * Expands `{os}`, `{arch}`, `{env:NAME}`, `{hash:GLOB,...}` and `{{`, with globs relative to `directory`, and
- * checks that the result is a valid key. Returns a new string. A bad template is ERROR_USAGE.
+ * Expands the placeholders that cachepipe(1) lists, and checks that the result is a valid key. Returns a new
+ * string. A bad template is ERROR_USAGE.
  */
-char *key_expand(const char *template, const char *directory, const struct cancel *cancel,
-		 struct error *error);
+char *key_expand(const char *template, struct key_context *context, struct error *error);
+
+/* The same for a fallback, which is added to `prefixes`: twice, if {base-branch} could be either of two. */
+bool key_expand_fallback(const char *template, struct key_context *context, struct strings *prefixes,
+			 struct error *error);

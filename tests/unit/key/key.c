@@ -7,9 +7,18 @@ static struct cancel cancel = { .lock = PTHREAD_MUTEX_INITIALIZER };
 static struct error error;
 static char result[4096];
 
+static char *try_expand(const char *directory, const char *template)
+{
+	struct key_context context = { .directory = directory, .cancel = &cancel };
+	char *key = key_expand(template, &context, &error);
+
+	key_context_free(&context);
+	return key;
+}
+
 static const char *expand_in(const char *directory, const char *template)
 {
-	char *key = key_expand(template, directory, &cancel, &error);
+	char *key = try_expand(directory, template);
 
 	ck_assert_msg(key, "%s", error.message);
 	snprintf(result, sizeof(result), "%s", key);
@@ -24,7 +33,7 @@ static const char *expand(const char *template)
 
 static void assert_refused(const char *template, const char *cause)
 {
-	ck_assert_ptr_null(key_expand(template, ".", &cancel, &error));
+	ck_assert_ptr_null(try_expand(".", template));
 	ck_assert_int_eq(error.kind, ERROR_USAGE);
 	assert_contains(error.message, cause);
 }
@@ -41,7 +50,8 @@ static const char *found_in(const char *directory, const char *glob)
 	struct strings names = { 0 };
 	int length = 0;
 
-	ck_assert_msg(key_files_find(glob, real, &cancel, &names, &error), "%s", error.message);
+	ck_assert_msg(key_files_find(glob, real, &(struct key_context){ .cancel = &cancel }, &names, &error),
+		      "%s", error.message);
 	if (names.count > 1)
 		qsort(names.items, names.count, sizeof(char *), compare);
 	result[0] = '\0';
@@ -223,7 +233,7 @@ START_TEST(cancellation_stops_the_hashing)
 	sandbox_enter();
 	put_empty("a");
 	cancel_raise(&cancel, &(struct error){ ERROR_CANCELLED, "interrupted" });
-	ck_assert_ptr_null(key_expand("{hash:a}", ".", &cancel, &error));
+	ck_assert_ptr_null(try_expand(".", "{hash:a}"));
 	ck_assert_int_eq(error.kind, ERROR_CANCELLED);
 }
 END_TEST

@@ -357,21 +357,6 @@ START_TEST(the_version_may_be_written_as_any_kind_of_one)
 }
 END_TEST
 
-START_TEST(a_command_is_cut_into_words_and_nothing_is_expanded)
-{
-	static const char *const wanted[] = { "/my tools/get", "$HOME;", "a b", "", "say \"\\n\"", "*" };
-	struct strings words = { 0 };
-
-	ck_assert(credentials_process_split("\"/my tools\"/get  $HOME; a\\ b '' \"say \\\"\\n\\\"\" * # why",
-					    &words, &error));
-	ck_assert_uint_eq(words.count, COUNT_OF(wanted));
-	for (size_t i = 0; i < COUNT_OF(wanted); i++)
-		ck_assert_str_eq(words.items[i], wanted[i]);
-	ck_assert(!credentials_process_split("get 'open", &words, &error));
-	strings_free(&words);
-}
-END_TEST
-
 START_TEST(an_expiry_is_read_in_any_time_zone)
 {
 	static const char *const times[] = { "2030-01-01T00:00:00Z", "2030-01-01T00:00:00.000+00:00",
@@ -467,5 +452,5 @@ UNIT_MAIN("credentials", a_host_follows_the_partition_and_the_variant,
 	  credentials_are_renewed_before_they_expire_and_kept_if_that_fails, many_threads_share_one_fetch,
 	  cancelling_one_caller_kills_its_process_and_spares_the_others,
 	  a_process_starts_with_ordinary_signals, a_process_that_misbehaves_is_named_and_never_quoted,
-	  the_version_may_be_written_as_any_kind_of_one, a_command_is_cut_into_words_and_nothing_is_expanded,
-	  an_expiry_is_read_in_any_time_zone, a_containers_token_goes_in_the_clear_only_to_its_agent)
+	  the_version_may_be_written_as_any_kind_of_one, an_expiry_is_read_in_any_time_zone,
+	  a_containers_token_goes_in_the_clear_only_to_its_agent)

@@ -31,8 +31,5 @@ bool credentials_sts_assume(const struct credentials_setup *setup, const struct 
 bool credentials_process_run(const char *command, struct credentials *credentials, struct cancel *cancel,
 			     struct error *error);
 
-/* Cuts a command into words as a shell would, but expands nothing. */
-bool credentials_process_split(const char *command, struct strings *words, struct error *error);
-
 /* Refuses a URL that would carry a container's token in the clear to anything but its own agent. */
 bool credentials_agent_check_url(const char *url, struct error *error);

@@ -1,0 +1,258 @@
+#include "checkout/git.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cachepipe/base/name.h"
+#include "cachepipe/base/process/program.h"
+
+#define LARGEST_OUTPUT GIB
+#define MOST_SECONDS 300
+#define DEEPEST_SUBMODULE 32
+#define SUBMODULE_MODE "160000 "
+
+/*
+ * A commit cannot hold a .git, but it can hold a bare repository, with a configuration of its own. Of what
+ * that could name, the commands used here would run only a file system monitor, or a transport to fetch from.
+ */
+#define GIT "git --no-optional-locks -c core.fsmonitor= -c safe.bareRepository=explicit"
+
+static const char *const settings[] = {
+	"GIT_ALLOW_PROTOCOL=",
+	"GIT_NO_LAZY_FETCH=1",
+	"LC_ALL=C",
+	/* A hook inherits these, and they would lead a submodule's git to the outer repository. */
+	"GIT_DIR",
+	"GIT_WORK_TREE",
+	"GIT_INDEX_FILE",
+	NULL,
+};
+
+static bool run_git(const char *directory, const char *arguments, struct buffer *output,
+		    struct cancel *cancel, struct error *error)
+{
+	struct strings words = { 0 };
+	struct program git = { .words = &words,
+			       .settings = settings,
+			       .largest_output = LARGEST_OUTPUT,
+			       .most_seconds = MOST_SECONDS };
+	bool ok = program_split(GIT " -C", "git", &words, error);
+
+	if (ok && !strings_add(&words, directory))
+		ok = fail_memory(error);
+	ok = ok && program_split(arguments, "git", &words, error);
+	ok = ok && program_run(&git, output, cancel, error);
+	strings_free(&words);
+	return ok;
+}
+
+char *git_ask(const char *directory, const char *question, struct cancel *cancel, struct error *error)
+{
+	struct buffer output = { 0 };
+	char *line = NULL;
+
+	if (run_git(directory, question, &output, cancel, error)) {
+		line = strndup(buffer_text(&output), strcspn(buffer_text(&output), "\n"));
+		if (!line)
+			(void)fail_memory(error);
+	}
+	buffer_free(&output);
+	return line;
+}
+
+static bool holds_repository(const char *directory)
+{
+	char *path = text_printf("%s/.git", directory);
+	struct stat status;
+	bool found = path && lstat(path, &status) == 0;
+
+	free(path);
+	return found;
+}
+
+bool git_is_checkout(const char *directory)
+{
+	char *path = realpath(directory, NULL);
+	bool found = false;
+
+	for (char *end = path ? path + strlen(path) : NULL; end && !found; end = strrchr(path, '/')) {
+		*end = '\0';
+		found = holds_repository(path);
+	}
+	free(path);
+	return found;
+}
+
+struct listing {
+	const char *top;
+	bool wants_ignored;
+	struct git_names *names;
+	struct cancel *cancel;
+};
+
+/* Adds a name that git printed in the repository at `prefix`, less the slash after a directory's. */
+static bool add_name(struct git_names *names, const char *prefix, const char *name, struct error *error)
+{
+	size_t length = strlen(name);
+
+	if (length == 0 || strcmp(name, "./") == 0 || text_starts_with(name, "../"))
+		return true;
+	length -= name[length - 1] == '/';
+	if (!buffer_printf(&names->text, "%s%.*s", prefix, (int)length, name) ||
+	    !buffer_append(&names->text, "", 1))
+		return fail_memory(error);
+	names->count++;
+	return true;
+}
+
+/* The record after `record`, or the first, in the output of a command with -z. NULL at the end. */
+static const char *next_record(const struct buffer *output, const char *record)
+{
+	const char *start = buffer_text(output);
+	const char *next = record ? record + strlen(record) + 1 : start;
+
+	return next < start + output->size ? next : NULL;
+}
+
+/* Goes through the index, whose records are "MODE OBJECT STAGE\tNAME". */
+static bool read_index(const struct listing *listing, const char *directory, const char *prefix,
+		       struct strings *submodules, struct error *error)
+{
+	struct buffer output = { 0 };
+	bool ok = run_git(directory, "ls-files -z --stage", &output, listing->cancel, error);
+
+	for (const char *record = NULL; ok && (record = next_record(&output, record));) {
+		const char *tab = strchr(record, '\t');
+
+		if (!tab)
+			ok = fail(error, ERROR_FAILED, "cannot understand what git lists in %s", directory);
+		else if (text_starts_with(record, SUBMODULE_MODE) && name_is_valid(tab + 1))
+			ok = strings_addf(submodules, "%s%s/", prefix, tab + 1) || fail_memory(error);
+		if (ok && !listing->wants_ignored)
+			ok = add_name(listing->names, prefix, tab + 1, error);
+	}
+	buffer_free(&output);
+	return ok;
+}
+
+static bool read_ignored(const struct listing *listing, const char *directory, const char *prefix,
+			 struct error *error)
+{
+	struct buffer output = { 0 };
+	bool ok = run_git(directory, "ls-files -z --others --ignored --exclude-standard --directory", &output,
+			  listing->cancel, error);
+
+	for (const char *name = NULL; ok && (name = next_record(&output, name));)
+		ok = add_name(listing->names, prefix, name, error);
+	buffer_free(&output);
+	return ok;
+}
+
+/* `prefix` is empty for the top, and for a submodule its name and a slash. */
+static bool list_repository(const struct listing *listing, const char *prefix, unsigned depth,
+			    struct error *error)
+{
+	char *directory = text_printf("%s/%s", listing->top, prefix);
+	struct strings submodules = { 0 };
+
+	if (!directory)
+		return fail_memory(error);
+
+	/* A submodule that was never fetched is an empty directory. */
+	bool is_there = depth == 0 || holds_repository(directory);
+	bool ok = depth <= DEEPEST_SUBMODULE ||
+		  fail(error, ERROR_FAILED, "the submodules of %s nest too deeply", listing->top);
+
+	if (ok && is_there)
+		ok = read_index(listing, directory, prefix, &submodules, error);
+	if (ok && is_there && listing->wants_ignored)
+		ok = read_ignored(listing, directory, prefix, error);
+	for (size_t i = 0; ok && i < submodules.count; i++)
+		ok = list_repository(listing, submodules.items[i], depth + 1, error);
+	strings_free(&submodules);
+	free(directory);
+	return ok;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static bool index_names(struct git_names *names, struct error *error)
+{
+	const char *name = NULL;
+
+	names->items = (const char **)calloc(names->count + 1, sizeof(*names->items));
+	if (!names->items)
+		return fail_memory(error);
+	for (size_t i = 0; i < names->count; i++)
+		names->items[i] = name = next_record(&names->text, name);
+	qsort((void *)names->items, names->count, sizeof(*names->items), compare_names);
+	return true;
+}
+
+static bool list(const struct listing *listing, struct error *error)
+{
+	if (list_repository(listing, "", 0, error) && index_names(listing->names, error))
+		return true;
+	git_names_free(listing->names);
+	return false;
+}
+
+bool git_list_tracked(const char *directory, struct git_names *names, struct cancel *cancel,
+		      struct error *error)
+{
+	return list(&(struct listing){ .top = directory, .names = names, .cancel = cancel }, error);
+}
+
+bool git_list_ignored(const char *directory, struct git_names *names, struct cancel *cancel,
+		      struct error *error)
+{
+	return list(
+		&(struct listing){
+			.top = directory, .wants_ignored = true, .names = names, .cancel = cancel },
+		error);
+}
+
+bool git_names_have(const struct git_names *names, const char *name)
+{
+	return names->count > 0 && bsearch((const void *)&name, (const void *)names->items, names->count,
+					   sizeof(*names->items), compare_names);
+}
+
+/* Negative, zero or positive as `name` comes before, among or after the names below `directory`. */
+static int compare_with_directory(const char *name, const char *directory)
+{
+	size_t length = strlen(directory);
+	int order = strncmp(name, directory, length);
+
+	return order ? order : (unsigned char)name[length] - '/';
+}
+
+size_t git_names_first_below(const struct git_names *names, const char *directory)
+{
+	size_t low = 0, high = names->count;
+
+	if (strcmp(directory, ".") == 0)
+		return 0;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (compare_with_directory(names->items[middle], directory) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low < names->count && compare_with_directory(names->items[low], directory) == 0)
+		return low;
+	return names->count;
+}
+
+void git_names_free(struct git_names *names)
+{
+	free((void *)names->items);
+	buffer_free(&names->text);
+	*names = (struct git_names){ 0 };
+}
