@@ -1,7 +1,7 @@
 /* What the files of the S3 driver share. */
 #pragma once
 
-#include "store/remote.h"
+#include "store/remote/remote.h"
 #include "store/s3/auth/credentials.h"
 
 struct s3_store {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 /* These servers send a directory in one piece. */
 #define LISTING_LIMIT (64 * MIB)

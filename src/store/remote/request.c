@@ -1,4 +1,4 @@
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 #include <stdio.h>
 #include <stdlib.h>

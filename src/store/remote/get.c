@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "store/remote.h"
+#include "store/remote/remote.h"
 
 /* An attempt that moves this much earns the retries back. */
 #define REAL_PROGRESS (64 * KIB)
