@@ -203,6 +203,12 @@ static bool set_trust(CURL *easy, struct exchange *exchange)
 	return !cacert || SET(CAINFO, cacert);
 }
 
+static bool set_identity(CURL *easy, const struct transport_request *request)
+{
+	return (!request->cert || SET(SSLCERT, request->cert)) &&
+	       (!request->cert_key || SET(SSLKEY, request->cert_key));
+}
+
 static bool set_route(CURL *easy, const struct transport_request *request)
 {
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
@@ -244,7 +250,8 @@ static bool configure(struct exchange *exchange, struct curl_slist **headers)
 	for (size_t i = 0; ok && request->headers && i < request->headers->count; i++)
 		ok = add_header(headers, request->headers->items[i]);
 	return ok && set_route(easy, request) && set_failover(easy, request) && set_trust(easy, exchange) &&
-	       set_body(easy, exchange) && SET(CUSTOMREQUEST, request->method) && SET(HTTPHEADER, *headers) &&
+	       set_identity(easy, request) && set_body(easy, exchange) &&
+	       SET(CUSTOMREQUEST, request->method) && SET(HTTPHEADER, *headers) &&
 	       SET(USERAGENT, "cachepipe/" CACHEPIPE_VERSION) && SET(HEADERFUNCTION, on_header) &&
 	       SET(HEADERDATA, exchange) && SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, exchange) &&
 	       SET(ERRORBUFFER, exchange->cause) && (!request->sink || SET(BUFFERSIZE, BUFFER_SIZE));
@@ -267,6 +274,7 @@ static bool explain(struct exchange *exchange, CURLcode code)
 	long number = 0;
 
 	exchange->reply->transient = is_transient(code);
+	exchange->reply->stalled = code == CURLE_OPERATION_TIMEDOUT;
 	exchange->wants_bundle = exchange->without_bundle &&
 				 (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE);
 	libcurl.easy_getinfo(exchange->easy, CURLINFO_OS_ERRNO, &number);
@@ -298,6 +306,15 @@ static int64_t after(int64_t moment, int64_t duration)
 	return duration > 0 && duration < INT64_MAX - moment ? moment + duration : INT64_MAX;
 }
 
+static int64_t allowed_silence(const struct exchange *exchange)
+{
+	const struct transport_request *request = exchange->request;
+	bool is_digesting = request->body || exchange->reply->sent_all;
+
+	return is_digesting && request->digest_timeout > request->stall_timeout ? request->digest_timeout
+										: request->stall_timeout;
+}
+
 static bool give_up(struct exchange *exchange, bool stalled)
 {
 	const struct transport_request *request = exchange->request;
@@ -305,9 +322,10 @@ static bool give_up(struct exchange *exchange, bool stalled)
 	if (!cancel_check(exchange->cancel, exchange->error))
 		return false;
 	exchange->reply->transient = true;
+	exchange->reply->stalled = stalled;
 	return fail(exchange->error, ERROR_FAILED,
 		    stalled ? "the connection stalled: silent for %.3gs" : "no answer in %.3gs",
-		    (double)(stalled ? request->stall_timeout : request->timeout) / SECOND);
+		    (double)(stalled ? allowed_silence(exchange) : request->timeout) / SECOND);
 }
 
 /* Once libcurl 7.88 has given up an address, it waits to be called again before it tries the next. */
@@ -336,7 +354,7 @@ static bool drive(struct exchange *exchange)
 			return judge(exchange, message->data.result);
 
 		int64_t now = clock_now();
-		int64_t stall = after(exchange->active_at, request->stall_timeout);
+		int64_t stall = after(exchange->active_at, allowed_silence(exchange));
 
 		if (cancel_raised(exchange->cancel) && now + request->grace < deadline)
 			deadline = now + request->grace;

@@ -2,6 +2,8 @@
 
 #include <expat.h>
 #include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cachepipe/base/buffer.h"
@@ -94,4 +96,42 @@ bool xml_read(const char *body, size_t size, xml_closed *closed, void *context, 
 	if (walk.out_of_memory)
 		return fail_memory(error);
 	return ok || fail(error, ERROR_CORRUPT, "the reply is not well-formed XML");
+}
+
+bool xml_is(const struct xml_element *element, unsigned depth, const char *name)
+{
+	return element->depth == depth && strcmp(element->name, name) == 0;
+}
+
+bool xml_keep(char **kept, const char *text)
+{
+	free(*kept);
+	*kept = strdup(text);
+	return *kept != NULL;
+}
+
+struct form {
+	const struct xml_field *fields;
+	size_t count;
+};
+
+static bool fill_in(void *context, const struct xml_element *element)
+{
+	const struct form *form = context;
+
+	for (const struct xml_field *field = form->fields; field < form->fields + form->count; field++) {
+		if (!field->name && element->depth == 0)
+			snprintf(field->text, field->size, "%s", element->name);
+		else if (field->name && xml_is(element, 1, field->name))
+			snprintf(field->text, field->size, "%s", element->text);
+	}
+	return true;
+}
+
+bool xml_read_fields(const void *body, size_t size, const struct xml_field *fields, size_t count)
+{
+	struct form form = { fields, count };
+	struct error ignored;
+
+	return xml_read(body, size, fill_in, &form, &ignored);
 }

@@ -1,39 +1,46 @@
 #include "store/call.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
-#include "cachepipe/base/clock.h"
 #include "store/driver.h"
 
-#define FIRST_BACKOFF (100 * MILLISECOND)
-#define LONGEST_BACKOFF (10 * SECOND)
-#define LONGEST_RETRY_AFTER (60 * SECOND)
-#define MAX_CORRECTIONS 4
-
-bool operation_start(struct operation *operation, struct store *store, const char *key, const char *method,
-		     enum span_purpose purpose, struct error *error)
+static bool name_object(const struct store *store, const char *key, struct object_name *name,
+			struct error *error)
 {
-	const char *directory = store->directory;
-
-	store = store->whole ? store->whole : store;
-	*operation = (struct operation){ .store = store };
-	if (key && !store_has(store, STORE_ONE_OBJECT) &&
-	    !(directory ? naming_place(directory, key, &operation->name, error)
-			: naming_encode(key, &operation->name, error)))
+	if (store->has_plain_names && !naming_is_simple(key))
+		return fail(error, ERROR_USAGE, "'%s' cannot be the name of an object in %s", key,
+			    store->name);
+	if (!naming_encode(key, name, error))
 		return false;
+	if (store->has_plain_names || backend_has(store->backend, DRIVER_TAKES_KEYS))
+		snprintf(name->text, sizeof(name->text), "%s", key);
+	return true;
+}
 
-	const char *name = operation->name.text;
-	bool slash = *name && strcmp(store->name, "/") != 0;
+bool operation_start(struct operation *operation, const struct store *store, const char *key,
+		     const char *method, enum span_purpose purpose, struct error *error)
+{
+	struct object_name name = { "" };
+	bool is_named = key && !store_has(store, STORE_ONE_OBJECT);
 
-	operation->source = text_printf("%s%s%s", store->name, slash ? "/" : "", name);
-	if (!operation->source)
+	*operation = (struct operation){ .store = store, .backend = store->backend, .name = "" };
+	if (is_named && !name_object(store, key, &name, error))
+		return false;
+	operation->source = is_named ? naming_join(store->name, name.text) : strdup(store->name);
+	operation->key = is_named && operation->source ? strdup(key) : NULL;
+	if (!operation->source || (is_named && !operation->key)) {
+		free(operation->source);
 		return fail_memory(error);
+	}
+	if (is_named)
+		operation->name =
+			strchr(operation->source, '\0') - strlen(name.text) - strlen(store->directory);
 	operation->span = (struct span){ .event = SPAN_OPERATION,
 					 .purpose = purpose,
 					 .source = operation->source,
-					 .backend = store->driver->backend,
+					 .backend = store->backend->driver->name,
 					 .method = method,
 					 .attempt = 1 };
 	monitor_start(&operation->span);
@@ -44,56 +51,34 @@ void operation_finish(struct operation *operation, const struct error *failure)
 {
 	monitor_finish(&operation->span, failure ? failure->message : "ok");
 	free(operation->source);
-	operation->source = NULL;
+	free(operation->key);
+	operation->source = operation->key = NULL;
 }
 
-int64_t call_backoff(unsigned retry, uint32_t chance)
+bool store_key_of(const struct store *store, const char *name, char key[KEY_LIMIT + 1])
 {
-	int64_t wait = FIRST_BACKOFF;
-
-	for (unsigned i = 1; i < retry && wait < LONGEST_BACKOFF; i++)
-		wait *= 2;
-	if (wait > LONGEST_BACKOFF)
-		wait = LONGEST_BACKOFF;
-	return wait / 2 + (int64_t)((double)wait / 2 * chance / UINT32_MAX);
+	if (!store->has_plain_names)
+		return naming_decode(name, key);
+	snprintf(key, KEY_LIMIT + 1, "%s", name);
+	return *name && naming_is_simple(name);
 }
 
-static uint32_t draw(void)
+bool operation_key_of(const struct operation *operation, const char *name, char key[KEY_LIMIT + 1])
 {
-	uint32_t chance;
+	const struct store *store = operation->store;
 
-	if (getrandom(&chance, sizeof(chance), GRND_NONBLOCK) != sizeof(chance))
-		chance = (uint32_t)clock_wall() * 2654435761U;
-	return chance;
+	return text_starts_with(name, store->directory) &&
+	       store_key_of(store, name + strlen(store->directory), key);
 }
 
-static bool wait_to_retry(struct call *call)
+struct call call_aside(const struct call *call, struct error *error)
 {
-	int64_t asked = call->retry_after < LONGEST_RETRY_AFTER ? call->retry_after : LONGEST_RETRY_AFTER;
-	int64_t wait = asked + call_backoff(++call->retries, draw());
-
-	call->retry_after = 0;
-	if (call->deadline && clock_now() + wait >= call->deadline)
-		return false;
-	return cancel_sleep(call->cancel, wait) || cancel_check(call->cancel, call->error);
+	return (struct call){ .operation = call->operation, .cancel = call->cancel, .error = error };
 }
 
-bool call_retry(struct call *call)
+bool call_again(struct call *call)
 {
-	enum call_advice advice = call->advice;
-
-	call->advice = CALL_GIVE_UP;
-	if (advice == CALL_GIVE_UP || !cancel_check(call->cancel, call->error))
-		return false;
-	call->repeats++;
-	if (advice == CALL_AGAIN_NOW)
-		return ++call->corrections <= MAX_CORRECTIONS;
-	if (call->retries < call->operation->store->config->retries)
-		return wait_to_retry(call);
-	if (call->repeats > 1)
-		error_set(call->error, call->error->kind, "%s (tried %u times)", call->error->message,
-			  call->repeats);
-	return false;
+	return retry_again(&call->retry, &call->operation->backend->policy, call->cancel, call->error);
 }
 
 void call_start_request(const struct call *call, struct span *span, const char *method,
@@ -107,6 +92,6 @@ void call_start_request(const struct call *call, struct span *span, const char *
 			       .method = method,
 			       .offset = offset,
 			       .size = size,
-			       .attempt = call->repeats + 1 };
+			       .attempt = call->retry.repeats + 1 };
 	monitor_start(span);
 }

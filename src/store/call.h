@@ -1,60 +1,74 @@
 /*
- * One thread's part in one operation on a store: who hears of it, and whether to try again. A driver makes a
- * single attempt, and its caller repeats it:
- *
- *	do
- *		result = driver->stat(&call, object);
- *	while (result == STORE_FAILED && call_retry(&call));
+ * An operation is something that was asked of a store, such as a download. A call is one thread's part in it,
+ * such as one range, with all the attempts that this takes.
  */
 #pragma once
 
+#include "cachepipe/http/retry.h"
 #include "cachepipe/measure/monitor.h"
 #include "cachepipe/store/store.h"
 #include "store/naming.h"
 
-/* What was asked of the store. Threads share it, and only read it. */
+/* A store is a directory of a backend, so its packs, its marks and the stores nested in it share that
+ * backend. */
+struct store {
+	struct backend *backend;
+	bool owns_backend;
+	char *directory; /* Empty, or ending in a slash. */
+	char *name;
+	bool has_plain_names; /* It holds packs or marks. */
+	struct store *packs, *marks;
+};
+
+/* The key of the object that is called `name` within the store. False if no key has that name. */
+bool store_key_of(const struct store *store, const char *name, char key[KEY_LIMIT + 1]);
+
+/* Threads share it, and only read it. */
 struct operation {
-	struct store *store;
-	struct object_name name; /* Empty for the store itself, and in a store of one object. */
-	char *source;            /* The store's name and the object's together, fit for messages. */
+	const struct store *store;
+	struct backend *backend;
+	char *source;     /* The backend's name and the object's together, fit for messages. */
+	const char *name; /* The object's, within the backend. Empty for the store itself, and in a store of
+			     one object. */
+	char *key;        /* NULL in both those cases. */
 	struct span span;
 };
 
 /* With `key` NULL, the operation is on the store itself. */
-bool operation_start(struct operation *operation, struct store *store, const char *key, const char *method,
-		     enum span_purpose purpose, struct error *error);
+bool operation_start(struct operation *operation, const struct store *store, const char *key,
+		     const char *method, enum span_purpose purpose, struct error *error);
 
 /* `failure` is NULL after a success, or a miss. */
 void operation_finish(struct operation *operation, const struct error *failure);
 
-enum call_advice {
-	CALL_GIVE_UP,
-	CALL_AGAIN_LATER, /* The fault may pass. */
-	CALL_AGAIN_NOW,   /* The cause is mended: a region, the clock, credentials. Not counted as a retry. */
-};
+/* The key that `name`, relative to the backend, has in the operation's store. False if it is none of its
+ * objects. */
+bool operation_key_of(const struct operation *operation, const char *name, char key[KEY_LIMIT + 1]);
 
 struct call {
 	const struct operation *operation;
 	struct cancel *cancel;
 	struct error *error;
-	int64_t deadline; /* By `clock_now`, for all attempts together; or 0. */
-
-	struct buffer *tail; /* Where a stat appends the object's last `tail_size` bytes; or NULL. */
-	size_t tail_size;
-
-	/* Set by the attempt that failed. */
-	enum call_advice advice;
-	int64_t retry_after;
-
-	unsigned repeats; /* The attempts before this one. */
-	unsigned retries, corrections;
+	struct retry retry;
+	bool was_denied; /* It failed because the store will not let this user do it. */
 };
 
-/* After a failed attempt: waits and returns true if another is due. Otherwise the error is final. */
-bool call_retry(struct call *call);
+/* A call on the same operation with attempts of its own, for a step that must not disturb `call`. */
+struct call call_aside(const struct call *call, struct error *error);
 
-/* The wait before retry number `retry`, from 1: doubling, and between half and all of that by `chance`. */
-int64_t call_backoff(unsigned retry, uint32_t chance);
+/* After a failed attempt: waits and returns true if another is due. Otherwise the error is final. */
+bool call_again(struct call *call);
+
+/* Evaluates `attempt`, an `enum store_result`, until it does not fail or no other is due, and gives its last
+ * value. */
+#define CALL_WITH_RETRIES(call, attempt)                                                                     \
+	__extension__({                                                                                      \
+		enum store_result latest;                                                                    \
+		do                                                                                           \
+			latest = (attempt);                                                                  \
+		while (latest == STORE_FAILED && call_again(call));                                          \
+		latest;                                                                                      \
+	})
 
 /* Reports the start of a physical request. `monitor_finish` reports its end. */
 void call_start_request(const struct call *call, struct span *span, const char *method,

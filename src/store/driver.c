@@ -2,26 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
-
-struct store *driver_new_store(const struct driver *driver, size_t size, char *name, unsigned features,
-			       const struct store_config *config, struct error *error)
-{
-	struct store *store = name ? calloc(1, size) : NULL;
-
-	if (!store) {
-		free(name);
-		(void)fail_memory(error);
-		return NULL;
-	}
-	store->driver = driver;
-	store->config = config;
-	store->features = features;
-	store->name = name;
-	return store;
-}
 
 /* NFS reports a failed write at close, and any close of the file will do. */
 bool driver_flush(const struct local_file *file)
@@ -31,14 +13,27 @@ bool driver_flush(const struct local_file *file)
 	return copy >= 0 && (close(copy) == 0 || errno == EINTR);
 }
 
-size_t driver_limit(const char *name, size_t usual)
+/* A proxy that compresses makes an ETag weak, and leaves the rest of it. */
+static const char *opaque_part(const char *tag)
 {
-	char variable[64];
-	uint64_t scaled;
+	return text_starts_with(tag, "W/") ? tag + 2 : tag;
+}
 
-	snprintf(variable, sizeof(variable), "CACHEPIPE_TEST_%s", name);
+bool driver_same_version(const struct store_version *a, const struct store_version *b)
+{
+	if (a->size != b->size && a->size != STORE_UNSIZED && b->size != STORE_UNSIZED)
+		return false;
+	if (a->tag[0] && b->tag[0])
+		return strcmp(opaque_part(a->tag), opaque_part(b->tag)) == 0;
+	return !a->modified || !b->modified || a->modified == b->modified;
+}
 
-	const char *text = getenv(variable);
-
-	return text && reply_number(text, &scaled) && scaled > 0 && scaled < usual ? (size_t)scaled : usual;
+bool driver_has_odd_segment(const char *path)
+{
+	for (size_t length; *path; path += length + (path[length] == '/')) {
+		length = strcspn(path, "/");
+		if (length <= 2 && strspn(path, ".") == length)
+			return true;
+	}
+	return false;
 }

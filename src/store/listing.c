@@ -5,33 +5,31 @@
 
 #include "store/driver.h"
 
-/* Ten million objects, at S3's page size. */
-#define MAX_PAGES 10000
-
 struct search {
-	struct operation operation;
-	struct cancel *cancel;
-	struct error *error;
+	struct call call;
+	struct page_walk walk;
 	const char *prefix;
-	const char *part;          /* The directory of the packs or the marks, if those are listed. */
-	struct object_name wanted; /* What the names that matter start with. */
-	struct strings directories;
-	size_t pages_left;
+	bool filters; /* As the driver said at the start, for it may learn better meanwhile. */
 	struct store_listing *listing;
+
+	/* Names here are relative to the store. */
+	struct object_name wanted;  /* What the names that matter start with. */
+	const char *current;        /* The directory that is being listed. */
+	struct strings directories; /* Those of long keys. */
 };
 
-static bool add_object(struct search *search, const char *name, const struct reply_item *item)
+/* All of these return false for lack of memory. */
+
+static bool take_object(struct search *search, const char *name, const struct page_item *item)
 {
+	const struct operation *operation = search->call.operation;
 	struct store_listing *listing = search->listing;
 	char key[KEY_LIMIT + 1];
 
-	struct object_name again;
-	struct error ignored;
-
-	if (search->part)
-		snprintf(key, sizeof(key), "%s", item->name);
-	if (!(search->part ? naming_place(search->part, key, &again, &ignored) : naming_decode(name, key)) ||
-	    !text_starts_with(key, search->prefix))
+	/* A store that filters is asked once for each way of writing a key, and nothing may count twice. */
+	if (search->filters && !text_starts_with(name, search->wanted.text))
+		return true;
+	if (!store_key_of(operation->store, name, key) || !text_starts_with(key, search->prefix))
 		return true;
 
 	char *copy = array_grow(listing) ? strdup(key) : NULL;
@@ -42,87 +40,68 @@ static bool add_object(struct search *search, const char *name, const struct rep
 	return copy != NULL;
 }
 
-/* False means out of memory. */
-static bool take_item(struct search *search, const char *directory, const struct reply_item *item)
+static bool take_long_key_directory(struct search *search, const char *name)
 {
 	const char *wanted = search->wanted.text;
+
+	if (!text_starts_with(name, wanted) && !text_starts_with(wanted, name))
+		return true;
+	for (size_t i = search->directories.count; i-- > 0;)
+		if (strcmp(search->directories.items[i], name) == 0)
+			return true;
+	return strings_add(&search->directories, name);
+}
+
+static bool take_other_directory(struct search *search, const char *name)
+{
+	struct store_listing *listing = search->listing;
+
+	if (*search->prefix || *search->current)
+		return true;
+	if (strcmp(name, NAMING_PACKS) == 0)
+		listing->has_packs = true;
+	else if (strcmp(name, NAMING_MARKS) == 0)
+		listing->has_marks = true;
+	else if (*name && !strchr(name, '/') && !driver_has_odd_segment(name))
+		return strings_add(&listing->nested, name);
+	return true;
+}
+
+static bool take_item(void *context, const struct page_item *item, struct error *error)
+{
+	struct search *search = context;
 	struct object_name name;
-	int length = snprintf(name.text, sizeof(name.text), "%s%s%s", directory, item->name,
+	int length = snprintf(name.text, sizeof(name.text), "%s%s%s", search->current, item->name,
 			      item->directory ? "/" : "");
+	bool ok;
 
 	if (length < 0 || (size_t)length >= sizeof(name.text))
 		return true;
 	if (!item->directory)
-		return (driver_has(search->operation.store, DRIVER_FILTERS) &&
-			!text_starts_with(name.text, wanted)) ||
-		       add_object(search, name.text, item);
-
-	/* WebDAV lists a directory in itself, where that name leads to nothing or to a real directory. */
-	if (!naming_is_directory(item->name) ||
-	    !(text_starts_with(name.text, wanted) || text_starts_with(wanted, name.text)))
-		return true;
-	for (size_t i = search->directories.count; i-- > 0;)
-		if (strcmp(search->directories.items[i], name.text) == 0)
-			return true;
-	return strings_add(&search->directories, name.text);
-}
-
-static enum store_result fetch_page(struct search *search, const char *directory, const char *token,
-				    struct reply_page *page)
-{
-	struct store *store = search->operation.store;
-	struct call call = { .operation = &search->operation,
-			     .cancel = search->cancel,
-			     .error = search->error };
-	const char *rest = search->wanted.text + strnlen(search->wanted.text, strlen(directory));
-	struct object_name segment;
-	enum store_result result;
-
-	if (!cancel_check(search->cancel, search->error))
-		return STORE_FAILED;
-	if (search->pages_left-- == 0) {
-		error_set(search->error, ERROR_FAILED,
-			  "cannot list %s: the listing has more than %zu pages (give a longer prefix)",
-			  store->name, driver_limit("MAX_PAGES", MAX_PAGES));
-		return STORE_FAILED;
-	}
-	snprintf(segment.text, sizeof(segment.text), "%.*s", (int)strcspn(rest, "/"), rest);
-	do {
-		reply_page_free(page);
-		result = store->driver->list(&call, directory, segment.text, token, page);
-	} while (result == STORE_FAILED && call_retry(&call));
-	return result;
-}
-
-static bool take_page(struct search *search, const char *directory, const char *token,
-		      const struct reply_page *page)
-{
-	if (token && page->next && strcmp(token, page->next) == 0)
-		return fail(search->error, ERROR_FAILED,
-			    "cannot list %s: the server repeats one page for ever", search->operation.source);
-	for (size_t i = 0; i < page->count; i++)
-		if (!take_item(search, directory, &page->items[i]))
-			return fail_memory(search->error);
-	return true;
+		ok = take_object(search, name.text, item);
+	else if (naming_is_directory(item->name))
+		ok = take_long_key_directory(search, name.text);
+	else
+		ok = take_other_directory(search, item->name);
+	return ok || fail_memory(error);
 }
 
 static enum store_result list_directory(struct search *search, const char *directory)
 {
-	char *token = NULL;
-	enum store_result result;
+	const char *rest = search->wanted.text + strnlen(search->wanted.text, strlen(directory));
+	char *path = text_printf("%s%s", search->call.operation->store->directory, directory);
+	struct object_name segment;
 
-	do {
-		struct reply_page page = { 0 };
+	if (!path) {
+		(void)fail_memory(search->call.error);
+		return STORE_FAILED;
+	}
+	snprintf(segment.text, sizeof(segment.text), "%.*s", (int)strcspn(rest, "/"), rest);
+	search->current = directory;
 
-		result = fetch_page(search, directory, token, &page);
-		if (result == STORE_OK && !take_page(search, directory, token, &page))
-			result = STORE_FAILED;
-		free(token);
-		token = page.next;
-		page.next = NULL;
-		reply_page_free(&page);
-	} while (result == STORE_OK && token);
-	free(token);
+	enum store_result result = page_walk(&search->walk, &search->call, path, segment.text);
+
+	free(path);
 	return result;
 }
 
@@ -139,11 +118,14 @@ static enum store_result list_tree(struct search *search)
 enum store_result store_list(struct store *store, const char *prefix, struct store_listing *listing,
 			     struct cancel *cancel, struct error *error)
 {
-	struct search search = { .cancel = cancel,
-				 .error = error,
-				 .prefix = prefix,
-				 .pages_left = driver_limit("MAX_PAGES", MAX_PAGES),
-				 .listing = listing };
+	struct operation operation;
+	struct search search = {
+		.call = { .operation = &operation, .cancel = cancel, .error = error },
+		.walk = { .fetch = store->backend->driver->list, .take = take_item, .context = &search },
+		.prefix = prefix,
+		.filters = backend_has(store->backend, DRIVER_FILTERS),
+		.listing = listing,
+	};
 	struct object_name prefixes[2];
 	size_t count = naming_prefixes(prefix, prefixes);
 	enum store_result result = STORE_OK;
@@ -151,24 +133,15 @@ enum store_result store_list(struct store *store, const char *prefix, struct sto
 	*listing = (struct store_listing){ 0 };
 	if (!store_has(store, STORE_LISTS))
 		return STORE_MISSING;
-	if (!operation_start(&search.operation, store, NULL, "list", SPAN_METADATA, error))
+	if (!operation_start(&operation, store, NULL, "list", SPAN_METADATA, error))
 		return STORE_FAILED;
 
-	if (store->directory) {
-		search.part = store->directory;
-		snprintf(search.wanted.text, sizeof(search.wanted.text), "%s%s", store->directory, prefix);
-		result = list_directory(&search, store->directory);
-		strings_free(&search.directories);
-		count = 0;
-	}
-
 	/* A store that cannot filter shows the simple keys while it is searched for the others. */
-	for (size_t i = count == 2 && !driver_has(store, DRIVER_FILTERS); result == STORE_OK && i < count;
-	     i++) {
+	for (size_t i = count == 2 && !search.filters; result == STORE_OK && i < count; i++) {
 		search.wanted = prefixes[i];
 		result = list_tree(&search);
 	}
-	operation_finish(&search.operation, result == STORE_FAILED ? error : NULL);
+	operation_finish(&operation, result == STORE_FAILED ? error : NULL);
 	if (result != STORE_OK)
 		store_listing_free(listing);
 	return result;
@@ -179,5 +152,6 @@ void store_listing_free(struct store_listing *listing)
 	for (size_t i = 0; i < listing->count; i++)
 		free(listing->items[i].key);
 	free(listing->items);
+	strings_free(&listing->nested);
 	*listing = (struct store_listing){ 0 };
 }

@@ -9,7 +9,7 @@
 static const char alphabet[] = "abcdefghijklmnopqrstuvwxyz234567";
 static const char simple[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-";
 
-static bool is_simple(const char *key)
+bool naming_is_simple(const char *key)
 {
 	size_t length = strspn(key, simple);
 
@@ -54,18 +54,17 @@ bool naming_encode(const char *key, struct object_name *name, struct error *erro
 		if ((unsigned char)key[i] < ' ' || key[i] == 0x7f)
 			return fail(error, ERROR_USAGE, "the key '%s' holds a control character", key);
 
-	char *end = is_simple(key) ? mempcpy(name->text, key, length) : encode(key, true, name->text);
+	char *end = naming_is_simple(key) ? mempcpy(name->text, key, length) : encode(key, true, name->text);
 
 	memcpy(end, NAMING_SUFFIX, sizeof(NAMING_SUFFIX));
 	return true;
 }
 
-bool naming_place(const char *directory, const char *key, struct object_name *name, struct error *error)
+char *naming_join(const char *directory, const char *name)
 {
-	if (!*key || !is_simple(key))
-		return fail(error, ERROR_USAGE, "'%s' cannot be the name of an object in %s", key, directory);
-	snprintf(name->text, sizeof(name->text), "%s%s", directory, key);
-	return true;
+	bool has_slash = *directory && strchr(directory, '\0')[-1] == '/';
+
+	return text_printf("%s%s%s", directory, has_slash ? "" : "/", name);
 }
 
 /* Lenient: `naming_decode` checks the answer by encoding it again. */
@@ -116,7 +115,7 @@ size_t naming_prefixes(const char *prefix, struct object_name prefixes[2])
 
 	if (strlen(prefix) > KEY_LIMIT)
 		return 0;
-	if (is_simple(prefix))
+	if (naming_is_simple(prefix))
 		snprintf(prefixes[count++].text, sizeof(prefixes->text), "%s", prefix);
 	if (*prefix)
 		encode(prefix, false, prefixes[count++].text);

@@ -14,6 +14,10 @@
 
 #define NAMING_SUFFIX ".tar.zst"
 
+/* Directories that no key can produce, and that do not start with a dot, which nginx would not list. */
+#define NAMING_PACKS "@packs"
+#define NAMING_MARKS "@used"
+
 struct object_name {
 	char text[840];
 };
@@ -21,8 +25,10 @@ struct object_name {
 /* A key that is empty, too long or holds a control character is ERROR_USAGE. */
 bool naming_encode(const char *key, struct object_name *name, struct error *error);
 
-/* The name of a pack or a mark: a simple key as it is, in `directory`. */
-bool naming_place(const char *directory, const char *key, struct object_name *name, struct error *error);
+bool naming_is_simple(const char *key);
+
+/* A new string, or NULL: `name` within `directory`. */
+char *naming_join(const char *directory, const char *name);
 
 /* False unless `name` is exactly what some key is written as. */
 bool naming_decode(const char *name, char key[KEY_LIMIT + 1]);

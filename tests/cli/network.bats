@@ -268,6 +268,8 @@ load ../lib/stores
 
 @test "a listing that is too long is refused" {
 	saved_behind_relay nginx 1K
-	CACHEPIPE_TEST_LISTING_BYTES=20 run -1 cachepipe ls
+	truncate -s 65M long
+	relay_rule method=GET status=200 body-file="$PWD/long"
+	run -1 cachepipe ls
 	contains "$output" 'longer than the limit'
 }

@@ -38,7 +38,7 @@ multipart_behind_relay() {
 	use_minio
 	use_relay
 	random_file tree/noise 17M
-	CACHEPIPE_TEST_MAX_PARTS=2 cachepipe save -q --part-size 5M key tree
+	"$TOOLS/scaled" save -q --part-size 5M key tree
 	equal "$(relay_count partNumber=3)$(s3_uploads)" 0
 	restores
 }
@@ -247,7 +247,7 @@ multipart_behind_relay() {
 	for object in cache/a.tar.zst cache/b.tar.zst cache/c.tar.zst cache/other cache/nested/a.tar.zst; do
 		s3 POST "$object?uploads"
 	done
-	CACHEPIPE_TEST_PAGE_ITEMS=2 cachepipe prune -q --older-than 1s
+	"$TOOLS/scaled" prune -q --older-than 1s
 	equal "$(relay_count key-marker)$(relay_count ^DELETE)" 20
 	s3 GET '?uploads' | sed -E 's/<Initiated>[0-9]+/<Initiated>2001/g' >aged
 	relay_rule 'path=\?uploads' status=200 body-file="$PWD/aged"

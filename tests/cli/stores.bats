@@ -114,10 +114,12 @@ odd_keys_work() {
 			cachepipe save -q "$key" file
 		done
 		use_relay
-		equal "$(CACHEPIPE_TEST_PAGE_ITEMS=2 field .matched_key restore none --fallback k-)" k-7
+		equal "$("$TOOLS/scaled" restore --json none --fallback k- | jq -r .matched_key)" k-7
 		equal "$(relay_count continuation-token)" 3
-		CACHEPIPE_TEST_PAGE_ITEMS=2 CACHEPIPE_TEST_MAX_PAGES=2 run -1 cachepipe ls
-		contains "$output" 'more than 2 pages'
+		relay_rule path=list-type status=200 \
+			'body=<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>a</NextContinuationToken></ListBucketResult>'
+		run -1 cachepipe ls
+		contains "$output" 'repeats one page for ever'
 	done
 }
 

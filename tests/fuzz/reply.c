@@ -4,6 +4,8 @@
 #include "cachepipe/http/url.h"
 #include "fuzz.h"
 #include "store/s3/auth/parse.h"
+#include "store/s3/reply.h"
+#include "store/webdav/listing.h"
 
 static struct error error;
 
@@ -25,16 +27,17 @@ static void try_header(char *text)
 
 static void try_listings(const uint8_t *data, size_t size)
 {
-	bool (*const parsers[])(const void *, size_t, struct reply_page *,
-				struct error *) = { reply_s3_page, reply_json_page, reply_dav_page };
+	bool (*const parsers[])(const void *, size_t, struct page *,
+				struct error *) = { s3_parse_page, webdav_parse_index,
+						    webdav_parse_multistatus };
 
 	for (size_t i = 0; i < COUNT_OF(parsers); i++) {
-		struct reply_page page = { 0 };
+		struct page page = { 0 };
 
 		require(parsers[i](data, size, &page, &error) || error.kind != ERROR_NONE);
 		for (size_t item = 0; item < page.count; item++)
 			require(page.items[item].name && page.items[item].modified >= 0);
-		reply_page_free(&page);
+		page_free(&page);
 	}
 }
 
@@ -58,13 +61,13 @@ static void try_credentials(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = fuzz_text(data, size);
-	struct reply_s3 reply;
+	struct s3_reply reply;
 
 	error.kind = ERROR_NONE;
 	try_listings(data, size);
 	try_credentials(data, size);
 	try_header(text);
-	reply_s3(data, size, &reply);
+	s3_parse_reply(data, size, &reply);
 	require(strlen(reply.message) < sizeof(reply.message) &&
 		strlen(reply.upload_id) < sizeof(reply.upload_id));
 	free(text);

@@ -23,6 +23,7 @@ struct transport_reply {
 	uint64_t received;      /* Bytes of the reply's body. */
 	bool sent_all;
 	bool transient; /* After a failure: the network is to blame, so trying again may help. */
+	bool stalled;   /* After a failure: the server was silent for too long. */
 };
 
 /* A request body that can be read again from any offset. It may block, which is never taken for a stall. */
@@ -57,14 +58,16 @@ struct transport_request {
 	size_t reply_limit; /* A longer 2xx body is a failure; 0 for TRANSPORT_REPLY_LIMIT. */
 
 	const char *cacert;
+	const char *cert, *cert_key; /* The client's, in PEM. */
 	bool no_proxy;
 	bool netrc;
 	bool fresh;  /* On a new connection. */
 	bool expect; /* Gives the server a moment to refuse before the body is sent. */
 
-	int64_t timeout;       /* For the whole request. */
-	int64_t stall_timeout; /* For silence. */
-	int64_t grace;         /* How long the request may still take after cancellation. */
+	int64_t timeout;        /* For the whole request. */
+	int64_t stall_timeout;  /* For silence. */
+	int64_t digest_timeout; /* For silence once the whole body has been sent, if that may be longer. */
+	int64_t grace;          /* How long the request may still take after cancellation. */
 };
 
 /* Idle connections, kept for the next request. Any thread may use it. */

@@ -17,3 +17,25 @@ typedef bool xml_closed(void *context, const struct xml_element *element);
 
 /* Fails with ERROR_CORRUPT if the document is malformed or has a DOCTYPE, perhaps after some elements. */
 bool xml_read(const char *body, size_t size, xml_closed *closed, void *context, struct error *error);
+
+bool xml_is(const struct xml_element *element, unsigned depth, const char *name);
+
+/* Replaces `*kept` with a copy of `text`. False means out of memory. */
+bool xml_keep(char **kept, const char *text);
+
+/* Where the text of one of the root's children goes, cut to fit. With `name` NULL, it gets the root's name.
+ */
+struct xml_field {
+	const char *name;
+	char *text;
+	size_t size;
+};
+
+#define XML_FIELD(name, array)                                                                               \
+	{                                                                                                    \
+		name, array, sizeof(array)                                                                   \
+	}
+
+/* Leaves the fields that are absent as they are. False if the document is not whole, perhaps after some
+ * fields. */
+bool xml_read_fields(const void *body, size_t size, const struct xml_field *fields, size_t count);

@@ -1,9 +1,10 @@
 /*
- * A place that holds archives by key: a directory, an HTTP server or an S3 bucket. A store of one object (an
- * object's URL, or "-" for a pipe) ignores the key.
+ * A place that holds archives by key, such as a directory or a bucket. A store of one object (an object's
+ * URL, or "-" for a pipe) ignores the key.
  *
- * Calls block, may be made from several threads, retry what is transient, and return soon after `cancel` is
- * raised. They never raise it themselves. Archives move through upload.h and download.h.
+ * Calls block, retry what is transient, and return soon after `cancel` is raised. They never raise it
+ * themselves. Any number of threads and jobs may use one store at once, and share its connections and
+ * credentials. Archives move through the headers in transfer/.
  */
 #pragma once
 
@@ -17,11 +18,14 @@
 #include "cachepipe/base/name.h"
 #include "cachepipe/pipeline/spill.h"
 
-/* Must outlive the store. NULL is unset; `AWS_*` variables are read by the S3 driver. */
+#define STORE_UNSIZED UINT64_MAX
+
+/* A store keeps a copy of this, but what it points to must outlive the store. NULL is unset. */
 struct store_config {
 	struct strings headers; /* "Name: value" */
 	const char *token;
 	const char *cacert;
+	const char *cert, *cert_key; /* A client certificate. The key may be in the same file. */
 	const char *endpoint;
 	const char *region;
 	const char *addressing; /* "auto", "path" or "virtual" */
@@ -30,6 +34,7 @@ struct store_config {
 	const char *sse_kms_key;
 	int64_t stall_timeout;
 	unsigned retries;
+	bool adapts_retries; /* The user did not choose their number; see http/retry.h. */
 	const struct warnings *warnings;
 };
 
@@ -52,13 +57,28 @@ enum store_feature {
 	STORE_LISTS = 1 << 0,      /* May be able to list; only trying tells for an HTTP server. */
 	STORE_ONE_OBJECT = 1 << 1, /* Named by an object's URL, or a pipe. */
 	STORE_PIPE = 1 << 2,       /* Can be read or written only once. */
+	STORE_PARTS = 1 << 3,      /* Takes a large upload over several connections. */
+	STORE_MATCHES = 1 << 4,    /* Chooses among fallbacks itself, in `store_match`. */
+	STORE_IMMUTABLE = 1 << 5,  /* Can neither replace an object nor remove one. */
 };
 
 struct store;
 
-/* Neither touches the network or creates anything. A bad location or setting is ERROR_USAGE. */
+/* Whether `text` is "-" or a URL of some kind of store, rather than a key or a path. */
+bool store_is_location(const char *text);
+
+/* None of these touches the network or creates anything. A bad location or setting is ERROR_USAGE. */
 struct store *store_open(const char *location, const struct store_config *config, struct error *error);
 struct store *store_open_object(const char *url, const struct store_config *config, struct error *error);
+
+/* A store to read from after `first`, with its settings; but its headers only if they are meant for this
+ * kind. */
+struct store *store_open_fallback(const char *location, const struct store *first, struct error *error);
+
+/* The store in the directory `name` of `parent`, which must outlive it. */
+struct store *store_open_nested(struct store *parent, const char *name, struct error *error);
+
+/* NULL is fine. */
 void store_close(struct store *store);
 
 /*
@@ -74,6 +94,9 @@ struct store *store_marks(struct store *store);
 void store_hang_up(struct store *store);
 
 bool store_has(const struct store *store, enum store_feature feature);
+
+/* For messages: why the store cannot list, or is immutable. */
+const char *store_limitation(const struct store *store);
 
 /* The location, without credentials or a signed query. */
 const char *store_name(const struct store *store);
@@ -103,13 +126,41 @@ enum store_result store_stat_tail(struct store *store, const char *key, struct s
 				  size_t size, struct buffer *tail, struct cancel *cancel,
 				  struct error *error);
 
+/*
+ * For a store with STORE_MATCHES: asks for `key`, or else the newest key that starts with the first of
+ * `prefixes` to match any. `*matched` is the caller's to free.
+ */
+enum store_result store_match(struct store *store, const char *key, const struct strings *prefixes,
+			      char **matched, struct cancel *cancel, struct error *error);
+
+/* What tells one object from the next under the same key. */
+struct store_version {
+	uint64_t size;    /* STORE_UNSIZED if the store does not say. */
+	int64_t modified; /* 0 if it does not say. */
+	char tag[160];    /* Such as an ETag; may be empty. */
+};
+
+/* Some stores answer STORE_OK for a key that was not there. */
 enum store_result store_remove(struct store *store, const char *key, struct cancel *cancel,
 			       struct error *error);
+
+/*
+ * Removes the key only if it still holds `version`, and otherwise gives STORE_EXISTS. Where the server has no
+ * conditional removal, a write during the last round trip can still be lost.
+ */
+enum store_result store_remove_version(struct store *store, const char *key,
+				       const struct store_version *version, struct cancel *cancel,
+				       struct error *error);
 
 struct store_listing {
 	struct store_object *items;
 	size_t count;
 	size_t capacity;
+
+	/* Of a listing with no prefix: the directories that may be nested stores, and whether it saw these
+	 * parts. */
+	struct strings nested;
+	bool has_packs, has_marks;
 };
 
 /*

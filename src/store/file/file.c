@@ -1,11 +1,13 @@
 /*
- * A store in a directory. An archive is written to a file without a name and linked into place when it is
- * whole, so that even SIGKILL leaves nothing. There is no fsync: a cache that a power cut damages fails its
- * checks, and is made again.
+ * An archive is written to a file without a name, and linked into place when it is whole and on the disk. So
+ * neither SIGKILL nor a power cut leaves a part of one.
  */
+#include "store/file/file.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,12 +20,14 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/http/url.h"
-#include "store/driver.h"
 
 /* Where a file must have a name before it is whole: ".START.cachepipe-RANDOM", from the start of its own. */
 #define TEMPORARY_MARK ".cachepipe-"
 #define TEMPORARY_RANDOM 12
 #define TEMPORARY_START 200
+
+/* The disk is set to work on so much at a time, so that little is left to wait for at the end. */
+#define WRITE_BACK_STEP (8 * MIB)
 
 /* The store's name is its path, so an operation's source is the object's. */
 static const char *path_of(const struct call *call)
@@ -61,48 +65,102 @@ static enum store_result reported(struct call *call, struct span *span, enum sto
 	return result;
 }
 
-/* Takes the size again, from the very file that is read. */
-static enum store_result read_tail(struct call *call, struct store_object *object)
+static struct store_version version_of(const struct stat *status)
 {
-	struct buffer *tail = call->tail;
+	struct store_version version = { .size = (uint64_t)status->st_size, .modified = modified(status) };
+
+	snprintf(version.tag, sizeof(version.tag), "%ju-%" PRId64, (uintmax_t)status->st_ino,
+		 version.modified);
+	return version;
+}
+
+static enum store_result open_object(struct call *call, struct local_file *file)
+{
 	struct stat status;
-	ssize_t got = -1;
-	int fd = open(path_of(call), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
-	if (fd >= 0 && fstat(fd, &status) == 0 && buffer_reserve(tail, call->tail_size)) {
-		size_t size = least(call->tail_size, (uint64_t)status.st_size);
+	/* Without O_NONBLOCK, a FIFO under the key's name would hang. */
+	file->fd = open(path_of(call), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (file->fd < 0 || fstat(file->fd, &status) != 0)
+		return missing_or_failed(call, "read");
+	file->version = version_of(&status);
+	(void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+	return accept_file(call, &status);
+}
 
-		object->size = (uint64_t)status.st_size;
-		got = io_read_at(fd, tail->data + tail->size, size, object->size - size);
-	}
+static enum store_result read_tail(struct call *call, const struct local_file *file, struct look *look)
+{
+	struct buffer *tail = look->tail;
+	size_t size = least(look->tail_size, file->version.size);
 
-	enum store_result result = got < 0 ? missing_or_failed(call, "read") : STORE_OK;
+	look->version = file->version;
+	if (size == 0)
+		return STORE_OK;
 
-	tail->size += got < 0 ? 0 : (size_t)got;
-	io_close(fd);
+	ssize_t got = buffer_reserve(tail, size)
+			      ? io_read_at(file->fd, tail->data + tail->size, size, file->version.size - size)
+			      : -1;
+
+	if (got < 0)
+		return missing_or_failed(call, "read");
+	tail->size += (size_t)got;
+	return STORE_OK;
+}
+
+static enum store_result look_at(struct call *call, struct look *look)
+{
+	struct local_file file;
+	struct stat status;
+
+	if (stat(path_of(call), &status) != 0)
+		return missing_or_failed(call, "look for");
+	look->version = version_of(&status);
+	if (look->tail_size == 0 || !S_ISREG(status.st_mode))
+		return accept_file(call, &status);
+
+	enum store_result result = open_object(call, &file);
+
+	/* Another user's archive is there, though it may not be read. */
+	if (result == STORE_FAILED && errno == EACCES)
+		return STORE_OK;
+	if (result == STORE_OK)
+		result = read_tail(call, &file, look);
+	io_close(file.fd);
 	return result;
 }
 
-static enum store_result stat_object(struct call *call, struct store_object *object)
+static enum store_result stat_object(struct call *call, struct look *look)
 {
 	struct span span;
-	struct stat status;
 
 	call_start_request(call, &span, "stat", SPAN_METADATA, 0, 0);
-	if (stat(path_of(call), &status) != 0)
-		return reported(call, &span, missing_or_failed(call, "look for"));
-	object->size = (uint64_t)status.st_size;
-	object->modified = modified(&status);
+	return reported(call, &span, look_at(call, look));
+}
 
-	enum store_result result = accept_file(call, &status);
+/* The length of the start of the object's path that is the store's directory, with its slash. */
+static int directory_length(const struct call *call)
+{
+	const struct operation *operation = call->operation;
+	const char *path = path_of(call), *slash = strrchr(path, '/');
 
-	return reported(call, &span, result == STORE_OK && call->tail ? read_tail(call, object) : result);
+	if (*operation->name)
+		return (int)((size_t)(operation->name - path) + strlen(operation->store->directory));
+	return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static char *temporary_path(const struct call *call)
+{
+	int length = directory_length(call);
+	char random[TEMPORARY_RANDOM + 1];
+
+	io_random_name(random, TEMPORARY_RANDOM);
+	return text_printf("%.*s.%.*s" TEMPORARY_MARK "%s", length, path_of(call), TEMPORARY_START,
+			   path_of(call) + length, random);
 }
 
 /* Takes the directories of a long key away with it, unless another key needs them. */
 static void remove_empty_parents(const struct call *call)
 {
-	size_t root = strlen(path_of(call)) - strlen(call->operation->name.text);
+	size_t root = (size_t)directory_length(call);
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s", path_of(call));
@@ -113,18 +171,43 @@ static void remove_empty_parents(const struct call *call)
 	}
 }
 
-static enum store_result remove_object(struct call *call)
+/* Only a file that has been moved aside is sure to be the one that was examined. Any other is put back. */
+static enum store_result remove_version(struct call *call, const char *aside,
+					const struct store_version *only)
 {
+	struct stat status;
+
+	if (rename(path_of(call), aside) != 0)
+		return missing_or_failed(call, "remove");
+
+	struct store_version found = stat(aside, &status) == 0 ? version_of(&status) : *only;
+	bool is_other = !driver_same_version(only, &found);
+
+	if (is_other && link(aside, path_of(call)) != 0 && errno != EEXIST)
+		return rename(aside, path_of(call)) == 0 ? STORE_EXISTS : missing_or_failed(call, "put back");
+	if (unlink(aside) != 0 && errno != ENOENT)
+		return missing_or_failed(call, "remove");
+	return is_other ? STORE_EXISTS : STORE_OK;
+}
+
+static enum store_result remove_object(struct call *call, const struct store_version *only)
+{
+	char *aside = only ? temporary_path(call) : NULL;
+	enum store_result result;
 	struct span span;
 
 	call_start_request(call, &span, "unlink", SPAN_METADATA, 0, 0);
-	if (unlink(path_of(call)) != 0)
-		return reported(call, &span, missing_or_failed(call, "remove"));
-	remove_empty_parents(call);
-	return reported(call, &span, STORE_OK);
+	if (aside)
+		result = remove_version(call, aside, only);
+	else
+		result = !only && unlink(path_of(call)) == 0 ? STORE_OK : missing_or_failed(call, "remove");
+	if (result == STORE_OK)
+		remove_empty_parents(call);
+	free(aside);
+	return reported(call, &span, result);
 }
 
-static bool read_entries(DIR *stream, struct reply_page *page)
+static bool read_entries(DIR *stream, struct page *page)
 {
 	for (;;) {
 		struct stat status;
@@ -143,25 +226,24 @@ static bool read_entries(DIR *stream, struct reply_page *page)
 			return false;
 		}
 
-		struct reply_item item = { .name = entry->d_name,
-					   .directory = S_ISDIR(status.st_mode),
-					   .size = (uint64_t)status.st_size,
-					   .modified = modified(&status) };
+		struct page_item item = { .name = entry->d_name,
+					  .directory = S_ISDIR(status.st_mode),
+					  .size = (uint64_t)status.st_size,
+					  .modified = modified(&status) };
 
-		if ((item.directory || S_ISREG(status.st_mode)) && !reply_page_add(page, &item))
+		if ((item.directory || S_ISREG(status.st_mode)) && !page_add(page, &item))
 			return false;
 	}
 }
 
-static enum store_result list_objects(struct call *call, const char *directory, const char *prefix,
-				      const char *token, struct reply_page *page)
+static enum store_result list_objects(struct call *call, const struct page_request *request,
+				      struct page *page)
 {
 	struct span span;
 
-	(void)prefix, (void)token;
 	call_start_request(call, &span, "readdir", SPAN_METADATA, 0, 0);
 
-	char *path = text_printf("%s/%s", path_of(call), directory);
+	char *path = naming_join(call->operation->backend->name, request->directory);
 	DIR *stream = path ? opendir(path) : NULL;
 	bool ok = (stream ? read_entries(stream, page) : errno == ENOENT) ||
 		  fail_errno(call->error, "cannot list %s", path_of(call));
@@ -188,11 +270,12 @@ static bool is_temporary(const char *name, const char *key_prefix)
 
 static bool sweep_temporaries(struct call *call, const struct sweep *sweep)
 {
-	struct reply_page page = { 0 };
-	bool ok = list_objects(call, "", "", NULL, &page) == STORE_OK;
+	const struct page_request request = { .directory = call->operation->store->directory };
+	struct page page = { 0 };
+	bool ok = list_objects(call, &request, &page) == STORE_OK;
 
 	for (size_t i = 0; ok && i < page.count; i++) {
-		const struct reply_item *item = &page.items[i];
+		const struct page_item *item = &page.items[i];
 
 		if (item->directory || item->modified >= sweep->before ||
 		    !is_temporary(item->name, sweep->prefix))
@@ -206,21 +289,8 @@ static bool sweep_temporaries(struct call *call, const struct sweep *sweep)
 			ok = fail_errno(call->error, "cannot remove %s", path);
 		free(path);
 	}
-	reply_page_free(&page);
+	page_free(&page);
 	return ok;
-}
-
-static enum store_result open_object(struct call *call, struct local_file *file)
-{
-	struct stat status;
-
-	/* Without O_NONBLOCK, a FIFO under the key's name would hang. */
-	file->fd = open(path_of(call), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (file->fd < 0 || fstat(file->fd, &status) != 0)
-		return missing_or_failed(call, "read");
-	file->size = (uint64_t)status.st_size;
-	(void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-	return accept_file(call, &status);
 }
 
 static bool read_object(struct call *call, struct local_file *file, uint64_t offset, void *data, size_t size,
@@ -235,7 +305,7 @@ static bool read_object(struct call *call, struct local_file *file, uint64_t off
 	if (count < 0)
 		return fail_errno(call->error, "cannot read %s", path_of(call));
 	*got = (size_t)count;
-	return *got == size || offset + *got >= file->size ||
+	return *got == size || offset + *got >= file->version.size ||
 	       fail(call->error, ERROR_CHANGED, "cannot read %s: it shrank while it was read", path_of(call));
 }
 
@@ -252,25 +322,6 @@ static bool make_parents(const char *path)
 	}
 	free(copy);
 	return ok;
-}
-
-/* The length of the start of the object's path that is the store's directory, with its slash. */
-static int directory_length(const struct call *call)
-{
-	const char *path = path_of(call), *name = call->operation->name.text;
-	const char *slash = strrchr(path, '/');
-
-	return (int)(*name ? strlen(path) - strlen(name) : slash ? (size_t)(slash + 1 - path) : 0);
-}
-
-static char *temporary_path(const struct call *call)
-{
-	int length = directory_length(call);
-	char random[TEMPORARY_RANDOM + 1];
-
-	io_random_name(random, TEMPORARY_RANDOM);
-	return text_printf("%.*s.%.*s" TEMPORARY_MARK "%s", length, path_of(call), TEMPORARY_START,
-			   path_of(call) + length, random);
 }
 
 static bool create_in(const struct call *call, const char *directory, struct local_file *file)
@@ -294,7 +345,7 @@ static bool create_in(const struct call *call, const char *directory, struct loc
 
 static bool fail_to_write(struct call *call)
 {
-	return fail_errno(call->error, "cannot write to the store %s", call->operation->store->name);
+	return fail_errno(call->error, "cannot write to the store %s", call->operation->backend->name);
 }
 
 static bool create_object(struct call *call, struct local_file *file)
@@ -312,7 +363,14 @@ static bool create_object(struct call *call, struct local_file *file)
 
 static bool write_object(struct call *call, struct local_file *file, const void *data, size_t size)
 {
-	return io_write(file->fd, data, size) || fail_to_write(call);
+	uint64_t steps = file->written / WRITE_BACK_STEP;
+
+	if (!io_write(file->fd, data, size))
+		return fail_to_write(call);
+	file->written += size;
+	if (file->written / WRITE_BACK_STEP > steps)
+		(void)sync_file_range(file->fd, (off_t)(steps * WRITE_BACK_STEP), 0, SYNC_FILE_RANGE_WRITE);
+	return true;
 }
 
 static bool link_unnamed(const struct local_file *file, const char *path)
@@ -355,11 +413,25 @@ static bool replace(const struct call *call, struct local_file *file)
 	return rename(file->temporary, path_of(call)) == 0;
 }
 
+/* Some file systems have nothing to synchronise, and say so. */
+static bool make_durable(const struct local_file *file)
+{
+	if (fsync(file->fd) != 0 && errno != EINVAL && errno != EOPNOTSUPP && errno != ENOSYS)
+		return false;
+	return driver_flush(file);
+}
+
+/* A long key's directories may not be there yet. */
+static bool place_with_parents(const struct local_file *file, const char *path)
+{
+	if (place_new(file, path))
+		return true;
+	return errno == ENOENT && make_parents(path) && place_new(file, path);
+}
+
 static enum store_result publish_object(struct call *call, struct local_file *file, bool overwrite)
 {
-	bool ok = driver_flush(file) &&
-		  (place_new(file, path_of(call)) ||
-		   (errno == ENOENT && make_parents(path_of(call)) && place_new(file, path_of(call))));
+	bool ok = make_durable(file) && place_with_parents(file, path_of(call));
 
 	if (!ok && errno == EEXIST) {
 		if (!overwrite)
@@ -386,15 +458,6 @@ static const struct local_driver local = {
 	.close = close_object,
 };
 
-static const struct driver driver = {
-	.backend = "file",
-	.stat = stat_object,
-	.remove = remove_object,
-	.list = list_objects,
-	.sweep = sweep_temporaries,
-	.local = &local,
-};
-
 static bool path_from_url(char *url, struct error *error)
 {
 	char *path = url + strlen("file://");
@@ -409,25 +472,24 @@ static bool path_from_url(char *url, struct error *error)
 	       fail(error, ERROR_USAGE, "a file URL has a broken escape (write a percent sign as %%25)");
 }
 
-struct store *directory_new_store(const char *location, unsigned features, const struct store_config *config,
-				  struct error *error)
+static bool open_store(struct backend *backend, struct error *error)
 {
-	struct store *store =
-		driver_new_store(&driver, sizeof(*store), strdup(location), features, config, error);
-
-	if (!store)
-		return NULL;
-
-	bool ok = *location || fail(error, ERROR_USAGE, "the store's location is empty");
-
-	if (ok && strncasecmp(location, "file://", strlen("file://")) == 0)
-		ok = path_from_url(store->name, error);
-	if (ok) {
-		url_trim_slashes(store->name, 1);
-		store->path = strdup(store->name);
-		if (store->path || fail_memory(error))
-			return store;
-	}
-	store_close(store);
-	return NULL;
+	if (!*backend->name)
+		return fail(error, ERROR_USAGE, "the store's location is empty");
+	if (strncasecmp(backend->name, "file://", strlen("file://")) == 0 &&
+	    !path_from_url(backend->name, error))
+		return false;
+	url_trim_slashes(backend->name, 1);
+	return true;
 }
+
+const struct driver file_driver = {
+	.name = "file",
+	.size = sizeof(struct backend),
+	.open = open_store,
+	.stat = stat_object,
+	.remove = remove_object,
+	.list = list_objects,
+	.sweep = sweep_temporaries,
+	.local = &local,
+};

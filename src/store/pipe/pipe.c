@@ -1,4 +1,5 @@
-/* The store "-": standard input to read from, standard output to write to. */
+#include "store/pipe/pipe.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,20 +12,19 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
-#include "store/driver.h"
 
 /* The usual 64 KiB would have the two processes take turns. */
 #define PIPE_CAPACITY (1 << 20)
 
 struct pipe_store {
-	struct store store;
+	struct backend backend;
 	bool is_socket;
 	size_t write_limit; /* The most that a write takes without blocking, once poll allows one. */
 };
 
 static struct pipe_store *pipe_of(const struct call *call)
 {
-	return (struct pipe_store *)call->operation->store;
+	return (struct pipe_store *)call->operation->backend;
 }
 
 static void ring(void *context)
@@ -68,7 +68,7 @@ static enum store_result open_input(struct call *call, struct local_file *file)
 	}
 	(void)fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_CAPACITY);
 	file->fd = STDIN_FILENO;
-	file->size = TRANSPORT_UNSIZED;
+	file->version.size = STORE_UNSIZED;
 	return STORE_OK;
 }
 
@@ -157,14 +157,15 @@ static void close_own(struct local_file *file)
 }
 
 /* Nothing is ever in the way of a save. */
-static enum store_result stat_pipe(struct call *call, struct store_object *object)
+static enum store_result stat_pipe(struct call *call, struct look *look)
 {
-	(void)call, (void)object;
+	(void)call, (void)look;
 	return STORE_MISSING;
 }
 
-static enum store_result remove_pipe(struct call *call)
+static enum store_result remove_pipe(struct call *call, const struct store_version *only)
 {
+	(void)only;
 	error_set(call->error, ERROR_USAGE, "cannot remove '-', which stands for standard input or output");
 	return STORE_FAILED;
 }
@@ -178,15 +179,11 @@ static const struct local_driver local = {
 	.close = close_own,
 };
 
-static const struct driver driver = {
-	.backend = "pipe",
+const struct driver pipe_driver = {
+	.name = "pipe",
+	.size = sizeof(struct pipe_store),
+	.features = STORE_PIPE,
 	.stat = stat_pipe,
 	.remove = remove_pipe,
 	.local = &local,
 };
-
-struct store *pipe_new_store(const struct store_config *config, struct error *error)
-{
-	return driver_new_store(&driver, sizeof(struct pipe_store), strdup("-"),
-				STORE_ONE_OBJECT | STORE_PIPE, config, error);
-}

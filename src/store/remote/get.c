@@ -1,12 +1,17 @@
 /*
  * Ranged GETs. A server may answer with more than the range, with less, or with the whole object; each reply
  * says where its bytes belong, and only the wanted ones are passed on.
+ *
+ * All the ranges of a download must be of one version. If-Match asks the server to see to that, and each
+ * reply's ETag is compared too. Some proxies and clusters make either fail for an object that has not
+ * changed; once that has been seen, size and date have to do, and the archive's own digests catch the rest.
  */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
+#include "cachepipe/base/number.h"
 #include "store/remote/remote.h"
 
 /* An attempt that moves this much earns the retries back. */
@@ -15,31 +20,22 @@
 /* Enough of an object's start to tell it from a web page. */
 #define GLIMPSE_SIZE 127
 
+/* From a server that ignores ranges, an object of this size is still read to get its tail. */
+#define SMALL_OBJECT (64 * KIB)
+
 struct receiver {
 	struct remote_request *request;
 	struct remote_fetch *fetch;
+	size_t suffix; /* If not 0, so many last bytes are asked for, and the reply sets the fetch's range. */
+	bool sent_if_match;
 	bool accepted;
 	uint64_t position;  /* In the object, of the next byte of the reply. */
-	uint64_t reply_end; /* TRANSPORT_UNSIZED if it does not say. */
+	uint64_t reply_end; /* STORE_UNSIZED if it does not say. */
 };
 
 static uint64_t end_of(const struct remote_fetch *fetch)
 {
-	return fetch->pinned && fetch->version.size < fetch->end ? fetch->version.size : fetch->end;
-}
-
-static const char *opaque_part(const char *etag)
-{
-	return text_starts_with(etag, "W/") ? etag + 2 : etag;
-}
-
-static bool same_version(const struct remote_version *a, const struct remote_version *b)
-{
-	if (a->size != b->size && a->size != TRANSPORT_UNSIZED && b->size != TRANSPORT_UNSIZED)
-		return false;
-	if (a->etag[0] && b->etag[0])
-		return strcmp(opaque_part(a->etag), opaque_part(b->etag)) == 0;
-	return !a->modified || !b->modified || a->modified == b->modified;
+	return fetch->pinned ? least(fetch->version.size, fetch->end) : fetch->end;
 }
 
 static bool fail_as_changed(struct error *error)
@@ -47,44 +43,74 @@ static bool fail_as_changed(struct error *error)
 	return fail(error, ERROR_CHANGED, "it was replaced or removed during the download");
 }
 
-/* Of a large object that comes whole, only the start is read, which tells a login page. */
-static void place_suffix(struct remote_fetch *fetch, const struct reply_range *range, bool ranged)
+static struct store_version version_in(const struct remote_store *remote, const struct transport_reply *reply,
+				       uint64_t size)
 {
-	fetch->start = range->start;
-	fetch->end = ranged || range->total <= REAL_PROGRESS ? range->end : GLIMPSE_SIZE;
-	fetch->suffix = 0;
+	struct store_version version = { .size = size,
+					 .modified = reply_date(transport_header(reply, "Last-Modified")) };
+	const char *etag = transport_header(reply, "ETag");
+
+	if (etag && strlen(etag) < sizeof(version.tag) && !remote->changes_tags)
+		snprintf(version.tag, sizeof(version.tag), "%s", etag);
+	return version;
+}
+
+/* Where in the object the reply's body lies. False if that cannot be the answer to the request. */
+static bool find_range(const struct receiver *receiver, const struct transport_reply *reply,
+		       struct reply_range *range)
+{
+	const char *length = transport_header(reply, "Content-Length");
+	const char *content_range = transport_header(reply, "Content-Range");
+
+	*range = (struct reply_range){ 0 };
+	if (!length || !reply_number(length, &range->total))
+		range->total = STORE_UNSIZED;
+	range->end = range->total;
+
+	/* For an empty object, some servers make a range up. */
+	if (reply->status != 206 || (range->total == 0 && !receiver->fetch->pinned))
+		return true;
+	return content_range && reply_content_range(content_range, range) &&
+	       (receiver->suffix || range->start <= receiver->fetch->start);
+}
+
+/* Only the tag differs, on a server whose If-Match has failed. The next download will not go by tags. */
+static void doubt_tags(struct remote_store *remote, const struct store_version *pinned,
+		       const struct store_version *seen)
+{
+	if (remote->refuses_if_match && pinned->size == seen->size && pinned->modified == seen->modified) {
+		remote->changes_tags = true;
+		remote->backend.features &= ~(unsigned)DRIVER_EXACT_TAGS;
+	}
 }
 
 static bool accept_reply(struct receiver *receiver, const struct transport_reply *reply, struct error *error)
 {
+	struct remote_store *remote = remote_of(receiver->request->call);
 	struct remote_fetch *fetch = receiver->fetch;
-	const char *etag = transport_header(reply, "ETag");
-	const char *length = transport_header(reply, "Content-Length");
-	const char *content_range = transport_header(reply, "Content-Range");
-	struct remote_version version = { .modified = reply_date(transport_header(reply, "Last-Modified")),
-					  .redirected = receiver->request->elsewhere };
-	struct reply_range range = { 0 };
+	struct reply_range range;
 
-	if (etag && strlen(etag) < sizeof(version.etag))
-		snprintf(version.etag, sizeof(version.etag), "%s", etag);
-	if (!length || !reply_number(length, &range.total))
-		range.total = TRANSPORT_UNSIZED;
-	range.end = range.total;
+	if (!find_range(receiver, reply, &range))
+		return fail(error, ERROR_FAILED, "the server sent another range than was asked for");
 
-	/* For an empty object, some servers make a range up. */
-	if (reply->status == 206 && (range.total > 0 || fetch->pinned)) {
-		if (!content_range || !reply_content_range(content_range, &range) ||
-		    (range.start > fetch->start && !fetch->suffix))
-			return fail(error, ERROR_FAILED, "the server sent another range than was asked for");
-		version.ranges = range.total != REPLY_UNKNOWN;
-	}
-	version.size = range.total;
-	if (fetch->suffix)
-		place_suffix(fetch, &range, version.ranges);
-	if (!fetch->pinned)
-		fetch->version = version;
-	else if (!same_version(&fetch->version, &version))
+	struct store_version version = version_in(remote, reply, range.total);
+	bool has_ranges = reply->status == 206 && range.total != STORE_UNSIZED;
+
+	if (fetch->pinned && !driver_same_version(&fetch->version, &version)) {
+		doubt_tags(remote, &fetch->version, &version);
 		return fail_as_changed(error);
+	}
+	if (!fetch->pinned) {
+		fetch->version = version;
+		fetch->has_ranges = has_ranges;
+		fetch->redirected = receiver->request->elsewhere;
+	}
+	if (receiver->suffix) {
+		fetch->start = range.start;
+		fetch->end = has_ranges || range.total <= SMALL_OBJECT ? range.end : GLIMPSE_SIZE;
+	} else if (reply->status == 200 && (fetch->start > 0 || fetch->end < range.total)) {
+		remote->backend.features |= DRIVER_IGNORES_RANGES;
+	}
 	fetch->pinned = receiver->accepted = true;
 	receiver->position = range.start;
 	receiver->reply_end = range.end;
@@ -104,7 +130,7 @@ static enum transport_flow receive(void *context, const struct transport_reply *
 
 	receiver->position += size;
 
-	uint64_t stop = receiver->position < end ? receiver->position : end;
+	uint64_t stop = least(receiver->position, end);
 
 	if (stop > fetch->start) {
 		if (!fetch->deliver(fetch->context, (const char *)data + (fetch->start - first),
@@ -114,13 +140,13 @@ static enum transport_flow receive(void *context, const struct transport_reply *
 	}
 
 	/* A reply that ends here by itself leaves the connection fit for the next. */
-	bool surplus = receiver->position > end || (receiver->position == end && receiver->reply_end != end &&
-						    receiver->reply_end != TRANSPORT_UNSIZED);
+	bool more_will_come = receiver->reply_end != end && receiver->reply_end != STORE_UNSIZED;
+	bool has_surplus = receiver->position > end || (receiver->position == end && more_will_come);
 
-	return surplus ? TRANSPORT_ENOUGH : TRANSPORT_MORE;
+	return has_surplus ? TRANSPORT_ENOUGH : TRANSPORT_MORE;
 }
 
-static bool judge_body(struct receiver *receiver)
+static enum store_result judge_body(struct receiver *receiver)
 {
 	struct remote_request *request = receiver->request;
 	struct remote_fetch *fetch = receiver->fetch;
@@ -129,15 +155,17 @@ static bool judge_body(struct receiver *receiver)
 	if (!receiver->accepted && !accept_reply(receiver, &request->reply, call->error))
 		return remote_failed(request);
 	if (fetch->start >= end_of(fetch))
-		return true;
-	if (fetch->version.size == TRANSPORT_UNSIZED && request->reply.status != 206 &&
-	    receiver->position == fetch->start) {
+		return STORE_OK;
+
+	bool came_whole = request->reply.status != 206 && receiver->position == fetch->start;
+
+	if (fetch->version.size == STORE_UNSIZED && came_whole) {
 		fetch->version.size = fetch->start;
-		return true;
+		return STORE_OK;
 	}
 
 	/* A server may keep its ranges short on purpose. */
-	call->advice = receiver->position == receiver->reply_end ? CALL_AGAIN_NOW : CALL_AGAIN_LATER;
+	call->retry.advice = receiver->position == receiver->reply_end ? RETRY_NOW : RETRY_LATER;
 	error_set(call->error, ERROR_FAILED, "the reply ended early, at byte %" PRIu64, fetch->start);
 	return remote_failed(request);
 }
@@ -147,71 +175,93 @@ static enum store_result judge_reply(struct receiver *receiver)
 	struct remote_request *request = receiver->request;
 	struct remote_fetch *fetch = receiver->fetch;
 	long status = request->reply.status;
-	bool missing = remote_is_missing(request);
+	bool missing = request->verdict.meaning == REMOTE_MISSING;
 
 	if (remote_succeeded(request))
-		return judge_body(receiver) ? STORE_OK : STORE_FAILED;
+		return judge_body(receiver);
 	if (missing && !fetch->pinned)
 		return STORE_MISSING;
 
 	/* The range starts at the end: the object is empty, or its size was not known. */
-	if (status == 416 && (!fetch->pinned || fetch->version.size == TRANSPORT_UNSIZED)) {
+	if (status == 416 && (!fetch->pinned || fetch->version.size == STORE_UNSIZED)) {
 		fetch->version.size = fetch->start;
 		return STORE_OK;
 	}
-	if (fetch->pinned && (missing || status == 412 || status == 416)) {
-		fail_as_changed(request->call->error);
-		remote_failed(request);
-	} else {
-		remote_refused(request);
+	if (!fetch->pinned || !(missing || status == 412 || status == 416))
+		return remote_refused(request);
+
+	/* The reply to the same request without the condition will tell whether it has really changed. */
+	if (status == 412 && receiver->sent_if_match) {
+		remote_of(request->call)->refuses_if_match = true;
+		request->call->retry.advice = RETRY_NOW;
 	}
-	return STORE_FAILED;
+	fail_as_changed(request->call->error);
+	return remote_failed(request);
 }
 
-static enum store_result get(struct remote_request *request, struct remote_fetch *fetch)
+static void ask_for_range(struct receiver *receiver)
 {
-	struct receiver receiver = { .request = request, .fetch = fetch };
-	struct transport_sink sink = { .write = receive, .context = &receiver };
-	uint64_t start = fetch->start, end = end_of(fetch);
+	struct remote_request *request = receiver->request;
+	const struct remote_fetch *fetch = receiver->fetch;
+	uint64_t end = end_of(fetch);
 	char range[64];
 
-	if (fetch->suffix)
-		snprintf(range, sizeof(range), "bytes=-%zu", fetch->suffix);
-	else if (end == TRANSPORT_UNSIZED)
-		snprintf(range, sizeof(range), "bytes=%" PRIu64 "-", start);
+	if (receiver->suffix)
+		snprintf(range, sizeof(range), "bytes=-%zu", receiver->suffix);
+	else if (end == STORE_UNSIZED)
+		snprintf(range, sizeof(range), "bytes=%" PRIu64 "-", fetch->start);
 	else
-		snprintf(range, sizeof(range), "bytes=%" PRIu64 "-%" PRIu64, start, end - 1);
+		snprintf(range, sizeof(range), "bytes=%" PRIu64 "-%" PRIu64, fetch->start, end - 1);
 	remote_add_header(request, "Range", range);
-	if (fetch->pinned && fetch->version.etag[0] == '"' && !fetch->version.redirected)
-		remote_add_header(request, "If-Match", fetch->version.etag);
+	receiver->sent_if_match = fetch->pinned && fetch->version.tag[0] == '"' && !fetch->redirected &&
+				  !remote_of(request->call)->refuses_if_match;
+	if (receiver->sent_if_match)
+		remote_add_header(request, "If-Match", fetch->version.tag);
 	request->wire.method = "GET";
+	request->offset = fetch->start;
+	request->size = end == STORE_UNSIZED ? 0 : end - fetch->start;
+}
+
+static enum store_result get(struct remote_request *request, struct remote_fetch *fetch, size_t suffix)
+{
+	struct receiver receiver = { .request = request, .fetch = fetch, .suffix = suffix };
+	struct transport_sink sink = { .write = receive, .context = &receiver };
+	enum store_result result = STORE_FAILED;
+
+	ask_for_range(&receiver);
 	request->wire.sink = &sink;
-	request->offset = start;
-	request->size = end == TRANSPORT_UNSIZED ? 0 : end - start;
-
-	/* Once all that was wanted is here, it is no matter how the reply ends. */
-	enum store_result result = remote_send(request) ? judge_reply(&receiver)
-				   : receiver.accepted && fetch->start >= end_of(fetch) ? STORE_OK
-											: STORE_FAILED;
-
+	if (remote_send(request))
+		result = judge_reply(&receiver);
+	else if (receiver.accepted && fetch->start >= end_of(fetch))
+		result = STORE_OK; /* Once all that was wanted is here, it is no matter how the reply ends. */
 	request->wire.sink = NULL;
+	return result;
+}
+
+enum store_result remote_fetch(struct remote_request *request, struct remote_fetch *fetch)
+{
+	uint64_t start = fetch->start;
+
+	request->action = "download";
+	request->purpose = SPAN_DATA;
+
+	enum store_result result = get(request, fetch, 0);
+
 	if (fetch->start - start >= REAL_PROGRESS)
-		request->call->retries = request->call->corrections = 0;
+		retry_note_progress(&request->call->retry);
 	return result;
 }
 
 enum store_result remote_get(struct call *call, struct remote_fetch *fetch)
 {
-	struct remote_request request = { .call = call, .action = "download", .purpose = SPAN_DATA };
-	enum store_result result = get(&request, fetch);
+	struct remote_request request = { .call = call };
 
-	remote_request_free(&request);
-	return result;
+	return remote_finish(&request, remote_fetch(&request, fetch));
 }
 
-static bool add_to_glimpse(void *context, const void *data, size_t size, struct error *error)
+static bool collect(void *buffer, const void *data, size_t size, struct error *error)
 {
-	return buffer_append(context, data, size) || fail_memory(error);
+	return buffer_append(buffer, data, size) || fail_memory(error);
 }
 
 static bool is_web_page(const char *text)
@@ -221,51 +271,71 @@ static bool is_web_page(const char *text)
 	       strncasecmp(text, "<html", strlen("<html")) == 0;
 }
 
-/* A short GET, since the refusal of a HEAD would not say why, and a presigned URL does not allow one. */
-enum store_result remote_look(struct remote_request *request, struct store_object *object)
+/* Behind a login page every key would seem to exist. */
+static enum store_result refuse_web_page(struct remote_request *request)
 {
-	struct call *call = request->call;
-	struct buffer glimpse = { 0 };
-	struct remote_fetch fetch = { .end = call->tail ? call->tail_size : GLIMPSE_SIZE,
-				      .suffix = call->tail ? call->tail_size : 0,
-				      .deliver = add_to_glimpse,
-				      .context = &glimpse };
+	error_set(request->call->error, ERROR_FAILED,
+		  "the reply is not an archive but an HTML page, perhaps a login page "
+		  "(check the URL and the credentials)");
+	return remote_failed(request);
+}
+
+/* The second round trip, which needs the size that the first has brought. */
+static enum store_result fetch_tail(const struct remote_request *first, struct remote_fetch *fetch,
+				    size_t size)
+{
+	struct remote_request request = { .call = first->call,
+					  .action = first->action,
+					  .url = first->url,
+					  .anonymous = first->anonymous,
+					  .purpose = first->purpose };
+
+	fetch->end = fetch->version.size;
+	fetch->start = fetch->end - least(size, fetch->end);
+
+	enum store_result result = get(&request, fetch, 0);
+
+	if (result == STORE_FAILED && request.call->error->kind == ERROR_CHANGED)
+		request.call->retry.advice = RETRY_NOW;
+	return remote_finish(&request, result);
+}
+
+/* A short GET, since the refusal of a HEAD would not say why, and a signed URL does not allow one. */
+enum store_result remote_look(struct remote_request *request, struct look *look)
+{
+	const struct remote_dialect *dialect = remote_of(request->call)->dialect;
+	size_t suffix = dialect->lacks_suffix_ranges ? 0 : look->tail_size;
+	struct buffer seen = { 0 };
+	struct remote_fetch fetch = { .end = suffix ? suffix : GLIMPSE_SIZE,
+				      .deliver = collect,
+				      .context = &seen };
 
 	request->action = "look for";
 	request->purpose = SPAN_METADATA;
 
-	enum store_result result = get(request, &fetch);
+	enum store_result result = get(request, &fetch, suffix);
+	bool saw_start = fetch.start == seen.size;
 
-	bool is_page = fetch.start == glimpse.size && is_web_page(buffer_text(&glimpse));
-
-	if (result == STORE_OK && call->tail && glimpse.size > 0 && fetch.start == fetch.version.size) {
-		size_t size = glimpse.size < call->tail_size ? glimpse.size : call->tail_size;
-
-		if (!add_to_glimpse(call->tail, glimpse.data + glimpse.size - size, size, call->error))
-			result = STORE_FAILED;
+	if (result == STORE_OK && dialect->has_login_pages && saw_start && is_web_page(buffer_text(&seen)))
+		result = refuse_web_page(request);
+	if (result == STORE_OK && look->tail_size && fetch.has_ranges && fetch.start < fetch.version.size) {
+		seen.size = 0;
+		result = fetch_tail(request, &fetch, look->tail_size);
 	}
-	buffer_free(&glimpse);
-	if (result != STORE_OK)
-		return result;
-	object->size = fetch.version.size == TRANSPORT_UNSIZED ? 0 : fetch.version.size;
-	object->modified = fetch.version.modified;
 
-	/* Behind a login page every key would seem to exist. S3 has none. */
-	if (!request->signing.region[0] && is_page) {
-		error_set(request->call->error, ERROR_FAILED,
-			  "the reply is not an archive but an HTML page, perhaps a login page "
-			  "(check the URL and the credentials)");
-		remote_failed(request);
-		return STORE_FAILED;
-	}
-	return STORE_OK;
+	size_t size = fetch.start == fetch.version.size ? least(seen.size, look->tail_size) : 0;
+
+	if (result == STORE_OK && size > 0 &&
+	    !collect(look->tail, seen.data + seen.size - size, size, request->call->error))
+		result = STORE_FAILED;
+	look->version = fetch.version;
+	buffer_free(&seen);
+	return result;
 }
 
-enum store_result remote_stat(struct call *call, struct store_object *object)
+enum store_result remote_stat(struct call *call, struct look *look)
 {
 	struct remote_request request = { .call = call };
-	enum store_result result = remote_look(&request, object);
 
-	remote_request_free(&request);
-	return result;
+	return remote_finish(&request, remote_look(&request, look));
 }

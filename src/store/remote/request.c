@@ -1,35 +1,23 @@
-#include "store/remote/remote.h"
-
+/* Sending a request, and following its redirects. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cachepipe/base/clock.h"
+#include "store/remote/remote.h"
 
 #define MAX_REDIRECTS 8
 
 /* A body that is worth a round trip to be spared. */
 #define LARGE_BODY MIB
 
-static struct remote_store *store_of(const struct remote_request *request)
-{
-	return (struct remote_store *)request->call->operation->store;
-}
+/* A server that has been sent a part, or has a whole object to put in place, may be silent for so many stall
+ * timeouts. */
+#define PART_PATIENCE 4
+#define OBJECT_PATIENCE 10
 
-bool remote_init(struct remote_store *remote, const struct remote_dialect *dialect, const char *cacert,
-		 struct error *error)
-{
-	if (cacert && access(cacert, R_OK) != 0) {
-		error_set_errno(error, "cannot read the CA file %s", cacert);
-		error->kind = ERROR_USAGE;
-		return false;
-	}
-	remote->dialect = dialect;
-	remote->cacert = cacert;
-	remote->store.transport = transport_open(error);
-	return remote->store.transport != NULL;
-}
+/* And for a second more for so much of the object, which it may copy or scan. */
+#define DIGESTED_IN_A_SECOND (8 * MIB)
 
 void remote_add_header(struct remote_request *request, const char *name, const char *value)
 {
@@ -42,133 +30,139 @@ void remote_add_query(struct remote_request *request, const char *name, const ch
 	struct buffer *query = &request->query;
 
 	if (value &&
-	    !(buffer_printf(query, "%c%s=", query->size ? '&' : '?', name) && url_append_value(query, value)))
+	    !(buffer_printf(query, "%s%s=", query->size ? "&" : "", name) && url_append_value(query, value)))
 		request->out_of_memory = true;
 }
 
-#define CONDITION "If-None-Match"
-
 void remote_add_condition(struct remote_request *request, bool overwrite)
 {
-	if (!overwrite && !store_of(request)->refuses_conditions)
-		remote_add_header(request, CONDITION, "*");
+	const struct remote_store *remote = remote_of(request->call);
+
+	request->create_only = !overwrite && remote->dialect->create_only && !remote->refuses_create_only;
+	if (request->create_only && !strings_add(&request->headers, remote->dialect->create_only))
+		request->out_of_memory = true;
 }
 
-static bool is_conditional(const struct remote_request *request)
-{
-	for (size_t i = 0; i < request->headers.count; i++)
-		if (text_starts_with(request->headers.items[i], CONDITION))
-			return true;
-	return false;
-}
-
-/* Older MinIO answers a write as it would a read, with 304. */
-bool remote_is_taken(const struct remote_request *request)
-{
-	return (request->reply.status == 412 || request->reply.status == 304) && is_conditional(request);
-}
-
-void remote_request_free(struct remote_request *request)
+enum store_result remote_finish(struct remote_request *request, enum store_result result)
 {
 	transport_reply_free(&request->reply);
 	strings_free(&request->headers);
 	buffer_free(&request->query);
-}
-
-bool remote_failed(struct remote_request *request)
-{
-	struct call *call = request->call;
-
-	if (!cancel_check(call->cancel, call->error))
-		return false;
-
-	enum error_kind kind = call->error->kind;
-
-	return fail(call->error, kind == ERROR_CHANGED || kind == ERROR_REUPLOAD ? kind : ERROR_FAILED,
-		    "cannot %s %s: %s", request->action, call->operation->source, call->error->message);
+	return result;
 }
 
 /* A miss, a taken key and a redirect are answers, and no errors. */
+static bool is_expected(const struct remote_request *request)
+{
+	enum remote_meaning meaning = request->verdict.meaning;
+	long status = request->reply.status;
+
+	return status < 400 || status == 416 || meaning == REMOTE_MISSING || meaning == REMOTE_TAKEN ||
+	       (request->probing && meaning != REMOTE_PASSING);
+}
+
 static void report_reply(const struct remote_request *request, struct span *span, bool answered)
 {
 	const struct transport_reply *reply = &request->reply;
-	long code = reply->status;
-	char status[32];
+	char status[32] = "ok";
 
-	bool expected = code < 400 || code == 404 || code == 410 || code == 416 || remote_is_taken(request) ||
-			(request->probing && (code < 500 || code == 501));
-
-	span->bytes = request->wire.source ? reply->sent : code / 100 == 2 ? reply->received : 0;
+	span->bytes = request->wire.source ? reply->sent : remote_succeeded(request) ? reply->received : 0;
 
 	/* What was asked for is known only now if it ran to the end of the object, or past it. */
-	if (answered && expected)
+	if (answered && is_expected(request))
 		span->size = span->bytes;
-	snprintf(status, sizeof(status), "HTTP %ld", code);
-	monitor_finish(span, !answered ? request->call->error->message : expected ? "ok" : status);
+	else
+		snprintf(status, sizeof(status), "HTTP %ld", reply->status);
+	monitor_finish(span, answered ? status : request->call->error->message);
+}
+
+static bool is_trusted(const struct remote_request *request)
+{
+	return !request->elsewhere && !request->anonymous;
 }
 
 static bool exchange(struct remote_request *request, const char *url, const struct strings *headers)
 {
-	const struct remote_store *remote = store_of(request);
 	struct call *call = request->call;
+	struct remote_store *remote = remote_of(call);
+	struct backend *backend = &remote->backend;
 	struct transport_request wire = request->wire;
 	struct span span;
 
 	wire.url = url;
 	wire.headers = headers;
 	wire.cacert = remote->cacert;
-	wire.netrc = !request->elsewhere && remote->login && !*remote->login;
-	wire.fresh = call->repeats > 0;
-	wire.stall_timeout = remote->store.config->stall_timeout;
-	if (call->deadline)
-		wire.timeout = call->deadline > clock_now() + MILLISECOND ? call->deadline - clock_now()
-									  : MILLISECOND;
+	if (is_trusted(request)) {
+		wire.netrc = remote->login && !*remote->login;
+		wire.cert = backend->config.cert;
+		wire.cert_key = backend->config.cert_key;
+	}
 
 	/* A server may refuse chunks; and one that hung up on the last body may have tried to say why. */
 	wire.expect = wire.source && (wire.source->size == TRANSPORT_UNSIZED ||
-				      (call->repeats > 0 && wire.source->size > LARGE_BODY));
+				      (call->retry.repeats > 0 && wire.source->size > LARGE_BODY));
 
 	transport_reply_free(&request->reply);
+	request->verdict = (struct remote_verdict){ .meaning = REMOTE_SUCCESS };
 	call_start_request(call, &span, wire.method, request->purpose, request->offset, request->size);
 
-	bool answered =
-		transport_send(remote->store.transport, &wire, &request->reply, call->cancel, call->error);
+	bool answered = retry_send(&call->retry, &backend->policy, backend->transport, &wire, &request->reply,
+				   call->cancel, call->error);
 
+	if (answered && !remote_succeeded(request))
+		remote_interpret(request);
 	report_reply(request, &span, answered);
-	if (!answered && request->reply.transient)
-		call->advice = CALL_AGAIN_LATER;
 	return answered;
+}
+
+static bool copy_headers(struct strings *to, const struct strings *from)
+{
+	for (size_t i = 0; i < from->count; i++)
+		if (!strings_add(to, from->items[i]))
+			return false;
+	return true;
+}
+
+static bool gather_headers(struct remote_request *request, const char *url, struct strings *headers)
+{
+	const struct remote_store *remote = remote_of(request->call);
+
+	if (!copy_headers(headers, &request->headers))
+		return fail_memory(request->call->error);
+	if (!is_trusted(request))
+		return true;
+	if (!copy_headers(headers, &remote->user_headers))
+		return fail_memory(request->call->error);
+	return !remote->dialect->authorize || remote->dialect->authorize(request, url, headers);
 }
 
 static bool send_to(struct remote_request *request, const struct url *url)
 {
-	const struct remote_store *remote = store_of(request);
-	const char *login = *url->login || request->elsewhere || !remote->login ? url->login : remote->login;
+	const struct remote_store *remote = remote_of(request->call);
+	const char *login = !*url->login && is_trusted(request) && remote->login ? remote->login : url->login;
 	char *text = text_printf("%s://%s%s%s%s%s", url->scheme, login, url->host, url->path,
 				 url->query ? "?" : "", url->query ? url->query : "");
 	struct strings headers = { 0 };
-	bool ok = text != NULL;
 
-	for (size_t i = 0; ok && i < request->headers.count; i++)
-		ok = strings_add(&headers, request->headers.items[i]);
-	ok = (ok || fail_memory(request->call->error)) &&
-	     (request->elsewhere || remote->dialect->authorize(request, text, &headers)) &&
-	     exchange(request, text, &headers);
+	if (!text)
+		return fail_memory(request->call->error);
+
+	bool ok = gather_headers(request, text, &headers) && exchange(request, text, &headers);
+
 	strings_free(&headers);
 	free(text);
 	return ok;
 }
 
+/* Where the reply redirects to, or NULL. A write that is sent to "see other" has met a login page. */
 static const char *redirect_of(const struct remote_request *request)
 {
 	long status = request->reply.status;
-	bool reads = strcmp(request->wire.method, "GET") == 0;
+	bool reads = strcmp(request->wire.method, "GET") == 0 || strcmp(request->wire.method, "HEAD") == 0;
+	bool keeps_method = status == 301 || status == 307 || status == 308;
 
-	/* S3 names a region to be signed for; and a write sent to "see other" has met a login page. */
-	if (request->signing.region[0] && !request->elsewhere &&
-	    transport_header(&request->reply, "x-amz-bucket-region"))
-		return NULL;
-	if (status == 301 || status == 307 || status == 308 || (reads && (status == 302 || status == 303)))
+	if (request->verdict.meaning == REMOTE_SUCCESS &&
+	    (keeps_method || (reads && (status == 302 || status == 303))))
 		return transport_header(&request->reply, "Location");
 	return NULL;
 }
@@ -198,15 +192,25 @@ static bool follow(struct remote_request *request, struct url *url, const char *
 	return ok;
 }
 
+static bool spell_url(struct remote_request *request, struct buffer *text)
+{
+	const struct remote_dialect *dialect = remote_of(request->call)->dialect;
+	const char *name = request->name ? request->name : request->call->operation->name;
+
+	if (!(request->url ? buffer_printf(text, "%s", request->url) : dialect->locate(request, name, text)))
+		return false;
+	return request->query.size == 0 ||
+	       buffer_printf(text, "%c%s", strchr(buffer_text(text), '?') ? '&' : '?',
+			     buffer_text(&request->query));
+}
+
 static bool locate(struct remote_request *request, struct url *url)
 {
-	const char *name = request->name ? request->name : request->call->operation->name.text;
+	struct error *error = request->call->error;
 	struct buffer text = { 0 };
-	bool ok = !request->out_of_memory && store_of(request)->dialect->locate(request, name, &text) &&
-		  buffer_append(&text, request->query.data, request->query.size);
+	bool spelled = !request->out_of_memory && spell_url(request, &text);
+	bool ok = spelled ? url_parse(buffer_text(&text), NULL, url, error) : fail_memory(error);
 
-	ok = (ok || fail_memory(request->call->error)) &&
-	     url_parse(buffer_text(&text), NULL, url, request->call->error);
 	buffer_free(&text);
 	return ok;
 }
@@ -221,142 +225,94 @@ bool remote_send(struct remote_request *request)
 		if (hops == MAX_REDIRECTS)
 			ok = fail(request->call->error, ERROR_FAILED, "it redirects more than %d times",
 				  MAX_REDIRECTS);
-		ok = ok && follow(request, &url, location) && send_to(request, &url);
+		else
+			ok = follow(request, &url, location) && send_to(request, &url);
 	}
 	url_free(&url);
-	return ok || remote_failed(request);
+	if (!ok)
+		remote_failed(request);
+	return ok;
 }
 
-static bool lacks_bucket(const struct reply_s3 *body)
+enum store_result remote_demand(struct remote_request *request)
 {
-	return strcmp(body->code, "NoSuchBucket") == 0 || strcmp(body->code, "ContainerNotFound") == 0;
+	if (!remote_send(request))
+		return STORE_FAILED;
+	return remote_succeeded(request) ? STORE_OK : remote_refused(request);
 }
 
-bool remote_is_missing(const struct remote_request *request)
+enum store_result remote_perform(struct remote_request *request)
 {
-	struct reply_s3 body;
-
-	if (request->reply.status != 404 && request->reply.status != 410)
-		return false;
-	reply_s3(request->reply.body.data, request->reply.body.size, &body);
-	return !lacks_bucket(&body);
+	if (!remote_send(request))
+		return STORE_FAILED;
+	if (request->verdict.meaning == REMOTE_MISSING)
+		return STORE_MISSING;
+	if (request->verdict.meaning == REMOTE_TAKEN)
+		return STORE_EXISTS;
+	return remote_succeeded(request) ? STORE_OK : remote_refused(request);
 }
 
-static bool is_transient(long status, const char *code)
+static int64_t stall_timeouts(const struct remote_request *request, int64_t count)
 {
-	static const char *const codes[] = { "RequestTimeout",
-					     "SlowDown",
-					     "InternalError",
-					     "OperationAborted",
-					     "IncompleteBody",
-					     "ServiceUnavailable",
-					     "ConditionalRequestConflict" };
+	int64_t timeout = request->call->operation->backend->config.stall_timeout;
 
-	for (size_t i = 0; i < COUNT_OF(codes); i++)
-		if (strcmp(code, codes[i]) == 0)
-			return true;
-	return status == 408 || status == 423 || status == 429 ||
-	       (status >= 500 && status != 501 && status != 505 && status != 507);
+	return timeout < INT64_MAX / 2 / count ? timeout * count : INT64_MAX / 2;
 }
 
-/* Alibaba's OSS says so with a 400. */
-static bool is_unimplemented(long status, const char *code)
+int64_t remote_digest_timeout(const struct remote_request *request, uint64_t size)
 {
-	return status == 501 || strcmp(code, "NotImplemented") == 0;
+	uint64_t seconds = size == TRANSPORT_UNSIZED ? 0 : size / DIGESTED_IN_A_SECOND;
+
+	return stall_timeouts(request, OBJECT_PATIENCE) + (int64_t)seconds * SECOND;
 }
 
-/* "HTTP 403 Forbidden", or with what an S3-like body adds: "HTTP 403 AccessDenied: Request has expired". */
-static void describe(const struct remote_request *request, const struct reply_s3 *body, struct error *error)
+void remote_set_body(struct remote_request *request, const struct transport_source *source)
 {
-	const struct transport_reply *reply = &request->reply;
-	const char *line = reply->headers.count ? strchr(reply->headers.items[0], ' ') : NULL;
-	const char *reason = line ? line + strspn(line, " 0123456789") : "";
-
-	/* Servers quote the request, and with it any signature, on later lines or after a question mark. */
-	int length = (int)strcspn(body->message, "\r\n?");
-
-	if (length > 0 && body->message[length - 1] == '.')
-		length--;
-	if (body->code[0])
-		reason = body->code;
-	error_set(error, ERROR_FAILED, "HTTP %ld%s%.64s%s%.*s%s", reply->status, *reason ? " " : "", reason,
-		  length ? ": " : "", length, body->message,
-		  request->elsewhere ? ", after a redirect to another host" : "");
-}
-
-bool remote_refused(struct remote_request *request)
-{
-	const struct transport_reply *reply = &request->reply;
-	struct remote_store *remote = store_of(request);
-	struct call *call = request->call;
-	struct buffer text = { 0 };
-	struct reply_s3 body;
-
-	reply_s3(reply->body.data, reply->body.size, &body);
-	if (is_transient(reply->status, body.code)) {
-		int64_t now = reply_date(transport_header(reply, "Date"));
-
-		call->advice = CALL_AGAIN_LATER;
-		call->retry_after =
-			reply_retry_after(transport_header(reply, "Retry-After"), now ? now : clock_wall());
-	}
-	if (is_unimplemented(reply->status, body.code) && call->advice == CALL_GIVE_UP &&
-	    is_conditional(request)) {
-		remote->refuses_conditions = true;
-		call->advice = CALL_AGAIN_NOW;
-	}
-
-	const char *hint = lacks_bucket(&body)  ? "the bucket must be created first"
-			   : request->elsewhere ? NULL
-						: remote->dialect->diagnose(request, &body, &text);
-
-	describe(request, &body, call->error);
-	if (hint)
-		error_set(call->error, ERROR_FAILED, "%s (%s)", call->error->message, hint);
-	buffer_free(&text);
-	return remote_failed(request);
+	request->action = "upload";
+	request->wire.method = "PUT";
+	request->wire.source = source;
+	request->wire.digest_timeout = stall_timeouts(request, PART_PATIENCE);
+	request->purpose = SPAN_DATA;
+	request->size = source->size == TRANSPORT_UNSIZED ? 0 : source->size;
 }
 
 enum store_result remote_put(struct remote_request *request, const struct transport_source *source,
 			     bool overwrite)
 {
-	request->action = "upload";
-	request->wire.method = "PUT";
-	request->wire.source = source;
-	request->purpose = SPAN_DATA;
-	request->size = source->size == TRANSPORT_UNSIZED ? 0 : source->size;
+	remote_set_body(request, source);
+	request->wire.digest_timeout = remote_digest_timeout(request, source->size);
 	remote_add_condition(request, overwrite);
 	if (!remote_send(request))
 		return STORE_FAILED;
-	if (remote_is_taken(request))
+	if (request->verdict.meaning == REMOTE_TAKEN)
 		return STORE_EXISTS;
-	if (remote_succeeded(request) && request->reply.sent_all)
+	if (!remote_succeeded(request))
+		return remote_refused(request);
+	if (request->reply.sent_all)
 		return STORE_OK;
-	if (remote_succeeded(request)) {
-		error_set(request->call->error, ERROR_FAILED,
-			  "the server answered HTTP %ld without reading the archive (a login page?)",
-			  request->reply.status);
-		remote_failed(request);
-	} else {
-		remote_refused(request);
-	}
-	return STORE_FAILED;
+	error_set(request->call->error, ERROR_FAILED,
+		  "the server answered HTTP %ld without reading the archive (a login page?)",
+		  request->reply.status);
+	return remote_failed(request);
 }
 
-enum store_result remote_remove(struct call *call)
+enum store_result remote_remove(struct call *call, const struct store_version *only)
 {
+	struct remote_store *remote = remote_of(call);
 	struct remote_request request = {
 		.call = call, .action = "remove", .wire.method = "DELETE", .purpose = SPAN_METADATA
 	};
-	enum store_result result = STORE_FAILED;
+	bool conditional = only && only->tag[0] == '"' && !remote->refuses_if_match;
 
-	if (remote_send(&request)) {
-		/* After an attempt whose reply was lost, it is gone because of that attempt. */
-		if (remote_is_missing(&request))
-			result = call->retries > 0 ? STORE_OK : STORE_MISSING;
-		else if (remote_succeeded(&request) || remote_refused(&request))
-			result = STORE_OK;
+	if (conditional)
+		remote_add_header(&request, "If-Match", only->tag);
+
+	enum store_result result = remote_perform(&request);
+
+	/* The next attempt looks again, which tells a new version from a server that always says so. */
+	if (conditional && (request.reply.status == 412 || request.verdict.meaning == REMOTE_UNIMPLEMENTED)) {
+		remote->refuses_if_match = call->retry.corrections > 0;
+		call->retry.advice = RETRY_NOW;
 	}
-	remote_request_free(&request);
-	return result;
+	return remote_finish(&request, result);
 }

@@ -1,15 +1,21 @@
+#include "store/s3/dialect.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cachepipe/base/clock.h"
-#include "store/s3/s3.h"
+#include "store/s3/reply.h"
 #include "store/s3/sigv4.h"
 
 /* Servers allow 15 minutes, and a Date is only good to the second. */
 #define TELLING_SKEW (240 * SECOND)
 
-const char s3_bucket_itself[] = "";
+static struct s3_store *s3_of(const struct call *call)
+{
+	return (struct s3_store *)call->operation->backend;
+}
 
 bool s3_is_region(const char *text)
 {
@@ -23,7 +29,7 @@ static bool append_origin(const struct s3_store *s3, const char *region, struct 
 	const struct url *endpoint = &s3->endpoint;
 
 	if (!buffer_printf(url, "%s://", endpoint->host ? endpoint->scheme : "https") ||
-	    (s3->virtual_host && !buffer_printf(url, "%s.", s3->bucket)))
+	    (s3->virtual_host && !buffer_printf(url, "%s.", s3->bucket.name)))
 		return false;
 	if (endpoint->host)
 		return buffer_printf(url, "%s%s", endpoint->host, endpoint->path);
@@ -36,14 +42,44 @@ static bool locate(struct remote_request *request, const char *name, struct buff
 	struct s3_store *s3 = s3_of(request->call);
 
 	pthread_mutex_lock(&s3->lock);
-	memcpy(request->signing.region, s3->region, sizeof(s3->region));
+	memcpy(request->signing.scope, s3->region, sizeof(s3->region));
 	pthread_mutex_unlock(&s3->lock);
 
-	if (!append_origin(s3, request->signing.region, url) ||
-	    (!s3->virtual_host && !buffer_printf(url, "/%s", s3->bucket)))
+	if (!append_origin(s3, request->signing.scope, url) ||
+	    (!s3->virtual_host && !buffer_printf(url, "/%s", s3->bucket.name)))
 		return false;
-	return name == s3_bucket_itself ||
-	       (buffer_append(url, "/", 1) && url_append_path(url, s3->prefix) && url_append_path(url, name));
+	return s3_append_path(&s3->bucket, name, url);
+}
+
+/* A proxy on the way may drop any other, such as Range or a gateway's own, and the signature must survive
+ * that. */
+static bool needs_signing(const char *header)
+{
+	static const char *const starts[] = { "x-amz-", "Content-", "If-None-Match:" };
+
+	for (size_t i = 0; i < COUNT_OF(starts); i++)
+		if (strncasecmp(header, starts[i], strlen(starts[i])) == 0)
+			return true;
+	return false;
+}
+
+static bool sign(const struct sigv4_request *signature, const struct credentials *credentials,
+		 struct strings *headers, struct error *error)
+{
+	struct strings covered = { 0 };
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < headers->count; i++)
+		if (needs_signing(headers->items[i]))
+			ok = strings_add(&covered, headers->items[i]) || fail_memory(error);
+
+	size_t first_added = covered.count;
+
+	ok = ok && sigv4_sign(signature, credentials, &covered, error);
+	for (size_t i = first_added; ok && i < covered.count; i++)
+		ok = strings_add(headers, covered.items[i]) || fail_memory(error);
+	strings_free(&covered);
+	return ok;
 }
 
 /* Without credentials a request goes unsigned, which a public bucket accepts. */
@@ -62,22 +98,24 @@ static bool authorize(struct remote_request *request, const char *url, struct st
 
 	struct sigv4_request signature = { .method = request->wire.method,
 					   .url = url,
-					   .region = request->signing.region,
+					   .region = request->signing.scope,
 					   .time = request->signing.time };
-	bool ok = sigv4_sign(&signature, &credentials, headers, call->error);
+	bool ok = sign(&signature, &credentials, headers, call->error);
 
 	credentials_free(&credentials);
 	return ok;
 }
 
-static bool correct_region(struct remote_request *request, const struct reply_s3 *body)
+static bool correct_region(struct remote_request *request)
 {
 	struct s3_store *s3 = s3_of(request->call);
 	const char *region = transport_header(&request->reply, "x-amz-bucket-region");
+	struct s3_reply body;
 
+	s3_parse_reply(request->reply.body.data, request->reply.body.size, &body);
 	if (!region || !*region)
-		region = body->region;
-	if (!s3_is_region(region) || strcmp(region, request->signing.region) == 0)
+		region = body.region;
+	if (!s3_is_region(region) || strcmp(region, request->signing.scope) == 0)
 		return false;
 	pthread_mutex_lock(&s3->lock);
 	snprintf(s3->region, sizeof(s3->region), "%s", region);
@@ -95,20 +133,15 @@ static bool correct_clock(struct remote_request *request)
 	return true;
 }
 
-static bool is(const struct reply_s3 *body, const char *code)
-{
-	return strcmp(body->code, code) == 0;
-}
-
 /* MinIO forgets a temporary key when it expires. */
-static bool has_expired(const struct remote_request *request, const struct reply_s3 *body)
+static bool has_expired(const struct remote_request *request)
 {
-	return is(body, "ExpiredToken") || is(body, "TokenRefreshRequired") ||
-	       (request->signing.temporary && (is(body, "InvalidAccessKeyId") || is(body, "InvalidToken")));
+	return s3_code_is(request, "ExpiredToken") || s3_code_is(request, "TokenRefreshRequired") ||
+	       (request->signing.temporary &&
+		(s3_code_is(request, "InvalidAccessKeyId") || s3_code_is(request, "InvalidToken")));
 }
 
-static const char *explain_denial(struct remote_request *request, const struct reply_s3 *body,
-				  struct buffer *text)
+static const char *explain_denial(struct remote_request *request, struct buffer *text)
 {
 	struct call *call = request->call;
 	struct s3_store *s3 = s3_of(call);
@@ -120,10 +153,10 @@ static const char *explain_denial(struct remote_request *request, const struct r
 	if (!request->signing.generation || !origin)
 		ok = credentials_get(s3->chain, &none, call->cancel, &where) == CREDENTIALS_NONE &&
 		     buffer_printf(text, "%s", where.message);
-	else if (has_expired(request, body))
+	else if (has_expired(request))
 		ok = buffer_printf(text, "the credentials from %s have expired, or are wrong", origin);
-	else if (is(body, "SignatureDoesNotMatch") || is(body, "InvalidAccessKeyId") ||
-		 is(body, "InvalidToken"))
+	else if (s3_code_is(request, "SignatureDoesNotMatch") || s3_code_is(request, "InvalidAccessKeyId") ||
+		 s3_code_is(request, "InvalidToken"))
 		ok = buffer_printf(text, "the credentials from %s are wrong", origin);
 	else if (strcmp(request->wire.method, "GET") == 0 && request->name != s3_bucket_itself)
 		ok = buffer_printf(text,
@@ -137,26 +170,44 @@ static const char *explain_denial(struct remote_request *request, const struct r
 	return ok ? buffer_text(text) : NULL;
 }
 
-static const char *diagnose(struct remote_request *request, const struct reply_s3 *body, struct buffer *text)
+static const char *diagnose(struct remote_request *request, struct buffer *text)
 {
 	struct call *call = request->call;
 	long status = request->reply.status;
-	bool expired = has_expired(request, body);
+	bool expired = has_expired(request);
 
 	if (status / 100 == 3 || status == 400 || status == 401 || status == 403) {
-		bool moved = correct_region(request, body), skewed = correct_clock(request);
+		bool moved = correct_region(request), skewed = correct_clock(request);
 
 		if (moved || skewed ||
 		    (expired && credentials_expire(s3_of(call)->chain, request->signing.generation)))
-			call->advice = CALL_AGAIN_NOW;
+			call->retry.advice = RETRY_NOW;
 	}
-	if (is(body, "RequestTimeTooSkewed"))
+	if (s3_code_is(request, "RequestTimeTooSkewed"))
 		return "set this machine's clock";
-	if (status == 401 || status == 403 || expired || is(body, "InvalidToken"))
-		return explain_denial(request, body, text);
-	if (status / 100 == 3 || is(body, "AuthorizationHeaderMalformed"))
+	if (status == 401 || status == 403 || expired || s3_code_is(request, "InvalidToken"))
+		return explain_denial(request, text);
+	if (status / 100 == 3 || s3_code_is(request, "AuthorizationHeaderMalformed"))
 		return "check --region and --endpoint";
-	return status < 500 && status != 429 && !body->code[0] ? "is the endpoint an S3 service?" : NULL;
+	if (status == 413 || s3_code_is(request, "EntityTooLarge"))
+		return "lower --part-size, or raise the limit of the server or of a proxy before it";
+	return status < 500 && status != 429 && !request->verdict.code[0] ? "is the endpoint an S3 service?"
+									  : NULL;
 }
 
-const struct remote_dialect s3_dialect = { .locate = locate, .authorize = authorize, .diagnose = diagnose };
+/* A redirect that names a region is not followed, but signed for again. */
+static void interpret(struct remote_request *request)
+{
+	if (request->reply.status / 100 == 3 && request->verdict.meaning == REMOTE_SUCCESS &&
+	    !request->elsewhere && transport_header(&request->reply, "x-amz-bucket-region"))
+		request->verdict.meaning = REMOTE_REFUSED;
+	s3_interpret(request);
+}
+
+const struct remote_dialect s3_dialect = {
+	.locate = locate,
+	.authorize = authorize,
+	.interpret = interpret,
+	.diagnose = diagnose,
+	.create_only = "If-None-Match: *",
+};

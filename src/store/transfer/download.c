@@ -17,10 +17,12 @@ struct download {
 	const struct local_driver *local; /* NULL for a remote object. */
 	struct local_file file;
 	uint64_t position; /* Of a pipe. */
-	struct remote_version version;
+	struct store_version version;
+	bool can_seek, redirected;
 	struct buffer head;
 
 	_Atomic uint64_t delivered;
+	atomic_uint requests; /* To a remote store. */
 	atomic_bool failed;
 	struct error failure; /* Written by whoever sets `failed`. */
 };
@@ -30,9 +32,9 @@ struct download_reader {
 	struct cancel *cancel;
 	struct prefetch *prefetch;    /* For what lies beyond the head of a remote object. */
 	struct staging *detour;       /* For the rest, if all must be staged in a file. */
-	struct download_range *range; /* What is left of those that are read in place. */
-	struct download_range *ranges_end;
-	struct download_range ranges[];
+	struct prefetch_range *range; /* What is left of those that are read in place. */
+	struct prefetch_range *ranges_end;
+	struct prefetch_range ranges[];
 };
 
 static void note_failure(struct download *download, const struct error *error)
@@ -55,7 +57,7 @@ static bool read_local(struct download *download, struct call *call, uint64_t of
 	if (ok)
 		span.size = *got;
 	monitor_finish(&span, ok ? "ok" : call->error->message);
-	if (!download->version.ranges)
+	if (!download->can_seek)
 		download->position += *got;
 	return ok;
 }
@@ -67,8 +69,8 @@ static enum store_result open_local(struct download *download, struct call *call
 
 	if (result != STORE_OK)
 		return result;
-	download->version.size = download->file.size;
-	download->version.ranges = download->file.size != TRANSPORT_UNSIZED;
+	download->version = download->file.version;
+	download->can_seek = download->version.size != STORE_UNSIZED;
 
 	bool ok = (buffer_reserve(head, DOWNLOAD_HEAD_SIZE) || fail_memory(call->error)) &&
 		  read_local(download, call, 0, head->data, DOWNLOAD_HEAD_SIZE, &head->size);
@@ -83,20 +85,41 @@ static bool add_to_head(void *context, const void *data, size_t size, struct err
 	return buffer_append(context, data, size) || fail_memory(error);
 }
 
+static enum store_result get(struct download *download, struct call *call, struct remote_fetch *fetch)
+{
+	download->requests++;
+	return download->operation.backend->driver->remote->get(call, fetch);
+}
+
+static enum store_result get_piece(void *context, size_t object, struct call *call,
+				   struct remote_fetch *fetch)
+{
+	struct download *download = context;
+
+	(void)object;
+	if (!call->operation) {
+		call->operation = &download->operation;
+		fetch->pinned = true;
+		fetch->version = download->version;
+		fetch->redirected = download->redirected;
+	}
+	return get(download, call, fetch);
+}
+
 static enum store_result open_remote(struct download *download, struct call *call)
 {
 	struct remote_fetch fetch = { .end = REMOTE_HEAD_SIZE,
 				      .deliver = add_to_head,
 				      .context = &download->head };
-	enum store_result result;
 
 	if (!add_to_head(&download->head, "", 0, call->error))
 		return STORE_FAILED;
-	do
-		result = download->operation.store->driver->remote->get(call, &fetch);
-	while (result == STORE_FAILED && call_retry(call));
+
+	enum store_result result = CALL_WITH_RETRIES(call, get(download, call, &fetch));
+
 	download->version = fetch.version;
-	download->version.ranges |= download->head.size == fetch.version.size;
+	download->redirected = fetch.redirected;
+	download->can_seek = fetch.has_ranges || download->head.size == fetch.version.size;
 	return result;
 }
 
@@ -111,7 +134,7 @@ enum store_result download_open(struct store *store, const char *key, struct dow
 		free(download);
 		return STORE_FAILED;
 	}
-	download->local = store->driver->local;
+	download->local = store->backend->driver->local;
 	download->file.fd = -1;
 
 	struct call call = { .operation = &download->operation, .cancel = cancel, .error = error };
@@ -154,18 +177,28 @@ uint64_t download_size(const struct download *download)
 
 bool download_can_seek(const struct download *download)
 {
-	return download->version.ranges;
+	return download->can_seek;
+}
+
+const struct store_version *download_version(const struct download *download)
+{
+	return &download->version;
+}
+
+bool download_may_be_mixed(const struct download *download)
+{
+	return download->requests > 1 && !backend_has(download->operation.backend, DRIVER_EXACT_TAGS);
 }
 
 /* Copies what the ranges have between `from` and `to`, joining those that touch. Returns the copy's end. */
-static struct download_range *clip(const struct download_range *ranges, size_t count, uint64_t from,
-				   uint64_t to, struct download_range *copy)
+static struct prefetch_range *clip(const struct download_range *ranges, size_t count, uint64_t from,
+				   uint64_t to, struct prefetch_range *copy)
 {
-	struct download_range *end = copy;
+	struct prefetch_range *end = copy;
 
 	for (size_t i = 0; i < count; i++) {
-		struct download_range range = { ranges[i].start > from ? ranges[i].start : from,
-						least(ranges[i].end, to) };
+		struct prefetch_range range = { .start = most(ranges[i].start, from),
+						.end = least(ranges[i].end, to) };
 
 		if (range.start >= range.end)
 			continue;
@@ -183,7 +216,7 @@ struct download_reader *download_reader_open(struct download *download, const st
 					     struct error *error)
 {
 	/* The end of the head may cut one range in two. */
-	struct download_reader *reader = calloc(1, sizeof(*reader) + (count + 1) * sizeof(*ranges));
+	struct download_reader *reader = calloc(1, sizeof(*reader) + (count + 1) * sizeof(*reader->ranges));
 
 	if (!reader) {
 		(void)fail_memory(error);
@@ -192,7 +225,7 @@ struct download_reader *download_reader_open(struct download *download, const st
 
 	uint64_t size = download->version.size;
 	uint64_t in_place = download->local ? size : download->head.size;
-	struct download_range *remote = clip(ranges, count, 0, in_place, reader->ranges);
+	struct prefetch_range *remote = clip(ranges, count, 0, in_place, reader->ranges);
 	size_t remote_count = (size_t)(clip(ranges, count, in_place, size, remote) - remote);
 	bool ok = true;
 
@@ -205,8 +238,13 @@ struct download_reader *download_reader_open(struct download *download, const st
 		ok = reader->detour != NULL;
 	}
 	if (ok && remote_count > 0) {
-		reader->prefetch = prefetch_open(&download->operation, &download->version, remote,
-						 remote_count, budget, cancel, ledger, error);
+		struct prefetch_plan plan = { .ranges = remote,
+					      .count = remote_count,
+					      .is_serial = !download->can_seek,
+					      .get = get_piece,
+					      .context = download };
+
+		reader->prefetch = prefetch_open(&plan, budget, cancel, ledger, error);
 		ok = reader->prefetch != NULL;
 	}
 	if (ok)
@@ -243,7 +281,7 @@ static bool read_in_place(struct download_reader *reader, uint8_t *data, size_t 
 		memcpy(data, download->head.data + offset, *got);
 		return true;
 	}
-	if ((!download->version.ranges && !skip_to(download, &call, offset, data, size)) ||
+	if ((!download->can_seek && !skip_to(download, &call, offset, data, size)) ||
 	    !read_local(download, &call, offset, data, size, got))
 		return false;
 	download->delivered += *got;

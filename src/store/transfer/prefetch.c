@@ -21,7 +21,7 @@
 #define CONNECTION_MEMORY (256 * KIB)
 
 /* A connection is worth having if it can be given this much. */
-#define MEMORY_TO_PARALLEL_WALK (2 * MIB)
+#define LEAST_CONNECTION_SHARE (2 * MIB)
 
 /* Slots beyond one a connection, so that none idles while the reader is on the oldest piece. */
 #define SPARE_SLOTS 2
@@ -41,6 +41,7 @@ struct connection {
 
 	/* The piece in hand. */
 	struct staging *slot;
+	size_t object;
 	struct call call;
 	struct remote_fetch fetch;
 	uint64_t asked_from;
@@ -49,8 +50,7 @@ struct connection {
 };
 
 struct prefetch {
-	const struct operation *operation;
-	struct remote_version version;
+	struct prefetch_plan plan;
 	struct cancel cancel; /* Raised by the first connection that fails, and on closing. */
 	struct staging **slots;
 	size_t slot_count;
@@ -64,7 +64,7 @@ struct prefetch {
 	bool ended;
 
 	struct gate gate; /* Guards all below. */
-	const struct download_range *range, *ranges_end;
+	const struct prefetch_range *range, *ranges_end;
 	uint64_t next; /* Where in `range` the next piece starts. */
 	uint64_t bytes_claimed, bytes_left;
 	size_t claimed, consumed; /* Counts of pieces. Only the reader changes `consumed`. */
@@ -82,7 +82,7 @@ static uint64_t piece_size(const struct prefetch *prefetch)
 {
 	uint64_t rest = prefetch->range->end - prefetch->next;
 
-	if (!prefetch->version.ranges)
+	if (prefetch->plan.is_serial)
 		return rest;
 
 	uint64_t size = prefetch->largest_piece;
@@ -123,6 +123,7 @@ static void cut_piece(struct prefetch *prefetch, struct connection *connection)
 	uint64_t size = piece_size(prefetch);
 
 	connection->slot = prefetch->slots[prefetch->claimed++ % prefetch->slot_count];
+	connection->object = prefetch->range->object;
 	connection->fetch.start = prefetch->next;
 	connection->fetch.end = prefetch->next += size;
 	prefetch->bytes_claimed += size;
@@ -165,7 +166,7 @@ static bool crawls(struct connection *connection)
 	struct prefetch *prefetch = connection->prefetch;
 	double elapsed = seconds_since(connection->asked_at);
 
-	if (elapsed < CRAWL_TIME || connection->crawls == MAX_CRAWLS || !prefetch->version.ranges)
+	if (elapsed < CRAWL_TIME || connection->crawls == MAX_CRAWLS || prefetch->plan.is_serial)
 		return false;
 
 	double rate = (double)(connection->fetch.start - connection->asked_from) / elapsed;
@@ -185,28 +186,29 @@ static bool deliver(void *context, const void *data, size_t size, struct error *
 
 	if (crawls(connection)) {
 		connection->crawls++;
-		connection->call.advice = CALL_AGAIN_NOW;
+		connection->call.retry.advice = RETRY_NOW;
 		return fail(error, ERROR_FAILED, "the connection is far slower than the others");
 	}
 	return staging_append(connection->slot, data, size, &connection->ledger, error);
+}
+
+static enum store_result ask(struct connection *connection)
+{
+	const struct prefetch_plan *plan = &connection->prefetch->plan;
+
+	connection->asked_at = clock_now();
+	connection->asked_from = connection->fetch.start;
+	return plan->get(plan->context, connection->object, &connection->call, &connection->fetch);
 }
 
 static bool fetch_piece(struct connection *connection, struct error *error)
 {
 	struct prefetch *prefetch = connection->prefetch;
 	struct call *call = &connection->call;
-	enum store_result result;
 
-	*call = (struct call){ .operation = prefetch->operation,
-			       .cancel = &prefetch->cancel,
-			       .error = error };
+	*call = (struct call){ .cancel = &prefetch->cancel, .error = error };
 	connection->crawls = 0;
-	do {
-		connection->asked_at = clock_now();
-		connection->asked_from = connection->fetch.start;
-		result = prefetch->operation->store->driver->remote->get(call, &connection->fetch);
-	} while (result == STORE_FAILED && call_retry(call));
-	if (result != STORE_OK)
+	if (CALL_WITH_RETRIES(call, ask(connection)) != STORE_OK)
 		return false;
 
 	double rate = (double)(connection->fetch.start - connection->asked_from) /
@@ -227,20 +229,18 @@ static void run_connection(void *context)
 	struct prefetch *prefetch = connection->prefetch;
 	struct error error;
 
-	connection->fetch = (struct remote_fetch){
-		.pinned = true, .version = prefetch->version, .deliver = deliver, .context = connection
-	};
+	connection->fetch = (struct remote_fetch){ .deliver = deliver, .context = connection };
 	while (claim_piece(connection))
 		if (!fetch_piece(connection, &error))
 			cancel_raise(&prefetch->cancel, &error);
 }
 
 /* Divides the budget, and returns the memory of one slot. */
-static size_t plan(struct prefetch *prefetch, const struct store_budget *budget)
+static size_t divide_budget(struct prefetch *prefetch, const struct store_budget *budget)
 {
-	size_t memory = most(budget->memory, MEMORY_TO_PARALLEL_WALK);
+	size_t memory = most(budget->memory, LEAST_CONNECTION_SHARE);
 
-	if (!prefetch->version.ranges) {
+	if (prefetch->plan.is_serial) {
 		prefetch->connection_limit = 1;
 		prefetch->slot_count = 1;
 		return least(memory, 2 * USUAL_PIECE);
@@ -248,7 +248,7 @@ static size_t plan(struct prefetch *prefetch, const struct store_budget *budget)
 
 	/* A size that the caller chose is kept for as long as two such pieces fit. */
 	size_t piece = least(budget->part_size, memory / 2 - CONNECTION_MEMORY);
-	size_t connections = memory / (piece ? piece + CONNECTION_MEMORY : MEMORY_TO_PARALLEL_WALK);
+	size_t connections = memory / (piece ? piece + CONNECTION_MEMORY : LEAST_CONNECTION_SHARE);
 
 	connections = most(1, least(connections, budget->connections));
 	memory -= connections * CONNECTION_MEMORY;
@@ -261,7 +261,7 @@ static size_t plan(struct prefetch *prefetch, const struct store_budget *budget)
 
 static bool open_slots(struct prefetch *prefetch, const struct store_budget *budget, struct error *error)
 {
-	size_t share = plan(prefetch, budget);
+	size_t share = divide_budget(prefetch, budget);
 
 	/* Pages that are never touched cost nothing, whereas growing may copy. */
 	size_t initial = least(share, most(prefetch->bytes_left / prefetch->slot_count, LEAST_PIECE));
@@ -278,10 +278,8 @@ static bool open_slots(struct prefetch *prefetch, const struct store_budget *bud
 	return true;
 }
 
-struct prefetch *prefetch_open(const struct operation *operation, const struct remote_version *version,
-			       const struct download_range *ranges, size_t count,
-			       const struct store_budget *budget, struct cancel *cancel,
-			       const struct ledger *ledger, struct error *error)
+struct prefetch *prefetch_open(const struct prefetch_plan *plan, const struct store_budget *budget,
+			       struct cancel *cancel, const struct ledger *ledger, struct error *error)
 {
 	struct prefetch *prefetch = malloc(sizeof(*prefetch));
 
@@ -289,13 +287,12 @@ struct prefetch *prefetch_open(const struct operation *operation, const struct r
 		(void)fail_memory(error);
 		return NULL;
 	}
-	*prefetch = (struct prefetch){ .operation = operation,
-				       .version = *version,
-				       .range = ranges,
-				       .ranges_end = ranges + count,
-				       .next = ranges[0].start };
-	for (size_t i = 0; i < count; i++)
-		prefetch->bytes_left += ranges[i].end - ranges[i].start;
+	*prefetch = (struct prefetch){ .plan = *plan,
+				       .range = plan->ranges,
+				       .ranges_end = plan->ranges + plan->count,
+				       .next = plan->ranges[0].start };
+	for (size_t i = 0; i < plan->count; i++)
+		prefetch->bytes_left += plan->ranges[i].end - plan->ranges[i].start;
 	cancel_init(&prefetch->cancel, cancel);
 	gate_init(&prefetch->gate, &prefetch->cancel);
 

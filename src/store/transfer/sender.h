@@ -30,6 +30,9 @@ struct sender {
 extern const struct sender sender_local;  /* Straight into a file or a pipe. */
 extern const struct sender sender_stream; /* As one request. */
 extern const struct sender sender_parts;  /* In parts, over parallel connections. */
+extern const struct sender sender_whole;  /* The same, but only once the object is whole. */
+
+struct call sender_call(struct upload *upload, struct error *error);
 
 /* A staging buffer as the body of a request. */
 struct sender_body {
@@ -47,6 +50,22 @@ enum store_result sender_put(struct upload *upload, struct staging *staging, str
 
 /* After a PUT was refused because the key is taken: whether an earlier attempt of `call` is what took it. */
 bool sender_took_key(const struct call *call, uint64_t size);
+
+/* After a PUT that was accepted: whether the store says that it has `*stored` bytes, and that is not `size`.
+ */
+bool sender_kept_other_size(const struct call *call, uint64_t size, uint64_t *stored);
+
+/* Removes what the store has kept of an upload, if it allows that. */
+void sender_remove(const struct call *call);
+
+/* The size of parts within the driver's limits that can hold `size_bound`; or 0, with an error. */
+size_t sender_part_size(const struct upload *upload, uint64_t size_bound, struct error *error);
+
+/* Gives `multipart` its mark, and lets the driver begin it. */
+enum store_result sender_begin(struct upload *upload, struct multipart *multipart, struct error *error);
+
+/* Has the store drop an upload in parts that will not be completed, even after cancellation. */
+void sender_abort(struct upload *upload, const struct multipart *multipart);
 
 /* A connection has failed for good: stops the job, unless the upload is being closed anyway. */
 void sender_fail(struct upload *upload, const struct error *error);

@@ -14,18 +14,13 @@ struct local_upload {
 
 static const struct local_driver *driver_of(const struct upload *upload)
 {
-	return upload->operation.store->driver->local;
-}
-
-static struct call call_of(struct upload *upload, struct error *error)
-{
-	return (struct call){ .operation = &upload->operation, .cancel = &upload->cancel, .error = error };
+	return upload->operation.backend->driver->local;
 }
 
 static bool open_local(struct upload *upload, uint64_t size_bound, struct error *error)
 {
 	struct local_upload *local = (struct local_upload *)upload;
-	struct call call = call_of(upload, error);
+	struct call call = sender_call(upload, error);
 
 	(void)size_bound;
 	local->file.fd = -1;
@@ -44,7 +39,7 @@ static bool open_local(struct upload *upload, uint64_t size_bound, struct error 
 static bool write_out(struct local_upload *local, uint64_t offset, const void *data, size_t size,
 		      struct error *error)
 {
-	struct call call = call_of(&local->upload, error);
+	struct call call = sender_call(&local->upload, error);
 	struct span span;
 
 	call_start_request(&call, &span, "write", SPAN_DATA, offset, size);
@@ -77,7 +72,7 @@ static bool write_local(struct upload *upload, const void *data, size_t size, st
 static enum store_result commit_local(struct upload *upload, struct ledger *ledger, struct error *error)
 {
 	struct local_upload *local = (struct local_upload *)upload;
-	struct call call = call_of(upload, error);
+	struct call call = sender_call(upload, error);
 	struct span span;
 
 	(void)ledger;

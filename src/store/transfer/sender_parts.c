@@ -6,22 +6,13 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/thread.h"
-#include "cachepipe/base/units.h"
 #include "store/transfer/sender.h"
-
-#define LEAST_PART (5 * MIB)
-#define USUAL_PART (8 * MIB)
-#define LARGEST_PART (5 * GIB)
-#define MAX_PARTS 10000
 
 #define FIRST_MEMORY (256 * KIB)
 #define CONNECTION_MEMORY (256 * KIB)
 
 /* Parts that are too large for memory wait in this many files. */
 #define SPILLED_SLOTS 4
-
-/* After a signal the process has two seconds to end. */
-#define ABORT_TIME (1200 * MILLISECOND)
 
 /* A part that goes so many times slower than the fastest has been sharing a full link. */
 #define CROWDED 1.3
@@ -60,49 +51,23 @@ struct parts {
 	struct gate gate; /* Guards all below, but for a slot's bytes. */
 	struct slot *slots;
 	size_t slot_count;
-	size_t unsent;          /* Parts that are queued or being sent. */
-	struct ledger finished; /* Of the connection that sent the latest. */
-	double best_rate;       /* Of any part, in bytes a nanosecond. */
-	struct strings etags;   /* One for each part that was queued; NULL until it is sent. */
+	size_t unsent;           /* Parts that are queued or being sent. */
+	struct ledger finished;  /* Of the connection that sent the latest. */
+	double best_rate;        /* Of any part, in bytes a nanosecond. */
+	struct strings receipts; /* One for each part that was queued; NULL until it is sent, and if the
+				    driver gives none. */
 	struct multipart multipart;
 	enum {
 		NOT_BEGUN,
 		BEGINNING,
 		BEGUN
 	} phase;
-	bool dropped; /* By the store, as Garage does when another writer's upload completes. */
+	bool dropped; /* By the store, as some do when another writer's upload completes. */
 };
 
 static const struct multipart_driver *driver_of(const struct parts *parts)
 {
-	return parts->upload.operation.store->driver->multipart;
-}
-
-static struct call call_of(struct parts *parts, struct error *error)
-{
-	return (struct call){ .operation = &parts->upload.operation,
-			      .cancel = &parts->upload.cancel,
-			      .error = error };
-}
-
-/* R2 rejects parts of unequal size, so the size is settled before the first. */
-static bool size_parts(struct parts *parts, uint64_t size_bound, struct error *error)
-{
-	struct upload *upload = &parts->upload;
-	size_t count = driver_limit("MAX_PARTS", MAX_PARTS);
-	uint64_t size = upload->budget.part_size;
-
-	if (size == 0 && upload->budget.memory >= 4 * USUAL_PART)
-		size = USUAL_PART;
-	size = size < LEAST_PART ? LEAST_PART : size > LARGEST_PART ? LARGEST_PART : size;
-	if (size_bound > size * count)
-		size = (size_bound / count / MIB + 1) * MIB;
-	if (size > LARGEST_PART || size > SIZE_MAX / 2)
-		return fail(error, ERROR_FAILED, "cannot upload %s: %s is more than %zu parts can hold",
-			    upload->operation.source, units_size(size_bound).text, count);
-	parts->part_size = (size_t)size;
-	upload->capacity = size * count;
-	return true;
+	return parts->upload.operation.backend->driver->multipart;
 }
 
 static bool open_parts(struct upload *upload, uint64_t size_bound, struct error *error)
@@ -111,8 +76,13 @@ static bool open_parts(struct upload *upload, uint64_t size_bound, struct error 
 	const struct store_budget *budget = &upload->budget;
 
 	gate_init(&parts->gate, &upload->cancel);
-	if (!size_parts(parts, size_bound, error))
+	parts->multipart.size = STORE_UNSIZED;
+
+	/* Some stores reject parts of unequal size, so the size is settled before the first. */
+	parts->part_size = sender_part_size(upload, size_bound, error);
+	if (parts->part_size == 0)
 		return false;
+	upload->capacity = (uint64_t)parts->part_size * driver_of(parts)->limits->count;
 
 	size_t count = budget->memory / (parts->part_size + CONNECTION_MEMORY);
 	size_t share = parts->part_size;
@@ -175,9 +145,6 @@ static struct slot *take_slot(struct parts *parts, enum slot_state state, struct
 /* The first connection to get here begins the upload, and the others wait for it. */
 static bool begin_once(struct parts *parts, struct error *error)
 {
-	struct call call = call_of(parts, error);
-	bool ok;
-
 	gate_lock(&parts->gate);
 
 	bool first = parts->phase == NOT_BEGUN;
@@ -188,17 +155,14 @@ static bool begin_once(struct parts *parts, struct error *error)
 		;
 	gate_unlock(&parts->gate);
 	if (!first)
-		return cancel_check(call.cancel, error);
-	do
-		ok = driver_of(parts)->begin(&call, &parts->multipart);
-	while (!ok && call_retry(&call));
-	if (ok) {
-		gate_lock(&parts->gate);
-		parts->phase = BEGUN;
-		gate_broadcast(&parts->gate);
-		gate_unlock(&parts->gate);
-	}
-	return ok;
+		return cancel_check(&parts->upload.cancel, error);
+	if (sender_begin(&parts->upload, &parts->multipart, error) != STORE_OK)
+		return false;
+	gate_lock(&parts->gate);
+	parts->phase = BEGUN;
+	gate_broadcast(&parts->gate);
+	gate_unlock(&parts->gate);
+	return true;
 }
 
 static bool is_dropped(struct parts *parts)
@@ -211,24 +175,33 @@ static bool is_dropped(struct parts *parts)
 	return dropped;
 }
 
-static enum store_result send_part(struct parts *parts, const struct slot *slot, char **etag,
+static enum store_result put_once(struct parts *parts, struct call *call, const struct slot *slot,
+				  struct part *part)
+{
+	enum store_result result = driver_of(parts)->put(call, &parts->multipart, part);
+
+	staging_processed(slot->staging);
+	return result;
+}
+
+static enum store_result send_part(struct parts *parts, const struct slot *slot, char **receipt,
 				   struct ledger *ledger, struct error *error)
 {
-	struct call call = call_of(parts, error);
-	uint64_t offset = (uint64_t)(slot->number - 1) * parts->part_size;
+	struct call call = sender_call(&parts->upload, error);
 	struct sender_body body;
-	enum store_result result;
+	struct part part = { .number = slot->number,
+			     .offset = (uint64_t)(slot->number - 1) * parts->part_size,
+			     .source = &body.source };
 
 	if (!begin_once(parts, error))
 		return STORE_FAILED;
 	if (is_dropped(parts))
 		return STORE_MISSING;
 	sender_body_init(&body, slot->staging, ledger);
-	do {
-		result = driver_of(parts)->put(&call, &parts->multipart, slot->number, offset, &body.source,
-					       etag);
-		staging_processed(slot->staging);
-	} while (result == STORE_FAILED && call_retry(&call));
+
+	enum store_result result = CALL_WITH_RETRIES(&call, put_once(parts, &call, slot, &part));
+
+	*receipt = part.receipt;
 	return result;
 }
 
@@ -254,9 +227,9 @@ static void run_connection(void *context)
 	struct error error;
 
 	while ((slot = take_slot(parts, SLOT_QUEUED, &connection->ledger))) {
-		char *etag = NULL;
+		char *receipt = NULL;
 		int64_t began = connection->ledger.until;
-		enum store_result result = send_part(parts, slot, &etag, &connection->ledger, &error);
+		enum store_result result = send_part(parts, slot, &receipt, &connection->ledger, &error);
 
 		if (result == STORE_FAILED) {
 			sender_fail(&parts->upload, &error);
@@ -267,7 +240,7 @@ static void run_connection(void *context)
 
 		gate_lock(&parts->gate);
 		charge_part(parts, slot, began, &connection->ledger);
-		parts->etags.items[slot->number - 1] = etag;
+		parts->receipts.items[slot->number - 1] = receipt;
 		parts->dropped |= result == STORE_MISSING;
 		parts->finished = slot->ledger = connection->ledger;
 		parts->unsent--;
@@ -285,11 +258,11 @@ static bool queue_part(struct parts *parts, struct ledger *ledger, struct error 
 	ledger_tap(ledger, STAGE_NETWORK);
 	gate_lock(&parts->gate);
 
-	bool ok = array_grow(&parts->etags);
+	bool ok = array_grow(&parts->receipts);
 
 	if (ok) {
-		parts->etags.items[parts->etags.count++] = NULL;
-		slot->number = parts->etags.count;
+		parts->receipts.items[parts->receipts.count++] = NULL;
+		slot->number = parts->receipts.count;
 		slot->size = parts->filled;
 		slot->ledger = *ledger;
 		slot->state = SLOT_QUEUED;
@@ -355,15 +328,14 @@ static bool await_parts(struct parts *parts, struct ledger *ledger, struct error
 /* The store has dropped the upload, which is no loss if another writer's has taken its place. */
 static enum store_result explain_drop(struct parts *parts, struct error *error)
 {
-	struct call call = call_of(parts, error);
-	struct store_object object = { 0 };
+	struct call call = sender_call(&parts->upload, error);
+	struct look look = { 0 };
 	int64_t begun = parts->multipart.begun;
-	enum store_result result;
+	enum store_result result =
+		CALL_WITH_RETRIES(&call, call.operation->backend->driver->stat(&call, &look));
+	bool may_be_older = begun == 0 || look.version.modified < begun;
 
-	do
-		result = call.operation->store->driver->stat(&call, &object);
-	while (result == STORE_FAILED && call_retry(&call));
-	if (result == STORE_OK && parts->upload.overwrite && (begun == 0 || object.modified < begun))
+	if (result == STORE_OK && parts->upload.overwrite && may_be_older)
 		result = STORE_MISSING;
 	if (result == STORE_MISSING)
 		error_set(error, ERROR_REUPLOAD,
@@ -376,7 +348,7 @@ static enum store_result explain_drop(struct parts *parts, struct error *error)
 static enum store_result commit_parts(struct upload *upload, struct ledger *ledger, struct error *error)
 {
 	struct parts *parts = (struct parts *)upload;
-	struct call call = call_of(parts, error);
+	struct call call = sender_call(&parts->upload, error);
 	enum store_result result = STORE_MISSING;
 
 	if (parts->started == 0) {
@@ -385,33 +357,11 @@ static enum store_result commit_parts(struct upload *upload, struct ledger *ledg
 	}
 	if ((parts->filling && !queue_part(parts, ledger, error)) || !await_parts(parts, ledger, error))
 		return STORE_FAILED;
-	if (!is_dropped(parts)) {
-		do
-			result = driver_of(parts)->complete(&call, &parts->multipart, &parts->etags,
-							    upload->overwrite);
-		while (result == STORE_FAILED && call_retry(&call));
-	}
+	if (!is_dropped(parts))
+		result = CALL_WITH_RETRIES(
+			&call, driver_of(parts)->complete(&call, &parts->multipart, &parts->receipts));
 	parts->completed = result == STORE_OK;
 	return result == STORE_MISSING ? explain_drop(parts, error) : result;
-}
-
-static void abort_upload(struct parts *parts)
-{
-	struct cancel never;
-	struct error error;
-	struct call call = call_of(parts, &error);
-	bool ok;
-
-	cancel_init(&never, NULL);
-	call.cancel = &never;
-	call.deadline = clock_now() + ABORT_TIME;
-	do
-		ok = driver_of(parts)->abort(&call, &parts->multipart);
-	while (!ok && call_retry(&call));
-	cancel_destroy(&never);
-	if (!ok)
-		warning(call.operation->store->config->warnings,
-			"%s ('cachepipe prune' removes it after a day)", error.message);
 }
 
 static void close_parts(struct upload *upload)
@@ -420,11 +370,11 @@ static void close_parts(struct upload *upload)
 
 	for (unsigned i = 0; i < parts->started; i++)
 		thread_join(&parts->connections[i].thread);
-	if (parts->multipart.id && !parts->completed)
-		abort_upload(parts);
+	if (!parts->completed)
+		sender_abort(upload, &parts->multipart);
 	for (size_t i = 0; i < parts->slot_count; i++)
 		staging_close(parts->slots[i].staging);
-	strings_free(&parts->etags);
+	strings_free(&parts->receipts);
 	free(parts->multipart.id);
 	free(parts->connections);
 	free(parts->slots);

@@ -7,6 +7,7 @@
  * archive is staged, spilling if it must, and only then sent.
  */
 #include "cachepipe/base/thread.h"
+#include "cachepipe/base/units.h"
 #include "store/transfer/sender.h"
 
 #define SMALL_ARCHIVE (512 * KIB)
@@ -28,7 +29,7 @@ struct stream {
 
 static bool needs_length(const struct stream *stream)
 {
-	return driver_has(stream->upload.operation.store, DRIVER_NEEDS_LENGTH);
+	return backend_has(stream->upload.operation.backend, DRIVER_NEEDS_LENGTH);
 }
 
 static bool open_stream(struct upload *upload, uint64_t size_bound, struct error *error)
@@ -71,31 +72,57 @@ static bool drain(struct stream *stream)
 	return true;
 }
 
-static enum store_result send_chunks(struct stream *stream)
+/* Leaves the sending to the commit, which knows the length; or to a new upload, if the start is gone. */
+static enum store_result fall_back_on_length(struct stream *stream)
 {
-	struct upload *upload = &stream->upload;
-	struct store *store = upload->operation.store;
-	struct call call = { .operation = &upload->operation,
-			     .cancel = &upload->cancel,
-			     .error = &stream->error };
-	struct transport_source source = { .read = read_chunk, .context = stream, .size = TRANSPORT_UNSIZED };
-	enum store_result result;
-
-	do {
-		result = store->driver->remote->put(&call, &source, upload->overwrite);
-		staging_processed(stream->staging);
-	} while (result == STORE_FAILED && !stream->released && !needs_length(stream) && call_retry(&call));
-
-	if (result == STORE_EXISTS && !drain(stream))
-		return STORE_FAILED;
-	if (result == STORE_EXISTS && sender_took_key(&call, staging_size(stream->staging)))
-		return STORE_OK;
-	if (result != STORE_FAILED || call.advice == CALL_GIVE_UP || !call_retry(&call))
-		return result;
-	store->features |= DRIVER_NEEDS_LENGTH;
+	stream->upload.operation.backend->features |= DRIVER_NEEDS_LENGTH;
 	stream->deferred = staging_hold_all(stream->staging);
 	stream->error.kind = ERROR_REUPLOAD;
 	return stream->deferred ? STORE_OK : STORE_FAILED;
+}
+
+/* Some servers answer chunks with success, and keep an empty file. */
+static enum store_result check_what_was_kept(struct stream *stream, const struct call *call)
+{
+	struct backend *backend = call->operation->backend;
+	uint64_t size = staging_size(stream->staging), stored;
+
+	if (!sender_kept_other_size(call, size, &stored))
+		return STORE_OK;
+	error_set(&stream->error, ERROR_FAILED, "the server has %s for the %s that were sent to %s in chunks",
+		  units_size(stored).text, units_size(size).text, call->operation->source);
+	warning(backend->config.warnings, "%s; sending them again, with their length", stream->error.message);
+	backend->features |= DRIVER_SPOILS_CHUNKS;
+	stream->upload.overwrite = true;
+
+	/* Any other size may be another writer's whole archive. */
+	if (stored == 0)
+		sender_remove(call);
+	return fall_back_on_length(stream);
+}
+
+static enum store_result send_chunks(struct stream *stream)
+{
+	struct upload *upload = &stream->upload;
+	struct call call = sender_call(upload, &stream->error);
+	struct transport_source source = { .read = read_chunk, .context = stream, .size = TRANSPORT_UNSIZED };
+	enum store_result result;
+
+	for (;;) {
+		result = upload->operation.backend->driver->remote->put(&call, &source, upload->overwrite);
+		staging_processed(stream->staging);
+		if (result != STORE_FAILED)
+			break;
+		if (!call_again(&call))
+			return STORE_FAILED;
+		if (stream->released || needs_length(stream))
+			return fall_back_on_length(stream);
+	}
+	if (result == STORE_OK)
+		return check_what_was_kept(stream, &call);
+	if (!drain(stream))
+		return STORE_FAILED;
+	return sender_took_key(&call, staging_size(stream->staging)) ? STORE_OK : STORE_EXISTS;
 }
 
 static void run_connection(void *context)

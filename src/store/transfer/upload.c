@@ -5,12 +5,19 @@
 #include "cachepipe/base/units.h"
 #include "store/transfer/sender.h"
 
+static const struct sender *choose_sender(const struct driver *driver)
+{
+	if (driver->local)
+		return &sender_local;
+	if (!driver->multipart)
+		return &sender_stream;
+	return driver->multipart->waits_for_whole ? &sender_whole : &sender_parts;
+}
+
 struct upload *upload_open(struct store *store, const char *key, bool overwrite, uint64_t size_bound,
 			   const struct store_budget *budget, struct cancel *cancel, struct error *error)
 {
-	const struct sender *sender = store->driver->local       ? &sender_local
-				      : store->driver->multipart ? &sender_parts
-								 : &sender_stream;
+	const struct sender *sender = choose_sender(store->backend->driver);
 	struct upload *upload = calloc(1, sender->size);
 
 	if (!upload) {

@@ -1,74 +1,70 @@
-/* A store on a plain HTTP server: nginx, WebDAV, an artifact repository, or one presigned URL. */
+#include "store/webdav/webdav.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-#include "store/remote/remote.h"
+#include "store/registry.h"
+#include "store/remote/checksum.h"
+#include "store/webdav/listing.h"
 
 /* These servers send a directory in one piece. */
 #define LISTING_LIMIT (64 * MIB)
 
-struct http_store {
+struct webdav_store {
 	struct remote_store remote;
+	struct remote_dialect dialect; /* It depends on the signer. */
 	struct url url;
-	struct strings secrets; /* Headers. */
-	bool is_signed;         /* By its query. */
-	bool is_azure;
+	const struct remote_signer *signer; /* Whose signature the query is; or NULL. */
 	atomic_bool lists_by_dav;
 };
 
-static struct http_store *store_of(const struct call *call)
+static struct webdav_store *store_of(const struct call *call)
 {
-	return (struct http_store *)call->operation->store;
+	return (struct webdav_store *)call->operation->backend;
+}
+
+static bool is_one_object(const struct webdav_store *store)
+{
+	return backend_has(&store->remote.backend, STORE_ONE_OBJECT);
+}
+
+static bool append_path(const struct webdav_store *store, const char *name, struct buffer *out)
+{
+	return buffer_printf(out, "%s%s", store->url.path, is_one_object(store) ? "" : "/") &&
+	       url_append_path(out, name);
+}
+
+static bool append_query(const struct webdav_store *store, struct buffer *out)
+{
+	return !store->url.query || buffer_printf(out, "?%s", store->url.query);
 }
 
 static bool locate(struct remote_request *request, const char *name, struct buffer *out)
 {
-	const struct http_store *http = store_of(request->call);
-	const struct url *url = &http->url;
-	bool whole = store_has(&http->remote.store, STORE_ONE_OBJECT);
+	const struct webdav_store *store = store_of(request->call);
 
-	return buffer_printf(out, "%s://%s%s%s", url->scheme, url->host, url->path, whole ? "" : "/") &&
-	       url_append_path(out, name) && (!url->query || buffer_printf(out, "?%s", url->query));
+	return buffer_printf(out, "%s://%s", store->url.scheme, store->url.host) &&
+	       append_path(store, name, out) && append_query(store, out);
 }
 
-static bool has_header(const struct strings *headers, const char *header)
+static const char *diagnose(struct remote_request *request, struct buffer *text)
 {
-	size_t length = strcspn(header, ":") + 1;
-
-	for (size_t i = 0; i < headers->count; i++)
-		if (strncasecmp(headers->items[i], header, length) == 0)
-			return true;
-	return false;
-}
-
-static bool authorize(struct remote_request *request, const char *url, struct strings *headers)
-{
-	const struct strings *secrets = &store_of(request->call)->secrets;
-
-	(void)url;
-	for (size_t i = 0; i < secrets->count; i++)
-		if (!strings_add(headers, secrets->items[i]))
-			return fail_memory(request->call->error);
-	return true;
-}
-
-static const char *diagnose(struct remote_request *request, const struct reply_s3 *body, struct buffer *text)
-{
-	struct http_store *http = store_of(request->call);
+	struct webdav_store *store = store_of(request->call);
 	const struct transport_source *source = request->wire.source;
 	long status = request->reply.status;
+	bool sent_chunks = source && source->size == TRANSPORT_UNSIZED;
 
-	(void)body, (void)text;
-	if (source && source->size == TRANSPORT_UNSIZED &&
-	    (status == 411 || status == 400 || status == 501)) {
-		http->remote.store.features |= DRIVER_NEEDS_LENGTH;
-		request->call->advice = CALL_AGAIN_NOW;
+	(void)text;
+	if (sent_chunks && (status == 411 || status == 400 || status == 501)) {
+		store->remote.backend.features |= DRIVER_NEEDS_LENGTH;
+		request->call->retry.advice = RETRY_NOW;
 	}
-	if ((status == 401 || status == 403) && http->is_signed)
+	if ((status == 401 || status == 403) && store->signer)
 		return "the URL's signature may have expired, or be for another method";
 	if (status == 401 || status == 403)
 		return "check the credentials: CACHEPIPE_TOKEN, --header or .netrc";
+	if (status == 400 && strcasestr(buffer_text(&request->reply.body), "SSL certificate"))
+		return "the server wants a client certificate: see --cert";
 	if (status == 407)
 		return "check the credentials in the proxy's URL";
 	if (status == 413)
@@ -80,52 +76,93 @@ static const char *diagnose(struct remote_request *request, const struct reply_s
 	return status == 507 ? "the store is full" : NULL;
 }
 
-static enum store_result stat_object(struct call *call, struct store_object *object)
+static enum store_result stat_object(struct call *call, struct look *look)
 {
-	const struct http_store *http = store_of(call);
-	struct remote_request request = { .call = call, .probing = http->is_signed };
-	enum store_result result = remote_look(&request, object);
+	const struct webdav_store *store = store_of(call);
+	struct remote_request request = { .call = call, .probing = store->signer };
+	enum store_result result = remote_look(&request, look);
 	long status = request.reply.status;
-
-	remote_request_free(&request);
+	bool was_refused = status == 400 || status == 401 || status == 403 || status == 405;
 
 	/* A URL that is signed for PUT allows no look. If it is simply wrong, the PUT will say so. */
-	if (request.probing && store_has(&http->remote.store, STORE_ONE_OBJECT) &&
-	    (status == 400 || status == 401 || status == 403 || status == 405))
-		return STORE_MISSING;
-	return result;
+	if (store->signer && is_one_object(store) && was_refused)
+		result = STORE_MISSING;
+	return remote_finish(&request, result);
 }
 
-/* WebDAV wants each directory made before it is written in: the store's own, then those of a long key. */
-static bool make_directories(struct call *call)
+/* The status of a MKCOL of the first `length` characters of `path`; 0 without a reply. */
+static long make_directory(const struct call *call, const char *path, size_t length)
 {
-	const char *name = call->operation->name.text;
+	const struct webdav_store *store = store_of(call);
 	struct error ignored;
-	struct call aside = { .operation = call->operation, .cancel = call->cancel, .error = &ignored };
-	struct object_name directory = { "" };
-	bool made = false;
+	struct call aside = call_aside(call, &ignored);
+	struct buffer url = { 0 };
+	struct remote_request request = { .call = &aside,
+					  .action = "make a directory for",
+					  .wire.method = "MKCOL",
+					  .probing = true,
+					  .purpose = SPAN_METADATA };
 
-	for (size_t length = 0; name[length]; length += strcspn(name + length, "/") + 1) {
-		struct remote_request request = { .call = &aside,
-						  .action = "make a directory for",
-						  .wire.method = "MKCOL",
-						  .name = memcpy(directory.text, name, length),
-						  .probing = true,
-						  .purpose = SPAN_METADATA };
+	request.out_of_memory =
+		!buffer_printf(&url, "%s://%s%.*s/", store->url.scheme, store->url.host, (int)length, path) ||
+		!append_query(store, &url);
+	request.url = buffer_text(&url);
 
-		made |= remote_send(&request) && remote_succeeded(&request);
-		remote_request_free(&request);
-		if (!strchr(name + length, '/'))
-			break;
-	}
+	long status = remote_send(&request) ? request.reply.status : 0;
+
+	remote_finish(&request, STORE_OK);
+	buffer_free(&url);
+	return status;
+}
+
+static bool lacks_parent(long status)
+{
+	return status == 409 || status == 404;
+}
+
+/*
+ * Makes the directory that the first `length` characters of `path` lie in, and first any that are missing
+ * above it. 405 says that it is there, as when another job has just made it.
+ */
+static bool make_parent(const struct call *call, const char *path, size_t length)
+{
+	const char *slash = memrchr(path, '/', length);
+
+	if (!slash || slash == path)
+		return false;
+	length = (size_t)(slash - path);
+
+	long status = make_directory(call, path, length);
+
+	if (lacks_parent(status) && make_parent(call, path, length))
+		status = make_directory(call, path, length);
+	return status / 100 == 2 || status == 405;
+}
+
+/* WebDAV wants each directory made before it is written in. */
+static bool make_directories(const struct call *call)
+{
+	struct buffer path = { 0 };
+	bool made = append_path(store_of(call), call->operation->name, &path) &&
+		    make_parent(call, buffer_text(&path), path.size);
+
+	buffer_free(&path);
 	return made;
+}
+
+static bool answered_with_page(const struct remote_request *request)
+{
+	const char *type = transport_header(&request->reply, "Content-Type");
+
+	return request->reply.status == 200 && request->reply.body.size > 0 && type &&
+	       text_starts_with(type, "text/html");
 }
 
 /* A login page answers a PUT with 200 too. */
 static enum store_result confirm(struct call *call)
 {
-	struct store_object object;
-	enum store_result result = stat_object(call, &object);
+	struct look look = { 0 };
+	enum store_result result = stat_object(call, &look);
 
 	if (result == STORE_MISSING)
 		error_set(call->error, ERROR_FAILED,
@@ -135,33 +172,64 @@ static enum store_result confirm(struct call *call)
 	return result == STORE_OK ? STORE_OK : STORE_FAILED;
 }
 
+static bool add_checksum(struct remote_request *request, const struct transport_source *source)
+{
+	const struct remote_signer *signer = store_of(request->call)->signer;
+	bool may_check = source->size != TRANSPORT_UNSIZED && (!signer || signer->checks_md5);
+	struct checksum checksum;
+
+	if (!checksum_of(source, may_check ? CHECKSUM_MD5 : CHECKSUM_NONE, &checksum, request->call->error))
+		return false;
+	remote_add_header(request, "Content-MD5", checksum.base64[0] ? checksum.base64 : NULL);
+	return true;
+}
+
 static enum store_result put_object(struct call *call, const struct transport_source *source, bool overwrite)
 {
-	const struct http_store *http = store_of(call);
+	const struct webdav_store *store = store_of(call);
+	const char *header = store->signer ? store->signer->put_header : NULL;
 	struct remote_request request = { .call = call };
 
-	if (http->is_azure && !has_header(&http->secrets, "x-ms-blob-type:"))
-		remote_add_header(&request, "x-ms-blob-type", "BlockBlob");
+	if (header && !remote_has_user_header(&store->remote, header))
+		request.out_of_memory = !strings_add(&request.headers, header);
 
-	enum store_result result = remote_put(&request, source, overwrite);
-	const char *type = transport_header(&request.reply, "Content-Type");
-	long status = request.reply.status;
+	enum store_result result =
+		add_checksum(&request, source) ? remote_put(&request, source, overwrite) : STORE_FAILED;
 
-	if (status == 409 && !overwrite && strstr(buffer_text(&request.reply.body), "BlobAlreadyExists"))
-		result = STORE_EXISTS;
-	else if (status == 409 && !http->is_signed && make_directories(call))
-		call->advice = CALL_AGAIN_NOW;
-	else if (result == STORE_OK && status == 200 && request.reply.body.size > 0 && !http->is_signed &&
-		 type && text_starts_with(type, "text/html"))
+	if (store->signer)
+		return remote_finish(&request, result);
+	if (lacks_parent(request.reply.status) && call->retry.corrections < 2 && make_directories(call))
+		call->retry.advice = RETRY_NOW;
+	else if (result == STORE_OK && answered_with_page(&request))
 		result = confirm(call);
-	remote_request_free(&request);
-	return result;
+	return remote_finish(&request, result);
+}
+
+static enum store_result stored_size(struct call *call, uint64_t *size)
+{
+	struct remote_request request = { .call = call,
+					  .action = "look for",
+					  .wire.method = "HEAD",
+					  .probing = true,
+					  .purpose = SPAN_METADATA };
+
+	if (store_of(call)->signer)
+		return STORE_MISSING;
+
+	/* A cache on the way must not answer with what was there before. */
+	remote_add_header(&request, "Cache-Control", "no-cache");
+
+	enum store_result result = remote_perform(&request);
+	const char *length = transport_header(&request.reply, "Content-Length");
+
+	if (result == STORE_OK && (request.reply.status != 200 || !length || !reply_number(length, size)))
+		result = STORE_MISSING;
+	return remote_finish(&request, result);
 }
 
 /* STORE_MISSING if the server does not list this way. */
-static enum store_result read_listing(struct remote_request *request, struct reply_page *page,
-				      bool (*parse)(const void *, size_t, struct reply_page *,
-						    struct error *))
+static enum store_result read_listing(struct remote_request *request, struct page *page,
+				      bool (*parse)(const void *, size_t, struct page *, struct error *))
 {
 	const struct transport_reply *reply = &request->reply;
 	struct call *call = request->call;
@@ -169,40 +237,41 @@ static enum store_result read_listing(struct remote_request *request, struct rep
 	request->action = "list";
 	request->probing = true;
 	request->purpose = SPAN_METADATA;
-	request->wire.reply_limit = driver_limit("LISTING_BYTES", LISTING_LIMIT);
+	request->wire.reply_limit = LISTING_LIMIT;
 	if (!remote_send(request))
 		return STORE_FAILED;
 	if (!remote_succeeded(request)) {
 		remote_refused(request);
-		return call->advice != CALL_GIVE_UP || reply->status == 401 || cancel_raised(call->cancel)
-			       ? STORE_FAILED
-			       : STORE_MISSING;
+
+		bool is_failure = call->retry.advice != RETRY_NEVER || reply->status == 401 ||
+				  cancel_raised(call->cancel);
+
+		return is_failure ? STORE_FAILED : STORE_MISSING;
 	}
 	if (parse(reply->body.data, reply->body.size, page, call->error))
 		return STORE_OK;
-	reply_page_free(page);
+	page_free(page);
 	return call->error->kind == ERROR_CORRUPT ? STORE_MISSING : STORE_FAILED;
 }
 
-static enum store_result list_by_index(struct call *call, const char *directory, struct reply_page *page)
+static enum store_result list_by_index(struct call *call, const char *directory, struct page *page)
 {
 	struct remote_request request = { .call = call, .wire.method = "GET", .name = directory };
 
-	if (!has_header(&store_of(call)->secrets, "Accept:"))
+	if (!remote_has_user_header(remote_of(call), "Accept:"))
 		remote_add_header(&request, "Accept", "application/json");
 
-	enum store_result result = read_listing(&request, page, reply_json_page);
+	enum store_result result = read_listing(&request, page, webdav_parse_index);
 	const char *server = transport_header(&request.reply, "Server");
+	bool is_nginx = server && (strcasestr(server, "nginx") || strcasestr(server, "openresty"));
 
 	/* nginx makes the directory with the first save, and refuses one that it may not list with 403. */
-	if (result == STORE_MISSING && request.reply.status == 404 &&
-	    (*directory || (server && (strcasestr(server, "nginx") || strcasestr(server, "openresty")))))
+	if (result == STORE_MISSING && request.reply.status == 404 && (*directory || is_nginx))
 		result = STORE_OK;
-	remote_request_free(&request);
-	return result;
+	return remote_finish(&request, result);
 }
 
-static enum store_result list_by_dav(struct call *call, const char *directory, struct reply_page *page)
+static enum store_result list_by_dav(struct call *call, const char *directory, struct page *page)
 {
 	struct remote_request request = {
 		.call = call,
@@ -215,140 +284,97 @@ static enum store_result list_by_dav(struct call *call, const char *directory, s
 	remote_add_header(&request, "Depth", "1");
 	remote_add_header(&request, "Content-Type", "application/xml");
 
-	enum store_result result = read_listing(&request, page, reply_dav_page);
+	enum store_result result = read_listing(&request, page, webdav_parse_multistatus);
 
 	if (result == STORE_OK)
 		store_of(call)->lists_by_dav = true;
 	if (result == STORE_MISSING && request.reply.status == 404)
 		result = STORE_OK;
-	remote_request_free(&request);
+	return remote_finish(&request, result);
+}
+
+static enum store_result list_objects(struct call *call, const struct page_request *request,
+				      struct page *page)
+{
+	struct webdav_store *store = store_of(call);
+	enum store_result result =
+		store->lists_by_dav ? STORE_MISSING : list_by_index(call, request->directory, page);
+
+	if (result == STORE_MISSING)
+		result = list_by_dav(call, request->directory, page);
+	if (result == STORE_MISSING && !*request->directory)
+		store->remote.backend.features &= ~(unsigned)STORE_LISTS;
 	return result;
 }
 
-static enum store_result list_objects(struct call *call, const char *directory, const char *prefix,
-				      const char *token, struct reply_page *page)
+static bool read_location(struct webdav_store *store, struct error *error)
 {
-	struct http_store *http = store_of(call);
-	enum store_result result = http->lists_by_dav ? STORE_MISSING : list_by_index(call, directory, page);
+	struct backend *backend = &store->remote.backend;
+	struct url *url = &store->url;
 
-	(void)prefix, (void)token;
-	if (result == STORE_MISSING)
-		result = list_by_dav(call, directory, page);
-	if (result == STORE_MISSING)
-		http->remote.store.features &= ~(unsigned)STORE_LISTS;
-	return result;
+	if (!url_parse(backend->name, NULL, url, error))
+		return fail(error, error->kind, "cannot use the %s's URL: %s",
+			    is_one_object(store) ? "object" : "store", error->message);
+	if (!is_one_object(store))
+		url_trim_slashes(url->path, 0);
+	free(backend->name);
+	backend->name = text_printf("%s://%s%s", url->scheme, url->host, url->path);
+	if (!backend->name)
+		return fail_memory(error);
+	if (is_one_object(store) && url->path[strlen(url->path) - 1] == '/' && !url->query)
+		return fail(error, ERROR_USAGE, "cannot use %s as a key: it names no object", backend->name);
+	return true;
 }
 
-static void close_store(struct store *store)
+static bool open_store(struct backend *backend, struct error *error)
 {
-	struct http_store *http = (struct http_store *)store;
+	struct webdav_store *store = (struct webdav_store *)backend;
+	const char *token = backend->config.token;
 
-	url_free(&http->url);
-	strings_free(&http->secrets);
+	if (!read_location(store, error))
+		return false;
+	store->signer = registry_find_signer(store->url.query);
+	store->dialect = (struct remote_dialect){ .locate = locate,
+						  .diagnose = diagnose,
+						  .create_only = "If-None-Match: *",
+						  .has_login_pages = true,
+						  .takes_authorization = true };
+	if (!remote_open(&store->remote, &store->dialect, backend->config.cacert, error))
+		return false;
+
+	/* A signed request with credentials as well is refused as ambiguous. */
+	if (store->signer) {
+		backend->features |= DRIVER_NEEDS_LENGTH;
+		store->dialect.interpret = store->signer->interpret;
+		store->dialect.lacks_suffix_ranges = store->signer->lacks_suffix_ranges;
+		return true;
+	}
+	store->remote.login = store->url.login;
+	if (!token || remote_has_user_header(&store->remote, "Authorization:"))
+		return true;
+	return remote_add_user_header(&store->remote, "Authorization", "Bearer ", token, error);
 }
 
-static const struct remote_dialect dialect = { .locate = locate,
-					       .authorize = authorize,
-					       .diagnose = diagnose };
-static const struct remote_driver remote = { .get = remote_get, .put = put_object };
-static const struct driver driver = {
-	.backend = "http",
+static void close_store(struct backend *backend)
+{
+	struct webdav_store *store = (struct webdav_store *)backend;
+
+	url_free(&store->url);
+	remote_close(&store->remote);
+}
+
+static const struct remote_driver remote = { .get = remote_get,
+					     .put = put_object,
+					     .stored_size = stored_size };
+
+const struct driver webdav_driver = {
+	.name = "http",
+	.size = sizeof(struct webdav_store),
+	.limitation = "the server offers neither a JSON index nor WebDAV",
+	.open = open_store,
+	.close = close_store,
 	.stat = stat_object,
 	.remove = remote_remove,
 	.list = list_objects,
-	.close = close_store,
 	.remote = &remote,
 };
-
-/* Trims the value, as a pasted secret often ends in a newline; one inside would start another header. */
-static bool add_secret(struct http_store *http, const char *name, size_t name_length, const char *kind,
-		       const char *value, struct error *error)
-{
-	static const char blank[] = " \t\r\n";
-
-	value += strspn(value, blank);
-
-	size_t length = strlen(value);
-
-	while (length > 0 && strchr(blank, value[length - 1]))
-		length--;
-	if (strcspn(value, "\r\n") < length)
-		return fail(error, ERROR_USAGE, "the header %.*s has a line break in its value",
-			    (int)name_length, name);
-	return strings_addf(&http->secrets, "%.*s: %s%.*s", (int)name_length, name, kind, (int)length,
-			    value) ||
-	       fail_memory(error);
-}
-
-static bool gather_secrets(struct http_store *http, const struct store_config *config, struct error *error)
-{
-	for (size_t i = 0; i < config->headers.count; i++) {
-		const char *header = config->headers.items[i];
-		size_t length = strcspn(header, ": \t\r\n");
-
-		if (length == 0 || header[length] != ':')
-			return fail(error, ERROR_USAGE, "a header must be written as 'Name: value'");
-		if (!add_secret(http, header, length, "", header + length + 1, error))
-			return false;
-	}
-	return !config->token || has_header(&http->secrets, "Authorization:") ||
-	       add_secret(http, "Authorization", strlen("Authorization"), "Bearer ", config->token, error);
-}
-
-static bool has_parameter(const char *query, const char *name)
-{
-	for (; query; query = strchr(query, '&')) {
-		query += *query == '&';
-		if (strncasecmp(query, name, strlen(name)) == 0 && query[strlen(name)] == '=')
-			return true;
-	}
-	return false;
-}
-
-struct store *http_new_store(const char *location, unsigned features, const struct store_config *config,
-			     struct error *error)
-{
-	struct url url;
-
-	if (!url_parse(location, NULL, &url, error)) {
-		error_set(error, error->kind, "cannot use the %s's URL: %s",
-			  features & STORE_LISTS ? "store" : "object", error->message);
-		return NULL;
-	}
-	if (features & STORE_LISTS)
-		url_trim_slashes(url.path, 0);
-
-	char *name = text_printf("%s://%s%s", url.scheme, url.host, url.path);
-	struct store *store =
-		driver_new_store(&driver, sizeof(struct http_store), name, features, config, error);
-	struct http_store *http = (struct http_store *)store;
-
-	if (!store) {
-		url_free(&url);
-		return NULL;
-	}
-	http->url = url;
-	if (features & STORE_ONE_OBJECT && url.path[strlen(url.path) - 1] == '/' && !url.query) {
-		error_set(error, ERROR_USAGE, "cannot use %s as a key: it names no object", store->name);
-		store_close(store);
-		return NULL;
-	}
-	http->is_azure = has_parameter(url.query, "sig");
-	http->is_signed = http->is_azure || has_parameter(url.query, "X-Amz-Signature") ||
-			  has_parameter(url.query, "X-Goog-Signature") ||
-			  has_parameter(url.query, "Signature");
-	if (http->is_signed)
-		store->features |= DRIVER_NEEDS_LENGTH;
-
-	/* A signed request with credentials as well is refused as ambiguous. */
-	http->remote.login = http->is_signed ? NULL : url.login;
-
-	struct store_config own = *config;
-
-	if (http->is_signed)
-		own.token = NULL;
-	if (gather_secrets(http, &own, error) && remote_init(&http->remote, &dialect, config->cacert, error))
-		return store;
-	store_close(store);
-	return NULL;
-}

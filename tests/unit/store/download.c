@@ -27,7 +27,8 @@ static enum store_result get(struct call *call, struct remote_fetch *fetch)
 		atomic_compare_exchange_weak(&furthest_asked, &seen, end);
 	for (uint64_t seen = largest_asked; seen < end - fetch->start;)
 		atomic_compare_exchange_weak(&largest_asked, &seen, end - fetch->start);
-	fetch->version = (struct remote_version){ .size = OBJECT_SIZE, .ranges = true };
+	fetch->version = (struct store_version){ .size = OBJECT_SIZE };
+	fetch->has_ranges = true;
 
 	bool ok = fetch->deliver(fetch->context, object + fetch->start, end - fetch->start, call->error);
 
@@ -38,7 +39,9 @@ static enum store_result get(struct call *call, struct remote_fetch *fetch)
 static struct store *open_scripted(void)
 {
 	static const struct remote_driver remote = { .get = get };
-	static const struct driver driver = { .backend = "http", .remote = &remote };
+	static const struct driver driver = { .name = "http",
+					      .size = sizeof(struct backend),
+					      .remote = &remote };
 
 	cancel_init(&cancel, NULL);
 	ledger_start(&ledger);
@@ -46,7 +49,7 @@ static struct store *open_scripted(void)
 	for (uint64_t i = 0; i + sizeof(i) <= OBJECT_SIZE; i += sizeof(i))
 		memcpy(object + i, &i, sizeof(i));
 	object[OBJECT_SIZE - 1] = 1;
-	return driver_new_store(&driver, sizeof(struct store), strdup("scripted"), 0, &config, &error);
+	return driver_open_store(&driver, "scripted", 0, &config, &error);
 }
 
 static struct download *open_download(struct store *store)

@@ -3,13 +3,15 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
-#include "store/call.h"
+#include "cachepipe/http/retry.h"
+#include "store/s3/reply.h"
+#include "store/webdav/listing.h"
 #include "unit.h"
 
 #define NOON (INT64_C(1700049600) * SECOND) /* 2023-11-15 */
 #define TEXT(text) text, strlen(text)
 
-static struct reply_page page;
+static struct page page;
 static struct error error;
 
 START_TEST(content_range_must_be_possible)
@@ -53,19 +55,19 @@ START_TEST(retry_after_is_seconds_or_a_date)
 
 START_TEST(backoff_doubles_with_jitter_up_to_a_ceiling)
 {
-	ck_assert_int_eq(call_backoff(1, 0), 50 * MILLISECOND);
-	ck_assert_int_eq(call_backoff(1, UINT32_MAX), 100 * MILLISECOND);
-	ck_assert_int_eq(call_backoff(4, UINT32_MAX), 800 * MILLISECOND);
-	ck_assert_int_eq(call_backoff(UINT32_MAX, UINT32_MAX), 10 * SECOND);
+	ck_assert_int_eq(retry_backoff(1, 0), 50 * MILLISECOND);
+	ck_assert_int_eq(retry_backoff(1, UINT32_MAX), 100 * MILLISECOND);
+	ck_assert_int_eq(retry_backoff(4, UINT32_MAX), 800 * MILLISECOND);
+	ck_assert_int_eq(retry_backoff(UINT32_MAX, UINT32_MAX), 10 * SECOND);
 }
 
 START_TEST(s3_error_is_read_after_keep_alive_whitespace)
 {
-	struct reply_s3 reply;
+	struct s3_reply reply;
 
-	reply_s3(TEXT(" \n <?xml version='1.0'?><Error><Code>Moved</Code><Message>a &amp; b</Message>"
-		      "<Region>eu-west-1</Region></Error>"),
-		 &reply);
+	s3_parse_reply(TEXT(" \n <?xml version='1.0'?><Error><Code>Moved</Code><Message>a &amp; b</Message>"
+			    "<Region>eu-west-1</Region></Error>"),
+		       &reply);
 	ck_assert_str_eq(reply.root, "Error");
 	ck_assert_str_eq(reply.code, "Moved");
 	ck_assert_str_eq(reply.message, "a & b");
@@ -76,17 +78,17 @@ START_TEST(document_that_is_not_whole_has_no_root)
 {
 	const char *bad[] = { "", "   ", "<CompleteMultipartUploadResult><Key>k</Key>", "<a/><b/>",
 			      "<!DOCTYPE a [<!ENTITY x 'y'>]><a>&x;</a>" };
-	struct reply_s3 reply;
+	struct s3_reply reply;
 
 	for (size_t i = 0; i < COUNT_OF(bad); i++) {
-		reply_s3(TEXT(bad[i]), &reply);
+		s3_parse_reply(TEXT(bad[i]), &reply);
 		ck_assert_str_eq(reply.root, "");
 	}
 }
 
 START_TEST(s3_page_gives_objects_directories_and_the_next_token)
 {
-	ck_assert(reply_s3_page(
+	ck_assert(s3_parse_page(
 		TEXT("<ListBucketResult xmlns='x'><Prefix>p</Prefix><IsTruncated>true</IsTruncated>"
 		     "<Contents><Key>a+b%2Bc</Key><Size>7</Size><Owner><ID>1</ID></Owner>"
 		     "<LastModified>2023-11-15T12:00:00.000Z</LastModified></Contents>"
@@ -100,20 +102,20 @@ START_TEST(s3_page_gives_objects_directories_and_the_next_token)
 	ck_assert_str_eq(page.items[1].name, "d/");
 	ck_assert(page.items[1].directory);
 	ck_assert_str_eq(page.next, "t+=");
-	reply_page_free(&page);
+	page_free(&page);
 }
 
 START_TEST(last_page_of_uploads_has_no_next_whatever_its_markers)
 {
-	ck_assert(reply_s3_page(
+	ck_assert(s3_parse_page(
 		TEXT("<ListMultipartUploadsResult><NextKeyMarker>k</NextKeyMarker>"
 		     "<IsTruncated>false</IsTruncated><Upload><Key>a+b</Key><UploadId>id</UploadId>"
 		     "<Initiated>2023-11-15T12:00:00Z</Initiated></Upload></ListMultipartUploadsResult>"),
 		&page, &error));
 	ck_assert(page.count == 1 && page.items[0].modified == NOON && !page.next);
 	ck_assert_str_eq(page.items[0].name, "a+b");
-	ck_assert_str_eq(page.items[0].upload_id, "id");
-	reply_page_free(&page);
+	ck_assert_str_eq(page.items[0].id, "id");
+	page_free(&page);
 }
 
 START_TEST(what_is_no_whole_listing_never_passes_for_an_empty_one)
@@ -125,30 +127,31 @@ START_TEST(what_is_no_whole_listing_never_passes_for_an_empty_one)
 			      "[1]",
 			      "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>",
 			      "[{\"name\":" };
-	bool (*const parsers[])(const void *, size_t, struct reply_page *,
-				struct error *) = { reply_s3_page, reply_json_page, reply_dav_page };
+	bool (*const parsers[])(const void *, size_t, struct page *,
+				struct error *) = { s3_parse_page, webdav_parse_index,
+						    webdav_parse_multistatus };
 
 	for (size_t i = 0; i < COUNT_OF(bad) * COUNT_OF(parsers); i++) {
 		ck_assert(!parsers[i % COUNT_OF(parsers)](TEXT(bad[i / COUNT_OF(parsers)]), &page, &error));
 		ck_assert_int_eq(error.kind, ERROR_CORRUPT);
-		reply_page_free(&page);
+		page_free(&page);
 	}
 }
 
 START_TEST(json_index_survives_a_name_that_is_not_utf8)
 {
-	ck_assert(reply_json_page(
+	ck_assert(webdav_parse_index(
 		TEXT("[{\"name\":\"\xff\",\"type\":\"directory\"},{\"name\":\"k\",\"type\":\"file\","
 		     "\"mtime\":\"Wed, 15 Nov 2023 12:00:00 GMT\",\"size\":5000000000}]"),
 		&page, &error));
 	ck_assert(page.count == 2 && page.items[0].directory && !page.items[1].directory);
 	ck_assert(page.items[1].size == 5000000000 && page.items[1].modified == NOON);
-	reply_page_free(&page);
+	page_free(&page);
 }
 
 START_TEST(dav_listing_is_read_under_any_namespace_prefix)
 {
-	ck_assert(reply_dav_page(
+	ck_assert(webdav_parse_multistatus(
 		TEXT("<D:multistatus xmlns:D='DAV:'><D:response><D:href>/c/</D:href><D:propstat><D:prop>"
 		     "<lp1:resourcetype><D:collection/></lp1:resourcetype></D:prop></D:propstat></D:response>"
 		     "<D:response><D:href>http://h/c/%40k</D:href><D:propstat><D:prop>"
@@ -161,7 +164,7 @@ START_TEST(dav_listing_is_read_under_any_namespace_prefix)
 	ck_assert(page.count == 2 && page.items[0].directory && !page.items[1].directory);
 	ck_assert_str_eq(page.items[1].name, "@k");
 	ck_assert(page.items[1].size == 9 && page.items[1].modified == NOON);
-	reply_page_free(&page);
+	page_free(&page);
 }
 
 UNIT_MAIN("reply", content_range_must_be_possible, dates_come_in_both_forms, retry_after_is_seconds_or_a_date,

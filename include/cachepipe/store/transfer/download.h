@@ -30,6 +30,15 @@ uint64_t download_size(const struct download *download);
 /* False for a pipe, and for a server that ignores ranges. */
 bool download_can_seek(const struct download *download);
 
+/* For `store_remove_version`. */
+const struct store_version *download_version(const struct download *download);
+
+/*
+ * Whether what has been read could be pieces of two versions without that having been noticed: nginx's ETag,
+ * for one, survives an overwrite of the same size in the same second. Damage is then worth one more download.
+ */
+bool download_may_be_mixed(const struct download *download);
+
 struct download_range {
 	uint64_t start;
 	uint64_t end; /* Clamped to the size, so DOWNLOAD_END is the rest. */

@@ -1,0 +1,14 @@
+/* Every kind of store. Nothing else outside a driver's folder names it. */
+#pragma once
+
+#include "store/driver.h"
+#include "store/remote/remote.h"
+
+/* By the location's scheme; one without any is a directory. An unknown scheme is ERROR_USAGE. */
+const struct driver *registry_find(const char *location, struct error *error);
+
+/* The driver of "-". */
+const struct driver *registry_pipe(void);
+
+/* The service that signed a URL with this query, which may be NULL; or NULL. */
+const struct remote_signer *registry_find_signer(const char *query);

@@ -1,0 +1,85 @@
+/*
+ * S3's calls on objects, listings and uploads in parts, apart from where a bucket is and how requests to it
+ * are signed. So another service that has copied them needs only a dialect and a variant.
+ */
+#pragma once
+
+#include <string.h>
+
+#include "store/remote/checksum.h"
+#include "store/remote/remote.h"
+
+/* Where such services differ. */
+struct s3_variant {
+	const char *mark_header; /* Metadata of ours, by which a finished upload is known if the last reply is
+				    lost. */
+	bool completes_conditionally;
+	/* Adds what a new object is stored with, such as its storage class. May be NULL. */
+	void (*describe_object)(struct remote_request *request);
+};
+
+/* The first member of such a driver's state. */
+struct s3_bucket {
+	struct remote_store remote;
+	const struct s3_variant *variant;
+	char *name;
+	char *prefix;        /* Empty or ending in a slash; or the whole key of the one object. */
+	bool mixes_uploads;  /* The server may list unfinished uploads wrongly, as MinIO does. */
+	atomic_int checksum; /* The `enum checksum_kind` to send, which moves on if the server does not know
+				it. */
+};
+
+static inline struct s3_bucket *s3_bucket_of(const struct call *call)
+{
+	return (struct s3_bucket *)call->operation->backend;
+}
+
+/* Fills in `name` and `prefix` from SCHEME://BUCKET/PREFIX. `advice` ends the message for a bad bucket. */
+bool s3_read_location(struct s3_bucket *bucket, const char *advice, struct error *error);
+void s3_close_bucket(struct s3_bucket *bucket);
+
+/* As a request's `name`: the bucket itself, rather than something under the store's prefix. */
+extern const char s3_bucket_itself[];
+
+/* For a dialect's `locate`: appends what follows the bucket's own URL. */
+bool s3_append_path(const struct s3_bucket *bucket, const char *name, struct buffer *url);
+
+/* For a dialect, and for a driver. */
+void s3_interpret(struct remote_request *request);
+enum store_result s3_remove(struct call *call, const struct store_version *only);
+enum store_result s3_list(struct call *call, const struct page_request *request, struct page *page);
+bool s3_sweep(struct call *call, const struct sweep *sweep);
+extern const struct remote_driver s3_remote;
+extern const struct multipart_driver s3_multipart;
+
+/* The rest is for the files of this folder. */
+
+/* They have a file to themselves, so that a test can link smaller ones. */
+extern const struct s3_limits {
+	struct part_limits parts;
+	unsigned page_items;
+} s3_limits;
+
+static inline bool s3_code_is(const struct remote_request *request, const char *code)
+{
+	return strcmp(request->verdict.code, code) == 0;
+}
+
+/* Adds the headers of a new object. */
+void s3_describe_object(struct remote_request *request);
+
+/* Adds the header by which the server checks `source`. */
+bool s3_add_checksum(struct remote_request *request, const struct transport_source *source,
+		     enum checksum_kind kind, struct checksum *checksum);
+
+/* After a refusal: whether it was of the `kind` of checksum, in which case the next is used from now on. */
+bool s3_refuses_checksum(const struct remote_request *request, enum checksum_kind kind);
+
+/* After a PUT that was accepted: whether the server has passed the checksum over, and its ETag shows other
+ * bytes. */
+bool s3_stored_other_bytes(const struct remote_request *request, enum checksum_kind kind);
+
+/* Sends a request for a page of objects or of uploads, and takes the store's prefix off their names. */
+enum store_result s3_read_page(struct remote_request *request, const char *size_parameter, struct page *page);
+
+enum store_result s3_abort(struct call *call, const char *name, const char *id);

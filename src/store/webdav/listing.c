@@ -1,0 +1,96 @@
+#include "store/webdav/listing.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cachepipe/http/reply.h"
+#include "cachepipe/http/url.h"
+#include "cachepipe/http/xml.h"
+
+struct input {
+	const uint8_t *data;
+	size_t size;
+};
+
+/* nginx passes on names that are not UTF-8, which jansson refuses. Ours are ASCII, so others may be lost. */
+static size_t read_as_ascii(void *buffer, size_t size, void *context)
+{
+	struct input *input = context;
+	size_t count = size < input->size ? size : input->size;
+
+	for (size_t i = 0; i < count; i++)
+		((uint8_t *)buffer)[i] = input->data[i] < 0x80 ? input->data[i] : '?';
+	if (count > 0)
+		input->data += count;
+	input->size -= count;
+	return count;
+}
+
+static bool add_json_item(struct page *page, const json_t *object, struct error *error)
+{
+	const char *name = json_string_value(json_object_get(object, "name"));
+	const char *type = json_string_value(json_object_get(object, "type"));
+	json_int_t size = json_integer_value(json_object_get(object, "size"));
+
+	if (!name || !type)
+		return fail(error, ERROR_CORRUPT, "an entry of the index has no name or type");
+
+	struct page_item item = { .name = (char *)name,
+				  .directory = strcmp(type, "directory") == 0,
+				  .size = size > 0 ? (uint64_t)size : 0,
+				  .modified =
+					  reply_date(json_string_value(json_object_get(object, "mtime"))) };
+
+	return page_add(page, &item) || fail_memory(error);
+}
+
+bool webdav_parse_index(const void *body, size_t size, struct page *page, struct error *error)
+{
+	struct input input = { body, size };
+	json_error_t cause = { 0 };
+	json_t *index = json_load_callback(read_as_ascii, &input, 0, &cause);
+
+	/* jansson gives no cause for some failed allocations. */
+	if (!index && (json_error_code(&cause) == json_error_out_of_memory || cause.text[0] == '\0'))
+		return fail_memory(error);
+
+	bool ok = json_is_array(index) || fail(error, ERROR_CORRUPT, "the reply is not a JSON index");
+
+	for (size_t i = 0; ok && i < json_array_size(index); i++)
+		ok = add_json_item(page, json_array_get(index, i), error);
+	json_decref(index);
+	return ok;
+}
+
+static bool on_multistatus_element(void *context, const struct xml_element *element)
+{
+	struct page_reader *reader = context;
+	struct page_item *item = &reader->item;
+	uint64_t size;
+
+	if (xml_is(element, 2, "href")) {
+		url_trim_slashes(element->text, 0);
+
+		char *slash = strrchr(element->text, '/');
+		char *name = slash ? slash + 1 : element->text;
+
+		return !url_decode(name, false) || xml_keep(&item->name, name);
+	}
+
+	/* A property that the server lacks comes back empty, perhaps after those that it has. */
+	if (xml_is(element, 4, "getcontentlength") && reply_number(element->text, &size))
+		item->size = size;
+	if (xml_is(element, 4, "getlastmodified") && *element->text)
+		item->modified = reply_date(element->text);
+	item->directory |= xml_is(element, 5, "collection");
+	reader->recognised = xml_is(element, 0, "multistatus");
+	return element->depth != 1 || page_end_item(reader);
+}
+
+bool webdav_parse_multistatus(const void *body, size_t size, struct page *page, struct error *error)
+{
+	struct page_reader reader = { .page = page };
+
+	return page_read_xml(body, size, on_multistatus_element, &reader, error);
+}
