@@ -67,6 +67,8 @@ $(BUILD)/src/%.o: src/%.c | libraries
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Wconversion -MMD -MP -c -o $@ $<
 
+$(BUILD)/src/project/presets.o: src/project/presets.yml
+
 $(COMPLETIONS): $(BUILD)/cachepipe
 	@mkdir -p $(@D)
 	$< completions $(@F) >$@

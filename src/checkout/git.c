@@ -1,4 +1,4 @@
-#include "checkout/git.h"
+#include "cachepipe/checkout/git.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "cachepipe/base/digest.h"
+#include "cachepipe/checkout/git.h"
 #include "checkout/ci.h"
-#include "checkout/git.h"
 
 #define LONGEST_SLUG 32
 #define TOKEN_DIGEST_SIZE 6

@@ -1,5 +1,6 @@
 #include "cli/commands/describe.h"
 #include "cli/commands/keys.h"
+#include "cli/commands/plan.h"
 #include "cli/commands/run.h"
 #include "cli/commands/transfer.h"
 #include "cli/options/completions.h"
@@ -10,13 +11,10 @@
 #include "cli/session.h"
 
 static int (*const jobs[])(struct session *) = {
-	[COMMAND_SAVE] = transfer_command,
-	[COMMAND_RESTORE] = transfer_command,
-	[COMMAND_VERIFY] = transfer_command,
-	[COMMAND_INSPECT] = describe_command,
-	[COMMAND_LS] = keys_list,
-	[COMMAND_RM] = keys_remove,
-	[COMMAND_PRUNE] = keys_prune,
+	[COMMAND_SAVE] = transfer_command,   [COMMAND_RESTORE] = transfer_command,
+	[COMMAND_VERIFY] = transfer_command, [COMMAND_INSPECT] = describe_command,
+	[COMMAND_PLAN] = plan_command,       [COMMAND_LS] = keys_list,
+	[COMMAND_RM] = keys_remove,          [COMMAND_PRUNE] = keys_prune,
 	[COMMAND_KEY] = keys_print,
 };
 

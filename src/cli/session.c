@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cachepipe/key/key.h"
+#include "cli/commands/auto.h"
 #include "cli/options/conflicts.h"
 #include "cli/options/pathlist.h"
 #include "cli/output/log.h"
@@ -168,6 +169,8 @@ static bool gather_paths(struct session *session, struct error *error)
 /* A template expands on a machine that has no store, nor a home to put one in. */
 static bool open_stores(struct session *session, const struct address *address, struct error *error)
 {
+	if (session->options->command == COMMAND_PLAN)
+		return true;
 	if (session->options->command == COMMAND_KEY && !key_is_location(address->key))
 		return true;
 	return address_open(&session->job, address, error);
@@ -175,6 +178,8 @@ static bool open_stores(struct session *session, const struct address *address, 
 
 static bool find_caches(struct session *session, const struct address *address, struct error *error)
 {
+	if (session->options->automatic && session->options->command != COMMAND_PLAN)
+		return auto_make_plan(session, error) && auto_add_caches(session, error);
 	if (!gather_paths(session, error) || !address_expand(&session->job, address, error))
 		return false;
 	return caches_add(&session->caches, NULL, &session->job) || fail_memory(error);
@@ -185,7 +190,7 @@ bool session_open(struct session *session, struct error *error)
 	const struct options *options = session->options;
 	bool runs = options->command == COMMAND_RUN;
 	bool one_key = options_has_key(options) && options->command != COMMAND_RM;
-	bool reads = one_key && options->command != COMMAND_SAVE;
+	bool reads = (one_key || options->automatic) && options->command != COMMAND_SAVE;
 	struct address address = {
 		.store = options->store,
 		.key = one_key ? options->arguments.items[0] : NULL,
@@ -278,6 +283,7 @@ int session_close(struct session *session, int status)
 	if (!session_pause(session))
 		process_die_of(session->signal);
 	caches_free(&session->caches);
+	plan_free(&session->plan);
 	free(session->trace_file.path);
 	return status;
 }

@@ -8,6 +8,7 @@
 #include "cachepipe/command/cache.h"
 #include "cachepipe/measure/summary.h"
 #include "cachepipe/measure/trace.h"
+#include "cachepipe/project/plan.h"
 #include "cli/options/options.h"
 #include "cli/output/trace_file.h"
 #include "cli/process/watchdog.h"
@@ -15,7 +16,8 @@
 
 struct session {
 	const struct options *options;
-	struct job job; /* What the command line asks for. Each cache starts from a copy. */
+	struct job job;   /* What the command line asks for. Each cache starts from a copy. */
+	struct plan plan; /* With --auto. The caches borrow from it. */
 	struct caches caches;
 	struct store_config config;
 	struct job_progress progress;

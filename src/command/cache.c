@@ -34,7 +34,10 @@ static void run_one(const struct batch *batch, struct cache *cache)
 	summary_init(&summary);
 	monitor_add(&summary.monitor);
 
-	batch->work(&cache->job, &cache->report);
+	if (cache->trouble)
+		cache->report = (struct report){ .result = REPORT_ERROR, .error = *cache->trouble };
+	else
+		batch->work(&cache->job, &cache->report);
 
 	monitor_remove(&summary.monitor);
 	cache->io = summary_take(&summary);
@@ -84,7 +87,7 @@ enum report_result caches_result(const struct caches *caches)
 	}
 	if (misses == caches->count)
 		return REPORT_MISS;
-	return hits == caches->count ? REPORT_HIT : REPORT_FALLBACK;
+	return hits == caches->count && !caches->lack_one ? REPORT_HIT : REPORT_FALLBACK;
 }
 
 bool caches_are_publishing(const struct caches *caches)

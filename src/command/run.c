@@ -18,6 +18,8 @@ static const char *objection(const struct cache *cache, enum run_ending ending)
 		[RUN_SKIPPED] = "the hit was exact",
 	};
 
+	if (cache->trouble)
+		return "the cache could not be set up";
 	return cache->report.result == REPORT_HIT ? "the hit was exact" : reasons[ending];
 }
 
@@ -35,6 +37,7 @@ const char *run_prepare_save(struct cache *cache, enum run_ending ending)
 	const char *reason = objection(cache, ending);
 
 	cache->passed_over = reason != NULL;
+	cache->missed_key = cache->report.result == REPORT_MISS || cache->report.result == REPORT_FALLBACK;
 	if (found_bad_entry(cache))
 		cache->job.overwrite = true;
 	return reason;

@@ -2,7 +2,7 @@
  * A glob is a plain base, which is opened as it stands, and then steps of one component each. The walk
  * carries the set of steps that could come next, so it lists each directory once however many `**` there are.
  */
-#include "key/files.h"
+#include "cachepipe/key/files.h"
 
 #include <dirent.h>
 #include <errno.h>

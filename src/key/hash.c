@@ -1,4 +1,4 @@
-#include "key/hash.h"
+#include "cachepipe/key/hash.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/pattern.h"
 #include "cachepipe/fs/path/place.h"
-#include "key/files.h"
+#include "cachepipe/key/files.h"
 
 #define SHORT_HASH_LENGTH 12
 #define SKIPS_HINT " (** skips .git, node_modules and ignored directories)"
@@ -49,6 +49,8 @@ static bool add_file(struct digester *list, const char *name, const char *direct
 		digester_add(list, "  ", 2);
 		digester_add(list, name, strlen(name) + 1);
 	}
+	if (ok && context->hashed && !strings_add(context->hashed, name))
+		ok = fail_memory(error);
 	free(path);
 	return ok;
 }

@@ -9,7 +9,7 @@
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/suggest.h"
 #include "cachepipe/base/textfile.h"
-#include "key/hash.h"
+#include "cachepipe/key/hash.h"
 
 struct expansion {
 	struct key_context *context;

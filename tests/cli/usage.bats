@@ -2,7 +2,7 @@
 # shellcheck disable=SC2016,SC2154 # Other shells expand what is quoted, and bats sets $stderr.
 load ../lib/harness
 
-COMMANDS=(save restore run ls rm prune inspect verify key)
+COMMANDS=(save restore run plan ls rm prune inspect verify key)
 
 # refused WORDS ARGUMENT...: one line that holds WORDS, status 2, and nothing made.
 refused() {

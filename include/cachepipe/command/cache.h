@@ -10,7 +10,9 @@ struct cache {
 	const char *name; /* NULL for the one that a command line names by its key. */
 	struct job job;   /* Borrows whatever it points to. */
 	struct job_progress progress;
-	bool passed_over; /* `caches_run` leaves it out. */
+	const struct error *trouble; /* Unless NULL, why it cannot be used: `caches_run` only reports that. */
+	bool missed_key;             /* This job's restore did not find the key. */
+	bool passed_over;            /* `caches_run` leaves it out. */
 
 	/* Of the last `caches_run`. */
 	struct report report;
@@ -21,6 +23,7 @@ struct caches {
 	struct cache *items;
 	size_t count;
 	size_t capacity;
+	bool lack_one; /* The project has another, which this job cannot use; so they are never all a hit. */
 };
 
 /* The new cache, which stays in place until the next is added; or NULL if out of memory. */

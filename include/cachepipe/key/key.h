@@ -15,6 +15,7 @@ struct key_context {
 	struct cancel *cancel;
 	const struct warnings *warnings;
 	const struct warnings *details; /* Hears the name of each file that is hashed; may be NULL. */
+	struct strings *hashed;         /* Gets those names too; may be NULL. */
 
 	struct revision revision; /* Found when a template first needs it. */
 };

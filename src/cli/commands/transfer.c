@@ -2,6 +2,7 @@
 
 #include "cachepipe/restore/restore.h"
 #include "cachepipe/save/save.h"
+#include "cli/commands/auto.h"
 #include "cli/output/log.h"
 #include "cli/output/outcome.h"
 #include "cli/output/progress.h"
@@ -80,11 +81,21 @@ int transfer(struct session *session, enum command command)
 					  report->error.message);
 			status = graver(status,
 					transfer_conclude(session, command, &cache->job, report, &cache->io));
+			if (cache->name && command == COMMAND_RESTORE)
+				auto_explain_restore(cache);
+			else if (cache->name)
+				auto_explain_save(session, cache);
 		}
 		results_write_report(&session->json, options_commands[command].name, cache);
 	}
-	if (command == COMMAND_RESTORE)
-		results_write_outputs(&session->outputs, &session->caches);
+	if (command != COMMAND_RESTORE)
+		return status;
+	results_write_outputs(&session->outputs, &session->caches);
+	if (session->caches.count == 0 &&
+	    (session->options->fail_on_miss || session->options->fail_on_fallback)) {
+		log_error("no match, since there is no cache to restore");
+		return STATUS_NO_MATCH;
+	}
 	return status;
 }
 

@@ -20,7 +20,30 @@ const char *conflicts_stdout_owner(const struct options *options)
 {
 	if (options->command == COMMAND_RUN)
 		return "the command";
+	if (options->yaml)
+		return "the YAML";
 	return options->command == COMMAND_SAVE && key_is_pipe(options) ? "the archive" : NULL;
+}
+
+static bool check_automatic(const struct options *options, struct error *error)
+{
+	const char *extra = NULL;
+
+	if (options->command == COMMAND_RUN && (!options->program || !options->program[0]))
+		return fail(error, ERROR_USAGE,
+			    "run needs a command after -- (usage: cachepipe run --auto -- COMMAND [ARG...])");
+	if (options->arguments.count > 0)
+		extra = "KEY or PATH";
+	else if (options->fallbacks.count > 0)
+		extra = "--fallback";
+	else if (options->path_lists.count > 0)
+		extra = "--paths-from";
+	else if (options->excludes.count > 0)
+		extra = "--exclude";
+	return !extra ||
+	       fail(error, ERROR_USAGE, "--auto%s takes no %s (describe the caches in .cachepipe.yml)",
+		    options->config || options->only.count > 0 ? ", which --config and --only imply," : "",
+		    extra);
 }
 
 static bool check_arguments(const struct options *options, struct error *error)
@@ -29,6 +52,8 @@ static bool check_arguments(const struct options *options, struct error *error)
 	bool saves = options->command == COMMAND_SAVE || options->command == COMMAND_RUN;
 	const char *problem = NULL;
 
+	if (options->automatic && options->command != COMMAND_PLAN)
+		return check_automatic(options, error);
 	if (options->arguments.count < command->least)
 		problem = options_has_key(options) ? "needs a KEY" : "needs an argument";
 	else if (options->arguments.count > command->most)
@@ -87,7 +112,8 @@ bool conflicts_check(const struct options *options, struct error *error)
 			error, ERROR_USAGE,
 			"--skip-on-hit cannot be combined with --save-on-failure: "
 			"what a failed command left would be a hit, and the command would never run again");
-	if (options->clean && options->arguments.count < 2 && options->path_lists.count == 0)
+	if (options->clean && !options->automatic && options->arguments.count < 2 &&
+	    options->path_lists.count == 0)
 		return fail(error, ERROR_USAGE, "--clean needs the PATHs that it may remove files from");
 	if (options->command == COMMAND_PRUNE && options->older_than < 0 && options->max_size == UINT64_MAX)
 		return fail(error, ERROR_USAGE, "prune needs --older-than or --max-size");

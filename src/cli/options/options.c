@@ -23,6 +23,11 @@ const struct command_spec options_commands[COMMAND_NONE] = {
 		"Restores, runs COMMAND with CACHEPIPE_RESULT set, and saves if it succeeded and the\n"
 		"hit was not exact. Exits as COMMAND does; an outage of the store is only a warning.",
 		"cachepipe run --skip-on-hit 'npm-{os}-{hash:package-lock.json}' node_modules -- npm ci" },
+	[COMMAND_PLAN] = { "plan", "[OPTIONS] [--json|--yaml]", ARGUMENTS_OTHER, 0, 0,
+		"Show what --auto would cache, and why",
+		"Shows the caches of .cachepipe.yml, or those that the lock files imply, with their paths,\n"
+		"their keys and the order of the search. Touches no store.",
+		"cachepipe plan --only cargo" },
 	[COMMAND_LS] = { "ls", "[OPTIONS] [PREFIX]", ARGUMENTS_OTHER, 0, 1,
 		"List the keys in the store",
 		"Lists the keys that start with PREFIX, in order, with their times and sizes.",
@@ -86,7 +91,8 @@ const struct options options_defaults = {
 #define READING (RESTORING | FOR(INSPECT) | FOR(VERIFY))
 #define ARCHIVES (FOR(SAVE) | READING)
 #define STORES (ARCHIVES | FOR(LS) | FOR(RM) | FOR(PRUNE))
-#define JOBS (STORES | FOR(KEY))
+#define PLANNING (MOVING | FOR(PLAN))
+#define JOBS (STORES | FOR(KEY) | FOR(PLAN))
 #define ALL (~0U)
 
 #define SETS(type, field) offsetof(struct options, field), OPTION_##type
@@ -95,6 +101,14 @@ const struct options options_defaults = {
 const struct option_spec options_table[] = {
 	{ "directory", "DIR", SETS(TEXT, directory), JOBS, .letter = 'C', .heading = "What to do",
 	  .help = "Resolve PATHs and hash files in DIR" },
+	{ "auto", ON(automatic), PLANNING, .value = 1,
+	  .help = "In place of KEY and PATHs: the project's caches" },
+	{ "config", "FILE", SETS(TEXT, config), PLANNING,
+	  .help = "Read them from FILE (.cachepipe.yml)" },
+	{ "only", "NAME", SETS(LIST, only), PLANNING,
+	  .help = "Take only this cache, or this preset's" },
+	{ "variant", "TEXT", SETS(TEXT, variant), PLANNING, .agent = true,
+	  .help = "What tells a matrix's legs apart (the job's name)" },
 	{ "paths-from", "FILE", SETS(LIST, path_lists), MOVING,
 	  .help = "Read PATHs and !GLOBs from FILE, one a line" },
 	{ "exclude", "GLOB", SETS(LIST, excludes), MOVING,
@@ -193,6 +207,8 @@ const struct option_spec options_table[] = {
 
 	{ "json", "FILE", SETS(OUTPUT, json), JOBS, .heading = "Output",
 	  .help = "Report in JSON, to standard output or FILE" },
+	{ "yaml", ON(yaml), FOR(PLAN), .value = 1,
+	  .help = "Print the plan as a .cachepipe.yml to edit" },
 	{ "outputs", "FILE", SETS(TEXT, outputs), RESTORING,
 	  .help = "Append cache-hit= and the keys, as actions/cache does" },
 	{ "trace", "FILE", SETS(TEXT, trace), STORES, .agent = true,
@@ -233,7 +249,7 @@ struct options_variable options_variable(const struct option_spec *option)
 
 bool options_has_key(const struct options *options)
 {
-	return options->command != COMMAND_NONE &&
+	return options->command != COMMAND_NONE && !options->automatic &&
 	       options_commands[options->command].arguments != ARGUMENTS_OTHER;
 }
 

@@ -11,6 +11,7 @@ enum command {
 	COMMAND_SAVE,
 	COMMAND_RESTORE,
 	COMMAND_RUN,
+	COMMAND_PLAN,
 	COMMAND_LS,
 	COMMAND_RM,
 	COMMAND_PRUNE,
@@ -55,6 +56,10 @@ struct options {
 	int64_t older_than;
 	uint64_t max_size;
 	int dry_run, files;
+
+	int automatic, yaml;
+	const char *config, *variant;
+	struct strings only;
 
 	const char *store;
 	struct strings fallback_stores, headers;

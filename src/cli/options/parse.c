@@ -223,13 +223,34 @@ static bool take_variable(struct options *options, const struct option_spec *opt
 	return true;
 }
 
+/* A default that depends on the rest of the command line. A variable can still override it. */
+static void imply(const struct parser *parser, const char *name, const char *value)
+{
+	const struct option_spec *option = find_name(name, strlen(name));
+	struct error none;
+
+	if (!parser->given[option->field])
+		value_set(parser->options, option, name, value, &none);
+}
+
+static void take_implied(const struct parser *parser)
+{
+	struct options *options = parser->options;
+
+	if (options->config || options->only.count > 0)
+		options->automatic = true;
+	if (options->command == COMMAND_PLAN)
+		return;
+	if (options->command == COMMAND_RUN || options->automatic)
+		imply(parser, "soft-fail", "true");
+}
+
 static bool take_environment(const struct parser *parser, struct error *error)
 {
 	struct options *options = parser->options;
 	char *token;
 
-	if (options->command == COMMAND_RUN && !parser->given[offsetof(struct options, soft_fail)])
-		options->soft_fail = true;
+	take_implied(parser);
 	for (size_t i = 0; i < options_count; i++) {
 		const struct option_spec *option = &options_table[i];
 

@@ -1,6 +1,6 @@
 #include "cachepipe/key/key.h"
 
-#include "key/files.h"
+#include "cachepipe/key/files.h"
 #include "sandbox.h"
 
 static struct cancel cancel = { .lock = PTHREAD_MUTEX_INITIALIZER };

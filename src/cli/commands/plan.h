@@ -1,0 +1,6 @@
+/* `plan`: what --auto would do, for people, as JSON, or as a file to edit. */
+#pragma once
+
+#include "cli/session.h"
+
+int plan_command(struct session *session);

@@ -1,0 +1,420 @@
+#include "project/config.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <yaml.h>
+
+#include "cachepipe/base/suggest.h"
+#include "cachepipe/base/textfile.h"
+#include "project/value.h"
+
+/* The file needs four levels. libyaml's time grows with the square of the depth. */
+#define DEEPEST 16
+
+struct reader {
+	const char *title;
+	const uint8_t *data;
+	size_t size;
+	bool is_presets;
+	yaml_parser_t parser;
+	yaml_document_t document;
+	struct error *error;
+};
+
+bool config_blame(struct error *error, const char *title, unsigned line, const char *format, ...)
+{
+	char text[sizeof(error->message)];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	return fail(error, ERROR_USAGE, "%s:%u: %s", title, line, text);
+}
+
+static unsigned line_of(const yaml_node_t *node)
+{
+	return (unsigned)node->start_mark.line + 1;
+}
+
+#define blame(reader, node, ...)                                                                             \
+	(config_blame((reader)->error, (reader)->title, line_of(node), __VA_ARGS__), error_false())
+
+static unsigned line_at_offset(const struct reader *reader, size_t offset)
+{
+	unsigned line = 1;
+
+	for (size_t i = 0; i < offset && i < reader->size; i++)
+		line += reader->data[i] == '\n';
+	return line;
+}
+
+/* What people most often mean where libyaml stops. */
+static const char *advice_for(const yaml_parser_t *parser)
+{
+	const char *context = parser->context ? parser->context : "";
+
+	if (parser->error == YAML_READER_ERROR)
+		return " (save the file as UTF-8)";
+	if (strstr(context, "alias") || strstr(parser->problem, "alias") || strstr(context, "tag"))
+		return " (put a glob that starts with * or ! in quotes)";
+	if (strstr(parser->problem, "tab") || strstr(parser->problem, "cannot start any token"))
+		return " (indent with spaces, not tabs, and put text that starts with a sign in quotes)";
+	if (strstr(context, "flow"))
+		return " (inside [ ], put an item in quotes if it has any of , [ ] { })";
+	return strstr(context, "quoted") ? " (is a quote missing?)"
+					 : " (check the indentation, and the space after : and -)";
+}
+
+static bool fail_syntax(const struct reader *reader)
+{
+	const yaml_parser_t *parser = &reader->parser;
+	unsigned line = (unsigned)parser->problem_mark.line + 1,
+		 begun = (unsigned)parser->context_mark.line + 1;
+	char within[128] = "";
+
+	if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
+		return fail_memory(reader->error);
+	if (parser->error == YAML_READER_ERROR)
+		line = line_at_offset(reader, parser->problem_offset);
+	if (parser->context && begun != line)
+		snprintf(within, sizeof(within), " %s from line %u", parser->context, begun);
+	return config_blame(reader->error, reader->title, line, "%s%s%s", parser->problem, within,
+			    advice_for(parser));
+}
+
+static bool start_parser(struct reader *reader)
+{
+	if (!yaml_parser_initialize(&reader->parser))
+		return fail_memory(reader->error);
+	yaml_parser_set_input_string(&reader->parser, reader->data, reader->size);
+	return true;
+}
+
+/* Goes through the whole text once, before any tree is built from it. */
+static bool check_syntax(struct reader *reader)
+{
+	yaml_event_type_t type = YAML_NO_EVENT;
+	yaml_event_t event;
+	int depth = 0;
+	bool ok = true;
+
+	if (!start_parser(reader))
+		return false;
+	while (ok && type != YAML_STREAM_END_EVENT) {
+		if (!yaml_parser_parse(&reader->parser, &event)) {
+			ok = fail_syntax(reader);
+			break;
+		}
+		type = event.type;
+		depth += type == YAML_SEQUENCE_START_EVENT || type == YAML_MAPPING_START_EVENT;
+		depth -= type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT;
+
+		unsigned line = (unsigned)event.start_mark.line + 1;
+		const char *tag = type == YAML_SCALAR_EVENT ? (const char *)event.data.scalar.tag : NULL;
+
+		if (depth > DEEPEST)
+			ok = config_blame(reader->error, reader->title, line,
+					  "more than %d levels of nesting", DEEPEST);
+		else if (tag && tag[0] == '!')
+			ok = config_blame(reader->error, reader->title, line,
+					  "YAML takes %s for a tag (put a glob that starts with ! in quotes)",
+					  tag);
+		yaml_event_delete(&event);
+	}
+	yaml_parser_delete(&reader->parser);
+	return ok;
+}
+
+static yaml_node_t *node_at(struct reader *reader, int index)
+{
+	return yaml_document_get_node(&reader->document, index);
+}
+
+/* Empty for a list or a mapping. */
+static const char *text_of(const yaml_node_t *node)
+{
+	return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : "";
+}
+
+static bool is_null(const yaml_node_t *node)
+{
+	const char *text = text_of(node);
+
+	return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+	       (!*text || strcmp(text, "~") == 0 || strcmp(text, "null") == 0);
+}
+
+static bool add_value(struct reader *reader, const yaml_node_t *node, enum field field, const char *text,
+		      struct spec *spec)
+{
+	struct error *error = reader->error;
+
+	if (value_add(spec_rules[field].type, text, &spec->fields[field].values, error))
+		return true;
+	return error->kind == ERROR_USAGE &&
+	       blame(reader, node, "%s: %s", spec_rules[field].key, error->message);
+}
+
+/* A block of text gives a list an item a line, as it does in a workflow's `path: |`. */
+static bool read_scalar(struct reader *reader, const yaml_node_t *node, enum field field, struct spec *spec)
+{
+	const char *key = spec_rules[field].key;
+	bool is_list = value_is_list(spec_rules[field].type);
+
+	if (node->type != YAML_SCALAR_NODE)
+		return blame(reader, node, "%s: %s", key,
+			     is_list ? "each item must be text (put one that holds ': ' in quotes)"
+				     : "one value is needed, not several");
+	if (strlen(text_of(node)) != node->data.scalar.length)
+		return blame(reader, node, "%s: the text has a control character", key);
+	if (is_null(node))
+		return blame(reader, node, "%s: a value is missing", key);
+
+	char *copy = strdup(text_of(node)), *rest = copy;
+	bool ok = copy || fail_memory(reader->error);
+	bool has_lines = is_list && ok && strchr(copy, '\n');
+
+	while (ok && rest) {
+		const char *item = textfile_trim(strsep(&rest, has_lines ? "\n" : ""));
+
+		if (*item || !has_lines)
+			ok = add_value(reader, node, field, item, spec);
+	}
+	free(copy);
+	return ok;
+}
+
+static bool read_value(struct reader *reader, const yaml_node_t *node, enum field field, struct spec *spec)
+{
+	bool is_list = value_is_list(spec_rules[field].type);
+
+	if (is_list && is_null(node))
+		return true;
+	if (!is_list || node->type != YAML_SEQUENCE_NODE)
+		return read_scalar(reader, node, field, spec);
+	for (const int *item = node->data.sequence.items.start; item < node->data.sequence.items.top; item++)
+		if (!read_scalar(reader, node_at(reader, *item), field, spec))
+			return false;
+	return true;
+}
+
+/* `place` is 0 at the top of a user's file. */
+static bool fail_unknown_key(struct reader *reader, const yaml_node_t *node, unsigned place)
+{
+	static const char *const agents[] = { "store",       "fallback-store", "token",
+					      "credentials", "endpoint",       "region" };
+	static const char *const derived[] = { "key", "fallback", "fallbacks", "restore-keys" };
+	const char *key = text_of(node);
+	struct suggestion suggestion = { .typed = key, .length = strlen(key) };
+
+	for (size_t i = 0; i < COUNT_OF(agents); i++)
+		if (strcmp(key, agents[i]) == 0)
+			return blame(reader, node,
+				     "unknown key '%s': this file names no store and no credential (use "
+				     "CACHEPIPE_STORE and the other variables)",
+				     key);
+	for (size_t i = 0; i < COUNT_OF(derived); i++)
+		if (strcmp(key, derived[i]) == 0)
+			return blame(reader, node,
+				     "unknown key '%s': keys are made from files, tools and env", key);
+	if (text_starts_with(key, "exclude"))
+		return blame(reader, node, "unknown key '%s' (write \"!GLOB\" among the paths)", key);
+	for (enum field field = 0; field < FIELD_COUNT; field++) {
+		if (!(spec_rules[field].places & (IN_CACHE | IN_PRESET_USE)))
+			continue;
+		if (strcmp(key, spec_rules[field].key) == 0)
+			return blame(reader, node,
+				     place ? "'%s' cannot be combined with 'preset' (cachepipe plan --yaml "
+					     "writes a preset out, to be edited)"
+					   : "'%s' belongs in an item of the list 'caches' (check the "
+					     "indentation)",
+				     key);
+		if (place)
+			suggest_consider(&suggestion, spec_rules[field].key);
+	}
+	if (!place)
+		suggest_consider(&suggestion, "caches");
+	if (suggestion.best)
+		return blame(reader, node, "unknown key '%s' (did you mean '%s'?)", key, suggestion.best);
+	return blame(reader, node, "unknown key '%s' (see man cachepipe-config)", key);
+}
+
+static bool read_pair(struct reader *reader, const yaml_node_pair_t *pair, unsigned place, struct spec *spec)
+{
+	const yaml_node_t *key = node_at(reader, pair->key);
+
+	for (enum field field = 0; field < FIELD_COUNT; field++) {
+		struct setting *setting = &spec->fields[field];
+
+		if (!(spec_rules[field].places & place) || strcmp(text_of(key), spec_rules[field].key) != 0)
+			continue;
+		if (setting->given)
+			return blame(reader, key, "'%s' is given twice (does a '- ' belong before it?)",
+				     text_of(key));
+		setting->given = true;
+		setting->line = reader->is_presets ? 0 : line_of(key);
+		return read_value(reader, node_at(reader, pair->value), field, spec);
+	}
+	return fail_unknown_key(reader, key, place);
+}
+
+static unsigned place_of(struct reader *reader, const yaml_node_t *entry)
+{
+	if (reader->is_presets)
+		return IN_PRESET_CACHE;
+	for (const yaml_node_pair_t *pair = entry->data.mapping.pairs.start;
+	     pair < entry->data.mapping.pairs.top; pair++)
+		if (strcmp(text_of(node_at(reader, pair->key)), spec_rules[FIELD_PRESET].key) == 0)
+			return IN_PRESET_USE;
+	return IN_CACHE;
+}
+
+static bool names_a_path(const struct spec *spec)
+{
+	const struct strings *paths = spec_list(spec, FIELD_PATHS);
+
+	for (size_t i = 0; i < paths->count; i++)
+		if (paths->items[i][0] != '!')
+			return true;
+	return spec_text(spec, FIELD_MEMBER_PATHS) != NULL;
+}
+
+static bool check_entry(struct reader *reader, const yaml_node_t *entry, unsigned place,
+			const struct spec *spec)
+{
+	bool needs_path = place == IN_CACHE || spec->fields[FIELD_PATHS].given;
+
+	if (place == IN_CACHE && !spec_text(spec, FIELD_NAME))
+		return blame(reader, entry, "this cache needs a 'name', or a 'preset'");
+	if (needs_path && !names_a_path(spec))
+		return blame(reader, entry, "this cache needs 'paths', with one that does not start with !");
+	if (!spec_text(spec, FIELD_MEMBERS) != !spec_text(spec, FIELD_MEMBER_PATHS))
+		return blame(reader, entry, "'members' and 'member-paths' need each other");
+	return true;
+}
+
+static bool read_entry(struct reader *reader, const yaml_node_t *entry, struct specs *caches)
+{
+	if (entry->type != YAML_MAPPING_NODE)
+		return blame(reader, entry,
+			     "a cache is written '- preset: NAME', or '- name: NAME' with its 'paths' below");
+	if (caches->count == SPEC_MOST_CACHES)
+		return blame(reader, entry, "more than %d caches", SPEC_MOST_CACHES);
+
+	struct spec *spec = specs_add(caches);
+	unsigned place = place_of(reader, entry);
+
+	if (!spec)
+		return fail_memory(reader->error);
+	spec->line = line_of(entry);
+	for (const yaml_node_pair_t *pair = entry->data.mapping.pairs.start;
+	     pair < entry->data.mapping.pairs.top; pair++)
+		if (!read_pair(reader, pair, place, spec))
+			return false;
+	return check_entry(reader, entry, place, spec);
+}
+
+static bool read_root(struct reader *reader, const yaml_node_t *root, struct config *config)
+{
+	const yaml_node_t *list = NULL;
+
+	if (root->type != YAML_MAPPING_NODE)
+		return blame(reader, root, "the file must start with 'caches:'");
+	for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start;
+	     pair < root->data.mapping.pairs.top; pair++) {
+		const yaml_node_t *key = node_at(reader, pair->key);
+
+		if (strcmp(text_of(key), "caches") != 0) {
+			if (!read_pair(reader, pair, reader->is_presets ? IN_PRESET_HEAD : 0, &config->head))
+				return false;
+		} else if (list) {
+			return blame(reader, key, "'caches' is given twice");
+		} else {
+			list = node_at(reader, pair->value);
+		}
+	}
+	if (!list || list->type != YAML_SEQUENCE_NODE)
+		return blame(reader, list ? list : root,
+			     "'caches' must be a list, with '- ' before each cache");
+	for (const int *item = list->data.sequence.items.start; item < list->data.sequence.items.top; item++)
+		if (!read_entry(reader, node_at(reader, *item), &config->caches))
+			return false;
+	return true;
+}
+
+static bool add_document(struct reader *reader, const yaml_node_t *root, struct configs *configs)
+{
+	if (is_null(root))
+		return true;
+	if (configs->count > 0 && !reader->is_presets)
+		return blame(reader, root, "a second document starts here (remove the '---')");
+	if (!array_grow(configs))
+		return fail_memory(reader->error);
+	configs->items[configs->count] = (struct config){ 0 };
+	return read_root(reader, root, &configs->items[configs->count++]);
+}
+
+static bool read_documents(struct reader *reader, struct configs *configs)
+{
+	bool ok = true, more = true;
+
+	if (!check_syntax(reader) || !start_parser(reader))
+		return false;
+	while (ok && more) {
+		if (!yaml_parser_load(&reader->parser, &reader->document)) {
+			ok = fail_syntax(reader);
+			break;
+		}
+
+		const yaml_node_t *root = yaml_document_get_root_node(&reader->document);
+
+		more = root != NULL;
+		ok = !root || add_document(reader, root, configs);
+		yaml_document_delete(&reader->document);
+	}
+	yaml_parser_delete(&reader->parser);
+	return ok;
+}
+
+bool config_parse(const char *title, const uint8_t *data, size_t size, struct config *config,
+		  struct error *error)
+{
+	struct reader reader = { .title = title, .data = data, .size = size, .error = error };
+	struct configs documents = { 0 };
+	bool ok = read_documents(&reader, &documents);
+
+	if (ok && documents.count == 0)
+		ok = config_blame(
+			error, title, 1,
+			"the file is empty (list the 'caches', or remove it to have them detected)");
+	*config = documents.count > 0 ? documents.items[0] : (struct config){ 0 };
+	free(documents.items);
+	return ok;
+}
+
+bool config_parse_presets(const char *text, struct configs *presets, struct error *error)
+{
+	struct reader reader = { .title = "presets.yml",
+				 .data = (const uint8_t *)text,
+				 .size = strlen(text),
+				 .is_presets = true,
+				 .error = error };
+
+	return read_documents(&reader, presets);
+}
+
+void config_free(struct config *config)
+{
+	spec_free(&config->head);
+	specs_free(&config->caches);
+}
+
+void configs_free(struct configs *configs)
+{
+	for (size_t i = 0; i < configs->count; i++)
+		config_free(&configs->items[i]);
+	free(configs->items);
+}
