@@ -4,11 +4,11 @@
 
 #include "cachepipe/fs/read/walk.h"
 
-#define CHUNK_NODES 128
-#define CHUNKS_A_WORKER 2
+#define HANDFUL_NODES 128
+#define HANDFULS_A_WORKER 2
 
-struct chunk {
-	struct node nodes[CHUNK_NODES];
+struct handful {
+	struct node nodes[HANDFUL_NODES];
 	size_t count, used;
 	bool examined;
 };
@@ -17,19 +17,19 @@ struct parallel_walk {
 	struct walk *walk; /* Belongs to whoever set `listing`. */
 	size_t ring_size;
 
-	struct gate gate; /* Guards all below, but for a chunk that is listed and not yet examined. */
+	struct gate gate; /* Guards all below, but for a handful that is listed and not yet examined. */
 	bool listing, walked, over;
-	uint64_t listed, consumed; /* Chunks. */
+	uint64_t listed, consumed; /* Handfuls. */
 	struct batcher batcher;
-	struct chunk ring[];
+	struct handful ring[];
 };
 
 struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, size_t frame_size,
 					unsigned workers, struct cancel *cancel, struct error *error)
 {
-	size_t ring_size = (size_t)CHUNKS_A_WORKER * workers + 2;
+	size_t ring_size = (size_t)HANDFULS_A_WORKER * workers + 2;
 	struct parallel_walk *parallel_walk =
-		calloc(1, sizeof(*parallel_walk) + ring_size * sizeof(struct chunk));
+		calloc(1, sizeof(*parallel_walk) + ring_size * sizeof(struct handful));
 
 	if (!parallel_walk || !(parallel_walk->walk = walk_new(saved_paths, error))) {
 		free(parallel_walk);
@@ -55,48 +55,49 @@ void parallel_walk_free(struct parallel_walk *parallel_walk)
 	free(parallel_walk);
 }
 
-static bool list(struct walk *walk, struct chunk *chunk, struct error *error)
+static bool list(struct walk *walk, struct handful *handful, struct error *error)
 {
-	for (chunk->count = chunk->used = 0; chunk->count < CHUNK_NODES; chunk->count++) {
-		if (!walk_next(walk, &chunk->nodes[chunk->count], error))
+	for (handful->count = handful->used = 0; handful->count < HANDFUL_NODES; handful->count++) {
+		if (!walk_next(walk, &handful->nodes[handful->count], error))
 			return false;
-		if (!chunk->nodes[chunk->count].entry.name)
+		if (!handful->nodes[handful->count].entry.name)
 			break;
 	}
 	return true;
 }
 
-static bool examine(struct file_reader *reader, struct chunk *chunk, struct error *error)
+static bool examine(struct file_reader *reader, struct handful *handful, struct error *error)
 {
-	for (size_t i = 0; i < chunk->count; i++)
-		if (!chunk->nodes[i].examined &&
-		    !read_examine(reader, &chunk->nodes[i], FRAME_EXTENT_LIMIT, error))
+	for (size_t i = 0; i < handful->count; i++)
+		if (!handful->nodes[i].examined &&
+		    !read_examine(reader, &handful->nodes[i], FRAME_EXTENT_LIMIT, error))
 			return false;
 	return true;
 }
 
-/* Entered and left with the lock held. A failure leaves the chunk unfinished, so that nobody gets past it. */
-static bool add_chunk(struct parallel_walk *parallel_walk, struct file_reader *reader, struct error *error)
+/* Entered and left with the lock held. A failure leaves the handful unfinished, so that nobody gets past it.
+ */
+static bool add_handful(struct parallel_walk *parallel_walk, struct file_reader *reader, struct error *error)
 {
-	struct chunk *chunk = &parallel_walk->ring[parallel_walk->listed++ % parallel_walk->ring_size];
+	struct handful *handful = &parallel_walk->ring[parallel_walk->listed++ % parallel_walk->ring_size];
 
 	parallel_walk->listing = true;
 	gate_unlock(&parallel_walk->gate);
 
-	bool ok = list(parallel_walk->walk, chunk, error);
+	bool ok = list(parallel_walk->walk, handful, error);
 
 	gate_lock(&parallel_walk->gate);
 	if (!ok)
 		return false;
 	parallel_walk->listing = false;
-	parallel_walk->walked = chunk->count < CHUNK_NODES;
+	parallel_walk->walked = handful->count < HANDFUL_NODES;
 	gate_broadcast(&parallel_walk->gate);
 	gate_unlock(&parallel_walk->gate);
 
-	ok = examine(reader, chunk, error);
+	ok = examine(reader, handful, error);
 
 	gate_lock(&parallel_walk->gate);
-	chunk->examined = ok;
+	handful->examined = ok;
 	gate_broadcast(&parallel_walk->gate);
 	return ok;
 }
@@ -105,24 +106,24 @@ static bool add_chunk(struct parallel_walk *parallel_walk, struct file_reader *r
 static enum cut cut(struct parallel_walk *parallel_walk, struct error *error)
 {
 	while (parallel_walk->consumed < parallel_walk->listed) {
-		struct chunk *chunk =
+		struct handful *handful =
 			&parallel_walk->ring[parallel_walk->consumed % parallel_walk->ring_size];
 
-		if (!chunk->examined)
+		if (!handful->examined)
 			break;
-		while (chunk->used < chunk->count) {
+		while (handful->used < handful->count) {
 			enum cut result =
-				batcher_offer(&parallel_walk->batcher, &chunk->nodes[chunk->used], error);
+				batcher_offer(&parallel_walk->batcher, &handful->nodes[handful->used], error);
 
 			if (result == CUT_FAILED) {
-				chunk->examined = false;
+				handful->examined = false;
 				return result;
 			}
-			chunk->used += result != CUT_BEFORE;
+			handful->used += result != CUT_BEFORE;
 			if (result != CUT_TAKEN)
 				return result;
 		}
-		chunk->examined = false;
+		handful->examined = false;
 		parallel_walk->consumed++;
 		gate_broadcast(&parallel_walk->gate);
 	}
@@ -149,7 +150,7 @@ static bool next_locked(struct parallel_walk *parallel_walk, struct file_reader 
 			return false;
 		if (!can_list(parallel_walk))
 			gate_wait(&parallel_walk->gate);
-		else if (!add_chunk(parallel_walk, reader, error))
+		else if (!add_handful(parallel_walk, reader, error))
 			return false;
 	}
 	*number = parallel_walk->over ? PARALLEL_WALK_OVER : batcher_take(&parallel_walk->batcher, batch);

@@ -1,6 +1,7 @@
 /*
  * Feeds batches to the workers of a save, who do the walk themselves whenever no batch is ready: one at a
- * time lists a chunk of names, all examine chunks at once, and the chunks are cut into batches in order.
+ * time lists a handful of names, all examine handfuls at once, and the handfuls are cut into batches in
+ * order.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ void parallel_walk_free(struct parallel_walk *parallel_walk);
 
 /*
  * Swaps the empty `batch` for the next one, and gives its number. After the last, every caller gets one of
- * kind FRAME_END, and all but the first of them the number FEED_OVER. A failure cancels the job.
+ * kind FRAME_END, and all but the first of them the number PARALLEL_WALK_OVER. A failure cancels the job.
  */
 #define PARALLEL_WALK_OVER UINT64_MAX
 bool parallel_walk_next(struct parallel_walk *parallel_walk, struct file_reader *reader, struct batch *batch,

@@ -1,0 +1,14 @@
+/* Whether the key of a save is taken already. */
+#pragma once
+
+#include "cachepipe/job/job.h"
+#include "cachepipe/job/report.h"
+
+enum existing {
+	EXISTING_NONE,    /* The key is free. */
+	EXISTING_STANDS,  /* It holds a cache, which only `update` may replace. */
+	EXISTING_YIELDS,  /* Whatever it holds is to be replaced. */
+	EXISTING_UNKNOWN, /* The store failed, and the report has the error. */
+};
+
+enum existing existing_judge(const struct job *job, struct report *report);

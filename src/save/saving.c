@@ -1,0 +1,110 @@
+#include "save/saving.h"
+
+static bool describe(struct saving *saving, struct error *error)
+{
+	const struct saved_paths *saved_paths = &saving->saved_paths;
+	struct header *header = &saving->header;
+
+	header->frame_size = (uint32_t)saving->job->frame_size;
+	header->asked = saved_paths->asked;
+	header->excludes = saving->scope->exclude_lines;
+	for (size_t i = 0; i < saved_paths->count; i++)
+		if (!header_add_path(header, saved_paths->items[i].name, saved_paths->items[i].kind))
+			return fail_memory(error);
+	return true;
+}
+
+bool saving_open(struct saving *saving, const struct job *job, const struct scope *scope,
+		 struct report *report, struct error *error)
+{
+	*saving = (struct saving){
+		.job = job,
+		.scope = scope,
+		.report = report,
+		.budget = budget_for_save(job, report),
+		.saved_paths = { .excludes = &scope->excludes,
+				 .own = &scope->own,
+				 .warnings = job->warnings,
+				 .cancel = &saving->cancel },
+	};
+	cancel_init(&saving->cancel, job->cancel);
+	job->progress->archive_bytes = 0;
+	if (!saved_paths_find(&saving->saved_paths, &scope->places, &job->paths, error))
+		return false;
+	if (!saved_paths_check_above(&saving->saved_paths, error))
+		return false;
+	ledger_tap(&report->ledger, STAGE_FILES);
+	return describe(saving, error);
+}
+
+void saving_close(struct saving *saving)
+{
+	/* The header only borrowed these. */
+	saving->header.asked = saving->header.excludes = (struct strings){ 0 };
+	header_free(&saving->header);
+	saved_paths_free(&saving->saved_paths);
+	cancel_destroy(&saving->cancel);
+}
+
+bool saving_count(const struct saving *saving, struct stats *stats, const struct node *node,
+		  struct error *error)
+{
+	struct job_progress *progress = saving->job->progress;
+
+	if (!stats_add(stats, node->saved_path->name, &node->entry))
+		return fail_memory(error);
+	atomic_store_explicit(&progress->entries, stats->entries, memory_order_relaxed);
+	atomic_store_explicit(&progress->content_bytes, stats->content_bytes, memory_order_relaxed);
+	return budget_check_size(saving->job, stats->entries, stats->content_bytes, error);
+}
+
+bool saving_finish_count(const struct saving *saving, struct stats *stats, struct error *error)
+{
+	struct report *report = saving->report;
+
+	if (!stats_finish(stats))
+		return fail_memory(error);
+	report->entries = stats->entries;
+	report->files = stats->files;
+	report->content_bytes = stats->content_bytes;
+	report->median_file_size = stats->median_file_size;
+	ledger_tap(&report->ledger, STAGE_FILES);
+	return true;
+}
+
+static bool upload_bytes(void *context, const void *data, size_t size, struct error *error)
+{
+	const struct archive_upload *archive = context;
+
+	archive->saving->job->progress->archive_bytes += size;
+	return upload_write(archive->upload, data, size, &archive->saving->report->ledger, error);
+}
+
+bool saving_begin_archive(struct saving *saving, struct archive_upload *archive, struct error *error)
+{
+	const struct job *job = saving->job;
+
+	*archive = (struct archive_upload){ .saving = saving, .writer.out = { upload_bytes, archive } };
+	archive->upload = upload_open(job->store, job->key, saving->replaces, saving->size_bound,
+				      &saving->budget.transfer, &saving->cancel, error);
+	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
+	return archive->upload && writer_header(&archive->writer, &saving->header, error);
+}
+
+enum store_result saving_commit_archive(struct archive_upload *archive, const struct stats *stats,
+					struct error *error)
+{
+	const struct saving *saving = archive->saving;
+
+	if (!writer_end(&archive->writer, stats, error))
+		return STORE_FAILED;
+	saving->report->archive_bytes = saving->job->progress->archive_bytes;
+	return upload_commit(archive->upload, &saving->report->ledger, error);
+}
+
+void saving_close_archive(struct archive_upload *archive)
+{
+	upload_close(archive->upload);
+	writer_free(&archive->writer);
+	ledger_tap(&archive->saving->report->ledger, STAGE_NETWORK);
+}

@@ -1,0 +1,51 @@
+/* What one attempt at a save works with, and the steps that plain and incremental saves have in common. */
+#pragma once
+
+#include "cachepipe/archive/writer.h"
+#include "cachepipe/fs/read/read.h"
+#include "cachepipe/job/budget.h"
+#include "cachepipe/job/scope.h"
+#include "cachepipe/store/transfer/upload.h"
+
+struct saving {
+	const struct job *job;
+	const struct scope *scope;
+	struct report *report; /* Its ledger is the calling thread's. */
+	struct budget budget;
+	struct cancel cancel;
+	struct saved_paths saved_paths;
+	struct header header;
+
+	bool replaces; /* The key is taken, and is to be overwritten. */
+
+	/* 0, until the archive looks like outgrowing its upload: then a size to start again with. */
+	uint64_t size_bound;
+};
+
+/* Finds the PATHs, and describes them in the header. Close it whatever the result. */
+bool saving_open(struct saving *saving, const struct job *job, const struct scope *scope,
+		 struct report *report, struct error *error);
+void saving_close(struct saving *saving);
+
+/* Adds an entry to the statistics and the progress. Fails once the tree passes the job's limits. */
+bool saving_count(const struct saving *saving, struct stats *stats, const struct node *node,
+		  struct error *error);
+
+/* Completes the statistics, and copies them to the report. */
+bool saving_finish_count(const struct saving *saving, struct stats *stats, struct error *error);
+
+/* The object under the key, while it is written. It must stay in place. */
+struct archive_upload {
+	struct saving *saving;
+	struct upload *upload;
+	struct writer writer;
+};
+
+/* Starts the upload, and writes the header. Close it whatever the result. */
+bool saving_begin_archive(struct saving *saving, struct archive_upload *archive, struct error *error);
+
+/* Writes the end of the archive, with the statistics of its tar, and commits it. */
+enum store_result saving_commit_archive(struct archive_upload *archive, const struct stats *stats,
+					struct error *error);
+
+void saving_close_archive(struct archive_upload *archive);
