@@ -82,7 +82,7 @@ static bool check_version(struct wire_in *in, struct error *error)
 
 	if (!in->malformed && version != HEADER_VERSION)
 		return fail(
-			error, ERROR_FAILED,
+			error, ERROR_TOO_NEW,
 			"the archive has format %u, and this cachepipe reads format %d (upgrade cachepipe)",
 			version, HEADER_VERSION);
 	return true;
@@ -98,7 +98,7 @@ static bool decode_feature(struct wire_in *in, struct header *header, struct err
 			return true;
 		}
 	}
-	return fail(error, ERROR_FAILED,
+	return fail(error, ERROR_TOO_NEW,
 		    "the archive needs the feature '%s', which this cachepipe lacks (upgrade cachepipe)",
 		    name);
 }

@@ -9,6 +9,7 @@
 #include "cli/output/log.h"
 #include "cli/process/process.h"
 #include "cli/session.h"
+#include "cli/signing.h"
 
 static int (*const jobs[])(struct session *) = {
 	[COMMAND_SAVE] = transfer_command,   [COMMAND_RESTORE] = transfer_command,
@@ -64,6 +65,7 @@ int main(int argc, char **argv)
 
 	bool understood = parse(argv, &options, &error);
 
+	signing_hide_variable();
 	log_init(options.verbosity);
 	session_init(&session, &options);
 

@@ -12,6 +12,7 @@
 #include "cli/output/log.h"
 #include "cli/output/record.h"
 #include "cli/process/process.h"
+#include "cli/signing.h"
 
 static const char *spill_directory(const struct options *options)
 {
@@ -27,6 +28,7 @@ static struct job describe_job(const struct options *options)
 	struct job job = {
 		.directory = options->directory,
 		.outputs = { options->json, options->outputs },
+		.exact_first = options->exact_first,
 		.overwrite = options->overwrite,
 		.read_only = options->read_only,
 		.lookup_only = options->lookup_only,
@@ -196,13 +198,15 @@ bool session_open(struct session *session, struct error *error)
 		.key = one_key ? options->arguments.items[0] : NULL,
 		.fallbacks = &options->fallbacks,
 		.fallback_stores = reads ? &options->fallback_stores : NULL,
+		.signed_as = options->signed_as,
 		.config = &session->config,
 	};
 
 	process_hold_signals(runs);
 	return session_resume(session, options->soft_fail && !runs ? STATUS_DONE : STATUS_FAILED, error) &&
 	       open_output(session, &session->json, "--json", options->json, error) &&
-	       check_directories(session, error) && open_stores(session, &address, error) &&
+	       signing_load(options, &session->job.trust, error) && check_directories(session, error) &&
+	       open_stores(session, &address, error) &&
 	       open_output(session, &session->outputs, "--outputs", options->outputs, error) &&
 	       open_trace(session, error) && find_caches(session, &address, error);
 }
@@ -275,6 +279,7 @@ static int close_outputs(struct session *session, int status)
 int session_close(struct session *session, int status)
 {
 	address_close(&session->job);
+	trust_free(&session->job.trust);
 	strings_free(&session->job.paths);
 	strings_free(&session->job.excludes);
 	status = close_outputs(session, status);

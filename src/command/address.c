@@ -57,33 +57,48 @@ static void warn_of_unknown_scheme(const struct job *job, const char *key)
 			length, key);
 }
 
+static bool name_object(struct job *job, const struct address *address, struct key_context *context,
+			struct error *error)
+{
+	if (strchr(address->key, '{'))
+		warning(job->warnings,
+			"the braces in %s are not expanded: a URL is no template (use --store and a key)",
+			store_name(job->store));
+	job->key = strdup(strcmp(address->key, "-") == 0 ? "-" : store_name(job->store));
+	if (!job->key)
+		return fail_memory(error);
+	if (!address->signed_as)
+		return true;
+	job->trust.signed_as = key_expand(address->signed_as, context, error);
+	return job->trust.signed_as != NULL;
+}
+
+static bool expand_keys(struct job *job, const struct address *address, struct key_context *context,
+			struct error *error)
+{
+	warn_of_unknown_scheme(job, address->key);
+	job->key = key_expand(address->key, context, error);
+
+	bool ok = job->key != NULL;
+
+	for (size_t i = 0; ok && address->fallbacks && i < address->fallbacks->count; i++)
+		ok = key_expand_fallback(address->fallbacks->items[i], context, &job->fallbacks, error);
+	return ok;
+}
+
 bool address_expand(struct job *job, const struct address *address, struct error *error)
 {
 	if (!address->key)
 		return true;
-	if (key_is_location(address->key)) {
-		if (strchr(address->key, '{'))
-			warning(job->warnings,
-				"the braces in %s are not expanded: a URL is no template (use --store and a "
-				"key)",
-				store_name(job->store));
-		job->key = strdup(strcmp(address->key, "-") == 0 ? "-" : store_name(job->store));
-		return job->key || fail_memory(error);
-	}
 
 	struct key_context context = { .directory = job->directory,
 				       .paths = &job->paths,
 				       .cancel = job->cancel,
 				       .warnings = job->warnings,
 				       .details = address->details };
+	bool ok = key_is_location(address->key) ? name_object(job, address, &context, error)
+						: expand_keys(job, address, &context, error);
 
-	warn_of_unknown_scheme(job, address->key);
-	job->key = key_expand(address->key, &context, error);
-
-	bool ok = job->key != NULL;
-
-	for (size_t i = 0; ok && address->fallbacks && i < address->fallbacks->count; i++)
-		ok = key_expand_fallback(address->fallbacks->items[i], &context, &job->fallbacks, error);
 	key_context_free(&context);
 	return ok;
 }

@@ -8,6 +8,20 @@ bool run_matched_own_key(const struct job *job, const struct report *report)
 	       (store_has(job->store, STORE_ONE_OBJECT) || strcmp(report->matched_key, job->key) == 0);
 }
 
+/* An exact hit without files is most likely what a failed job left, so the work is still to be done. */
+static bool is_complete(const struct report *restored)
+{
+	return restored->result == REPORT_HIT && !restored->has_no_files;
+}
+
+bool run_may_skip(const struct caches *caches)
+{
+	for (size_t i = 0; i < caches->count; i++)
+		if (!is_complete(&caches->items[i].report))
+			return false;
+	return caches->count > 0;
+}
+
 static const char *objection(const struct cache *cache, enum run_ending ending)
 {
 	static const char *const reasons[] = {
@@ -20,16 +34,16 @@ static const char *objection(const struct cache *cache, enum run_ending ending)
 
 	if (cache->trouble)
 		return "the cache could not be set up";
-	return cache->report.result == REPORT_HIT ? "the hit was exact" : reasons[ending];
+	return is_complete(&cache->report) ? "the hit was exact" : reasons[ending];
 }
 
 /* Left in place, such an entry would keep the key taken, and every later run would meet it again. */
 static bool found_bad_entry(const struct cache *cache)
 {
 	const struct report *restored = &cache->report;
-	bool corrupt = restored->result == REPORT_ERROR && restored->error.kind == ERROR_CORRUPT;
 
-	return (corrupt || restored->short_of_path) && run_matched_own_key(&cache->job, restored);
+	return restored->own_key_is_bad ||
+	       (restored->short_of_path && run_matched_own_key(&cache->job, restored));
 }
 
 const char *run_prepare_save(struct cache *cache, enum run_ending ending)

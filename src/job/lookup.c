@@ -277,28 +277,3 @@ enum store_result lookup_next(struct lookup *lookup, struct match *match, struct
 		match_free(match);
 	return result;
 }
-
-bool lookup(const struct job *job, struct cancel *cancel, struct report *report, struct download **download)
-{
-	struct lookup *search =
-		lookup_open(job, download ? LOOKUP_OPEN : LOOKUP_STAT, cancel, &report->error);
-	struct match match = { 0 };
-	enum store_result result =
-		search ? lookup_next(search, &match, &report->ledger, &report->error) : STORE_FAILED;
-
-	if (search)
-		report->tried = lookup_take_tried(search);
-	lookup_close(search);
-	report->result = result == STORE_MISSING ? REPORT_MISS : REPORT_ERROR;
-	if (result == STORE_OK)
-		report->result = strcmp(match.key, job->key) == 0 ? REPORT_HIT : REPORT_FALLBACK;
-	report->matched_key = match.key;
-	report->matched_store = match.store;
-	if (download) {
-		*download = match.download;
-	} else {
-		report->archive_bytes = match.size == DOWNLOAD_END ? 0 : match.size;
-		download_close(match.download);
-	}
-	return result != STORE_FAILED;
-}

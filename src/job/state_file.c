@@ -15,10 +15,23 @@
 
 #define KEPT_SECONDS (30 * 24 * 3600)
 
+static char *path_of(const struct job *job, const char *folder, const char *name)
+{
+	return job->state_directory ? text_printf("%s/%s/%s", job->state_directory, folder, name) : NULL;
+}
+
+void state_file_remove(const struct job *job, const char *folder, const char *name)
+{
+	char *path = path_of(job, folder, name);
+
+	if (path)
+		unlink(path);
+	free(path);
+}
+
 int state_file_open(const struct job *job, const char *folder, const char *name)
 {
-	char *path =
-		job->state_directory ? text_printf("%s/%s/%s", job->state_directory, folder, name) : NULL;
+	char *path = path_of(job, folder, name);
 	int fd = path ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
 	struct stat status;
 

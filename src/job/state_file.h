@@ -13,3 +13,6 @@ bool state_file_read_part(int fd, struct buffer *part);
  */
 void state_file_write(const struct job *job, const char *folder, const char *name, const struct buffer *parts,
 		      size_t count);
+
+/* Does nothing if there is no such file, or it cannot be removed. */
+void state_file_remove(const struct job *job, const char *folder, const char *name);

@@ -1,11 +1,13 @@
-/* What every command that reads a cache does: look it up, read it into a sink, and start again if it changed.
+/*
+ * One attempt to read one match into a sink. It picks the source that suits the object, and sees to it that
+ * the sink finishes only after every check, that of the signature included.
  */
 #pragma once
 
 #include "restore/sink/sink.h"
 
 /*
- * Leaves REPORT_HIT, _FALLBACK, _MISS or _ERROR in a report that has been started. True if a match was read
- * and the sink has finished; so false also on a miss, and where the job only looks.
+ * Reads all that the sink needs from the download in `sink->reading`, and checks it. The sink is open, and
+ * has shown nothing when this returns: the caller may yet decide not to let it finish.
  */
-bool attempt_until_stable(const struct job *job, struct sink *sink, struct report *report);
+bool attempt_read(struct sink *sink, struct error *error);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "restore/attempt.h"
+#include "restore/search.h"
 #include "restore/sink/lister.h"
 
 void inspect(const struct job *job, const struct inspect_listener *listener, struct inspection *inspection,
@@ -12,7 +12,7 @@ void inspect(const struct job *job, const struct inspect_listener *listener, str
 
 	*inspection = (struct inspection){ 0 };
 	report_start(report);
-	if (attempt_until_stable(job, &lister.verifier.sink, report)) {
+	if (search(job, SEARCH_TO_JUDGE, &lister.verifier.sink, report)) {
 		report->entries = inspection->entries;
 		report->files = inspection->files;
 		report->content_bytes = inspection->content_bytes;

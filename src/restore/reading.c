@@ -17,6 +17,14 @@ bool reading_open(struct reading *reading, const struct job *job, struct ledger 
 	return reading->median || fail_memory(error);
 }
 
+void reading_take_match(struct reading *reading, struct match *match)
+{
+	reading->store = match->store;
+	reading->key = store_has(match->store, STORE_ONE_OBJECT) ? NULL : match->key;
+	reading->download = match->download;
+	match->download = NULL;
+}
+
 void reading_close(struct reading *reading)
 {
 	download_close(reading->download);
@@ -55,6 +63,11 @@ void reading_add_tally(struct reading *reading, struct tally *tally)
 	reading->job->progress->content_bytes += tally->content_bytes;
 	reading->files += tally->files;
 	*tally = (struct tally){ 0 };
+}
+
+bool reading_has_no_files(const struct reading *reading)
+{
+	return !reading->foreign && stats_has_no_files(&reading->index.stats);
 }
 
 uint64_t reading_whole_size(const struct reading *reading)

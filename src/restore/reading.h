@@ -3,6 +3,7 @@
 
 #include "cachepipe/archive/reader.h"
 #include "cachepipe/job/budget.h"
+#include "cachepipe/job/lookup.h"
 #include "cachepipe/job/report.h"
 #include "cachepipe/store/transfer/download.h"
 
@@ -13,6 +14,8 @@ struct reading {
 	struct cancel cancel;
 	struct ledger *ledger; /* The main thread's. */
 	struct spill *spill;
+	struct store *store; /* Where the object was found. */
+	const char *key;     /* Under which; NULL in a store of one object. */
 	struct download *download;
 
 	/* Another tool's archive leaves these empty. */
@@ -25,6 +28,7 @@ struct reading {
 
 	/* What the reading comes to. The other counts are in the job's progress. */
 	bool foreign;
+	struct fingerprint signer; /* Empty until a signature has been found to hold. */
 	struct budget budget;
 	struct median *median;
 	_Atomic uint64_t files;
@@ -35,6 +39,9 @@ struct reading {
 bool reading_open(struct reading *reading, const struct job *job, struct ledger *ledger, struct spill *spill,
 		  struct error *error);
 void reading_close(struct reading *reading);
+
+/* Says what is to be read, and takes over its download. The match must outlive the reading. */
+void reading_take_match(struct reading *reading, struct match *match);
 
 /* Asks for an attachment, before the index is read. It is filled in with the index, or stays empty. */
 const struct attachment *reading_want(struct reading *reading, const char *tag, uint64_t limit);
@@ -49,6 +56,9 @@ bool reading_count(struct reading *reading, struct tally *tally, const struct en
 
 /* Adds a tally to the job's progress, and zeroes it. */
 void reading_add_tally(struct reading *reading, struct tally *tally);
+
+/* Whether the index, which has been read, is that of an archive of directories alone. */
+bool reading_has_no_files(const struct reading *reading);
 
 /* The size of all the object. Where the store does not tell it, that is what has been read. */
 uint64_t reading_whole_size(const struct reading *reading);

@@ -1,7 +1,8 @@
 /*
  *	store ─▶ connections ─▶ source ─▶ workers ─▶ sink
  *
- * A command chooses the sink. Which source feeds it depends on what the lookup finds; see attempt.c.
+ * A command chooses the sink. Which source feeds it depends on what the search finds; see search.h
+ * and attempt.h.
  */
 #include "cachepipe/restore/restore.h"
 
@@ -9,7 +10,7 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
-#include "restore/attempt.h"
+#include "restore/search.h"
 #include "restore/sink/tree.h"
 #include "restore/sink/verifier.h"
 
@@ -37,7 +38,7 @@ void restore(const struct job *job, struct report *report)
 	struct tree_sink tree = tree_sink();
 
 	report_start(report);
-	report->transferred = attempt_until_stable(job, &tree.sink, report);
+	report->transferred = search(job, SEARCH_TO_USE, &tree.sink, report);
 	if (!report->transferred)
 		check_left_behind(job, report);
 	report->short_of_path = tree.short_of_path;
@@ -51,7 +52,7 @@ void restore_verify(const struct job *job, struct report *report)
 	struct verifier verifier = verifier_sink();
 
 	report_start(report);
-	report->transferred = attempt_until_stable(job, &verifier.sink, report);
+	report->transferred = search(job, SEARCH_TO_JUDGE, &verifier.sink, report);
 	report_end(report);
 }
 

@@ -43,4 +43,10 @@ bool stats_finish(struct stats *stats);
 void stats_encode(const struct stats *stats, struct wire_out *out);
 void stats_decode(struct wire_in *in, struct stats *stats);
 
+/* Whether they count nothing but directories. */
+static inline bool stats_has_no_files(const struct stats *stats)
+{
+	return stats->entries == stats->directories;
+}
+
 void stats_free(struct stats *stats);

@@ -14,6 +14,7 @@ enum error_kind {
 	ERROR_USAGE,     /* The caller asked for something impossible. */
 	ERROR_CORRUPT,   /* The object is damaged, or is no archive: saving it again would help. */
 	ERROR_UNUSABLE,  /* The cache lacks a sound pack, or a trusted signature: it is as good as absent. */
+	ERROR_TOO_NEW,   /* The archive needs a later cachepipe. */
 	ERROR_PARTIAL,   /* The destination is partly updated. */
 	ERROR_CHANGED,   /* A file or an object changed while it was read; reading afresh may help. */
 	ERROR_REUPLOAD,  /* The upload cannot go on as it began, but a new one may succeed. */

@@ -5,8 +5,9 @@
 
 /* As typed. */
 struct address {
-	const char *store; /* NULL for the default. */
-	const char *key;   /* A template, an object's URL or "-"; NULL for a job on the whole store. */
+	const char *store;     /* NULL for the default. */
+	const char *key;       /* A template, an object's URL or "-"; NULL for a job on the whole store. */
+	const char *signed_as; /* The template of the key that one object is signed for, or NULL. */
 	const struct strings *fallbacks;
 	const struct strings *fallback_stores;
 	const struct store_config *config;

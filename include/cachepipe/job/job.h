@@ -8,6 +8,7 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/cancel.h"
 #include "cachepipe/base/error.h"
+#include "cachepipe/job/trust.h"
 #include "cachepipe/store/store.h"
 
 #define JOB_DEFAULT_LEVEL 3
@@ -70,6 +71,8 @@ struct job {
 	bool seek_parent;            /* Look among the fallbacks for one, before trying what was restored. */
 	int64_t refresh_after;       /* The age of a pack at which its bytes are uploaded again. */
 	const char *state_directory; /* See state.h. NULL if there is none. */
+
+	struct trust trust;
 
 	/* With how much. Zero is the default, derived from the machine. */
 	unsigned workers;

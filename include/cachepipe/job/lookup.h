@@ -43,6 +43,3 @@ enum store_result lookup_next(struct lookup *lookup, struct match *match, struct
 
 /* Hands over a line for people about each place where nothing was found so far. */
 struct strings lookup_take_tried(struct lookup *lookup);
-
-/* The first match alone, as a report tells it. */
-bool lookup(const struct job *job, struct cancel *cancel, struct report *report, struct download **download);

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "cachepipe/archive/signature/ed25519.h"
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/error.h"
 #include "cachepipe/measure/ledger.h"
@@ -42,8 +43,11 @@ struct report {
 	const struct store *matched_store; /* One of the job's. */
 	struct strings tried;              /* Each lookup that found nothing, for people. */
 	bool short_of_path;                /* The archive was saved without one of the PATHs. */
-	bool foreign;                      /* Another tool's archive. */
-	bool transferred; /* An archive was moved whole, so the stalls describe a pipeline. */
+	bool has_no_files;                 /* It holds nothing but directories. */
+	bool own_key_is_bad;       /* What stands under the job's key, in its store, was passed over. */
+	struct fingerprint signer; /* Empty without a signature that holds. */
+	bool foreign;              /* Another tool's archive. */
+	bool transferred;          /* An archive was moved whole, so the stalls describe a pipeline. */
 
 	struct ledger ledger; /* From the first lookup to the end of the commit or the publishing. */
 	uint64_t entries;

@@ -150,6 +150,7 @@ static void print_inspection(const struct inspection *inspection, const struct r
 	       ", hard links: %" PRIu64 ")\n",
 	       report->entries, report->files, inspection->directories, inspection->symlinks,
 	       inspection->hardlinks);
+	print_field("Signer", report->signer.text[0] ? report->signer.text : "none");
 	printf("Median    %s\n", units_size(report->median_file_size).text);
 	for (size_t i = 0; i < inspection->asked.count; i++)
 		print_field("Asked for", inspection->asked.items[i]);

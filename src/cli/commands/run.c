@@ -66,7 +66,7 @@ int run_command(struct session *session)
 
 	if (status != STATUS_DONE)
 		return status;
-	if (restored == REPORT_HIT && options->skip_on_hit) {
+	if (is_set_up && options->skip_on_hit && run_may_skip(&session->caches)) {
 		log_info("Not running %s: the hit was exact (--skip-on-hit)", options->program[0]);
 		save_caches(session, RUN_SKIPPED);
 		return STATUS_DONE;

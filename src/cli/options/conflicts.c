@@ -99,11 +99,28 @@ static bool check_key(const struct options *options, struct error *error)
 	return !key_is_pipe(options) || check_pipe(options, error);
 }
 
+/* A signature is for one key, so that a cache cannot be copied under another. */
+static bool check_signed_as(const struct options *options, struct error *error)
+{
+	bool signs_or_checks = options->sign_key || options->trusted.count > 0;
+	bool names_one_object = options->arguments.count > 0 && key_is_location(options->arguments.items[0]);
+
+	if (options->signed_as && !names_one_object)
+		return fail(error, ERROR_USAGE,
+			    "--signed-as is for a pipe or a URL: a key is signed as itself");
+	if (options_moves_archives(options) && names_one_object && signs_or_checks && !options->signed_as)
+		return fail(error, ERROR_USAGE,
+			    "a pipe or a URL has no key to be signed for (give one with --signed-as KEY)");
+	return true;
+}
+
 bool conflicts_check(const struct options *options, struct error *error)
 {
 	const char *owner = conflicts_stdout_owner(options);
 
 	if (!check_arguments(options, error) || !check_key(options, error))
+		return false;
+	if (!check_signed_as(options, error))
 		return false;
 	if (owner && is_dash(options->json))
 		return fail(error, ERROR_USAGE, "standard output is taken by %s: use --json=FILE", owner);

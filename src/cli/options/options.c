@@ -146,6 +146,8 @@ const struct option_spec options_table[] = {
 	  .help = "A directory, http(s):// or s3:// (~/.cache/cachepipe)" },
 	{ "fallback-store", "STORE", SETS(LIST, fallback_stores), READING, .agent = true,
 	  .help = "On a miss, look here too; never written to" },
+	{ "exact-first", ON(exact_first), READING, .value = 1, .agent = true,
+	  .help = "Try the key in every store before any fallback" },
 	{ "read-only", ON(read_only), SAVING | FOR(RM) | FOR(PRUNE), .value = 1, .agent = true,
 	  .help = "Never write to the store" },
 	{ "no-read-only", ON(read_only), SAVING | FOR(RM) | FOR(PRUNE), .value = 0,
@@ -205,6 +207,13 @@ const struct option_spec options_table[] = {
 	{ "max-bytes", "SIZE", SETS(SIZE, max_bytes), ARCHIVES, .least = 1, .agent = true,
 	  .help = "Refuse one that unpacks to more (4T)" },
 
+	{ "sign-key", "FILE", SETS(TEXT, sign_key), ARCHIVES, .agent = true, .heading = "Signatures",
+	  .help = "Sign with this Ed25519 private key, and trust it" },
+	{ "trust", "FILE", SETS(LIST, trusted), ARCHIVES, .agent = true,
+	  .help = "Accept only what these public keys have signed" },
+	{ "signed-as", "KEY", SETS(TEXT, signed_as), ARCHIVES,
+	  .help = "The key that a pipe or a URL is signed for" },
+
 	{ "json", "FILE", SETS(OUTPUT, json), JOBS, .heading = "Output",
 	  .help = "Report in JSON, to standard output or FILE" },
 	{ "yaml", ON(yaml), FOR(PLAN), .value = 1,
@@ -251,6 +260,11 @@ bool options_has_key(const struct options *options)
 {
 	return options->command != COMMAND_NONE && !options->automatic &&
 	       options_commands[options->command].arguments != ARGUMENTS_OTHER;
+}
+
+bool options_moves_archives(const struct options *options)
+{
+	return (ARCHIVES >> options->command & 1) != 0;
 }
 
 bool options_has_paths(const struct options *options)

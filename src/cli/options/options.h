@@ -65,6 +65,7 @@ struct options {
 	struct strings fallback_stores, headers;
 	const char *token, *cacert;
 	const char *endpoint, *region, *addressing, *storage_class, *sse, *sse_kms_key;
+	int exact_first;
 	int64_t timeout, stall_timeout;
 	uint64_t retries;
 
@@ -74,6 +75,10 @@ struct options {
 	double split;
 	uint64_t split_granularity;
 	uint64_t max_entries, max_bytes;
+
+	const char *sign_key, *signed_as;
+	struct strings trusted;
+	bool has_sign_key_variable; /* Even an empty one. */
 
 	const char *json, *outputs, *trace, *trace_format, *progress;
 	int verbosity;
@@ -133,7 +138,10 @@ struct options_variable options_variable(const struct option_spec *option);
 /* Whether the first argument is a KEY. */
 bool options_has_key(const struct options *options);
 
-/* Whether PATHs follow it. */
+/* Whether the command reads or writes what a cache holds. */
+bool options_moves_archives(const struct options *options);
+
+/* Whether PATHs follow the KEY. */
 bool options_has_paths(const struct options *options);
 
 void options_free(struct options *options);

@@ -215,7 +215,9 @@ static bool take_variable(struct options *options, const struct option_spec *opt
 		return false;
 	if (!text)
 		return true;
-	if (option->type != OPTION_LIST)
+
+	/* PEM is one value, of many lines. */
+	if (option->type != OPTION_LIST || strstr(text, "-----"))
 		return value_set(options, option, variable.name, text, error);
 	for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest))
 		if (!value_set(options, option, variable.name, line, error))
@@ -243,6 +245,8 @@ static void take_implied(const struct parser *parser)
 		return;
 	if (options->command == COMMAND_RUN || options->automatic)
 		imply(parser, "soft-fail", "true");
+	if (options->automatic)
+		imply(parser, "exact-first", "true");
 }
 
 static bool take_environment(const struct parser *parser, struct error *error)
@@ -262,6 +266,7 @@ static bool take_environment(const struct parser *parser, struct error *error)
 	if (!read_variable(options, "CACHEPIPE_TOKEN", &token, error))
 		return false;
 	options->token = token;
+	options->has_sign_key_variable = getenv("CACHEPIPE_SIGN_KEY") != NULL;
 	return true;
 }
 

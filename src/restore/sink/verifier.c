@@ -88,12 +88,19 @@ void verifier_close(struct sink *sink)
 	strings_free(&verifier->link_targets);
 }
 
+static bool verifier_choose(struct sink *sink, enum sink_need *need, struct error *error)
+{
+	(void)error;
+	*need = ((const struct verifier *)sink)->need;
+	return true;
+}
+
 struct verifier verifier_sink(void)
 {
 	static const struct sink_type type = {
 		.stage = STAGE_CODEC,
 		.open = sink_do_nothing,
-		.choose = sink_choose_all,
+		.choose = verifier_choose,
 		.prepare = sink_do_nothing,
 		.wants = sink_wants_all,
 		.take = verifier_take,
@@ -104,5 +111,15 @@ struct verifier verifier_sink(void)
 		.close = verifier_close,
 	};
 
-	return (struct verifier){ .sink.type = &type, .lock = PTHREAD_MUTEX_INITIALIZER };
+	return (struct verifier){ .sink.type = &type,
+				  .need = SINK_NEEDS_ALL,
+				  .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+struct verifier verifier_of_index(void)
+{
+	struct verifier verifier = verifier_sink();
+
+	verifier.need = SINK_NEEDS_INDEX;
+	return verifier;
 }

@@ -8,12 +8,16 @@
 
 struct verifier {
 	struct sink sink;
+	enum sink_need need;
 	pthread_mutex_t lock; /* Guards all below. */
 	struct table names;
 	struct strings link_targets;
 };
 
 struct verifier verifier_sink(void);
+
+/* One that is content with the header and the index, where those can be had alone. */
+struct verifier verifier_of_index(void);
 
 /* Its steps, for the sinks that verify and do more. Such a sink starts with a `struct verifier`. */
 bool verifier_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,

@@ -164,6 +164,9 @@ static bool read_attachment(struct reading *reading, struct attachment *attachme
 
 bool container_read_index(struct reading *reading, struct error *error)
 {
+	if (reading->index.records.count > 0)
+		return true;
+
 	uint64_t size = download_size(reading->download);
 	struct buffer tail = { 0 };
 	bool ok = fetch(reading, (struct download_range){ size - least(size, TAIL_SIZE), size }, &tail,
@@ -171,7 +174,13 @@ bool container_read_index(struct reading *reading, struct error *error)
 		  read_index_from(reading, &tail, error);
 
 	buffer_free(&tail);
-	for (size_t i = 0; ok && i < reading->attachment_count; i++)
-		ok = read_attachment(reading, &reading->attachments[i], error);
 	return ok;
+}
+
+bool container_read_attachments(struct reading *reading, struct error *error)
+{
+	for (size_t i = 0; i < reading->attachment_count; i++)
+		if (!read_attachment(reading, &reading->attachments[i], error))
+			return false;
+	return true;
 }

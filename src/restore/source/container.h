@@ -8,9 +8,11 @@ bool container_is_ours(const struct reading *reading);
 
 bool container_read_header(struct reading *reading, struct error *error);
 
-/* Fetches and checks the index and the wanted attachments, but no frame. The download must be able to seek.
- */
+/* Fetches and checks the index, unless that has been done. The download must be able to seek. */
 bool container_read_index(struct reading *reading, struct error *error);
+
+/* Then the same for the attachments that have been asked for. */
+bool container_read_attachments(struct reading *reading, struct error *error);
 
 /* A reader that stands just after the header. The caller gives it its stream. */
 struct reader container_frame_reader(struct reading *reading);

@@ -19,6 +19,10 @@ const struct source *source_choose(const struct sink *sink, enum sink_need need)
 	if (need == SINK_NEEDS_INDEX)
 		return &source_index_only;
 
+	/* The signed index has been read already; see attempt.c. */
+	if (trust_is_required(&sink->reading->job->trust))
+		return &source_indexed;
+
 	/* Reading straight through saves the round trip for the index. */
 	return need == SINK_NEEDS_ALL && !source_should_split(sink) ? &source_stream : &source_indexed;
 }

@@ -1,0 +1,16 @@
+/*
+ * Keys whose caches this agent has found damaged.
+ *
+ * Damage in the middle of an archive shows only to a restore, and the save that could replace the archive
+ * is often another process. So the restore leaves a note in the state directory, and a save that finds its
+ * key taken and noted has the whole archive checked. A note that is lost or stale costs only time.
+ */
+#pragma once
+
+#include "cachepipe/job/job.h"
+
+void suspect_note(const struct job *job, const struct store *store, const char *key);
+
+/* Both are about the job's own key, in its own store. */
+bool suspect_is_noted(const struct job *job);
+void suspect_clear(const struct job *job);

@@ -1,0 +1,302 @@
+#include "restore/search.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "cachepipe/archive/wire.h"
+#include "cachepipe/job/lookup.h"
+#include "cachepipe/job/suspect.h"
+#include "restore/attempt.h"
+#include "restore/sink/verifier.h"
+
+/* How often an object may be replaced while it is being read. */
+#define ATTEMPTS 3
+
+struct search {
+	const struct job *job;
+	enum search_purpose purpose;
+	struct sink *sink;
+	struct report *report;
+	bool was_read;
+
+	struct sink *open_sink; /* Or NULL. While one is open, so is the reading. */
+	struct reading reading;
+
+	struct match damaged; /* The latest such, which is the search's error unless another match follows. */
+	struct error damage;
+	bool is_damage_told;
+	struct match fileless; /* The first fallback that held only directories. */
+};
+
+/* What came of trying a match. */
+enum verdict {
+	VERDICT_TAKEN,
+	VERDICT_FILELESS,
+	VERDICT_GONE,
+	VERDICT_FAILED, /* The report has the error. */
+};
+
+static void close_sink(struct search *search)
+{
+	struct sink *sink = search->open_sink;
+
+	if (!sink)
+		return;
+	sink->type->close(sink);
+	sink->reading = NULL;
+	reading_close(&search->reading);
+	search->open_sink = NULL;
+}
+
+/* Does nothing if this one is open already. */
+static bool open_sink(struct search *search, struct sink *sink)
+{
+	struct report *report = search->report;
+
+	if (search->open_sink == sink)
+		return true;
+	close_sink(search);
+	if (!reading_open(&search->reading, search->job, &report->ledger, &report->spill, &report->error)) {
+		reading_close(&search->reading);
+		return false;
+	}
+	search->open_sink = sink;
+	sink->reading = &search->reading;
+
+	bool ok = sink->type->open(sink, &report->error);
+
+	ledger_tap(&report->ledger, STAGE_FILES);
+	return ok;
+}
+
+static bool is_exact(const struct search *search, const struct match *match)
+{
+	return strcmp(match->key, search->job->key) == 0;
+}
+
+static bool is_to_be_read(const struct search *search, const struct match *match)
+{
+	return !search->job->lookup_only && (is_exact(search, match) || !search->job->exact_only);
+}
+
+/* A cache without files is most likely what a failed job left, and an older one is worth more. */
+static bool should_yield(const struct search *search, const struct match *match)
+{
+	return search->purpose == SEARCH_TO_USE && !is_exact(search, match) && match != &search->fileless;
+}
+
+static void report_reading(const struct reading *reading, struct report *report)
+{
+	report->foreign = reading->foreign;
+	report->workers = reading->budget.workers;
+	report->connections = reading->budget.transfer.connections;
+	report->split = reading->split;
+	report->signer = reading->signer;
+	report->has_no_files = reading_has_no_files(reading);
+}
+
+static enum verdict fill_sink(struct search *search, const struct match *match, struct sink *sink)
+{
+	struct report *report = search->report;
+
+	if (!attempt_read(sink, &report->error))
+		return VERDICT_FAILED;
+	if (reading_has_no_files(sink->reading) && should_yield(search, match))
+		return VERDICT_FILELESS;
+
+	/* The index, the attachments and the signature have been checked, and nothing has been shown yet. */
+	if (!sink->type->finish(sink, &report->error))
+		return VERDICT_FAILED;
+	report_reading(sink->reading, report);
+	if (sink == search->sink) {
+		reading_report_counts(sink->reading, report);
+		search->was_read = true;
+	}
+	return VERDICT_TAKEN;
+}
+
+/* Uses the match's download up. */
+static enum verdict read_once(struct search *search, struct match *match, struct sink *sink,
+			      bool *may_be_mixed)
+{
+	struct report *report = search->report;
+	enum verdict verdict = VERDICT_FAILED;
+
+	if (!match->download) {
+		enum store_result opened =
+			download_open(match->store, match->key, &match->download, search->job->cancel,
+				      &report->ledger, &report->error);
+
+		if (opened != STORE_OK)
+			return opened == STORE_MISSING ? VERDICT_GONE : VERDICT_FAILED;
+	}
+	if (open_sink(search, sink)) {
+		reading_take_match(sink->reading, match);
+		verdict = fill_sink(search, match, sink);
+		*may_be_mixed = download_may_be_mixed(sink->reading->download);
+	}
+	close_sink(search);
+	return verdict;
+}
+
+static enum verdict read_until_stable(struct search *search, struct match *match, struct sink *sink)
+{
+	for (int attempts = 1;; attempts++) {
+		bool may_be_mixed = false;
+		enum verdict verdict = read_once(search, match, sink, &may_be_mixed);
+		enum error_kind kind = search->report->error.kind;
+		bool may_have_changed = kind == ERROR_CORRUPT && may_be_mixed && attempts == 1;
+
+		if (verdict != VERDICT_FAILED || attempts == ATTEMPTS)
+			return verdict;
+		if (kind != ERROR_CHANGED && !may_have_changed)
+			return verdict;
+	}
+}
+
+/* A match that is only reported must still be signed, where that matters. */
+static enum verdict try_match(struct search *search, struct match *match)
+{
+	struct verifier probe = verifier_of_index();
+
+	if (is_to_be_read(search, match))
+		return read_until_stable(search, match, search->sink);
+	search->report->archive_bytes = match->size == DOWNLOAD_END ? 0 : match->size;
+	if (trust_is_required(&search->job->trust))
+		return read_until_stable(search, match, &probe.sink);
+	if (match->size > 0)
+		return VERDICT_TAKEN;
+	(void)fail_damaged(&search->report->error, "it is empty");
+	return VERDICT_FAILED;
+}
+
+static void warn_of(const struct search *search, const struct match *match, const char *reason)
+{
+	if (store_has(match->store, STORE_ONE_OBJECT))
+		warning(search->job->warnings, "passing over the archive: %s", reason);
+	else
+		warning(search->job->warnings, "passing over %s in %s: %s", match->key,
+			store_name(match->store), reason);
+}
+
+/* Damage is told of only once the search goes on: otherwise it is the error, and would be printed twice. */
+static void tell_of_damage(struct search *search)
+{
+	if (search->damaged.key && !search->is_damage_told)
+		warn_of(search, &search->damaged, search->damage.message);
+	search->is_damage_told = true;
+}
+
+/* Moves a match into a place where it outlives its turn. */
+static void keep(struct match *place, struct match *match)
+{
+	match_free(place);
+	download_close(match->download);
+	*place = (struct match){ .key = match->key, .store = match->store, .size = match->size };
+	*match = (struct match){ 0 };
+}
+
+/* Whether the search goes on past a match that failed with the report's error. */
+static bool pass_over(struct search *search, struct match *match)
+{
+	const struct job *job = search->job;
+	struct report *report = search->report;
+	const struct error *error = &report->error;
+
+	if (!trust_rejects(&job->trust, error))
+		return false;
+	suspect_note(job, match->store, match->key);
+	if (search->purpose != SEARCH_TO_USE)
+		return false;
+	if (match->store == job->store && is_exact(search, match))
+		report->own_key_is_bad = true;
+	if (error->kind == ERROR_CORRUPT && !trust_is_required(&job->trust)) {
+		search->damage = *error;
+		search->is_damage_told = false;
+		keep(&search->damaged, match);
+	} else {
+		warn_of(search, match, error->message);
+	}
+	report->archive_bytes = 0;
+	return true;
+}
+
+static void report_match(struct search *search, struct match *match, enum verdict verdict)
+{
+	struct report *report = search->report;
+
+	if (verdict == VERDICT_TAKEN)
+		report->result = is_exact(search, match) ? REPORT_HIT : REPORT_FALLBACK;
+	report->matched_store = match->store;
+	report->matched_key = match->key;
+	match->key = NULL;
+}
+
+/* Whether this match ends the search, as its result or as its error. */
+static bool settles(struct search *search, struct match *match)
+{
+	tell_of_damage(search);
+
+	enum verdict verdict = try_match(search, match);
+
+	if (verdict == VERDICT_FILELESS && !search->fileless.key)
+		keep(&search->fileless, match);
+	if (verdict == VERDICT_FILELESS || verdict == VERDICT_GONE)
+		return false;
+	if (verdict == VERDICT_FAILED && pass_over(search, match))
+		return false;
+	report_match(search, match, verdict);
+	return true;
+}
+
+static void make_do(struct search *search)
+{
+	if (search->fileless.key && settles(search, &search->fileless))
+		return;
+	if (search->damaged.key) {
+		search->report->error = search->damage;
+		report_match(search, &search->damaged, VERDICT_FAILED);
+	} else {
+		search->report->result = REPORT_MISS;
+	}
+}
+
+static void go_through(struct search *search, struct lookup *lookup)
+{
+	struct report *report = search->report;
+	enum store_result found = STORE_OK;
+	bool is_settled = false;
+
+	while (found == STORE_OK && !is_settled) {
+		struct match match;
+
+		found = lookup_next(lookup, &match, &report->ledger, &report->error);
+		is_settled = found == STORE_OK && settles(search, &match);
+		match_free(&match);
+	}
+	if (found == STORE_MISSING)
+		make_do(search);
+	else
+		tell_of_damage(search);
+}
+
+bool search(const struct job *job, enum search_purpose purpose, struct sink *sink, struct report *report)
+{
+	struct search search = { .job = job, .purpose = purpose, .sink = sink, .report = report };
+	bool needs_bytes = !job->lookup_only || trust_is_required(&job->trust);
+	struct lookup *lookup =
+		lookup_open(job, needs_bytes ? LOOKUP_OPEN : LOOKUP_STAT, job->cancel, &report->error);
+
+	if (!lookup)
+		return false;
+
+	/* The sink opens before any request, so that a mistake in the call shows on a miss too. */
+	if (open_sink(&search, sink))
+		go_through(&search, lookup);
+	close_sink(&search);
+	report->tried = lookup_take_tried(lookup);
+	lookup_close(lookup);
+	match_free(&search.damaged);
+	match_free(&search.fileless);
+	return search.was_read;
+}
