@@ -31,6 +31,7 @@ static struct job describe_job(const struct options *options)
 		.exact_first = options->exact_first,
 		.overwrite = options->overwrite,
 		.read_only = options->read_only,
+		.mark_used = options->mark_used,
 		.lookup_only = options->lookup_only,
 		.exact_only = options->fail_on_fallback,
 		.clean = options->clean,
@@ -62,12 +63,16 @@ static struct job describe_job(const struct options *options)
 
 void session_init(struct session *session, const struct options *options)
 {
+	bool adapts_retries = options->retries == OPTIONS_RETRIES_ADAPT;
+
 	*session = (struct session){
 		.options = options,
 		.job = describe_job(options),
 		.config = { .headers = options->headers,
 			    .token = options->token,
 			    .cacert = options->cacert,
+			    .cert = options->cert,
+			    .cert_key = options->cert_key,
 			    .endpoint = options->endpoint,
 			    .region = options->region,
 			    .addressing = options->addressing,
@@ -75,7 +80,8 @@ void session_init(struct session *session, const struct options *options)
 			    .sse = options->sse,
 			    .sse_kms_key = options->sse_kms_key,
 			    .stall_timeout = options->stall_timeout,
-			    .retries = (unsigned)options->retries,
+			    .retries = adapts_retries ? STORE_USUAL_RETRIES : (unsigned)options->retries,
+			    .adapts_retries = adapts_retries,
 			    .warnings = &log_warnings },
 		.standard = { .file = stdout, .name = "standard output" },
 	};

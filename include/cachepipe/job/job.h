@@ -55,6 +55,7 @@ struct job {
 	bool update;          /* Replace the key if the tree differs from it. */
 	bool only_if_changed; /* Save nothing if the tree equals what was restored to these PATHs. */
 	bool read_only;
+	bool mark_used; /* A restore notes in the store that it used the key. */
 	bool lookup_only;
 	bool exact_only; /* Report an inexact match without restoring it. */
 	bool will_save;  /* A save follows unless the hit is exact, as in `run`. */

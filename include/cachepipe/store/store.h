@@ -19,6 +19,7 @@
 #include "cachepipe/pipeline/spill.h"
 
 #define STORE_UNSIZED UINT64_MAX
+#define STORE_USUAL_RETRIES 5
 
 /* A store keeps a copy of this, but what it points to must outlive the store. NULL is unset. */
 struct store_config {

@@ -114,6 +114,12 @@ static bool check_signed_as(const struct options *options, struct error *error)
 	return true;
 }
 
+static bool has_rule_to_prune_by(const struct options *options)
+{
+	return options->older_than >= 0 || options->unused_for >= 0 || options->max_size != UINT64_MAX ||
+	       options->keep_newest != UINT64_MAX;
+}
+
 bool conflicts_check(const struct options *options, struct error *error)
 {
 	const char *owner = conflicts_stdout_owner(options);
@@ -132,7 +138,8 @@ bool conflicts_check(const struct options *options, struct error *error)
 	if (options->clean && !options->automatic && options->arguments.count < 2 &&
 	    options->path_lists.count == 0)
 		return fail(error, ERROR_USAGE, "--clean needs the PATHs that it may remove files from");
-	if (options->command == COMMAND_PRUNE && options->older_than < 0 && options->max_size == UINT64_MAX)
-		return fail(error, ERROR_USAGE, "prune needs --older-than or --max-size");
+	if (options->command == COMMAND_PRUNE && !has_rule_to_prune_by(options))
+		return fail(error, ERROR_USAGE,
+			    "prune needs --older-than or --max-size, or else --unused-for or --keep-newest");
 	return true;
 }

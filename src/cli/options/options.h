@@ -53,8 +53,9 @@ struct options {
 	struct strings fallbacks, excludes, path_lists;
 	int overwrite, clean, lookup_only, fail_on_miss, fail_on_fallback;
 	int skip_on_hit, save_on_failure, soft_fail, read_only;
-	int64_t older_than;
-	uint64_t max_size;
+	int64_t older_than, unused_for;
+	uint64_t max_size, keep_newest;
+	int recursive, mark_used;
 	int dry_run, files;
 
 	int automatic, yaml;
@@ -63,7 +64,7 @@ struct options {
 
 	const char *store;
 	struct strings fallback_stores, headers;
-	const char *token, *cacert;
+	const char *token, *cacert, *cert, *cert_key;
 	const char *endpoint, *region, *addressing, *storage_class, *sse, *sse_kms_key;
 	int exact_first;
 	int64_t timeout, stall_timeout;
@@ -85,6 +86,7 @@ struct options {
 	int help, version;
 };
 
+#define OPTIONS_RETRIES_ADAPT UINT64_MAX
 #define OPTIONS_SPLIT_OFF (-1.0)
 #define OPTIONS_SPLIT_AUTO (-2.0)
 
