@@ -29,6 +29,7 @@ static struct job describe_job(const struct options *options)
 		.directory = options->directory,
 		.outputs = { options->json, options->outputs },
 		.exact_first = options->exact_first,
+		.sources = options->sources,
 		.overwrite = options->overwrite,
 		.read_only = options->read_only,
 		.mark_used = options->mark_used,
@@ -169,6 +170,9 @@ static bool gather_paths(struct session *session, struct error *error)
 	if (job->paths.count == 0 && options->path_lists.count > 0)
 		return fail(error, ERROR_USAGE, "the path list %s names no PATH",
 			    options->path_lists.items[0]);
+	if (options->command == COMMAND_KEY)
+		return true;
+	pathlist_warn_of_variables(&job->paths, job->directory, job->warnings);
 	if (job->paths.count == 0 && (options->command != COMMAND_RESTORE || job->clean))
 		return fail(error, ERROR_USAGE, "a PATH is needed, besides the !GLOBs that leave things out");
 	return true;
@@ -206,6 +210,7 @@ bool session_open(struct session *session, struct error *error)
 		.fallback_stores = reads ? &options->fallback_stores : NULL,
 		.signed_as = options->signed_as,
 		.config = &session->config,
+		.details = &log_details,
 	};
 
 	process_hold_signals(runs);

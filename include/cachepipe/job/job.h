@@ -45,10 +45,12 @@ struct job {
 	bool exact_first; /* Try the key in every store before any fallback. */
 
 	/* What. */
-	const char *directory;   /* The working directory; never NULL. */
-	struct strings paths;    /* As typed, with `~/` and globs. */
-	struct strings excludes; /* Without the `!` of a path list. */
-	const char *outputs[3];  /* Files that the command writes, or NULL. Never saved or cleaned away. */
+	const char *directory;      /* The working directory; never NULL. */
+	struct strings paths;       /* As typed, with `~/` and globs. */
+	struct strings excludes;    /* Without the `!` of a path list. */
+	struct strings sources;     /* Directories, as typed, whose times follow the cache; see sources/. */
+	struct strings not_sources; /* The PATHs of other caches, which may lie among those. */
+	const char *outputs[3];     /* Files that the command writes, or NULL. Never saved or cleaned away. */
 
 	/* How. */
 	bool overwrite;

@@ -50,7 +50,7 @@ struct options {
 	struct strings copies; /* Of the variables that fields below point to. */
 
 	const char *directory;
-	struct strings fallbacks, excludes, path_lists;
+	struct strings fallbacks, excludes, path_lists, sources;
 	int overwrite, clean, lookup_only, fail_on_miss, fail_on_fallback;
 	int skip_on_hit, save_on_failure, soft_fail, read_only;
 	int64_t older_than, unused_for;

@@ -1,5 +1,6 @@
 #include "cli/options/pathlist.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -8,20 +9,35 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "cachepipe/base/home.h"
 #include "cachepipe/base/io.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define CHUNK (64 * KIB)
+
+/* No shell has seen a list, and people write the home directory in one as they would for a shell. */
+static bool add_item(struct strings *list, const char *item, struct error *error)
+{
+	static const char *const homes[] = { "$HOME", "${HOME}" };
+
+	for (size_t i = 0; i < COUNT_OF(homes); i++) {
+		const char *rest = text_starts_with(item, homes[i]) ? item + strlen(homes[i]) : NULL;
+
+		if (rest && (*rest == '/' || *rest == '\0'))
+			return strings_addf(list, "~%s", *rest ? rest : "/") || fail_memory(error);
+	}
+	return strings_add(list, item) || fail_memory(error);
+}
 
 bool pathlist_add(const char *item, struct strings *paths, struct strings *excludes, struct error *error)
 {
 	if (item[0] == '\0')
 		return fail(error, ERROR_USAGE, "a PATH is empty (is a variable unset?)");
 	if (item[0] != '!')
-		return strings_add(paths, item) || fail_memory(error);
+		return add_item(paths, item, error);
 	if (item[1] == '\0')
 		return fail(error, ERROR_USAGE, "'!' needs a pattern after it");
-	return strings_add(excludes, item + 1) || fail_memory(error);
+	return add_item(excludes, item + 1, error);
 }
 
 static bool is_blank(char byte)
@@ -53,7 +69,7 @@ static bool add_line(char *line, struct strings *paths, struct strings *excludes
 		memmove(line + length - 2, line + length - 1, 2);
 	if (line[0] == '\\' && line[1] && strchr("#! ", line[1]))
 		line++;
-	return strings_add(paths, line) || fail_memory(error);
+	return add_item(paths, line, error);
 }
 
 static bool check_encoding(const uint8_t *data, size_t size, struct error *error)
@@ -152,4 +168,41 @@ bool pathlist_read(const char *name, struct strings *paths, struct strings *excl
 		io_close(fd);
 	buffer_free(&content);
 	return ok || fail(error, error->kind, "cannot read the path list %s: %s", name, error->message);
+}
+
+/* Where `path` has "$NAME" or "${", or NULL. Java's "Outer$Inner.class" is none. */
+static const char *find_variable(const char *path)
+{
+	for (const char *at = strchr(path, '$'); at; at = strchr(at + 1, '$')) {
+		bool starts_word = at == path || !isalnum((unsigned char)at[-1]);
+
+		if (at[1] == '{' || (starts_word && (isalpha((unsigned char)at[1]) || at[1] == '_')))
+			return at;
+	}
+	return NULL;
+}
+
+static bool exists(const char *typed, const char *directory)
+{
+	struct error ignored;
+	bool is_relative = typed[0] != '/' && !text_starts_with(typed, "~/");
+	char *path = is_relative ? text_printf("%s/%s", directory, typed) : home_expand(typed, &ignored);
+	bool found = path && faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+
+	free(path);
+	return found;
+}
+
+void pathlist_warn_of_variables(const struct strings *paths, const char *directory,
+				const struct warnings *warnings)
+{
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *path = paths->items[i], *variable = find_variable(path);
+
+		if (variable && !exists(path, directory))
+			warning(warnings,
+				"the PATH '%s' names nothing: %.*s is taken as it stands, since no variable "
+				"is expanded but a leading $HOME (let the shell or the CI expand it)",
+				path, (int)strcspn(variable, "/"), variable);
+	}
 }

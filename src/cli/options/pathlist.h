@@ -20,3 +20,7 @@ bool pathlist_parse(const uint8_t *data, size_t size, struct strings *paths, str
 /* The same for a file, or standard input if `name` is "-". */
 bool pathlist_read(const char *name, struct strings *paths, struct strings *excludes, struct cancel *cancel,
 		   struct error *error);
+
+/* Warns of each PATH that seems to hold a variable, and names nothing as seen from `directory`. */
+void pathlist_warn_of_variables(const struct strings *paths, const char *directory,
+				const struct warnings *warnings);

@@ -161,3 +161,11 @@ static void emit_warning(void *context, const char *message)
 }
 
 const struct warnings log_warnings = { .emit = emit_warning };
+
+static void emit_detail(void *context, const char *message)
+{
+	(void)context;
+	log_detail("%s", message);
+}
+
+const struct warnings log_details = { .emit = emit_detail };

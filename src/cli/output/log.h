@@ -25,3 +25,6 @@ void log_clear_status(void);
 
 /* Names the cache that the calling thread works for, if it has a name. */
 extern const struct warnings log_warnings;
+
+/* Takes what the lower layers say as details. */
+extern const struct warnings log_details;
