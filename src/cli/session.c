@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cachepipe/base/home.h"
 #include "cachepipe/key/key.h"
 #include "cli/commands/auto.h"
 #include "cli/options/conflicts.h"
@@ -31,6 +32,10 @@ static struct job describe_job(const struct options *options)
 		.exact_first = options->exact_first,
 		.sources = options->sources,
 		.overwrite = options->overwrite,
+		.update = options->update,
+		.incremental = options->incremental,
+		.seek_parent = options->fallbacks.count > 0,
+		.refresh_after = options->refresh_after,
 		.read_only = options->read_only,
 		.mark_used = options->mark_used,
 		.lookup_only = options->lookup_only,
@@ -148,6 +153,15 @@ static bool check_directories(const struct session *session, struct error *error
 	return true;
 }
 
+/* An agent without a home does without the state. */
+static bool find_state_directory(struct session *session, struct error *error)
+{
+	const char *given = session->options->state_directory;
+
+	session->job.state_directory = given ? home_expand(given, error) : home_state_directory(error);
+	return session->job.state_directory || (!given && error->kind == ERROR_USAGE);
+}
+
 static bool gather_paths(struct session *session, struct error *error)
 {
 	const struct options *options = session->options;
@@ -202,7 +216,8 @@ bool session_open(struct session *session, struct error *error)
 	const struct options *options = session->options;
 	bool runs = options->command == COMMAND_RUN;
 	bool one_key = options_has_key(options) && options->command != COMMAND_RM;
-	bool reads = (one_key || options->automatic) && options->command != COMMAND_SAVE;
+	bool reads =
+		(one_key || options->automatic) && (options->command != COMMAND_SAVE || options->incremental);
 	struct address address = {
 		.store = options->store,
 		.key = one_key ? options->arguments.items[0] : NULL,
@@ -217,7 +232,7 @@ bool session_open(struct session *session, struct error *error)
 	return session_resume(session, options->soft_fail && !runs ? STATUS_DONE : STATUS_FAILED, error) &&
 	       open_output(session, &session->json, "--json", options->json, error) &&
 	       signing_load(options, &session->job.trust, error) && check_directories(session, error) &&
-	       open_stores(session, &address, error) &&
+	       find_state_directory(session, error) && open_stores(session, &address, error) &&
 	       open_output(session, &session->outputs, "--outputs", options->outputs, error) &&
 	       open_trace(session, error) && find_caches(session, &address, error);
 }
@@ -291,6 +306,7 @@ int session_close(struct session *session, int status)
 {
 	address_close(&session->job);
 	trust_free(&session->job.trust);
+	free((void *)session->job.state_directory);
 	strings_free(&session->job.paths);
 	strings_free(&session->job.excludes);
 	status = close_outputs(session, status);

@@ -100,8 +100,10 @@ bool caches_are_publishing(const struct caches *caches)
 
 void caches_free(struct caches *caches)
 {
-	for (size_t i = 0; i < caches->count; i++)
+	for (size_t i = 0; i < caches->count; i++) {
 		report_free(&caches->items[i].report);
+		free((void *)caches->items[i].job.restored_key);
+	}
 	free(caches->items);
 	*caches = (struct caches){ 0 };
 }

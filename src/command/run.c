@@ -34,7 +34,7 @@ static const char *objection(const struct cache *cache, enum run_ending ending)
 
 	if (cache->trouble)
 		return "the cache could not be set up";
-	return is_complete(&cache->report) ? "the hit was exact" : reasons[ending];
+	return is_complete(&cache->report) && !cache->job.update ? "the hit was exact" : reasons[ending];
 }
 
 /* Left in place, such an entry would keep the key taken, and every later run would meet it again. */
@@ -46,6 +46,24 @@ static bool found_bad_entry(const struct cache *cache)
 	       (restored->short_of_path && run_matched_own_key(&cache->job, restored));
 }
 
+/* The save leans on what was restored, and never on a cache that the restore had to pass over. */
+static void pass_on_origin(struct cache *cache)
+{
+	const struct report *restored = &cache->report;
+	struct job *job = &cache->job;
+	bool matched = restored->result == REPORT_HIT || restored->result == REPORT_FALLBACK;
+
+	job->follows_restore = !job->lookup_only;
+	if (matched && restored->transferred) {
+		job->restored_key = strdup(restored->matched_key); /* Without it, the save is only slower. */
+		job->restored_store = (struct store *)restored->matched_store;
+	}
+
+	/* An exact hit in a fallback store is not copied to the job's own unless it has changed. */
+	if (is_complete(restored))
+		job->only_if_changed = true;
+}
+
 const char *run_prepare_save(struct cache *cache, enum run_ending ending)
 {
 	const char *reason = objection(cache, ending);
@@ -54,5 +72,6 @@ const char *run_prepare_save(struct cache *cache, enum run_ending ending)
 	cache->missed_key = cache->report.result == REPORT_MISS || cache->report.result == REPORT_FALLBACK;
 	if (found_bad_entry(cache))
 		cache->job.overwrite = true;
+	pass_on_origin(cache);
 	return reason;
 }

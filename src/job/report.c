@@ -20,6 +20,8 @@ void report_end(struct report *report)
 void report_free(struct report *report)
 {
 	free(report->matched_key);
+	free(report->parent_key);
+	report->parent_key = NULL;
 	report->matched_key = NULL;
 	strings_free(&report->tried);
 }

@@ -299,6 +299,9 @@ static void decode_files(struct state *state, struct wire_in *in, const struct p
 
 void state_load_files(struct state *state, const struct pack_set *set)
 {
+	if (trust_is_required(&state->job->trust))
+		return;
+
 	struct buffer part = { 0 };
 	int fd = state_file_open(state->job, TREES, state->name);
 	bool is_ours = fd >= 0 && state_file_read_part(fd, &part) &&

@@ -11,6 +11,7 @@ struct reorder {
 	size_t window;
 	struct gate gate; /* Guards all below. */
 	uint64_t next;    /* The number that the consumer is at. */
+	bool is_claimed;
 	struct slot slots[];
 };
 
@@ -81,7 +82,27 @@ bool reorder_take(struct reorder *reorder, struct ledger *ledger)
 void reorder_release(struct reorder *reorder, const struct ledger *ledger)
 {
 	gate_lock(&reorder->gate);
+	reorder->is_claimed = false;
 	*slot_of(reorder, reorder->next++) = (struct slot){ .filled = false, .ledger = *ledger };
 	gate_broadcast(&reorder->gate);
+	gate_unlock(&reorder->gate);
+}
+
+bool reorder_claim(struct reorder *reorder, uint64_t *number)
+{
+	gate_lock(&reorder->gate);
+
+	bool is_free = slot_of(reorder, reorder->next)->filled && !reorder->is_claimed;
+
+	reorder->is_claimed |= is_free;
+	*number = reorder->next;
+	gate_unlock(&reorder->gate);
+	return is_free;
+}
+
+void reorder_put_back(struct reorder *reorder)
+{
+	gate_lock(&reorder->gate);
+	reorder->is_claimed = false;
 	gate_unlock(&reorder->gate);
 }

@@ -55,7 +55,7 @@ uint64_t batcher_weigh(const struct node *node)
 /* The first name of an inode keeps the data, and the others become links to it. */
 static bool link_up(struct batcher *batcher, struct node *node)
 {
-	if (batcher->saved_path != node->saved_path) {
+	if (batcher->saved_path != node->saved_path && !batcher->rules.links_span_paths) {
 		table_free(&batcher->inodes);
 		batcher->names.size = 0;
 		batcher->saved_path = node->saved_path;
@@ -70,8 +70,10 @@ static bool link_up(struct batcher *batcher, struct node *node)
 		return buffer_append(&batcher->names, node->entry.name, strlen(node->entry.name) + 1);
 	}
 
-	struct node link = { .entry = node->entry, .saved_path = node->saved_path, .examined = true };
+	struct node link = *node;
 
+	link.map = NULL;
+	link.shared = false;
 	link.entry.kind = ENTRY_HARDLINK;
 	link.entry.size = 0;
 	link.entry.link = strdup((const char *)batcher->names.data + *first - 1);
@@ -83,9 +85,9 @@ static bool link_up(struct batcher *batcher, struct node *node)
 
 static size_t most_weight(const struct batcher *batcher)
 {
-	bool ramping = batcher->batches < RAMP && batcher->frame_size <= JOB_DEFAULT_FRAME_SIZE;
+	bool ramping = batcher->batches < RAMP && batcher->rules.size <= JOB_DEFAULT_FRAME_SIZE;
 
-	return ramping ? batcher->frame_size >> (RAMP - batcher->batches) : batcher->frame_size;
+	return ramping ? batcher->rules.size >> (RAMP - batcher->batches) : batcher->rules.size;
 }
 
 static bool add_node(struct batch *batch, struct node *node)
@@ -177,7 +179,7 @@ static enum cut offer(struct batcher *batcher, struct node *node)
 
 	uint64_t weight = batcher_weigh(node);
 
-	if (!node->map && weight <= batcher->frame_size)
+	if (!node->map && weight <= batcher->rules.size)
 		return offer_entry(batcher, node, (size_t)weight);
 	return batcher->batch.nodes.count > 0 ? CUT_BEFORE : offer_piece(batcher, node);
 }

@@ -23,9 +23,14 @@ struct batch {
 void batcher_clear_batch(struct batch *batch);
 void batcher_free_batch(struct batch *batch);
 
-/* Set `frame_size`, and zero the rest. */
+struct batch_rules {
+	size_t size;           /* The most that a batch weighs. */
+	bool links_span_paths; /* A hard link may share an entry of another saved path. */
+};
+
+/* Set `rules`, and zero the rest. */
 struct batcher {
-	size_t frame_size;
+	struct batch_rules rules;
 	struct batch batch; /* The one being filled. */
 	size_t weight;
 	uint64_t batches;
@@ -35,7 +40,7 @@ struct batcher {
 	uint64_t within, data_done; /* and how much of that run and of all are done. */
 
 	const struct saved_path *saved_path;
-	struct table inodes; /* Of the saved path's files with several links: where `names` has the first. */
+	struct table inodes; /* Of the files with several links: where `names` has the first. */
 	struct buffer names;
 };
 

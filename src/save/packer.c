@@ -2,10 +2,7 @@
 
 #include <string.h>
 
-/* How often a small file is read before it counts as never settling. */
-#define READ_ATTEMPTS 5
-
-#define COLD_CHECK_INTERVAL 16
+#include "save/batch_reader.h"
 
 bool packer_open(struct packer *packer, const struct job *job, const struct saved_paths *saved_paths,
 		 struct error *error)
@@ -26,13 +23,6 @@ void packer_close(struct packer *packer)
 	buffer_free(&packer->tar);
 }
 
-static bool fail_changed(const struct node *node, enum error_kind kind, struct error *error)
-{
-	return fail(error, kind,
-		    "%s changed while it was being saved (stop what writes to it, or use --exclude)",
-		    read_path(node));
-}
-
 static enum read_result append_data(struct packer *packer, const struct node *node,
 				    const struct extents *extents, size_t padding, struct error *error)
 {
@@ -42,7 +32,7 @@ static enum read_result append_data(struct packer *packer, const struct node *no
 	for (size_t i = 0; i < extents->count; i++)
 		size += extents->items[i].size;
 	if (tar->size + size + padding > packer->frame_size + FRAME_SLACK) {
-		fail_changed(node, ERROR_CHANGED, error);
+		batch_fail_changed(node, ERROR_CHANGED, error);
 		return READ_FAILED;
 	}
 
@@ -54,88 +44,43 @@ static enum read_result append_data(struct packer *packer, const struct node *no
 	return result;
 }
 
-/* A file can take its new size in its place. If its links or its kind changed, the walk must start again. */
-static bool examine_again(struct packer *packer, struct node *node, struct error *error)
+static enum read_result take_entry(void *context, const struct node *node, struct error *error)
 {
-	const struct node before = *node;
-
-	if (!read_examine(&packer->reader, node, FRAME_EXTENT_LIMIT, error))
-		return false;
-	if (before.shared ? node->gone || node->inode != before.inode : !node->gone && node->map)
-		return fail_changed(node, ERROR_CHANGED, error);
-	return true;
-}
-
-static bool read_entry(struct packer *packer, struct node *node, struct error *error)
-{
+	struct packer *packer = context;
+	struct extent whole = { .size = node->entry.size };
 	size_t start = packer->tar.size;
 
-	for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-		struct extent whole = { .size = node->entry.size };
+	if (!tar_writer_header(packer->writer, &node->entry, NULL, &packer->tar, error))
+		return READ_FAILED;
+	if (packer->tar.size > packer->frame_size + FRAME_SLACK) {
+		batch_fail_changed(node, ERROR_CHANGED, error);
+		return READ_FAILED;
+	}
+	if (node->entry.kind != ENTRY_FILE)
+		return READ_DONE;
 
-		if (!tar_writer_header(packer->writer, &node->entry, NULL, &packer->tar, error))
-			return false;
-		if (node->entry.kind != ENTRY_FILE)
-			return packer->tar.size <= packer->frame_size + FRAME_SLACK ||
-			       fail_changed(node, ERROR_CHANGED, error);
+	enum read_result result = append_data(packer, node, &(struct extents){ .items = &whole, .count = 1 },
+					      tar_padding(whole.size), error);
 
-		enum read_result result =
-			append_data(packer, node, &(struct extents){ .items = &whole, .count = 1 },
-				    tar_padding(whole.size), error);
-
-		if (result != READ_CHANGED)
-			return result == READ_DONE;
+	if (result == READ_CHANGED)
 		packer->tar.size = start;
-		if (!examine_again(packer, node, error))
-			return false;
-		if (node->gone)
-			return true;
-	}
-	return fail_changed(node, ERROR_FAILED, error);
+	return result;
 }
 
-/*
- * Once the page cache proves cold, the disk is asked for all the rest at once, rather than for one
- * file at a time.
- */
-static bool read_entries(struct packer *packer, struct batch *batch, struct error *error)
+static enum read_result take_piece(void *context, const struct node *node, struct error *error)
 {
-	long blocks = read_disk_blocks();
-	bool cold = false;
-
-	for (size_t i = 0; i < batch->nodes.count; i++) {
-		if (!cold && i % COLD_CHECK_INTERVAL == COLD_CHECK_INTERVAL - 1 &&
-		    (cold = read_disk_blocks() != blocks))
-			for (size_t ahead = i; ahead < batch->nodes.count; ahead++)
-				read_ahead(&packer->reader, &batch->nodes.items[ahead]);
-		if (!cancel_check(packer->reader.saved_paths->cancel, error) ||
-		    !read_entry(packer, &batch->nodes.items[i], error))
-			return false;
-	}
-	return true;
-}
-
-/* Other pieces may be on their way already, so this one cannot be read again or left out. */
-static bool read_piece(struct packer *packer, struct batch *batch, struct error *error)
-{
-	struct node *node = &batch->nodes.items[0];
-	struct frame_piece *piece = &batch->piece;
+	struct packer *packer = context;
+	struct frame_piece *piece = &packer->batch->piece;
 	uint64_t end = piece->data_before;
 
 	for (size_t i = 0; i < piece->extents.count; i++)
 		end += piece->extents.items[i].size;
-	if (batch->kind == FRAME_FIRST_PIECE &&
+	if (packer->batch->kind == FRAME_FIRST_PIECE &&
 	    !tar_writer_header(packer->writer, &node->entry, node->map, &packer->tar, error))
-		return false;
+		return READ_FAILED;
 	piece->data_start = (uint32_t)packer->tar.size;
-
-	enum read_result result = append_data(packer, node, &piece->extents,
-					      end == piece->data_total ? tar_padding(end) : 0, error);
-
-	if (result != READ_CHANGED)
-		return result == READ_DONE;
-	return read_examine(&packer->reader, node, FRAME_EXTENT_LIMIT, error) &&
-	       fail_changed(node, node->gone ? ERROR_CHANGED : ERROR_FAILED, error);
+	return append_data(packer, node, &piece->extents, end == piece->data_total ? tar_padding(end) : 0,
+			   error);
 }
 
 bool packer_read(struct packer *packer, struct batch *batch, struct error *error)
@@ -144,7 +89,9 @@ bool packer_read(struct packer *packer, struct batch *batch, struct error *error
 		return true;
 	if (!buffer_renew(&packer->tar, packer->frame_size + FRAME_SLACK))
 		return fail_memory(error);
-	return (batch->kind == FRAME_ENTRIES ? read_entries : read_piece)(packer, batch, error);
+	packer->batch = batch;
+	return batch_read(&packer->reader, batch, batch->kind == FRAME_ENTRIES ? take_entry : take_piece,
+			  packer, error);
 }
 
 static bool set_name(struct buffer *name, const struct node *node)

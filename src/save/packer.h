@@ -12,6 +12,7 @@ struct packer {
 	struct tar_writer *writer;
 	ZSTD_CCtx *compressor;
 	struct buffer tar;
+	struct batch *batch; /* The one being read. */
 };
 
 /* Close it whatever the result. */

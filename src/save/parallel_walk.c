@@ -24,7 +24,7 @@ struct parallel_walk {
 	struct handful ring[];
 };
 
-struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, size_t frame_size,
+struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, struct batch_rules rules,
 					unsigned workers, struct cancel *cancel, struct error *error)
 {
 	size_t ring_size = (size_t)HANDFULS_A_WORKER * workers + 2;
@@ -37,7 +37,7 @@ struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, s
 		return NULL;
 	}
 	parallel_walk->ring_size = ring_size;
-	parallel_walk->batcher.frame_size = frame_size;
+	parallel_walk->batcher.rules = rules;
 	gate_init(&parallel_walk->gate, cancel);
 	return parallel_walk;
 }

@@ -9,7 +9,7 @@
 
 struct parallel_walk;
 
-struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, size_t frame_size,
+struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, struct batch_rules rules,
 					unsigned workers, struct cancel *cancel, struct error *error);
 void parallel_walk_free(struct parallel_walk *parallel_walk);
 

@@ -144,7 +144,8 @@ static bool open_pipeline(struct pipeline *pipeline, struct error *error)
 	pipeline->reorder = reorder_new(pipeline->window, &saving->cancel, error);
 	if (!pipeline->reorder)
 		return false;
-	pipeline->parallel_walk = parallel_walk_new(&saving->saved_paths, saving->job->frame_size,
+	pipeline->parallel_walk = parallel_walk_new(&saving->saved_paths,
+						    (struct batch_rules){ .size = saving->job->frame_size },
 						    saving->budget.workers, &saving->cancel, error);
 	return pipeline->parallel_walk != NULL;
 }

@@ -16,9 +16,10 @@ static enum report_result store_tree(struct saving *saving, struct error *error)
 	enum store_result stored = plain_save(saving, error);
 
 	saving->report->transferred = stored == STORE_OK;
-	if (stored == STORE_OK)
-		return REPORT_SAVED;
-	return stored == STORE_EXISTS ? REPORT_EXISTS : REPORT_ERROR;
+	if (stored != STORE_OK)
+		return stored == STORE_EXISTS ? REPORT_EXISTS : REPORT_ERROR;
+	saving->report->signer = saving->job->trust.own;
+	return REPORT_SAVED;
 }
 
 static enum report_result attempt(const struct job *job, const struct scope *scope, enum existing existing,

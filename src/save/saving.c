@@ -84,7 +84,12 @@ bool saving_begin_archive(struct saving *saving, struct archive_upload *archive,
 {
 	const struct job *job = saving->job;
 
-	*archive = (struct archive_upload){ .saving = saving, .writer.out = { upload_bytes, archive } };
+	*archive = (struct archive_upload){
+		.saving = saving,
+		.writer = { .out = { upload_bytes, archive }, .signer = trust_signer(&job->trust, job->key) },
+	};
+	if (!signature_add_claim(&saving->header, &archive->writer.signer, error))
+		return false;
 	archive->upload = upload_open(job->store, job->key, saving->replaces, saving->size_bound,
 				      &saving->budget.transfer, &saving->cancel, error);
 	ledger_tap(&saving->report->ledger, STAGE_NETWORK);

@@ -75,6 +75,11 @@ struct job {
 	int64_t refresh_after;       /* The age of a pack at which its bytes are uploaded again. */
 	const char *state_directory; /* See state.h. NULL if there is none. */
 
+	/* For a save that follows a restore in this process. The key is NULL if that restored nothing. */
+	bool follows_restore;
+	const char *restored_key;
+	struct store *restored_store;
+
 	struct trust trust;
 
 	/* With how much. Zero is the default, derived from the machine. */

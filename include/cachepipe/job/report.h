@@ -49,12 +49,16 @@ struct report {
 	bool foreign;              /* Another tool's archive. */
 	bool transferred;          /* An archive was moved whole, so the stalls describe a pipeline. */
 
+	char *parent_key;  /* The cache that a save shared bytes with, or found the tree equal to. */
+	bool is_unchanged; /* With REPORT_EXISTS: it was the latter. */
+
 	struct ledger ledger; /* From the first lookup to the end of the commit or the publishing. */
 	uint64_t entries;
 	uint64_t files;
 	uint64_t median_file_size;
 	uint64_t archive_bytes;
 	uint64_t content_bytes;
+	uint64_t reused_bytes; /* Content that did not have to be moved. */
 	struct spill spill;
 
 	/* What was really used, for advice. */

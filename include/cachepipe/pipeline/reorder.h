@@ -21,3 +21,11 @@ void reorder_fill(struct reorder *reorder, uint64_t number, const struct ledger 
 /* The one consumer waits until the slot for the next number is filled, empties it, and says so. */
 bool reorder_take(struct reorder *reorder, struct ledger *ledger);
 void reorder_release(struct reorder *reorder, const struct ledger *ledger);
+
+/*
+ * Instead of one consumer, the producers may take that part in turns. This is true if the slot for the next
+ * number is filled and nobody else has claimed it. The claim ends with `reorder_release`, or with
+ * `reorder_put_back` if something is left in the slot.
+ */
+bool reorder_claim(struct reorder *reorder, uint64_t *number);
+void reorder_put_back(struct reorder *reorder);

@@ -70,6 +70,10 @@ struct options {
 	int64_t timeout, stall_timeout;
 	uint64_t retries;
 
+	int incremental, update;
+	int64_t refresh_after;
+	const char *state_directory;
+
 	uint64_t level, frame_size, workers, connections, part_size, memory;
 	const char *staging, *spill_directory;
 	uint64_t spill_limit;

@@ -68,6 +68,18 @@ static void log_damage(enum command command, const struct job *job, const struct
 			 place(report->matched_key, "in", store).text);
 }
 
+static void log_exists(const struct job *job, const struct report *report)
+{
+	struct phrase own = place(job->key, "in", job->store);
+
+	if (!report->is_unchanged)
+		log_info("Not saved: %s already exists (--overwrite replaces it)", own.text);
+	else if (report->parent_key && strcmp(report->parent_key, job->key) != 0)
+		log_info("Not saved: nothing has changed since %s was restored", report->parent_key);
+	else
+		log_info("Not saved: %s already exists, and nothing has changed", job->key);
+}
+
 static void log_result(enum command command, const struct job *job, const struct report *report)
 {
 	switch (report->result) {
@@ -82,8 +94,7 @@ static void log_result(enum command command, const struct job *job, const struct
 		log_info("Saved %s", place(job->key, "to", job->store).text);
 		break;
 	case REPORT_EXISTS:
-		log_info("Not saved: %s already exists (--overwrite replaces it)",
-			 place(job->key, "in", job->store).text);
+		log_exists(job, report);
 		break;
 	case REPORT_EMPTY:
 		log_info("Not saving %s: every PATH is missing or left out",
@@ -109,6 +120,16 @@ static enum advice_store kind_of(const struct store *store)
 	return text_starts_with(store_name(store), "s3://") ? ADVICE_S3 : ADVICE_HTTP;
 }
 
+static void log_reuse(const struct report *report)
+{
+	struct units_text reused = units_size(report->reused_bytes), all = units_size(report->content_bytes);
+
+	if (report->parent_key)
+		log_info("Reused %s of %s from %s", reused.text, all.text, report->parent_key);
+	else if (report->reused_bytes > 0)
+		log_info("Reused %s of %s, which this agent had already", reused.text, all.text);
+}
+
 static void log_stalls(bool saving, const struct job *job, const struct report *report,
 		       const struct summary_totals *io)
 {
@@ -121,6 +142,7 @@ static void log_stalls(bool saving, const struct job *job, const struct report *
 				      .cores = machine_cores() };
 
 	log_info("%s", stall_line(report, saving).text);
+	log_reuse(report);
 	log_info("%s", advice_line(&facts).text);
 	if (spill->bytes > 0)
 		log_info("Spilled %s to %s - writing %.2fs, reading back %.2fs, processing %.2fs",

@@ -105,11 +105,12 @@ static json_t *record_split(const struct report *report)
 json_t *record_report(const char *command, const char *key, const struct report *report,
 		      const struct summary_totals *io)
 {
-	return json_pack("{so ss so so so so so sI sI sI sI so so so so}",
+	return json_pack("{so ss so so so so so so sI sI sI sI sI so so so so}",
 		"command", escape_json(command),
 		"result", record_result(report->result),
 		"key", without_secrets(key),
 		"matched_key", without_secrets(report->matched_key),
+		"parent_key", without_secrets(report->parent_key),
 		"signer", escape_json(report->signer.text[0] ? report->signer.text : NULL),
 		"error", without_secrets(report->result == REPORT_ERROR ? report->error.message : NULL),
 		"elapsed_s", seconds(ledger_elapsed(&report->ledger)),
@@ -117,6 +118,7 @@ json_t *record_report(const char *command, const char *key, const struct report 
 		"files", (json_int_t)report->files,
 		"archive_bytes", (json_int_t)report->archive_bytes,
 		"content_bytes", (json_int_t)report->content_bytes,
+		"reused_bytes", (json_int_t)report->reused_bytes,
 		"stall", record_stall(&report->ledger),
 		"spill", record_spill(&report->spill),
 		"io", record_io(io),

@@ -90,6 +90,7 @@ void read_note_status(struct node *node, const struct stat *status)
 	entry->mtime = status->st_mtim;
 	node->device = status->st_dev;
 	node->inode = status->st_ino;
+	node->ctime = status->st_ctim;
 	node->shared = entry->kind != ENTRY_DIRECTORY && status->st_nlink > 1;
 	node->examined = true;
 }

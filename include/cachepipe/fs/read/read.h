@@ -9,6 +9,7 @@ struct node {
 	struct entry entry;
 	const struct saved_path *saved_path;
 	uint64_t device, inode;
+	struct timespec ctime;
 	struct extents *map; /* Where a file with holes has data; NULL for any other. */
 	bool examined;
 	bool shared; /* It has other hard links. */
