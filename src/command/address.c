@@ -29,6 +29,7 @@ bool address_open(struct job *job, const struct address *address, struct error *
 	job->store = open_store(address->store, address->config, error);
 	if (!job->store)
 		return false;
+	job->read_only |= store_has(job->store, STORE_READ_ONLY);
 
 	size_t count = address->fallback_stores ? address->fallback_stores->count : 0;
 

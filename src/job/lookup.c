@@ -13,6 +13,7 @@ enum step_kind {
 	STEP_KEY,
 	STEP_FALLBACK_NAME,
 	STEP_FALLBACK_PREFIX,
+	STEP_ALL_FALLBACKS, /* For a store that chooses among them itself. */
 };
 
 /* One question to one store. */
@@ -29,6 +30,7 @@ struct offer {
 };
 
 struct lookup {
+	const struct strings *fallbacks;
 	enum lookup_depth depth;
 	struct cancel *cancel;
 	struct strings tried;
@@ -43,6 +45,8 @@ struct lookup {
 	bool is_listed;
 	struct store_listing listing;
 	size_t listed; /* The next of its keys. */
+
+	struct strings unmatched; /* Of STEP_ALL_FALLBACKS under way: those that may have more to offer. */
 
 	struct {
 		struct offer *items;
@@ -71,6 +75,8 @@ static bool add_step(struct lookup *lookup, enum step_kind kind, struct store *s
 
 static bool add_fallback_steps(struct lookup *lookup, const struct job *job, struct store *store)
 {
+	if (store_has(store, STORE_MATCHES))
+		return job->fallbacks.count == 0 || add_step(lookup, STEP_ALL_FALLBACKS, store, NULL);
 	for (size_t i = 0; i < job->fallbacks.count && !store_has(store, STORE_ONE_OBJECT); i++) {
 		const char *prefix = job->fallbacks.items[i];
 		bool is_new_name = *prefix && strcmp(prefix, job->key) != 0;
@@ -113,6 +119,7 @@ struct lookup *lookup_open(const struct job *job, enum lookup_depth depth, struc
 		(void)fail_memory(error);
 		return NULL;
 	}
+	lookup->fallbacks = &job->fallbacks;
 	lookup->depth = depth;
 	lookup->cancel = cancel;
 	return lookup;
@@ -127,6 +134,7 @@ void lookup_close(struct lookup *lookup)
 	free(lookup->offers.items);
 	free(lookup->steps.items);
 	store_listing_free(&lookup->listing);
+	strings_free(&lookup->unmatched);
 	strings_free(&lookup->tried);
 	free(lookup);
 }
@@ -248,16 +256,58 @@ static enum store_result try_prefix(struct lookup *lookup, const struct step *st
 	return note_miss(lookup, step, "prefix", "");
 }
 
+static bool copy_fallbacks(struct lookup *lookup)
+{
+	for (size_t i = 0; i < lookup->fallbacks->count; i++)
+		if (!strings_add(&lookup->unmatched, lookup->fallbacks->items[i]))
+			return false;
+	return true;
+}
+
+/* The store shows only the newest key of a prefix, so past one that is of no use the next fallback is tried.
+ */
+static enum store_result try_all_fallbacks(struct lookup *lookup, const struct step *step,
+					   struct match *match)
+{
+	enum store_result result = STORE_MISSING;
+
+	if (lookup->unmatched.count == 0 && !copy_fallbacks(lookup))
+		return out_of_memory(lookup);
+	while (result == STORE_MISSING && lookup->unmatched.count > 0) {
+		char *key;
+
+		result = store_match(step->store, &lookup->unmatched, &key, lookup->cancel, lookup->error);
+		if (result == STORE_OK)
+			result = try_name(lookup, step->store, key, match);
+		free(key);
+	}
+	for (size_t i = 0; result == STORE_MISSING && i < lookup->fallbacks->count; i++) {
+		struct step missed = { .store = step->store, .text = lookup->fallbacks->items[i] };
+
+		result = note_miss(lookup, &missed, "prefix", "");
+	}
+	return result;
+}
+
+static enum store_result try_step(struct lookup *lookup, const struct step *step, struct match *match)
+{
+	if (step->kind == STEP_ALL_FALLBACKS)
+		return try_all_fallbacks(lookup, step, match);
+	if (step->kind == STEP_FALLBACK_PREFIX)
+		return try_prefix(lookup, step, match);
+
+	enum store_result result = try_name(lookup, step->store, step->text, match);
+
+	return result == STORE_MISSING && step->kind == STEP_KEY ? note_miss(lookup, step, "key", "")
+								 : result;
+}
+
 static enum store_result take_step(struct lookup *lookup, struct match *match)
 {
-	const struct step *step = &lookup->steps.items[lookup->step];
-	enum store_result result = step->kind == STEP_FALLBACK_PREFIX
-					   ? try_prefix(lookup, step, match)
-					   : try_name(lookup, step->store, step->text, match);
+	enum store_result result = try_step(lookup, &lookup->steps.items[lookup->step], match);
+	bool has_more = lookup->is_listed || lookup->unmatched.count > 0;
 
-	if (result == STORE_MISSING && step->kind == STEP_KEY)
-		result = note_miss(lookup, step, "key", "");
-	if (!lookup->is_listed)
+	if (!has_more)
 		lookup->step++;
 	return result;
 }

@@ -79,6 +79,7 @@ struct remote_fetch {
 
 struct remote_driver {
 	enum store_result (*get)(struct call *call, struct remote_fetch *fetch);
+	/* NULL where every upload waits for the whole and goes in parts. */
 	enum store_result (*put)(struct call *call, const struct transport_source *source, bool overwrite);
 	/*
 	 * For a server that may accept an upload and keep less: the size that it has now. Any result but
@@ -160,8 +161,8 @@ struct driver {
 	enum store_result (*remove)(struct call *call, const struct store_version *only);
 	/* STORE_MISSING if the store turns out not to list. NULL if it never does. */
 	enum store_result (*list)(struct call *call, const struct page_request *request, struct page *page);
-	/* With STORE_MATCHES. The key is the operation's. */
-	enum store_result (*match)(struct call *call, const struct strings *prefixes, char **matched);
+	/* With STORE_MATCHES; see `store_match`. */
+	enum store_result (*match)(struct call *call, struct strings *prefixes, char **matched);
 	/* Does its own retrying. NULL where nothing can be left behind. */
 	bool (*sweep)(struct call *call, const struct sweep *sweep);
 

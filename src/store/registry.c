@@ -5,6 +5,7 @@
 
 #include "store/azure/signed_url.h"
 #include "store/file/file.h"
+#include "store/gha/gha.h"
 #include "store/pipe/pipe.h"
 #include "store/s3/s3.h"
 #include "store/webdav/webdav.h"
@@ -13,10 +14,8 @@ static const struct {
 	const char *scheme;
 	const struct driver *driver;
 } stores[] = {
-	{ "file://", &file_driver },
-	{ "http://", &webdav_driver },
-	{ "https://", &webdav_driver },
-	{ "s3://", &s3_driver },
+	{ "file://", &file_driver },    { "gha://", &gha_driver }, { "http://", &webdav_driver },
+	{ "https://", &webdav_driver }, { "s3://", &s3_driver },
 };
 
 /* The services whose signed URLs can be used as plain HTTP stores. */

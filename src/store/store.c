@@ -58,13 +58,13 @@ enum store_result store_stat(struct store *store, const char *key, struct store_
 	return store_stat_tail(store, key, object, 0, NULL, cancel, error);
 }
 
-enum store_result store_match(struct store *store, const char *key, const struct strings *prefixes,
-			      char **matched, struct cancel *cancel, struct error *error)
+enum store_result store_match(struct store *store, struct strings *prefixes, char **matched,
+			      struct cancel *cancel, struct error *error)
 {
 	struct errand errand;
 
 	*matched = NULL;
-	if (!start(&errand, store, key, "match", cancel, error))
+	if (!start(&errand, store, NULL, "match", cancel, error))
 		return STORE_FAILED;
 	return finish(&errand,
 		      CALL_WITH_RETRIES(&errand.call, errand.driver->match(&errand.call, prefixes, matched)));

@@ -9,6 +9,8 @@ source "${BASH_SOURCE[0]%/*}/suite.bash"
 source "$ROOT/tests/lib/servers.bash"
 # shellcheck source=tests/lib/clouds.bash
 source "$ROOT/tests/lib/clouds.bash"
+# shellcheck source=tests/lib/github.bash
+source "$ROOT/tests/lib/github.bash"
 # shellcheck source=tests/lib/relay.bash
 source "$ROOT/tests/lib/relay.bash"
 # shellcheck source=tests/lib/trees.bash

@@ -17,6 +17,8 @@ use_relay() {
 	relay_start "$SERVER"
 	if [[ $CACHEPIPE_STORE == s3://* ]]; then
 		export AWS_ENDPOINT_URL=$RELAY
+	elif [[ $CACHEPIPE_STORE == gha://* ]]; then
+		github_through_relay
 	elif [[ $CACHEPIPE_STORE == az://* ]]; then
 		export AZURE_STORAGE_SERVICE_ENDPOINT=$RELAY/$AZURE_ACCOUNT
 	else

@@ -26,6 +26,9 @@ struct header_note {
 	struct buffer value;
 };
 
+/* The note that holds the archive's key, for a store whose names may be too short for it. */
+#define HEADER_NOTE_KEY "key"
+
 struct header {
 	unsigned features;
 	uint32_t frame_size;     /* No frame unpacks to more than this and FRAME_SLACK. */

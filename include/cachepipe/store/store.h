@@ -60,7 +60,8 @@ enum store_feature {
 	STORE_PIPE = 1 << 2,       /* Can be read or written only once. */
 	STORE_PARTS = 1 << 3,      /* Takes a large upload over several connections. */
 	STORE_MATCHES = 1 << 4,    /* Chooses among fallbacks itself, in `store_match`. */
-	STORE_IMMUTABLE = 1 << 5,  /* Can neither replace an object nor remove one. */
+	STORE_IMMUTABLE = 1 << 5,  /* Cannot remove an object. One that is overwritten is only hidden. */
+	STORE_READ_ONLY = 1 << 6,  /* Has told this job that it may not write. */
 };
 
 struct store;
@@ -128,11 +129,15 @@ enum store_result store_stat_tail(struct store *store, const char *key, struct s
 				  struct error *error);
 
 /*
- * For a store with STORE_MATCHES: asks for `key`, or else the newest key that starts with the first of
- * `prefixes` to match any. `*matched` is the caller's to free.
+ * For a store with STORE_MATCHES: the key that one of `prefixes` is, or else the newest that it starts. An
+ * earlier prefix wins, other things being equal. Those that have nothing more to offer are taken off the
+ * list, so a second call gives the next match. `*matched` is the caller's to free.
+ *
+ * Such a store may have to read a long key from the archive's header, where a save puts it as
+ * HEADER_NOTE_KEY.
  */
-enum store_result store_match(struct store *store, const char *key, const struct strings *prefixes,
-			      char **matched, struct cancel *cancel, struct error *error);
+enum store_result store_match(struct store *store, struct strings *prefixes, char **matched,
+			      struct cancel *cancel, struct error *error);
 
 /* What tells one object from the next under the same key. */
 struct store_version {

@@ -1,0 +1,173 @@
+#include "store/gha/entries.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What is known of one object. It stays in place until the store is closed. */
+struct gha_known {
+	struct gha_known *next;
+	const struct store *store;
+	struct gha_name stem;
+
+	pthread_mutex_t
+		lock; /* Guards the rest. Held during a lookup, so that threads wait for one answer. */
+	struct gha_entry entry; /* Without a URL if none has been found. */
+	bool has_expired;
+	bool is_unread; /* It is a match that nobody has begun to read. */
+};
+
+static struct gha_known *find_or_add(struct gha_store *gha, const struct store *store,
+				     const struct gha_name *stem)
+{
+	struct gha_known *known;
+
+	for (known = gha->known; known; known = known->next)
+		if (known->store == store && strcmp(known->stem.text, stem->text) == 0)
+			return known;
+	known = malloc(sizeof(*known));
+	if (known) {
+		*known = (struct gha_known){
+			.next = gha->known, .store = store, .stem = *stem, .lock = PTHREAD_MUTEX_INITIALIZER
+		};
+		gha->known = known;
+	}
+	return known;
+}
+
+/* What is known of `key` in the operation's store, locked; or NULL. */
+static struct gha_known *lock_known(const struct call *call, const char *key, struct error *error)
+{
+	struct gha_store *gha = (struct gha_store *)call->operation->backend;
+	struct gha_name stem;
+
+	if (!gha_stem(call->operation->store, key, &stem, error))
+		return NULL;
+	pthread_mutex_lock(&gha->lock);
+
+	struct gha_known *known = find_or_add(gha, call->operation->store, &stem);
+
+	pthread_mutex_unlock(&gha->lock);
+	if (known)
+		pthread_mutex_lock(&known->lock);
+	else
+		(void)fail_memory(error);
+	return known;
+}
+
+void gha_forget_all(struct gha_store *store)
+{
+	while (store->known) {
+		struct gha_known *known = store->known;
+
+		store->known = known->next;
+		pthread_mutex_destroy(&known->lock);
+		free(known->entry.url);
+		free(known);
+	}
+}
+
+enum store_result gha_look_up(struct call *call, const struct gha_name *names, size_t count,
+			      struct gha_entry *entry)
+{
+	const struct gha_service *service = gha_service_of(call);
+	struct gha_version version;
+
+	*entry = (struct gha_entry){ 0 };
+	if (!service->may_read)
+		return STORE_MISSING;
+	if (!gha_version_of(call->operation->store, &version, call->error))
+		return STORE_FAILED;
+	return service->protocol->look_up(call, &version, names, count, entry);
+}
+
+/* The service's idea of a match is not relied on. */
+static enum store_result look_up_one(struct call *call, const struct gha_name *start, struct gha_entry *entry)
+{
+	enum store_result result = gha_look_up(call, start, 1, entry);
+
+	if (result != STORE_OK || gha_name_starts_with(&entry->name, start))
+		return result;
+	free(entry->url);
+	entry->url = NULL;
+	return STORE_MISSING;
+}
+
+enum store_result gha_find_named(struct call *call, const struct gha_name *name)
+{
+	struct gha_entry entry;
+	enum store_result result = look_up_one(call, name, &entry);
+
+	free(entry.url);
+	return result;
+}
+
+enum store_result gha_find(struct call *call)
+{
+	struct gha_name stem;
+
+	if (!gha_stem(call->operation->store, call->operation->key, &stem, call->error))
+		return STORE_FAILED;
+	return gha_find_named(call, &stem);
+}
+
+static void replace_entry(struct gha_known *known, const struct gha_entry *entry)
+{
+	free(known->entry.url);
+	known->entry = *entry;
+	known->has_expired = false;
+}
+
+static enum store_result renew(struct call *call, struct gha_known *known, const struct gha_name *start)
+{
+	struct gha_entry entry;
+	enum store_result result = look_up_one(call, start, &entry);
+
+	if (result != STORE_FAILED)
+		replace_entry(known, &entry);
+	return result;
+}
+
+enum store_result gha_locate(struct call *call, enum gha_reading reading, char **url)
+{
+	struct gha_known *known = lock_known(call, call->operation->key, call->error);
+	enum store_result result = STORE_OK;
+
+	if (!known)
+		return STORE_FAILED;
+	if (!known->entry.url || (reading == GHA_STARTING && !known->is_unread))
+		result = renew(call, known, &known->stem);
+	else if (known->has_expired)
+		result = renew(call, known, &known->entry.name);
+	known->is_unread = false;
+	*url = result == STORE_OK ? strdup(known->entry.url) : NULL;
+	pthread_mutex_unlock(&known->lock);
+	if (result != STORE_OK || *url)
+		return result;
+	(void)fail_memory(call->error);
+	return STORE_FAILED;
+}
+
+void gha_note_expired(struct call *call, const char *url)
+{
+	struct error ignored;
+	struct gha_known *known = lock_known(call, call->operation->key, &ignored);
+
+	if (!known)
+		return;
+	if (known->entry.url && strcmp(known->entry.url, url) == 0)
+		known->has_expired = true;
+	pthread_mutex_unlock(&known->lock);
+}
+
+bool gha_keep_match(struct call *call, const char *key, struct gha_entry *entry)
+{
+	struct gha_known *known = lock_known(call, key, call->error);
+
+	if (!known)
+		return false;
+	replace_entry(known, entry);
+	entry->url = NULL;
+	known->is_unread = true;
+	pthread_mutex_unlock(&known->lock);
+	return true;
+}

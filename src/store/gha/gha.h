@@ -1,0 +1,6 @@
+/* GitHub Actions' own cache, as gha://[PREFIX]. */
+#pragma once
+
+#include "store/driver.h"
+
+extern const struct driver gha_driver;
