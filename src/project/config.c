@@ -4,22 +4,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <yaml.h>
 
 #include "cachepipe/base/suggest.h"
 #include "cachepipe/base/textfile.h"
+#include "project/syntax.h"
 #include "project/value.h"
-
-/* The file needs four levels. libyaml's time grows with the square of the depth. */
-#define DEEPEST 16
 
 struct reader {
 	const char *title;
-	const uint8_t *data;
-	size_t size;
 	bool is_presets;
-	yaml_parser_t parser;
-	yaml_document_t document;
+	yaml_document_t *document; /* The one that is being read. */
+	struct configs *configs;   /* Gets an item for each. */
 	struct error *error;
 };
 
@@ -42,95 +37,9 @@ static unsigned line_of(const yaml_node_t *node)
 #define blame(reader, node, ...)                                                                             \
 	(config_blame((reader)->error, (reader)->title, line_of(node), __VA_ARGS__), error_false())
 
-static unsigned line_at_offset(const struct reader *reader, size_t offset)
-{
-	unsigned line = 1;
-
-	for (size_t i = 0; i < offset && i < reader->size; i++)
-		line += reader->data[i] == '\n';
-	return line;
-}
-
-/* What people most often mean where libyaml stops. */
-static const char *advice_for(const yaml_parser_t *parser)
-{
-	const char *context = parser->context ? parser->context : "";
-
-	if (parser->error == YAML_READER_ERROR)
-		return " (save the file as UTF-8)";
-	if (strstr(context, "alias") || strstr(parser->problem, "alias") || strstr(context, "tag"))
-		return " (put a glob that starts with * or ! in quotes)";
-	if (strstr(parser->problem, "tab") || strstr(parser->problem, "cannot start any token"))
-		return " (indent with spaces, not tabs, and put text that starts with a sign in quotes)";
-	if (strstr(context, "flow"))
-		return " (inside [ ], put an item in quotes if it has any of , [ ] { })";
-	return strstr(context, "quoted") ? " (is a quote missing?)"
-					 : " (check the indentation, and the space after : and -)";
-}
-
-static bool fail_syntax(const struct reader *reader)
-{
-	const yaml_parser_t *parser = &reader->parser;
-	unsigned line = (unsigned)parser->problem_mark.line + 1,
-		 begun = (unsigned)parser->context_mark.line + 1;
-	char within[128] = "";
-
-	if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
-		return fail_memory(reader->error);
-	if (parser->error == YAML_READER_ERROR)
-		line = line_at_offset(reader, parser->problem_offset);
-	if (parser->context && begun != line)
-		snprintf(within, sizeof(within), " %s from line %u", parser->context, begun);
-	return config_blame(reader->error, reader->title, line, "%s%s%s", parser->problem, within,
-			    advice_for(parser));
-}
-
-static bool start_parser(struct reader *reader)
-{
-	if (!yaml_parser_initialize(&reader->parser))
-		return fail_memory(reader->error);
-	yaml_parser_set_input_string(&reader->parser, reader->data, reader->size);
-	return true;
-}
-
-/* Goes through the whole text once, before any tree is built from it. */
-static bool check_syntax(struct reader *reader)
-{
-	yaml_event_type_t type = YAML_NO_EVENT;
-	yaml_event_t event;
-	int depth = 0;
-	bool ok = true;
-
-	if (!start_parser(reader))
-		return false;
-	while (ok && type != YAML_STREAM_END_EVENT) {
-		if (!yaml_parser_parse(&reader->parser, &event)) {
-			ok = fail_syntax(reader);
-			break;
-		}
-		type = event.type;
-		depth += type == YAML_SEQUENCE_START_EVENT || type == YAML_MAPPING_START_EVENT;
-		depth -= type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT;
-
-		unsigned line = (unsigned)event.start_mark.line + 1;
-		const char *tag = type == YAML_SCALAR_EVENT ? (const char *)event.data.scalar.tag : NULL;
-
-		if (depth > DEEPEST)
-			ok = config_blame(reader->error, reader->title, line,
-					  "more than %d levels of nesting", DEEPEST);
-		else if (tag && tag[0] == '!')
-			ok = config_blame(reader->error, reader->title, line,
-					  "YAML takes %s for a tag (put a glob that starts with ! in quotes)",
-					  tag);
-		yaml_event_delete(&event);
-	}
-	yaml_parser_delete(&reader->parser);
-	return ok;
-}
-
 static yaml_node_t *node_at(struct reader *reader, int index)
 {
-	return yaml_document_get_node(&reader->document, index);
+	return yaml_document_get_node(reader->document, index);
 }
 
 /* Empty for a list or a mapping. */
@@ -345,8 +254,13 @@ static bool read_root(struct reader *reader, const yaml_node_t *root, struct con
 	return true;
 }
 
-static bool add_document(struct reader *reader, const yaml_node_t *root, struct configs *configs)
+static bool add_document(void *context, yaml_document_t *document)
 {
+	struct reader *reader = context;
+	struct configs *configs = reader->configs;
+	const yaml_node_t *root = yaml_document_get_root_node(document);
+
+	reader->document = document;
 	if (is_null(root))
 		return true;
 	if (configs->count > 0 && !reader->is_presets)
@@ -357,34 +271,12 @@ static bool add_document(struct reader *reader, const yaml_node_t *root, struct 
 	return read_root(reader, root, &configs->items[configs->count++]);
 }
 
-static bool read_documents(struct reader *reader, struct configs *configs)
-{
-	bool ok = true, more = true;
-
-	if (!check_syntax(reader) || !start_parser(reader))
-		return false;
-	while (ok && more) {
-		if (!yaml_parser_load(&reader->parser, &reader->document)) {
-			ok = fail_syntax(reader);
-			break;
-		}
-
-		const yaml_node_t *root = yaml_document_get_root_node(&reader->document);
-
-		more = root != NULL;
-		ok = !root || add_document(reader, root, configs);
-		yaml_document_delete(&reader->document);
-	}
-	yaml_parser_delete(&reader->parser);
-	return ok;
-}
-
 bool config_parse(const char *title, const uint8_t *data, size_t size, struct config *config,
 		  struct error *error)
 {
-	struct reader reader = { .title = title, .data = data, .size = size, .error = error };
 	struct configs documents = { 0 };
-	bool ok = read_documents(&reader, &documents);
+	struct reader reader = { .title = title, .configs = &documents, .error = error };
+	bool ok = syntax_read(title, data, size, add_document, &reader, error);
 
 	if (ok && documents.count == 0)
 		ok = config_blame(
@@ -397,13 +289,11 @@ bool config_parse(const char *title, const uint8_t *data, size_t size, struct co
 
 bool config_parse_presets(const char *text, struct configs *presets, struct error *error)
 {
-	struct reader reader = { .title = "presets.yml",
-				 .data = (const uint8_t *)text,
-				 .size = strlen(text),
-				 .is_presets = true,
-				 .error = error };
+	struct reader reader = {
+		.title = "presets.yml", .is_presets = true, .configs = presets, .error = error
+	};
 
-	return read_documents(&reader, presets);
+	return syntax_read(reader.title, (const uint8_t *)text, strlen(text), add_document, &reader, error);
 }
 
 void config_free(struct config *config)

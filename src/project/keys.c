@@ -204,8 +204,21 @@ static bool add_globs(const struct planner *planner, const struct spec *spec, en
 	const struct strings *declared = spec_list(spec, field);
 
 	for (size_t i = 0; i < declared->count; i++)
-		if (!planner_add_relative(planner, spec_directory(spec), declared->items[i], "!/", globs))
+		if (!planner_add_relative(planner, spec_directory(spec), declared->items[i], "!./", globs))
 			return false;
+	return true;
+}
+
+/* What a build writes into the cache must not change its key. */
+static bool leave_out_own_paths(const struct planned *cache, struct strings *globs)
+{
+	for (size_t i = 0; globs->count > 0 && i < cache->paths.count; i++) {
+		const char *path = cache->paths.items[i];
+		bool is_inside = name_is_valid(path) && strcmp(path, ".") != 0 && *path != '~';
+
+		if (is_inside && !strings_addf(globs, "!./%s", path))
+			return false;
+	}
 	return true;
 }
 
@@ -246,6 +259,8 @@ static bool describe_files(const struct planner *planner, struct planned *cache,
 
 	ok = ok && check_matches(planner, cache->spec, &globs, error);
 	ok = ok && (add_globs(planner, cache->spec, FIELD_OPTIONAL_FILES, &globs) || fail_memory(error));
+	if (spec_kind(cache->spec) != KIND_DOWNLOADS)
+		ok = ok && (leave_out_own_paths(cache, &globs) || fail_memory(error));
 	if (ok && !key_hash_files(&globs, true, &context, part->text, error)) {
 		ok = false;
 		if (error->kind == ERROR_USAGE && planner->plan->file)
@@ -318,6 +333,7 @@ bool keys_make(struct planner *planner, struct planned *cache, struct error *err
 	struct part system = { "" }, tools = { "" }, paths = { "" }, variant = { "" }, period = { "" },
 		    files = { "" };
 
+	cache->is_outputs = spec_kind(cache->spec) == KIND_OUTPUTS;
 	cache->has_variant = spec_kind(cache->spec) != KIND_DOWNLOADS;
 
 	bool ok = describe_files(planner, cache, &files, error) && describe_system(&system, error) &&

@@ -169,7 +169,7 @@ static bool find_specs(struct planner *planner, struct error *error)
 		return fail_memory(error);
 	if (!find_file(planner, error))
 		return false;
-	if (plan->file ? !read_file(planner, error) : !presets_detect(planner, plan->specs, error))
+	if (plan->file ? !read_file(planner, error) : !detect_presets(planner, plan->specs, error))
 		return false;
 	for (size_t i = 0; i < only->count; i++)
 		if (!check_chosen(plan->specs, only->items[i], error))
@@ -231,8 +231,11 @@ static bool plan_cache(struct planner *planner, struct planned *cache, struct er
 	if (!cache->origin)
 		return fail_memory(error);
 
+	bool is_guess = !planner->plan->file && spec_switch(cache->spec, FIELD_GUESSED, false);
 	bool ok = paths_find(planner, cache, true, error) && tracked_spare(planner, cache, error);
 
+	if (ok && is_guess && planner->request->restores)
+		ok = tracked_refuse_leftovers(planner, cache, error);
 	if (ok && cache->state == PLANNED_READY)
 		ok = keys_make(planner, cache, error);
 	return ok || set_aside(planner->plan, cache, error);

@@ -5,8 +5,8 @@
 #include "cachepipe/fs/path/place.h"
 #include "cachepipe/key/key.h"
 #include "cachepipe/project/plan.h"
+#include "project/config.h"
 #include "project/expand.h"
-#include "project/spec.h"
 
 struct planner {
 	const struct plan_request *request;
@@ -41,13 +41,31 @@ bool files_list(struct planner *planner, struct error *error);
 /* Whether a name lies in a hidden directory, or one that by custom holds other people's code or test data. */
 bool files_is_foreign(const char *name);
 
+/* Sets `first` to the first of `names` that exists in a directory of the project, or to NULL. */
+bool files_first(const struct planner *planner, const char *directory, const struct strings *names,
+		 const char **first, struct error *error);
+
+/* Sets `found` if the file has any of `texts` in it, or there are none. One that cannot be read has nothing.
+ */
+bool files_hold(const struct planner *planner, const char *directory, const char *name,
+		const struct strings *texts, bool *found, struct error *error);
+
 /* presets.c */
 
-/* Adds the caches of an entry that names a preset. */
+/* Free them whatever the result. */
+bool presets_load(struct configs *presets, struct error *error);
+
+/* Adds a preset's caches. `use` is the entry of the user's file, or what it would be. */
+bool presets_add(struct planner *planner, const struct config *preset, const struct spec *use,
+		 struct specs *specs, struct error *error);
+
+/* The same for the preset that `use` names. */
 bool presets_use(struct planner *planner, const struct spec *use, struct specs *specs, struct error *error);
 
-/* Adds those of every preset that the project's files imply. */
-bool presets_detect(struct planner *planner, struct specs *specs, struct error *error);
+/* detect.c */
+
+/* Adds the caches of every preset that the project's files imply. */
+bool detect_presets(struct planner *planner, struct specs *specs, struct error *error);
 
 /* paths.c */
 
@@ -73,6 +91,16 @@ bool tracked_list(struct planner *planner, struct error *error);
 
 /* Takes the files that git tracks out of the cache: by an exclusion each, or by dropping a PATH. */
 bool tracked_spare(const struct planner *planner, struct planned *cache, struct error *error);
+
+/* Drops those of the spec's paths, which are directories, that git does not ignore. */
+bool tracked_keep_ignored(const struct planner *planner, struct spec *spec, struct error *error);
+
+/*
+ * Fails if the cache's directory has ignored files outside its paths. They may be outputs of an earlier
+ * build, which would look fresh once the sources' times went back.
+ */
+bool tracked_refuse_leftovers(const struct planner *planner, const struct planned *cache,
+			      struct error *error);
 
 /* keys.c */
 

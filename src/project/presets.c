@@ -1,18 +1,13 @@
-/* Finding which presets a project uses, and turning each into the specs of its caches. */
+/* Turning the use of a preset into the specs of its caches. */
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/suggest.h"
-#include "cachepipe/base/textfile.h"
 #include "cachepipe/fs/path/pattern.h"
 #include "project/config.h"
 #include "project/planner.h"
-
-#define LARGEST_LOCK_FILE (256 * MIB)
 
 /* Leaves room for the preset's name before it, and for a cache's after. */
 #define LONGEST_DIRECTORY_SLUG 32
@@ -29,36 +24,6 @@ struct project {
 	const struct config *preset;
 	const struct spec *use; /* What the user's file says of it, or would. */
 };
-
-/* Whether the file is there, and unless `text` is NULL holds it. One that cannot be read holds nothing. */
-static bool holds(const struct planner *planner, const char *directory, const char *leaf, const char *text,
-		  bool *found, struct error *error)
-{
-	char *path = text_printf("%s/%s/%s", planner->places.work.resolved, directory, leaf);
-	struct buffer content = { 0 };
-	bool ok = path != NULL;
-
-	*found = ok && access(path, F_OK) == 0;
-	if (*found && text) {
-		bool is_read = textfile_read(path, LARGEST_LOCK_FILE, &content);
-
-		ok = is_read || errno != ENOMEM;
-		*found = is_read && memmem(buffer_text(&content), content.size, text, strlen(text));
-	}
-	buffer_free(&content);
-	free(path);
-	return ok || fail_memory(error);
-}
-
-static bool any_holds(const struct planner *planner, const char *directory, const struct strings *leaves,
-		      const char *text, bool *found, struct error *error)
-{
-	*found = false;
-	for (size_t i = 0; i < leaves->count && !*found; i++)
-		if (!holds(planner, directory, leaves->items[i], text, found, error))
-			return false;
-	return true;
-}
 
 static bool is_taken(const struct specs *specs, const char *group)
 {
@@ -204,21 +169,56 @@ static bool add_cache(const struct project *project, const struct spec *model, c
 	return ok && apply_use(project, spec, is_last);
 }
 
-static bool add_project(const struct project *project, struct specs *specs, struct error *error)
+/* A cache that would have nothing to hold would never be a hit. */
+static bool is_needed(const struct project *project, const struct spec *model, bool *needed,
+		      struct error *error)
 {
-	char *group = name_group(project, specs);
+	const char *directory = spec_directory(project->use), *overruling, *deciding;
+
+	if (!files_first(project->planner, directory, spec_list(model, FIELD_UNLESS), &overruling, error) ||
+	    !files_first(project->planner, directory, spec_list(model, FIELD_IF_FILE), &deciding, error))
+		return false;
+	*needed = !overruling && !model->fields[FIELD_IF_FILE].given;
+	if (overruling || !deciding)
+		return true;
+	return files_hold(project->planner, directory, deciding, spec_list(model, FIELD_IF_TEXT), needed,
+			  error);
+}
+
+/* Keeps those of a preset's guesses that git ignores, and takes the cache back if that leaves none. */
+static bool settle_guesses(const struct project *project, struct specs *specs, struct error *error)
+{
+	struct spec *spec = &specs->items[specs->count - 1];
+
+	if (!tracked_keep_ignored(project->planner, spec, error))
+		return false;
+	if (spec_text(spec, FIELD_PATHS))
+		return true;
+	spec_free(spec);
+	specs->count--;
+	return !project->use->line ||
+	       config_blame(error, project->planner->plan->file, project->use->line,
+			    "this preset needs 'paths' here, since git ignores no directory that it knows");
+}
+
+bool presets_add(struct planner *planner, const struct config *preset, const struct spec *use,
+		 struct specs *specs, struct error *error)
+{
+	const struct project project = { planner, preset, use };
+	char *group = name_group(&project, specs);
 	bool ok = group || fail_memory(error);
 
-	for (size_t i = 0; ok && i < project->preset->caches.count; i++) {
-		const struct spec *model = &project->preset->caches.items[i];
-		bool is_needed = true;
+	for (size_t i = 0; ok && i < preset->caches.count; i++) {
+		const struct spec *model = &preset->caches.items[i];
+		bool has_guesses =
+			spec_switch(model, FIELD_GUESSED, false) && !use->fields[FIELD_PATHS].given;
+		bool needed;
 
-		if (model->fields[FIELD_IF_FILE].given)
-			ok = any_holds(project->planner, spec_directory(project->use),
-				       spec_list(model, FIELD_IF_FILE), spec_text(model, FIELD_IF_TEXT),
-				       &is_needed, error);
-		if (ok && is_needed)
-			ok = add_cache(project, model, group, specs) || fail_memory(error);
+		ok = is_needed(&project, model, &needed, error);
+		if (ok && needed)
+			ok = add_cache(&project, model, group, specs) || fail_memory(error);
+		if (ok && needed && has_guesses)
+			ok = settle_guesses(&project, specs, error);
 	}
 	if (ok && specs->count > SPEC_MOST_CACHES)
 		ok = fail(error, ERROR_FAILED,
@@ -226,6 +226,11 @@ static bool add_project(const struct project *project, struct specs *specs, stru
 			  SPEC_MOST_CACHES);
 	free(group);
 	return ok;
+}
+
+bool presets_load(struct configs *presets, struct error *error)
+{
+	return config_parse_presets(presets_text, presets, error);
 }
 
 static bool fail_unknown(const struct planner *planner, const struct configs *presets, const struct spec *use,
@@ -253,138 +258,17 @@ static bool fail_unknown(const struct planner *planner, const struct configs *pr
 
 bool presets_use(struct planner *planner, const struct spec *use, struct specs *specs, struct error *error)
 {
-	struct project project = { .planner = planner, .use = use };
 	struct configs presets = { 0 };
-	bool ok = config_parse_presets(presets_text, &presets, error);
+	const struct config *preset = NULL;
+	bool ok = presets_load(&presets, error);
 
 	for (size_t i = 0; ok && i < presets.count; i++)
 		if (strcmp(spec_text(&presets.items[i].head, FIELD_PRESET), spec_text(use, FIELD_PRESET)) ==
 		    0)
-			project.preset = &presets.items[i];
+			preset = &presets.items[i];
 	if (ok)
-		ok = project.preset ? add_project(&project, specs, error)
-				    : fail_unknown(planner, &presets, use, error);
-	configs_free(&presets);
-	return ok;
-}
-
-static bool matches_any(const struct strings *globs, const char *leaf)
-{
-	for (size_t i = 0; i < globs->count; i++)
-		if (pattern_match(globs->items[i], leaf))
-			return true;
-	return false;
-}
-
-static bool is_named_by_agent(const struct planner *planner, const struct spec *head)
-{
-	const struct strings *variables = spec_list(head, FIELD_OR_NAMED_IN);
-	const char *text = spec_text(head, FIELD_IF_TEXT);
-
-	for (size_t i = 0; i < variables->count; i++) {
-		const char *value = getenv(variables->items[i]);
-
-		if (value && *value && (strstr(value, text) || strcasestr(variables->items[i], text)))
-			return true;
-	}
-	for (char **word = planner->request->command; variables->count > 0 && word && *word; word++)
-		if (strstr(*word, text))
-			return true;
-	return false;
-}
-
-/* Whether the file `leaf`, which has one of the preset's names, is a sign of it. */
-static bool is_sign(const struct planner *planner, const struct spec *head, const char *directory,
-		    const char *leaf, bool *found, struct error *error)
-{
-	bool overruled;
-
-	*found = false;
-	if (!any_holds(planner, directory, spec_list(head, FIELD_UNLESS), NULL, &overruled, error))
-		return false;
-	if (overruled)
-		return true;
-	*found = is_named_by_agent(planner, head);
-	return *found || holds(planner, directory, leaf, spec_text(head, FIELD_IF_TEXT), found, error);
-}
-
-static bool is_covered(const struct strings *directories, const char *directory, bool by_any_above)
-{
-	for (size_t i = 0; by_any_above && i < directories->count; i++)
-		if (name_within(directory, directories->items[i]))
-			return true;
-	return spec_list_has(directories, directory);
-}
-
-/* `directories` has those where the preset was detected so far. */
-static bool consider(struct planner *planner, const struct config *preset, const char *name,
-		     struct strings *directories, struct specs *specs, struct error *error)
-{
-	const char *leaf = name_leaf(name);
-	char *directory = leaf == name ? strdup(".") : strndup(name, (size_t)(leaf - name - 1));
-	bool only_top = !matches_any(spec_list(&preset->head, FIELD_DETECT), leaf), found = false;
-	struct spec use = { 0 };
-	bool ok = directory || fail_memory(error);
-
-	if (ok && !is_covered(directories, directory, only_top))
-		ok = is_sign(planner, &preset->head, directory, leaf, &found, error);
-	if (ok && found) {
-		ok = (spec_set(&use, FIELD_DIRECTORY, directory) && strings_add(&use.causes, name) &&
-		      strings_add(directories, directory)) ||
-		     fail_memory(error);
-		ok = ok && add_project(&(struct project){ planner, preset, &use }, specs, error);
-	}
-	spec_free(&use);
-	free(directory);
-	return ok;
-}
-
-static size_t depth_of(const char *name)
-{
-	size_t depth = 0;
-
-	for (; *name; name++)
-		depth += *name == '/';
-	return depth;
-}
-
-static int shallowest_first(const void *left, const void *right)
-{
-	const char *a = *(char *const *)left, *b = *(char *const *)right;
-
-	return depth_of(a) != depth_of(b) ? (depth_of(a) < depth_of(b) ? -1 : 1) : strcmp(a, b);
-}
-
-static bool detect_preset(struct planner *planner, const struct config *preset, struct specs *specs,
-			  struct error *error)
-{
-	struct strings signs = { 0 }, directories = { 0 };
-	bool ok = true;
-
-	for (size_t i = 0; ok && i < planner->files.count; i++) {
-		const char *name = planner->files.items[i], *leaf = name_leaf(name);
-		bool has_name = matches_any(spec_list(&preset->head, FIELD_DETECT), leaf) ||
-				matches_any(spec_list(&preset->head, FIELD_DETECT_TOP), leaf);
-
-		if (has_name && !files_is_foreign(name))
-			ok = strings_add(&signs, name) || fail_memory(error);
-	}
-	if (signs.count > 1)
-		qsort((void *)signs.items, signs.count, sizeof(*signs.items), shallowest_first);
-	for (size_t i = 0; ok && i < signs.count; i++)
-		ok = consider(planner, preset, signs.items[i], &directories, specs, error);
-	strings_free(&directories);
-	strings_free(&signs);
-	return ok;
-}
-
-bool presets_detect(struct planner *planner, struct specs *specs, struct error *error)
-{
-	struct configs presets = { 0 };
-	bool ok = files_list(planner, error) && config_parse_presets(presets_text, &presets, error);
-
-	for (size_t i = 0; ok && i < presets.count; i++)
-		ok = detect_preset(planner, &presets.items[i], specs, error);
+		ok = preset ? presets_add(planner, preset, use, specs, error)
+			    : fail_unknown(planner, &presets, use, error);
 	configs_free(&presets);
 	return ok;
 }

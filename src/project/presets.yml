@@ -4,13 +4,15 @@
 # A preset is detected in a directory by:
 #   detect        a file of this name;
 #   detect-top    the same, unless the preset was detected in a directory above;
-#   if-text       which must hold this text,
+#   if-text       which must hold one of these texts,
 #   or-named-in   or else the text must be in the command of `run`, or in NAME=VALUE for one of these variables;
 #   unless        and no file of this name beside it.
 #
 # A preset's cache may also have:
-#   if-file, if-text   It is left out unless one of these files is there, with this text. A cache that has
-#                      nothing to hold would never be a hit.
+#   if-file, if-text   It is left out unless one of these files is there, and the first of them holds one of
+#                      these texts. A cache that has nothing to hold would never be a hit.
+#   unless             It is left out if one of these files is there.
+#   guessed            Its paths are only customary, so they count only where git ignores them.
 #   shared             Its paths are the same for all projects, so a monorepo has one for all of them.
 #
 # A cache that is restored clean has no exclusions: what is spared keeps its sources' times from going back.
@@ -34,6 +36,7 @@ caches:
     optional-files: [package-lock.json, npm-shrinkwrap.json, "**/package.json", .npmrc, "patches/**"]
     tools: [node --version]
     env: [NODE_ENV]
+    relocatable: true
 ---
 preset: pnpm
 detect: [pnpm-lock.yaml]
@@ -74,6 +77,7 @@ caches:
     optional-files: [yarn.lock, "**/package.json", .yarnrc, .npmrc, "patches/**"]
     tools: [node --version, yarn --version]
     env: [NODE_ENV]
+    relocatable: true
 ---
 preset: yarn-berry
 detect: [yarn.lock]
@@ -104,21 +108,20 @@ caches:
   # Cargo unpacks registry/src and git/checkouts from these. FETCH_HEAD would hold a URL's password.
   - name: downloads
     shared: true
-    if-file: [Cargo.lock]
-    if-text: 'source = "'
+    if-file: [Cargo.lock, Cargo.toml]
+    if-text: ['source = "', "dependencies]"]
     paths:
       - ${CARGO_HOME:-~/.cargo}/registry/index
       - ${CARGO_HOME:-~/.cargo}/registry/cache
       - ${CARGO_HOME:-~/.cargo}/git/db
       - "!FETCH_HEAD"
-    optional-files: [Cargo.lock]
+    optional-files: [Cargo.lock, Cargo.toml]
     tools: [cargo --version]
     fresh-every: 30d
   - name: target
     kind: outputs
     paths: ["${CARGO_TARGET_DIR:-${CARGO_BUILD_TARGET_DIR:-target}}"]
-    optional-files:
-      [Cargo.lock, "**/Cargo.toml", .cargo/config.toml, rust-toolchain, rust-toolchain.toml, "!./target"]
+    optional-files: [Cargo.lock, "**/Cargo.toml", .cargo/config.toml, rust-toolchain, rust-toolchain.toml]
     tools: ["${RUSTC:-rustc} -vV"]
     optional-tools: ["${CC:-cc} --version"]
     env: [RUSTFLAGS, CARGO_ENCODED_RUSTFLAGS, CARGO_BUILD_TARGET, CARGO_INCREMENTAL, CFLAGS, CXXFLAGS]
@@ -132,6 +135,7 @@ caches:
   - name: modules
     shared: true
     if-file: [go.sum, go.work.sum]
+    unless: [vendor/modules.txt]
     paths: ["$(go env GOMODCACHE)", "!$(go env GOMODCACHE)/cache/vcs", "!$(go env GOMODCACHE)/cache/lock"]
     optional-files: [go.mod, go.sum, go.work.sum]
     fresh-every: 30d
@@ -157,7 +161,7 @@ caches:
   - name: venv
     kind: installed
     paths: ["${UV_PROJECT_ENVIRONMENT:-.venv}"]
-    optional-files: [uv.lock, "**/pyproject.toml", .python-version, "!./.venv"]
+    optional-files: [uv.lock, "**/pyproject.toml", .python-version]
     tools: [uv --version]
     optional-tools: [uv python find --system, python3 --version]
     env: [UV_PYTHON]
@@ -173,7 +177,7 @@ caches:
     fresh-every: 30d
 ---
 preset: pip
-detect: ["requirements*.txt"]
+detect: ["requirements*.txt", pylock.toml]
 unless: [uv.lock, poetry.lock]
 caches:
   # pip is not asked, since the one that will run is often in an environment that is not made yet.
@@ -181,18 +185,26 @@ caches:
     paths:
       - ${PIP_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/pip}
       - "!${PIP_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/pip}/selfcheck"
-    optional-files: ["requirements*.txt", "constraints*.txt", "requirements/*.txt", pyproject.toml]
+    optional-files: ["requirements*.txt", "constraints*.txt", "requirements/*.txt", pylock.toml, pyproject.toml]
     tools: [python3 --version]
     fresh-every: 30d
 ---
 preset: maven
 detect-top: [pom.xml]
 caches:
+  # Maven cannot be asked for its repository without fetching a plugin, so its variables are read.
   # Snapshots change under one name, and the project's own are among them. The other two record failed lookups.
   - shared: true
-    paths: [~/.m2/repository, ~/.m2/wrapper/dists, "!*-SNAPSHOT", "!*.lastUpdated", "!resolver-status.properties"]
+    paths:
+      - >-
+        $(sh -c 'path=~/.m2/repository; for word in $MAVEN_OPTS $MAVEN_ARGS;
+        do [ "${word%%=*}" != -Dmaven.repo.local ] || path=${word#*=}; done; echo "$path"')
+      - ${MAVEN_USER_HOME:-~/.m2}/wrapper/dists
+      - "!*-SNAPSHOT"
+      - "!*.lastUpdated"
+      - "!resolver-status.properties"
     optional-files: ["**/pom.xml", .mvn/extensions.xml, .mvn/wrapper/maven-wrapper.properties, "!target/"]
-    tools: [java -version]
+    optional-tools: [java -version]
     fresh-every: 30d
 ---
 preset: gradle
@@ -208,17 +220,17 @@ caches:
       - "!gc.properties"
     optional-files:
       ["**/*.gradle", "**/*.gradle.kts", "**/gradle.lockfile", "gradle/*.toml", gradle/wrapper/gradle-wrapper.properties]
-    tools: [java -version]
+    optional-tools: [java -version]
     fresh-every: 30d
   # The build cache goes by content, so the sources' times do not matter.
   - name: build
     shared: true
     if-file: [gradle.properties]
-    if-text: org.gradle.caching=true
+    if-text: [org.gradle.caching=true, org.gradle.caching = true]
     kind: outputs
     paths: ["${GRADLE_USER_HOME:-~/.gradle}/caches/build-cache-1", "!*.lock", "!gc.properties"]
     optional-files: [gradle/wrapper/gradle-wrapper.properties]
-    tools: [java -version]
+    optional-tools: [java -version]
     sources: []
     relocatable: true
     fresh-every: 30d
@@ -242,11 +254,29 @@ detect-top: [CMakeLists.txt]
 caches:
   # CMakeCache.txt keeps the first value of each option and flag, so other CMake files start afresh.
   - kind: outputs
-    paths: [build, out/build]
-    optional-files: ["**/CMakeLists.txt", "**/*.cmake", CMakePresets.json, "!./build", "!./out/build"]
+    paths: [build, _build, out/build]
+    optional-files: ["**/CMakeLists.txt", "**/*.cmake", CMakePresets.json]
     same-files: true
     tools: [cmake --version]
     optional-tools: ["${CC:-cc} --version", "${CXX:-c++} --version", clang --version, ninja --version]
     env: [CFLAGS, CXXFLAGS, LDFLAGS, CMAKE_BUILD_TYPE, CMAKE_GENERATOR, CMAKE_TOOLCHAIN_FILE]
+    clean: true
+    fresh-every: 30d
+---
+preset: make
+detect-top: [Makefile, GNUmakefile, makefile]
+if-text: [-MMD, -MD]
+unless: [CMakeLists.txt]
+caches:
+  # Only a makefile that has the compiler list its headers can be trusted to rebuild after one has changed.
+  # make does not notice other rules or flags, so those start afresh.
+  - kind: outputs
+    guessed: true
+    paths: [build, _build, obj, out, bin]
+    optional-files: ["**/Makefile", GNUmakefile, makefile, "**/*.mk"]
+    same-files: true
+    tools: [make --version]
+    optional-tools: ["${CC:-cc} --version", "${CXX:-c++} --version"]
+    env: [CC, CXX, CFLAGS, CXXFLAGS, CPPFLAGS, LDFLAGS, LDLIBS]
     clean: true
     fresh-every: 30d

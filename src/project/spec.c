@@ -25,11 +25,12 @@ const struct field_rule spec_rules[FIELD_COUNT] = {
 	[FIELD_RELOCATABLE] = { "relocatable", TYPE_SWITCH, ANY_CACHE },
 	[FIELD_FRESH_EVERY] = { "fresh-every", TYPE_TIME, ANY_ENTRY },
 	[FIELD_SHARED] = { "shared", TYPE_SWITCH, IN_PRESET_CACHE },
+	[FIELD_GUESSED] = { "guessed", TYPE_SWITCH, IN_PRESET_CACHE },
 	[FIELD_IF_FILE] = { "if-file", TYPE_LIST, IN_PRESET_CACHE },
-	[FIELD_IF_TEXT] = { "if-text", TYPE_TEXT, IN_PRESET_CACHE | IN_PRESET_HEAD },
+	[FIELD_IF_TEXT] = { "if-text", TYPE_LIST, IN_PRESET_CACHE | IN_PRESET_HEAD },
 	[FIELD_DETECT] = { "detect", TYPE_LIST, IN_PRESET_HEAD },
 	[FIELD_DETECT_TOP] = { "detect-top", TYPE_LIST, IN_PRESET_HEAD },
-	[FIELD_UNLESS] = { "unless", TYPE_LIST, IN_PRESET_HEAD },
+	[FIELD_UNLESS] = { "unless", TYPE_LIST, IN_PRESET_CACHE | IN_PRESET_HEAD },
 	[FIELD_OR_NAMED_IN] = { "or-named-in", TYPE_LIST, IN_PRESET_HEAD },
 };
 

@@ -28,6 +28,7 @@ enum field {
 
 	/* Only presets have these; presets.yml explains them. */
 	FIELD_SHARED,
+	FIELD_GUESSED,
 	FIELD_IF_FILE,
 	FIELD_IF_TEXT,
 	FIELD_DETECT,

@@ -156,6 +156,8 @@ static bool spare_in(const struct planner *planner, struct planned *cache, const
 		*is_kept = false;
 	else if (name)
 		ok = exclude_below(planner, typed, name, &found) || fail_memory(error);
+	if (ok && name && strcmp(name, ".") == 0)
+		ok = exclude(&found, typed, ".git") || fail_memory(error);
 	*is_kept = *is_kept && found.count <= MOST_EXCLUSIONS;
 	for (size_t i = 0; ok && *is_kept && i < found.count; i++)
 		ok = strings_add(&cache->excludes, found.items[i]) || fail_memory(error);
@@ -189,5 +191,52 @@ bool tracked_spare(const struct planner *planner, struct planned *cache, struct 
 		cache->state = PLANNED_NEEDLESS;
 		error_set(&cache->trouble, ERROR_FAILED, "git tracks its paths");
 	}
+	return ok;
+}
+
+bool tracked_keep_ignored(const struct planner *planner, struct spec *spec, struct error *error)
+{
+	struct strings *paths = &spec->fields[FIELD_PATHS].values, kept = { 0 };
+	struct cancel *cancel = planner->request->cancel;
+	char *directory = planner_directory(planner, spec, error);
+	bool ok = directory != NULL;
+
+	for (size_t i = 0; ok && i < paths->count; i++) {
+		char *question = text_printf("check-ignore %s/", paths->items[i]);
+		char *answer = question ? git_ask(directory, question, cancel, error) : NULL;
+
+		if (!question || (answer && !strings_add(&kept, paths->items[i])))
+			ok = fail_memory(error);
+		free(answer);
+		free(question);
+	}
+	strings_free(paths);
+	*paths = kept;
+	free(directory);
+	return ok && cancel_check(cancel, error);
+}
+
+static bool is_in_any(const char *name, const struct strings *directories)
+{
+	for (size_t i = 0; i < directories->count; i++)
+		if (name_within(name, directories->items[i]))
+			return true;
+	return false;
+}
+
+bool tracked_refuse_leftovers(const struct planner *planner, const struct planned *cache, struct error *error)
+{
+	struct git_names ignored = { 0 };
+	char *directory = planner_directory(planner, cache->spec, error);
+	bool ok = directory && git_list_ignored(directory, &ignored, planner->request->cancel, error);
+
+	for (size_t i = 0; ok && i < ignored.count; i++)
+		if (!is_in_any(ignored.items[i], spec_list(cache->spec, FIELD_PATHS)))
+			ok = fail(error, ERROR_FAILED,
+				  "%s may be an output that no cache holds (list the outputs in " PLAN_FILE
+				  ")",
+				  ignored.items[i]);
+	git_names_free(&ignored);
+	free(directory);
 	return ok;
 }

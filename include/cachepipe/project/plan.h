@@ -40,6 +40,7 @@ struct planned {
 	char *key;
 	struct strings fallbacks; /* In the order of the search. */
 	struct strings meanings;  /* Of each fallback, for people. */
+	bool is_outputs;
 	bool has_variant;
 	bool is_updated; /* Its key cannot tell one commit from the next, so a save must replace it. */
 

@@ -48,6 +48,10 @@ static struct job describe_job(const struct session *session, const struct plann
 	job.paths = planned->paths;
 	job.excludes = planned->excludes;
 	job.clean = job.clean || planned->clean;
+	job.update = job.update || planned->is_updated;
+
+	/* A key that is never saved is never an exact hit, and --skip-on-hit would then never skip. */
+	job.only_if_changed = !session->options->skip_on_hit || planned->is_outputs;
 	return job;
 }
 
