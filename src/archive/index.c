@@ -127,6 +127,21 @@ static bool records_agree(const struct index *index, uint64_t index_offset)
 	       entries == index->stats.entries && bytes == index->stats.content_bytes;
 }
 
+static bool decode_body(struct index *index, struct wire_in *in, uint64_t index_offset, struct error *error)
+{
+	for (size_t count = wire_get_count(in, RECORD_LEAST_SIZE); count > 0; count--) {
+		if (!array_grow(&index->records))
+			return fail_memory(error);
+		index->records.items[index->records.count++] = decode_record(in);
+	}
+	stats_decode(in, &index->stats);
+	if (wire_take_label(in, ATTACHMENTS_LABEL))
+		attachment_records_decode(in, index_offset, &index->attachments);
+	if (!wire_check(in, "the index", error))
+		return false;
+	return records_agree(index, index_offset) || fail_damaged(error, "the index contradicts itself");
+}
+
 bool index_decode(struct index *index, const struct index_footer *footer,
 		  const uint8_t header_checksum[DIGEST_SIZE], struct error *error)
 {
@@ -139,18 +154,42 @@ bool index_decode(struct index *index, const struct index_footer *footer,
 	if (footer->index_size != index->section.size || memcmp(digest, footer->digest, DIGEST_SIZE) != 0)
 		return fail_damaged(error, "its header, index and footer do not belong together");
 	memcpy(index->digest, digest, DIGEST_SIZE);
-	for (size_t count = wire_get_count(&in, RECORD_LEAST_SIZE); count > 0; count--) {
-		if (!array_grow(&index->records))
-			return fail_memory(error);
-		index->records.items[index->records.count++] = decode_record(&in);
-	}
-	stats_decode(&in, &index->stats);
-	if (wire_take_label(&in, ATTACHMENTS_LABEL))
-		attachment_records_decode(&in, footer->index_offset, &index->attachments);
-	if (!wire_check(&in, "the index", error))
+	return decode_body(index, &in, footer->index_offset, error);
+}
+
+bool index_footer_find(const struct buffer *tail, uint64_t size, struct index_footer *footer,
+		       struct error *error)
+{
+	size_t footer_size = tail->size < INDEX_FOOTER_SIZE ? 0 : INDEX_FOOTER_SIZE;
+	uint64_t footer_start = size - footer_size;
+	const struct buffer section = { .data = tail->data + tail->size - footer_size, .size = footer_size };
+
+	if (!index_footer_decode(&section, footer, error))
 		return false;
-	return records_agree(index, footer->index_offset) ||
-	       fail_damaged(error, "the index contradicts itself");
+
+	bool is_within = footer->index_offset <= footer_start &&
+			 footer->index_size <= footer_start - footer->index_offset;
+
+	if (!is_within || footer->index_size > section_limit(SECTION_INDEX))
+		return fail_damaged(error, "its footer points outside it, or to an index past the limit");
+	return true;
+}
+
+bool index_glimpse(const struct buffer *tail, uint64_t size, struct index *index, struct error *error)
+{
+	uint64_t tail_start = size - tail->size;
+	struct index_footer footer;
+	struct wire_in in;
+
+	if (!index_footer_find(tail, size, &footer, error))
+		return false;
+	if (footer.index_offset < tail_start)
+		return true;
+	if (!buffer_append(&index->section, tail->data + (footer.index_offset - tail_start),
+			   (size_t)footer.index_size))
+		return fail_memory(error);
+	return section_open(&index->section, SECTION_INDEX, &in, error) &&
+	       decode_body(index, &in, footer.index_offset, error);
 }
 
 bool index_decode_trailer(struct index *index, const uint8_t *bytes, size_t size, struct error *error)

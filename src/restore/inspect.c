@@ -32,6 +32,7 @@ static void free_rows(struct inspect_rows *rows)
 void inspect_free(struct inspection *inspection)
 {
 	strings_free(&inspection->asked);
+	strings_free(&inspection->asked_names);
 	strings_free(&inspection->excludes);
 	free_rows(&inspection->paths);
 	free_rows(&inspection->largest);

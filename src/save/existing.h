@@ -1,4 +1,4 @@
-/* Whether the key of a save is taken already. */
+/* Whether the key of a save is taken already, as far as one round trip tells. */
 #pragma once
 
 #include "cachepipe/job/job.h"
@@ -6,7 +6,8 @@
 
 enum existing {
 	EXISTING_NONE,    /* The key is free. */
-	EXISTING_STANDS,  /* It holds a cache, which only `update` may replace. */
+	EXISTING_STANDS,  /* It holds a cache, which only `update` may replace; but see the report's `doubt`.
+			   */
 	EXISTING_YIELDS,  /* Whatever it holds is to be replaced. */
 	EXISTING_UNKNOWN, /* The store failed, and the report has the error. */
 };

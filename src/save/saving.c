@@ -64,6 +64,7 @@ bool saving_finish_count(const struct saving *saving, struct stats *stats, struc
 
 	if (!stats_finish(stats))
 		return fail_memory(error);
+	report->has_no_files = stats_has_no_files(stats);
 	report->entries = stats->entries;
 	report->files = stats->files;
 	report->content_bytes = stats->content_bytes;

@@ -8,6 +8,9 @@
 
 #define INDEX_FOOTER_SIZE (SECTION_OVERHEAD + 16 + DIGEST_SIZE)
 
+/* The last bytes of an archive that hold its index and its footer, up to about 150 frames. */
+#define INDEX_USUAL_TAIL (32 * KIB)
+
 /* What the index knows of one frame. The pointers lead into the index's section. */
 struct index_record {
 	uint64_t offset; /* Of the descriptor. */
@@ -60,6 +63,17 @@ bool index_footer_decode(const struct buffer *section, struct index_footer *foot
 /* Decodes `index->section`, and checks it against the footer, the header and itself. */
 bool index_decode(struct index *index, const struct index_footer *footer,
 		  const uint8_t header_checksum[DIGEST_SIZE], struct error *error);
+
+/*
+ * From the last bytes of an object of `size` bytes alone: fails unless it ends as an archive does. The index
+ * is decoded if it is among them, and else left empty. It has not been tied to a header: restore nothing by
+ * it.
+ */
+bool index_glimpse(const struct buffer *tail, uint64_t size, struct index *index, struct error *error);
+
+/* The footer from the same bytes, if it points to an index within the object. */
+bool index_footer_find(const struct buffer *tail, uint64_t size, struct index_footer *footer,
+		       struct error *error);
 
 /* Takes the signature, if there is one, from the optional sections between the index and the footer. */
 bool index_decode_trailer(struct index *index, const uint8_t *bytes, size_t size, struct error *error);

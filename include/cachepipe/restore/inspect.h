@@ -28,7 +28,8 @@ struct inspection {
 	uint64_t entries, files, content_bytes, median_file_size;
 	uint64_t directories, symlinks, hardlinks;
 	uint64_t histogram[INSPECT_BUCKETS];
-	struct strings asked; /* The PATHs of the save, found or not. */
+	struct strings asked;       /* The PATHs of the save, found or not. */
+	struct strings asked_names; /* The same as the archive names them. */
 	struct strings excludes;
 	struct inspect_rows paths;
 	struct inspect_rows largest; /* Directories, by the bytes below them, largest first. */

@@ -59,8 +59,7 @@ static void log_damage(enum command command, const struct job *job, const struct
 	if (command == COMMAND_SAVE || !report->matched_key || store_has(store, STORE_ONE_OBJECT))
 		return;
 	if (run_matched_own_key(job, report))
-		log_info("To replace %s, save it again with --overwrite, or remove it with cachepipe rm; "
-			 "cachepipe run replaces it by itself",
+		log_info("The next save of %s on this agent replaces it; so does any with --overwrite",
 			 report->matched_key);
 	else
 		log_info("To stop falling back to %s, remove it with cachepipe rm, or save it again with "
@@ -92,6 +91,9 @@ static void log_result(enum command command, const struct job *job, const struct
 		break;
 	case REPORT_SAVED:
 		log_info("Saved %s", place(job->key, "to", job->store).text);
+		if (report->has_no_files)
+			log_warning("the PATHs held directories but no file; a save with files will replace "
+				    "this one");
 		break;
 	case REPORT_EXISTS:
 		log_exists(job, report);

@@ -75,7 +75,8 @@ static bool describe(struct reading *reading, struct inspection *inspection)
 	reading->header.excludes = (struct strings){ 0 };
 	for (size_t i = 0; i < reading->header.asked.count; i++) {
 		char *typed = name_typed(reading->header.asked.items[i]);
-		bool ok = typed && strings_add(&inspection->asked, typed);
+		bool ok = typed && strings_add(&inspection->asked, typed) &&
+			  strings_add(&inspection->asked_names, reading->header.asked.items[i]);
 
 		free(typed);
 		if (!ok)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cachepipe/fs/write/publish.h"
+#include "cachepipe/job/path_lists.h"
 
 static struct selection *selection_of(struct sink *sink)
 {
@@ -79,6 +80,15 @@ static bool tree_take(struct sink *sink, struct sink_worker *worker, const struc
 	return reading_count(sink->reading, &worker->tally, entry, error);
 }
 
+/* The save that follows replaces its own key if that lacks a PATH. */
+static bool will_be_replaced(const struct reading *reading)
+{
+	const struct job *job = reading->job;
+
+	return job->will_save && reading->store == job->store && reading->key &&
+	       strcmp(reading->key, job->key) == 0;
+}
+
 static bool tree_finish(struct sink *sink, struct error *error)
 {
 	struct tree_sink *tree = (struct tree_sink *)sink;
@@ -91,6 +101,8 @@ static bool tree_finish(struct sink *sink, struct error *error)
 	if (!publish(destination, error))
 		return false;
 	tree->short_of_path = tree->selection.short_of_path;
+	if (tree->short_of_path && will_be_replaced(sink->reading))
+		path_lists_warn(sink->reading->job, &sink->reading->header.asked);
 	return true;
 }
 

@@ -5,9 +5,6 @@
 #include "cachepipe/base/number.h"
 #include "restore/source/inflow.h"
 
-/* Fetched for the footer, in the hope that the index is in it too. It is, up to about 150 frames. */
-#define TAIL_SIZE (32 * KIB)
-
 /* A reader of one range of the object, on the main thread. */
 struct range_reader {
 	struct inflow inflow;
@@ -116,19 +113,14 @@ static bool read_trailer(struct reading *reading, struct download_range range, c
 
 static bool read_index_from(struct reading *reading, const struct buffer *tail, struct error *error)
 {
-	size_t footer_size = tail->size < INDEX_FOOTER_SIZE ? 0 : INDEX_FOOTER_SIZE;
-	uint64_t footer_start = download_size(reading->download) - footer_size;
-	const struct buffer section = { .data = tail->data + tail->size - footer_size, .size = footer_size };
+	uint64_t size = download_size(reading->download), footer_start = size - INDEX_FOOTER_SIZE;
 	struct index_footer footer;
 
-	if (!index_footer_decode(&section, &footer, error))
+	if (!index_footer_find(tail, size, &footer, error))
 		return false;
 
 	const struct download_range index = { footer.index_offset, footer.index_offset + footer.index_size };
 
-	if (index.start > footer_start || footer.index_size > section_limit(SECTION_INDEX) ||
-	    index.end > footer_start)
-		return fail_damaged(error, "its footer points outside it, or to an index past the limit");
 	if (!fetch_near_end(reading, index, tail, &reading->index.section, error))
 		return false;
 	if (!index_decode(&reading->index, &footer, reading->header_checksum, error))
@@ -169,7 +161,7 @@ bool container_read_index(struct reading *reading, struct error *error)
 
 	uint64_t size = download_size(reading->download);
 	struct buffer tail = { 0 };
-	bool ok = fetch(reading, (struct download_range){ size - least(size, TAIL_SIZE), size }, &tail,
+	bool ok = fetch(reading, (struct download_range){ size - least(size, INDEX_USUAL_TAIL), size }, &tail,
 			error) &&
 		  read_index_from(reading, &tail, error);
 
