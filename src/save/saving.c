@@ -1,5 +1,7 @@
 #include "save/saving.h"
 
+#include <string.h>
+
 static bool describe(struct saving *saving, struct error *error)
 {
 	const struct saved_paths *saved_paths = &saving->saved_paths;
@@ -8,6 +10,9 @@ static bool describe(struct saving *saving, struct error *error)
 	header->frame_size = (uint32_t)saving->job->frame_size;
 	header->asked = saved_paths->asked;
 	header->excludes = saving->scope->exclude_lines;
+	if (store_has(saving->job->store, STORE_MATCHES) &&
+	    !header_add_note(header, HEADER_NOTE_KEY, saving->job->key, strlen(saving->job->key)))
+		return fail_memory(error);
 	for (size_t i = 0; i < saved_paths->count; i++)
 		if (!header_add_path(header, saved_paths->items[i].name, saved_paths->items[i].kind))
 			return fail_memory(error);
