@@ -2,6 +2,7 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
+#include <string.h>
 
 void digester_begin(struct digester *digester)
 {
@@ -34,6 +35,14 @@ bool digest_of(const void *data, size_t size, uint8_t digest[DIGEST_SIZE], struc
 	digester_begin(&digester);
 	digester_add(&digester, data, size);
 	return digester_end(&digester, digest, error);
+}
+
+bool digest_matches(const void *data, size_t size, const uint8_t digest[DIGEST_SIZE])
+{
+	uint8_t found[DIGEST_SIZE];
+	struct error ignored;
+
+	return digest_of(data, size, found, &ignored) && memcmp(found, digest, DIGEST_SIZE) == 0;
 }
 
 void digest_hex(const uint8_t *bytes, size_t size, char *hex)

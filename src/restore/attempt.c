@@ -15,7 +15,8 @@ static bool check_signature(struct reading *reading, struct error *error)
  */
 static bool is_signature_checked_first(const struct reading *reading)
 {
-	return trust_is_required(&reading->job->trust) && download_can_seek(reading->download);
+	return trust_is_required(&reading->job->trust) && download_can_seek(reading->download) &&
+	       !reading->copy.write;
 }
 
 static bool read_header(struct reading *reading, struct error *error)
@@ -35,12 +36,10 @@ static const struct source *choose_source(struct sink *sink, struct error *error
 	struct reading *reading = sink->reading;
 	enum sink_need need;
 
-	if (reading->header.features & HEADER_INCREMENTAL) {
-		error_set(error, ERROR_FAILED, "it is an incremental cache, which this version cannot read");
-		return NULL;
-	}
 	if (!sink->type->choose(sink, &need, error))
 		return NULL;
+	if (sink->type->may_use_local_cache)
+		reading->local_cache = local_cache_open(reading->job);
 	ledger_tap(reading->ledger, STAGE_FILES);
 	return source_choose(sink, need);
 }
@@ -56,6 +55,12 @@ static bool read_ours(struct sink *sink, struct error *error)
 
 	if (!source)
 		return false;
+	if (source->index == SOURCE_NEEDS_MANIFEST) {
+		/* The manifest comes with an index of its own, and is believed only once that has passed. */
+		if (!container_read_manifest(reading, error) || !check_signature(reading, error))
+			return false;
+		return source->read(sink, error);
+	}
 	if (source->index == SOURCE_NEEDS_INDEX) {
 		if (!container_read_index(reading, error) || !container_read_attachments(reading, error))
 			return false;

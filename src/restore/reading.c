@@ -28,6 +28,8 @@ void reading_take_match(struct reading *reading, struct match *match)
 void reading_close(struct reading *reading)
 {
 	download_close(reading->download);
+	local_cache_close(reading->local_cache);
+	manifest_free(&reading->manifest);
 	header_free(&reading->header);
 	index_free(&reading->index);
 	for (size_t i = 0; i < reading->attachment_count; i++)
@@ -65,9 +67,19 @@ void reading_add_tally(struct reading *reading, struct tally *tally)
 	*tally = (struct tally){ 0 };
 }
 
+bool reading_is_incremental(const struct reading *reading)
+{
+	return reading->header.features & HEADER_INCREMENTAL;
+}
+
+const struct stats *reading_stats(const struct reading *reading)
+{
+	return reading_is_incremental(reading) ? &reading->manifest.stats : &reading->index.stats;
+}
+
 bool reading_has_no_files(const struct reading *reading)
 {
-	return !reading->foreign && stats_has_no_files(&reading->index.stats);
+	return !reading->foreign && stats_has_no_files(reading_stats(reading));
 }
 
 uint64_t reading_whole_size(const struct reading *reading)
@@ -85,7 +97,10 @@ void reading_report_counts(const struct reading *reading, struct report *report)
 	report->files = reading->files;
 	report->content_bytes = progress->content_bytes;
 	report->median_file_size = median_get(reading->median);
+	report->reused_bytes = reading->reused_bytes;
+	report->archive_bytes = progress->archive_bytes;
 
 	/* The arms of a split, and the search for the index, read some bytes twice. */
-	report->archive_bytes = least(progress->archive_bytes, download_size(reading->download));
+	if (!reading_is_incremental(reading))
+		report->archive_bytes = least(report->archive_bytes, download_size(reading->download));
 }

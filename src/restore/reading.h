@@ -1,11 +1,12 @@
 /* One attempt to read one stored object: what its source, its sink and all their workers share. */
 #pragma once
 
-#include "cachepipe/archive/reader.h"
+#include "cachepipe/archive/incremental/manifest.h"
 #include "cachepipe/job/budget.h"
 #include "cachepipe/job/lookup.h"
 #include "cachepipe/job/report.h"
 #include "cachepipe/store/transfer/download.h"
+#include "restore/local_cache.h"
 
 #define READING_MOST_ATTACHMENTS 12
 
@@ -17,6 +18,8 @@ struct reading {
 	struct store *store; /* Where the object was found. */
 	const char *key;     /* Under which; NULL in a store of one object. */
 	struct download *download;
+	struct local_cache *local_cache; /* Or NULL. */
+	struct stream_out copy;          /* If a sink sets it, hears all the object's bytes, in order. */
 
 	/* Another tool's archive leaves these empty. */
 	struct header header;
@@ -25,6 +28,7 @@ struct reading {
 	struct index index;
 	struct attachment attachments[READING_MOST_ATTACHMENTS]; /* Those that were asked for. */
 	size_t attachment_count;
+	struct manifest manifest; /* Of an incremental cache. */
 
 	/* What the reading comes to. The other counts are in the job's progress. */
 	bool foreign;
@@ -32,6 +36,7 @@ struct reading {
 	struct budget budget;
 	struct median *median;
 	_Atomic uint64_t files;
+	_Atomic uint64_t reused_bytes; /* Content that did not have to be fetched. */
 	struct report_split split;
 };
 
@@ -56,6 +61,12 @@ bool reading_count(struct reading *reading, struct tally *tally, const struct en
 
 /* Adds a tally to the job's progress, and zeroes it. */
 void reading_add_tally(struct reading *reading, struct tally *tally);
+
+/* Once the header has been read. */
+bool reading_is_incremental(const struct reading *reading);
+
+/* Those of the tree, once the index or the manifest has been read. */
+const struct stats *reading_stats(const struct reading *reading);
 
 /* Whether the index, which has been read, is that of an archive of directories alone. */
 bool reading_has_no_files(const struct reading *reading);

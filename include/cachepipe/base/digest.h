@@ -11,6 +11,9 @@
 
 bool digest_of(const void *data, size_t size, uint8_t digest[DIGEST_SIZE], struct error *error);
 
+/* False too if it could not be computed. */
+bool digest_matches(const void *data, size_t size, const uint8_t digest[DIGEST_SIZE]);
+
 /* Writes 2 * `size` lower-case digits and a NUL. */
 void digest_hex(const uint8_t *bytes, size_t size, char *hex);
 

@@ -74,6 +74,8 @@ struct job {
 	bool seek_parent;            /* Look among the fallbacks for one, before trying what was restored. */
 	int64_t refresh_after;       /* The age of a pack at which its bytes are uploaded again. */
 	const char *state_directory; /* See state.h. NULL if there is none. */
+	const char *local_cache;     /* A directory for what was fetched, or NULL. */
+	uint64_t local_cache_size;
 
 	/* For a save that follows a restore in this process. The key is NULL if that restored nothing. */
 	bool follows_restore;

@@ -24,7 +24,9 @@ struct inspection {
 	/* 0 for another tool's archive, which has no frames, `asked` or `excludes`. */
 	unsigned format_version;
 	uint64_t frames;
-	uint64_t archive_bytes;
+	uint64_t archive_bytes; /* What a restore into an empty directory fetches. */
+	bool is_incremental;
+	uint64_t manifest_bytes, packs, pack_bytes; /* Zero unless it is. */
 	uint64_t entries, files, content_bytes, median_file_size;
 	uint64_t directories, symlinks, hardlinks;
 	uint64_t histogram[INSPECT_BUCKETS];

@@ -141,6 +141,11 @@ static void print_inspection(const struct inspection *inspection, const struct r
 	print_field("Key", report->matched_key);
 	if (inspection->format_version == 0)
 		puts("Format    another tool's tar");
+	else if (inspection->is_incremental)
+		printf("Format    cachepipe %u, incremental: a manifest of %s, frames: %" PRIu64
+		       ", in packs: %" PRIu64 " (%s)\n",
+		       inspection->format_version, units_size(inspection->manifest_bytes).text,
+		       inspection->frames, inspection->packs, units_size(inspection->pack_bytes).text);
 	else
 		printf("Format    cachepipe %u, frames: %" PRIu64 "\n", inspection->format_version,
 		       inspection->frames);
@@ -198,9 +203,13 @@ static json_t *record_histogram(const uint64_t *histogram)
 
 static json_t *record_inspection(const struct inspection *inspection, const struct report *report)
 {
-	return json_pack("{sI sI sf sI sI sI sI so so so so so}",
+	return json_pack("{sI sI sb sI sI sI sf sI sI sI sI so so so so so}",
 		"format_version", (json_int_t)inspection->format_version,
 		"frames", (json_int_t)inspection->frames,
+		"incremental", inspection->is_incremental,
+		"manifest_bytes", (json_int_t)inspection->manifest_bytes,
+		"packs", (json_int_t)inspection->packs,
+		"pack_bytes", (json_int_t)inspection->pack_bytes,
 		"ratio", ratio(report),
 		"directories", (json_int_t)inspection->directories,
 		"symlinks", (json_int_t)inspection->symlinks,

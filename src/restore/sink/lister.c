@@ -10,7 +10,7 @@ static bool lister_choose(struct sink *sink, enum sink_need *need, struct error 
 	const struct lister *lister = (const struct lister *)sink;
 
 	(void)error;
-	*need = lister->listener.wants_entries ? SINK_NEEDS_ALL : SINK_NEEDS_INDEX;
+	*need = lister->listener.wants_entries ? SINK_NEEDS_NAMES : SINK_NEEDS_INDEX;
 	return true;
 }
 
@@ -56,9 +56,24 @@ static bool copy_rows(const struct stats_rows *from, struct inspect_rows *to)
 	return true;
 }
 
+static void describe_packs(const struct manifest *manifest, struct inspection *inspection)
+{
+	const struct pack_set *set = &manifest->set;
+
+	inspection->is_incremental = true;
+	inspection->manifest_bytes = inspection->archive_bytes;
+	inspection->archive_bytes += manifest_fetch_size(manifest);
+	inspection->packs = set->packs.count;
+	for (size_t i = 0; i < set->packs.count; i++)
+		inspection->pack_bytes += set->packs.items[i].size;
+	inspection->frames = 0;
+	for (size_t i = 0; i < set->frames.count; i++)
+		inspection->frames += set->frames.items[i].is_used;
+}
+
 static bool describe(struct reading *reading, struct inspection *inspection)
 {
-	const struct stats *stats = &reading->index.stats;
+	const struct stats *stats = reading_stats(reading);
 
 	inspection->entries = stats->entries;
 	inspection->files = stats->files;
@@ -71,6 +86,8 @@ static bool describe(struct reading *reading, struct inspection *inspection)
 	inspection->symlinks = stats->symlinks;
 	inspection->hardlinks = stats->hardlinks;
 	memcpy(inspection->histogram, stats->histogram, sizeof(inspection->histogram));
+	if (reading_is_incremental(reading))
+		describe_packs(&reading->manifest, inspection);
 	inspection->excludes = reading->header.excludes;
 	reading->header.excludes = (struct strings){ 0 };
 	for (size_t i = 0; i < reading->header.asked.count; i++) {
@@ -105,6 +122,7 @@ struct lister lister_sink(const struct inspect_listener *listener, struct inspec
 		.choose = lister_choose,
 		.prepare = sink_do_nothing,
 		.wants = sink_wants_all,
+		.volume_of = sink_one_volume,
 		.take = lister_take,
 		.begin_foreign = sink_do_nothing,
 		.take_foreign = lister_take_foreign,

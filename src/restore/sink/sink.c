@@ -28,3 +28,10 @@ bool sink_wants_all(const struct sink *sink, const char *first, const char *last
 	(void)last;
 	return true;
 }
+
+uint32_t sink_one_volume(const struct sink *sink, const struct entry *entry)
+{
+	(void)sink;
+	(void)entry;
+	return 1;
+}

@@ -15,9 +15,12 @@
 
 enum sink_need {
 	SINK_NEEDS_INDEX, /* No entries, if the index can be had without them. */
+	SINK_NEEDS_NAMES, /* Every entry, and no data if the entries can be had without it. */
 	SINK_NEEDS_SOME,
 	SINK_NEEDS_ALL,
 };
+
+#define SINK_NO_VOLUME 0
 
 /* What one worker keeps between its calls to a sink. Starts zeroed. */
 struct sink_worker {
@@ -36,6 +39,8 @@ struct sink {
 struct sink_type {
 	enum stage stage; /* What the time in `take` counts as. */
 	bool may_split;
+	bool may_use_local_cache;
+	bool checks_all; /* It has the source check also what no entry needs. */
 
 	/* Before the lookup, so that a mistake in the call shows on a miss too. */
 	bool (*open)(struct sink *sink, struct error *error);
@@ -48,6 +53,12 @@ struct sink_type {
 
 	/* Whether it needs any name from `first` to `last`. */
 	bool (*wants)(const struct sink *sink, const char *first, const char *last);
+
+	/*
+	 * The same for one entry of an incremental cache, before any is taken: SINK_NO_VOLUME, or a number
+	 * that it shares with those that it may be a hard link to. Any other link comes as a file of its own.
+	 */
+	uint32_t (*volume_of)(const struct sink *sink, const struct entry *entry);
 
 	/* From any worker, in any order. The sink counts the entry, or passes over one that it does not need.
 	 */
@@ -75,3 +86,4 @@ void sink_worker_close(struct sink_worker *worker);
 bool sink_do_nothing(struct sink *sink, struct error *error);
 bool sink_choose_all(struct sink *sink, enum sink_need *need, struct error *error);
 bool sink_wants_all(const struct sink *sink, const char *first, const char *last);
+uint32_t sink_one_volume(const struct sink *sink, const struct entry *entry);

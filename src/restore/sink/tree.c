@@ -32,12 +32,26 @@ static bool tree_prepare(struct sink *sink, struct error *error)
 {
 	const struct reading *reading = sink->reading;
 
-	return selection_open_stage_dirs(selection_of(sink), &reading->header, &reading->index.stats, error);
+	return selection_open_stage_dirs(selection_of(sink), &reading->header, reading_stats(reading), error);
 }
 
 static bool tree_wants(const struct sink *sink, const char *first, const char *last)
 {
 	return selection_overlaps(&((const struct tree_sink *)sink)->selection, first, last);
+}
+
+static uint32_t tree_volume_of(const struct sink *sink, const struct entry *entry)
+{
+	const struct selection *selection = &((const struct tree_sink *)sink)->selection;
+	const struct target *target = selection_target_of(selection, entry->name);
+
+	if (!target)
+		return SINK_NO_VOLUME;
+	if (selection->excludes_more &&
+	    pattern_rules_cover(&selection->scope.excludes, entry->name, strlen(target->name),
+				entry->kind == ENTRY_DIRECTORY))
+		return SINK_NO_VOLUME;
+	return 1;
 }
 
 /* What lies in an excluded directory goes with it, so only a target need ask about those above it. */
@@ -119,10 +133,12 @@ struct tree_sink tree_sink(void)
 	static const struct sink_type type = {
 		.stage = STAGE_FILES,
 		.may_split = true,
+		.may_use_local_cache = true,
 		.open = tree_open,
 		.choose = tree_choose,
 		.prepare = tree_prepare,
 		.wants = tree_wants,
+		.volume_of = tree_volume_of,
 		.take = tree_take,
 		.begin_foreign = tree_begin_foreign,
 		.take_foreign = tree_take_foreign,

@@ -99,10 +99,12 @@ struct verifier verifier_sink(void)
 {
 	static const struct sink_type type = {
 		.stage = STAGE_CODEC,
+		.checks_all = true,
 		.open = sink_do_nothing,
 		.choose = verifier_choose,
 		.prepare = sink_do_nothing,
 		.wants = sink_wants_all,
+		.volume_of = sink_one_volume,
 		.take = verifier_take,
 		.begin_foreign = sink_do_nothing,
 		.take_foreign = verifier_take_foreign,

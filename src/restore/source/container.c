@@ -176,3 +176,26 @@ bool container_read_attachments(struct reading *reading, struct error *error)
 			return false;
 	return true;
 }
+
+bool container_read_manifest(struct reading *reading, struct error *error)
+{
+	const struct download_range rest = { reading->header_size, DOWNLOAD_END };
+	struct job_progress *progress = reading->job->progress;
+	struct range_reader range;
+
+	reading_want(reading, MANIFEST_TAG, MANIFEST_LIMIT);
+	index_free(&reading->index);
+	if (!open_range(&range, reading, rest, error))
+		return false;
+	range.reader = container_frame_reader(reading);
+	range.reader.in = inflow_stream(&range.inflow);
+
+	bool ok = manifest_read(&range.reader, &reading->header, &reading->index, &reading->manifest, error);
+
+	ledger_tap(reading->ledger, STAGE_CODEC);
+	close_range(&range);
+
+	/* What is fetched of the packs is added as it becomes known. */
+	progress->archive_total = progress->archive_bytes;
+	return ok;
+}

@@ -14,5 +14,8 @@ bool container_read_index(struct reading *reading, struct error *error);
 /* Then the same for the attachments that have been asked for. */
 bool container_read_attachments(struct reading *reading, struct error *error);
 
+/* Reads and checks all the rest of an incremental cache's object: index, attachments and manifest. */
+bool container_read_manifest(struct reading *reading, struct error *error);
+
 /* A reader that stands just after the header. The caller gives it its stream. */
 struct reader container_frame_reader(struct reading *reading);

@@ -17,7 +17,10 @@ static bool read_inflow(void *context, void *data, size_t size, size_t *got, str
 	if (!download_read(inflow->reader, data, size, got, inflow->ledger, error))
 		return false;
 	inflow->reading->job->progress->archive_bytes += *got;
-	return true;
+
+	const struct stream_out *copy = &inflow->reading->copy;
+
+	return !copy->write || copy->write(copy->context, data, *got, error);
 }
 
 struct stream_in inflow_stream(struct inflow *inflow)

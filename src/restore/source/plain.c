@@ -5,22 +5,11 @@
 #include "restore/source/source.h"
 #include "restore/split/arms.h"
 
-static bool prepare(struct sink *sink, struct error *error)
-{
-	struct reading *reading = sink->reading;
-
-	reading->budget = budget_for_restore(reading->job, reading->header.frame_size, reading->spill);
-	if (!sink->type->prepare(sink, error))
-		return false;
-	ledger_tap(reading->ledger, STAGE_FILES);
-	return true;
-}
-
 static bool read_stream(struct sink *sink, struct error *error)
 {
 	if (!source_do_without_split(sink, "a store that serves ranges, and this one does not", error))
 		return false;
-	if (!prepare(sink, error))
+	if (!source_prepare(sink, error))
 		return false;
 
 	const struct crew crew = crew_for_all(sink, UINT64_MAX);
@@ -67,7 +56,7 @@ static bool read_indexed(struct sink *sink, struct error *error)
 
 	if (!budget_check_size(sink->reading->job, stats->entries, stats->content_bytes, error))
 		return false;
-	if (!prepare(sink, error))
+	if (!source_prepare(sink, error))
 		return false;
 	expect_wanted_frames(sink);
 

@@ -2,7 +2,7 @@
  * Each object has a place in each store, and is read from the first that has not been found wanting. If all
  * the stores are on this machine the caller reads in place; otherwise a prefetch does, from either kind.
  */
-#include "store/transfer/gather.h"
+#include "cachepipe/store/transfer/gather.h"
 
 #include <stdlib.h>
 

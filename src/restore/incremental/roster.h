@@ -1,0 +1,74 @@
+/*
+ * The entries of a manifest in memory, where workers can reach any of them by its number, with what a reading
+ * is to do about each.
+ *
+ * Hard links are sorted out here. A *volume* is a set of names that the sink can link together. On each, the
+ * first wanted name of a file becomes the file, whichever name the save met first, and the others link to it.
+ */
+#pragma once
+
+#include "cachepipe/archive/incremental/manifest.h"
+#include "restore/sink/sink.h"
+
+enum fate {
+	FATE_SKIP,    /* The sink does not want it. */
+	FATE_DELIVER, /* The sink gets it. */
+	FATE_COMPARE, /* The destination has a file there, which must be read to tell. */
+	FATE_KEEP,    /* The destination has it right already. */
+};
+
+/* There may be millions, so names are offsets into the roster's `text`. */
+struct item {
+	uint64_t size;
+	struct timespec mtime;
+	struct owner owner;
+	uint32_t directory, leaf;
+	uint32_t first_run, run_count;
+	union {
+		uint32_t map;     /* Of a file: its number among `maps` plus 1, or 0 without holes. */
+		uint32_t symlink; /* Its text. */
+		uint32_t shares;  /* Of a hard link: the item that it links to. */
+	};
+	uint32_t next_name; /* Chains an item and its hard links together; 0 at the end. */
+	uint32_t volume;
+	uint16_t mode;
+	uint8_t kind; /* An `enum entry_kind`. */
+	uint8_t fate; /* An `enum fate`. */
+};
+
+/* Starts zeroed. */
+struct roster {
+	struct item *items;
+	size_t count, capacity;
+	struct buffer text;
+	struct runs runs; /* No two items share any. */
+	struct {
+		struct extents *items;
+		size_t count, capacity;
+	} maps;
+};
+
+/* Room for the names of one entry. */
+struct spelling {
+	char name[NAME_LIMIT + 1], link[NAME_LIMIT + 1];
+};
+
+/* Reads and checks all the entries, for a sink that is prepared. Free the roster whatever the result. */
+bool roster_read(struct roster *roster, struct sink *sink, struct error *error);
+void roster_free(struct roster *roster);
+
+/* The entry points into `spelling`. */
+struct entry roster_entry(const struct roster *roster, const struct item *item, struct spelling *spelling);
+
+/* The next name of the same file, or NULL. */
+static inline struct item *roster_next_name(const struct roster *roster, const struct item *item)
+{
+	return item->next_name ? &roster->items[item->next_name] : NULL;
+}
+
+/*
+ * Appends to `places` where in the file its data belongs, from `offset` for `size` bytes. The data is the
+ * file without its holes. False means out of memory.
+ */
+bool roster_place_data(const struct roster *roster, const struct item *file, uint64_t offset, uint64_t size,
+		       struct extents *places);

@@ -1,0 +1,105 @@
+/*
+ * The source for an incremental cache.
+ *
+ *	manifest ─▶ roster ─▶ delivery ─▶ sink
+ *	                         ▲
+ *	                packs ─ supply
+ */
+#include "restore/source/source.h"
+
+#include <stdlib.h>
+
+#include "restore/incremental/courier.h"
+#include "restore/incremental/delivery.h"
+#include "restore/incremental/tables.h"
+#include "restore/split/arms.h"
+
+/* How finely a split that chooses its own share is told where the work lies. */
+#define COST_ENTRIES 64
+
+static bool list_entries(struct sink *sink, struct roster *roster, struct error *error)
+{
+	struct courier courier = { .sink = sink, .roster = roster };
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < roster->count; i++)
+		ok = cancel_check(&sink->reading->cancel, error) &&
+		     courier_take_entry(&courier, &roster->items[i], error);
+	courier_report(&courier, sink->reading->ledger);
+	courier_close(&courier);
+	return ok;
+}
+
+static bool deliver_in_two_arms(const struct crew *crew, const struct roster *roster, struct error *error)
+{
+	size_t count = (roster->count + COST_ENTRIES - 1) / COST_ENTRIES;
+	struct split_chunk *costs = calloc(count + 1, sizeof(*costs));
+
+	if (!costs)
+		return fail_memory(error);
+	for (size_t i = 0; i < roster->count; i++) {
+		costs[i / COST_ENTRIES].entries++;
+		if (roster->items[i].fate == FATE_DELIVER)
+			costs[i / COST_ENTRIES].bytes += roster->items[i].size;
+	}
+
+	bool ok = arms_run(crew, delivery_run, costs, count, error);
+
+	free(costs);
+	return ok;
+}
+
+/* A restore over an existing tree, and the next save, would rely on them. */
+static bool check_tables(const struct crew *crew, struct error *error)
+{
+	struct tables tables = { 0 };
+	bool ok = tables_fetch(&tables, crew, NULL, error);
+
+	tables_free(&tables);
+	return ok;
+}
+
+static bool deliver(struct sink *sink, struct roster *roster, struct error *error)
+{
+	struct crew crew = crew_for_all(sink, roster->count);
+
+	crew.context = roster;
+	if (sink->type->checks_all && !check_tables(&crew, error))
+		return false;
+	return source_should_split(sink) ? deliver_in_two_arms(&crew, roster, error)
+					 : delivery_run(&crew, error);
+}
+
+static bool read_entries(struct sink *sink, bool (*feed)(struct sink *, struct roster *, struct error *),
+			 struct error *error)
+{
+	struct reading *reading = sink->reading;
+	const struct stats *stats = &reading->manifest.stats;
+	struct roster roster = { 0 };
+
+	if (!budget_check_size(reading->job, stats->entries, stats->content_bytes, error))
+		return false;
+	if (!source_prepare(sink, error))
+		return false;
+
+	bool ok = roster_read(&roster, sink, error);
+
+	ledger_tap(reading->ledger, STAGE_CODEC);
+	ok = ok && feed(sink, &roster, error);
+	roster_free(&roster);
+	return ok;
+}
+
+static bool read_all(struct sink *sink, struct error *error)
+{
+	return read_entries(sink, deliver, error);
+}
+
+static bool read_names(struct sink *sink, struct error *error)
+{
+	return read_entries(sink, list_entries, error);
+}
+
+const struct source source_manifest = { .index = SOURCE_NEEDS_MANIFEST, .read = read_all };
+const struct source source_manifest_names = { .index = SOURCE_NEEDS_MANIFEST, .read = read_names };
+const struct source source_manifest_only = { .index = SOURCE_NEEDS_MANIFEST, .read = sink_do_nothing };

@@ -1,0 +1,53 @@
+/*
+ * Brings parts of a manifest's packs to the workers of one crew. A part comes from the local cache if that
+ * has it; else from the store that held the manifest; else from the job's other stores.
+ */
+#pragma once
+
+#include "restore/source/crew.h"
+
+/* A frame or a table. */
+struct part {
+	uint32_t pack;
+	uint32_t number; /* Of the frame; for a table, of the pack. */
+	uint64_t offset, size;
+	const uint8_t *digest;
+};
+
+/* Pack by pack. Starts zeroed; free `items`. */
+struct parts {
+	struct part *items;
+	size_t count, capacity;
+};
+
+/* False means out of memory. */
+bool parts_add_frame(struct parts *parts, const struct pack_set *set, uint32_t frame);
+bool parts_add_table(struct parts *parts, const struct pack_set *set, uint32_t pack);
+
+/* What one worker has taken. Starts zeroed; free `bytes`. */
+struct shipment {
+	const struct part *part; /* NULL when there are no more. */
+	struct buffer bytes;     /* Not checked yet. */
+	bool is_local;           /* It came from the local cache. */
+};
+
+struct supply;
+
+/* Starts fetching. `parts` must outlive the supply. */
+struct supply *supply_open(const struct crew *crew, const struct parts *parts, struct error *error);
+
+/* NULL is fine. */
+void supply_close(struct supply *supply);
+
+/* The next part, for any worker. A pack that is missing or cut is ERROR_UNUSABLE. */
+bool supply_take(struct supply *supply, struct shipment *shipment, struct ledger *ledger,
+		 struct error *error);
+
+/*
+ * Check a shipment against the manifest's digest and decode it. Damage is ERROR_UNUSABLE, and is noted for
+ * the next save.
+ */
+bool supply_unpack_frame(struct supply *supply, const struct shipment *shipment, ZSTD_DCtx *decompressor,
+			 struct buffer *data, struct ledger *ledger, struct error *error);
+bool supply_decode_table(struct supply *supply, const struct shipment *shipment, struct chunks *table,
+			 struct ledger *ledger, struct error *error);

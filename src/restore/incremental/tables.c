@@ -1,0 +1,64 @@
+#include "restore/incremental/tables.h"
+
+#include <stdlib.h>
+
+#include "restore/incremental/supply.h"
+
+struct fetching {
+	struct tables *tables;
+	struct supply *supply;
+};
+
+static bool work(void *context, struct ledger *ledger, struct error *error)
+{
+	const struct fetching *fetching = context;
+	struct shipment shipment = { 0 };
+	bool ok;
+
+	do {
+		ok = supply_take(fetching->supply, &shipment, ledger, error);
+		if (ok && shipment.part)
+			ok = supply_decode_table(fetching->supply, &shipment,
+						 &fetching->tables->of_pack[shipment.part->pack], ledger,
+						 error);
+	} while (ok && shipment.part);
+	buffer_free(&shipment.bytes);
+	return ok;
+}
+
+static bool list_tables(struct parts *parts, const struct pack_set *set, const bool *wanted,
+			struct error *error)
+{
+	for (uint32_t i = 0; i < set->packs.count; i++)
+		if ((!wanted || wanted[i]) && !parts_add_table(parts, set, i))
+			return fail_memory(error);
+	return true;
+}
+
+bool tables_fetch(struct tables *tables, const struct crew *crew, const bool *wanted, struct error *error)
+{
+	const struct pack_set *set = &crew->sink->reading->manifest.set;
+	struct fetching fetching = { .tables = tables };
+	struct parts parts = { 0 };
+
+	tables->of_pack = calloc(set->packs.count + 1, sizeof(*tables->of_pack));
+	if (!tables->of_pack)
+		return fail_memory(error);
+	tables->count = set->packs.count;
+	if (list_tables(&parts, set, wanted, error))
+		fetching.supply = supply_open(crew, &parts, error);
+
+	bool ok = fetching.supply && crew_run(crew, work, &fetching, error);
+
+	supply_close(fetching.supply);
+	free(parts.items);
+	return ok;
+}
+
+void tables_free(struct tables *tables)
+{
+	for (size_t i = 0; i < tables->count; i++)
+		free(tables->of_pack[i].items);
+	free(tables->of_pack);
+	*tables = (struct tables){ 0 };
+}
