@@ -174,6 +174,8 @@ static bool add_sources(const struct planner *planner, struct planned *cache)
 bool paths_find(struct planner *planner, struct planned *cache, bool may_ask, struct error *error)
 {
 	cache->clean = spec_switch(cache->spec, FIELD_CLEAN, spec_kind(cache->spec) == KIND_INSTALLED);
+	cache->paths_are_optional =
+		cache->spec->fields[FIELD_PATHS].line == 0 || spec_text(cache->spec, FIELD_MEMBERS);
 	if (!add_declared(planner, cache, may_ask, error) || !add_members(planner, cache, error))
 		return false;
 	if (may_ask && cache->paths.count == 0)

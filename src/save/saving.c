@@ -29,6 +29,7 @@ bool saving_open(struct saving *saving, const struct job *job, const struct scop
 		.budget = budget_for_save(job, report),
 		.saved_paths = { .excludes = &scope->excludes,
 				 .own = &scope->own,
+				 .may_be_missing = job->paths_are_optional,
 				 .warnings = job->warnings,
 				 .cancel = &saving->cancel },
 	};

@@ -50,6 +50,7 @@ struct job {
 	struct strings excludes;    /* Without the `!` of a path list. */
 	struct strings sources;     /* Directories, as typed, whose times follow the cache; see sources/. */
 	struct strings not_sources; /* The PATHs of other caches, which may lie among those. */
+	bool paths_are_optional;    /* One that does not exist is not worth a warning. */
 	const char *outputs[3];     /* Files that the command writes, or NULL. Never saved or cleaned away. */
 
 	/* How. */

@@ -47,6 +47,7 @@ struct planned {
 	/* As a command line in the request's directory would give them. */
 	struct strings paths, excludes, sources;
 	struct strings other_paths; /* Those of the other caches, which are no sources. */
+	bool paths_are_optional;    /* A preset gave them, or members did, so some may well not exist. */
 	bool clean;
 
 	/* What went into the key, for people. */

@@ -47,6 +47,9 @@ static struct job describe_job(const struct session *session, const struct plann
 	job.fallbacks = planned->fallbacks;
 	job.paths = planned->paths;
 	job.excludes = planned->excludes;
+	job.sources = planned->sources;
+	job.not_sources = planned->other_paths;
+	job.paths_are_optional = planned->paths_are_optional;
 	job.clean = job.clean || planned->clean;
 	job.update = job.update || planned->is_updated;
 

@@ -40,6 +40,8 @@ static bool check_automatic(const struct options *options, struct error *error)
 		extra = "--paths-from";
 	else if (options->excludes.count > 0)
 		extra = "--exclude";
+	else if (options->sources.count > 0)
+		extra = "--sources";
 	return !extra ||
 	       fail(error, ERROR_USAGE, "--auto%s takes no %s (describe the caches in .cachepipe.yml)",
 		    options->config || options->only.count > 0 ? ", which --config and --only imply," : "",

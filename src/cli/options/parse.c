@@ -245,8 +245,11 @@ static void take_implied(const struct parser *parser)
 		return;
 	if (options->command == COMMAND_RUN || options->automatic)
 		imply(parser, "soft-fail", "true");
-	if (options->automatic)
-		imply(parser, "exact-first", "true");
+	if (!options->automatic)
+		return;
+	imply(parser, "incremental", "true");
+	imply(parser, "mark-used", "true");
+	imply(parser, "exact-first", "true");
 }
 
 static bool take_environment(const struct parser *parser, struct error *error)

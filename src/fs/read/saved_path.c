@@ -182,7 +182,7 @@ static bool add_path(struct saved_paths *saved_paths, const struct places *place
 
 	if (ok && !found && pattern_is_glob(names.items[0]))
 		ok = add_glob(saved_paths, places, names.items[0], &found, error);
-	if (ok && !found)
+	if (ok && !found && !saved_paths->may_be_missing)
 		warning(saved_paths->warnings, "nothing to save at '%s'", typed);
 	strings_free(&names);
 	return ok;

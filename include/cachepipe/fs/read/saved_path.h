@@ -24,11 +24,12 @@ struct saved_paths {
 	/* Set by the caller: what is left out. */
 	const struct pattern_rules *excludes;
 	const struct strings *own; /* The resolved paths of cachepipe's stores and outputs. */
+	bool may_be_missing;
 	const struct warnings *warnings;
 	const struct cancel *cancel;
 };
 
-/* Warns of each PATH that does not exist. */
+/* Warns of each PATH that does not exist, unless it `may_be_missing`. */
 bool saved_paths_find(struct saved_paths *saved_paths, const struct places *places,
 		      const struct strings *paths, struct error *error);
 
