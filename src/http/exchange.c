@@ -228,7 +228,9 @@ static bool set_route(CURL *easy, const struct transport_request *request)
  */
 static bool set_failover(CURL *easy, const struct transport_request *request)
 {
-	return SET(CONNECTTIMEOUT_MS, (long)milliseconds(request->stall_timeout)) &&
+	int64_t timeout = request->connect_timeout ? request->connect_timeout : request->stall_timeout;
+
+	return SET(CONNECTTIMEOUT_MS, (long)milliseconds(timeout)) &&
 	       (!request->fresh || SET(DNS_CACHE_TIMEOUT, 0L));
 }
 

@@ -3,8 +3,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "store/azure/azure.h"
 #include "store/azure/signed_url.h"
 #include "store/file/file.h"
+#include "store/gcs/gcs.h"
 #include "store/gha/gha.h"
 #include "store/pipe/pipe.h"
 #include "store/s3/s3.h"
@@ -15,7 +17,8 @@ static const struct {
 	const struct driver *driver;
 } stores[] = {
 	{ "file://", &file_driver },    { "gha://", &gha_driver }, { "http://", &webdav_driver },
-	{ "https://", &webdav_driver }, { "s3://", &s3_driver },
+	{ "https://", &webdav_driver }, { "s3://", &s3_driver },   { "az://", &azure_driver },
+	{ "gs://", &gcs_driver },
 };
 
 /* The services whose signed URLs can be used as plain HTTP stores. */

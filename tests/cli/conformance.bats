@@ -26,3 +26,11 @@ conforms() {
 @test "Garage conforms" {
 	conforms use_garage
 }
+
+@test "Azurite conforms" {
+	conforms use_azurite
+}
+
+@test "Google's dialect of S3 conforms" {
+	conforms use_gcs
+}

@@ -1,4 +1,4 @@
-# Azure's Blob Storage, as Azurite serves it.
+# Azure's Blob Storage, as Azurite serves it; and Google's Cloud Storage, as MinIO does behind gcs_front.py.
 # shellcheck disable=SC2034 # The variables are for the tests.
 
 AZURE_ACCOUNT=tester
@@ -63,4 +63,32 @@ blobs() {
 
 	listing=$(blob GET '?restype=container&comp=list') || echo 'cannot list'
 	grep -oP '<Name>\K[^<]*' <<<"$listing" || true
+}
+
+start_gcs() {
+	local port
+
+	port=$(free_port)
+	launch "$PYTHON" -IS "$SUITE/lib/gcs_front.py" "$port" "$MINIO"
+	await curl -q "http://127.0.0.1:$port/"
+	echo "GCS=http://127.0.0.1:$port"
+}
+
+# use_gcs [public]
+use_gcs() {
+	need minio curl
+	shared_server minio
+	shared_server gcs
+	BUCKET=${1:-}$(fresh_name)
+	behind_gcs s3 PUT '' >/dev/null
+	behind_gcs s3 PUT '?policy' --data '{"Version": "2012-10-17", "Statement": [{"Effect": "Allow",
+		"Principal": "*", "Action": ["s3:*"], "Resource": ["arn:aws:s3:::'"$BUCKET"'*"]}]}'
+	SERVER=$GCS
+	export STORAGE_EMULATOR_HOST=$GCS CLOUDSDK_AUTH_ACCESS_TOKEN=ya29.write-0123456789
+	export CACHEPIPE_STORE=gs://$BUCKET/cache
+}
+
+# behind_gcs HELPER...: runs one of S3's helpers on the bucket in MinIO itself.
+behind_gcs() {
+	SERVER=$MINIO AWS_REGION=$S3_REGION AWS_ACCESS_KEY_ID=$S3_KEY AWS_SECRET_ACCESS_KEY=$S3_SECRET "$@"
 }

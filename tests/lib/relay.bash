@@ -21,6 +21,8 @@ use_relay() {
 		github_through_relay
 	elif [[ $CACHEPIPE_STORE == az://* ]]; then
 		export AZURE_STORAGE_SERVICE_ENDPOINT=$RELAY/$AZURE_ACCOUNT
+	elif [[ $CACHEPIPE_STORE == gs://* ]]; then
+		export STORAGE_EMULATOR_HOST=$RELAY
 	else
 		export CACHEPIPE_STORE=$RELAY${CACHEPIPE_STORE#"$SERVER"}
 	fi

@@ -20,7 +20,7 @@ from io import BufferedReader
 CONDITIONS = {"method", "path", "range", "if-header", "nth"}
 ACTIONS = {"delay", "hold", "hold-reply", "rate", "total-rate", "cut", "silent", "crawl", "cut-upload",
            "silent-upload", "no-length", "status", "header", "body", "body-file", "forward", "lose-reply",
-           "reset-connection", "ignore-range", "need-length"}
+           "reset-connection", "ignore-range", "need-length", "keep-body"}
 PIECE = 1 << 16
 
 Actions = dict[str, str]
@@ -217,6 +217,9 @@ class Connection:
             for piece in self.shape(read_body(self.source, request), "-upload"):
                 state.update(piece)
                 count += len(piece)
+                if "keep-body" in self.actions:
+                    with open(self.actions["keep-body"], "ab") as file:
+                        file.write(piece)
                 yield piece
 
         request.drop("expect", *(["range", "if-range"] if "ignore-range" in self.actions else []))

@@ -64,10 +64,11 @@ struct transport_request {
 	bool fresh;  /* On a new connection. */
 	bool expect; /* Gives the server a moment to refuse before the body is sent. */
 
-	int64_t timeout;        /* For the whole request. */
-	int64_t stall_timeout;  /* For silence. */
-	int64_t digest_timeout; /* For silence once the whole body has been sent, if that may be longer. */
-	int64_t grace;          /* How long the request may still take after cancellation. */
+	int64_t timeout;         /* For the whole request. */
+	int64_t stall_timeout;   /* For silence. */
+	int64_t connect_timeout; /* For connecting, if not `stall_timeout`. */
+	int64_t digest_timeout;  /* For silence once the whole body has been sent, if that may be longer. */
+	int64_t grace;           /* How long the request may still take after cancellation. */
 };
 
 /* Idle connections, kept for the next request. Any thread may use it. */

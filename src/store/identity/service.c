@@ -10,12 +10,12 @@
 #include "cachepipe/base/number.h"
 #include "cachepipe/base/textfile.h"
 #include "cachepipe/http/reply.h"
-#include "cachepipe/http/url.h"
 
 /* So much of a secret in a server's message is taken for an echo of it. */
 #define ECHO_LENGTH 12
 
 #define LARGEST_TOKEN (64 * KIB)
+#define LONGEST_QUOTED_PATH 250
 #define MOST_RETRIES 3
 #define FIRST_WAIT (100 * MILLISECOND)
 
@@ -65,12 +65,23 @@ bool service_add_token(struct strings *headers, const char *name, const char *to
 	return strings_addf(headers, "%s: %s", name, token) || fail_memory(error);
 }
 
+bool service_read_file(const char *path, const char *what, struct buffer *text, struct error *error)
+{
+	if (textfile_read(path, LARGEST_TOKEN, text))
+		return true;
+
+	/* In base64, JSON starts with one of these. */
+	if (strlen(path) > LONGEST_QUOTED_PATH || text_starts_with(path, "eyJ") ||
+	    text_starts_with(path, "ewo") || strchr(path, '{'))
+		return fail(error, ERROR_FAILED,
+			    "cannot read the %s: what should be its path looks like its content", what);
+	return fail_errno(error, "cannot read the %s %s", what, path);
+}
+
 const char *service_read_token(const char *path, struct buffer *text, struct error *error)
 {
-	if (!textfile_read(path, LARGEST_TOKEN, text)) {
-		error_set_errno(error, "cannot read the token file %s", path);
+	if (!service_read_file(path, "token file", text, error))
 		return NULL;
-	}
 
 	bool is_text = strlen(buffer_text(text)) == text->size;
 	const char *token = textfile_trim(textfile_start((char *)text->data));
@@ -136,4 +147,53 @@ bool service_is_local(const char *host, const char *const *others)
 	if (inet_pton(AF_INET, name, &address) == 1)
 		return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
 	return strcasecmp(name, "localhost") == 0 || strcmp(name, "[::1]") == 0;
+}
+
+bool service_check_private(const struct url *url, struct error *error)
+{
+	if (strcmp(url->scheme, "https") == 0 || service_is_local(url->host, NULL))
+		return true;
+	return fail(error, ERROR_FAILED,
+		    "a token goes in plain HTTP only to this machine, and not to %s (use https)", url->host);
+}
+
+bool service_is_metadata_url(const char *url)
+{
+	static const char *const starts[] = { "169.254.",
+					      "[fd00:ec2:", "[fd20:ce:", "metadata.google.internal",
+					      "100.100.100.200" };
+	struct error ignored;
+	struct url parts;
+	bool found = false;
+
+	if (!url_parse(url, NULL, &parts, &ignored))
+		return false;
+	for (size_t i = 0; i < COUNT_OF(starts); i++)
+		found |= strncasecmp(parts.host, starts[i], strlen(starts[i])) == 0;
+	url_free(&parts);
+	return found;
+}
+
+char *service_url(const char *scheme, const char *base, const char *path)
+{
+	bool is_host = !strstr(base, "://");
+	size_t length = strlen(base);
+
+	while (length > 0 && base[length - 1] == '/')
+		length--;
+	return text_printf("%s%s%.*s/%s", is_host ? scheme : "", is_host ? "://" : "", (int)length, base,
+			   path);
+}
+
+bool service_read_endpoint(const char *text, const char *variable, struct url *url, struct error *error)
+{
+	if (!url_parse(text, NULL, url, error))
+		return fail(error, error->kind, "cannot use the endpoint in %s: %s", variable,
+			    error->message);
+	url_trim_slashes(url->path, 0);
+	if (url->query || *url->login)
+		return fail(error, ERROR_USAGE,
+			    "cannot use the endpoint in %s: it must not have a query or a password",
+			    variable);
+	return true;
 }

@@ -6,11 +6,9 @@
 #include <strings.h>
 
 #include "cachepipe/base/clock.h"
+#include "store/remote/bucket.h"
 #include "store/s3/reply.h"
 #include "store/s3/sigv4.h"
-
-/* Servers allow 15 minutes, and a Date is only good to the second. */
-#define TELLING_SKEW (240 * SECOND)
 
 static struct s3_store *s3_of(const struct call *call)
 {
@@ -33,8 +31,7 @@ static bool append_origin(const struct s3_store *s3, const char *region, struct 
 		return false;
 	if (endpoint->host)
 		return buffer_printf(url, "%s%s", endpoint->host, endpoint->path);
-	return buffer_printf(url, "s3.%s.amazonaws.com%s", region,
-			     text_starts_with(region, "cn-") ? ".cn" : "");
+	return endpoint_append_s3(url, region, credentials_settings(s3->chain)->variant);
 }
 
 static bool locate(struct remote_request *request, const char *name, struct buffer *url)
@@ -123,16 +120,6 @@ static bool correct_region(struct remote_request *request)
 	return true;
 }
 
-static bool correct_clock(struct remote_request *request)
-{
-	int64_t date = reply_date(transport_header(&request->reply, "Date"));
-
-	if (!request->signing.generation || !date || llabs(date - request->signing.time) < TELLING_SKEW)
-		return false;
-	s3_of(request->call)->skew = date - clock_wall();
-	return true;
-}
-
 /* MinIO forgets a temporary key when it expires. */
 static bool has_expired(const struct remote_request *request)
 {
@@ -177,7 +164,8 @@ static const char *diagnose(struct remote_request *request, struct buffer *text)
 	bool expired = has_expired(request);
 
 	if (status / 100 == 3 || status == 400 || status == 401 || status == 403) {
-		bool moved = correct_region(request), skewed = correct_clock(request);
+		bool moved = correct_region(request),
+		     skewed = remote_correct_clock(request, &s3_of(call)->skew);
 
 		if (moved || skewed ||
 		    (expired && credentials_expire(s3_of(call)->chain, request->signing.generation)))

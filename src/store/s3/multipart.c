@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cachepipe/base/clock.h"
+#include "store/remote/bucket.h"
 #include "store/s3/protocol.h"
 #include "store/s3/reply.h"
 
@@ -139,21 +140,7 @@ static enum store_result judge_completion(struct remote_request *request)
 	return remote_refused(request);
 }
 
-static bool is_in_place(const struct call *call, const struct multipart *upload)
-{
-	struct error ignored;
-	struct call aside = call_aside(call, &ignored);
-	struct remote_request request = { .call = &aside };
-	struct look look = { 0 };
-	bool exists = remote_look(&request, &look) == STORE_OK;
-	const char *mark = transport_header(&request.reply, s3_bucket_of(call)->variant->mark_header);
-	bool is_ours = exists && mark && strcmp(mark, upload->mark) == 0;
-
-	remote_finish(&request, STORE_OK);
-	return is_ours;
-}
-
-static enum store_result complete_upload(struct call *call, const struct multipart *upload,
+static enum store_result send_completion(struct call *call, const struct multipart *upload,
 					 const struct strings *receipts)
 {
 	struct remote_request request = { .call = call,
@@ -175,9 +162,29 @@ static enum store_result complete_upload(struct call *call, const struct multipa
 		remote_finish(&request, remote_send(&request) ? judge_completion(&request) : STORE_FAILED);
 
 	buffer_free(&xml);
+	return result;
+}
+
+static enum store_result complete_upload(struct call *call, const struct multipart *upload,
+					 const struct strings *receipts)
+{
+	const struct s3_variant *variant = s3_bucket_of(call)->variant;
+
+	/* Where the server would replace another writer's object, a last look leaves one round trip to the
+	 * race. */
+	if (!variant->completes_conditionally && !upload->overwrite) {
+		enum store_result found = remote_find_mark(call, variant->mark_header, upload->mark);
+
+		if (found == STORE_OK || found == STORE_EXISTS)
+			return found;
+	}
+
+	enum store_result result = send_completion(call, upload, receipts);
 
 	/* This attempt or an earlier one may have worked, and only its reply been lost. */
-	return result != STORE_OK && is_in_place(call, upload) ? STORE_OK : result;
+	if (result != STORE_OK && remote_find_mark(call, variant->mark_header, upload->mark) == STORE_OK)
+		return STORE_OK;
+	return result;
 }
 
 enum store_result s3_abort(struct call *call, const char *name, const char *id)

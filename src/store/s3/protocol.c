@@ -11,32 +11,6 @@
 
 const char s3_bucket_itself[] = "";
 
-bool s3_read_location(struct s3_bucket *bucket, const char *advice, struct error *error)
-{
-	struct backend *backend = &bucket->remote.backend;
-	bool one = backend_has(backend, STORE_ONE_OBJECT);
-	char *name = strstr(backend->name, "://") + strlen("://");
-	size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._");
-
-	if (length == 0 || *name == '.' || (name[length] != '/' && name[length] != '\0'))
-		return fail(error, ERROR_USAGE,
-			    "cannot use the URL: %.*s must be followed by a bucket's name%s",
-			    (int)(name - backend->name), backend->name, advice);
-	if (!one)
-		url_trim_slashes(name, 0);
-
-	const char *path = name + length + (name[length] == '/');
-
-	if (driver_has_odd_segment(path))
-		return fail(error, ERROR_USAGE, "cannot use %s: its path has an empty, '.' or '..' segment",
-			    backend->name);
-	if (one && (!*path || path[strlen(path) - 1] == '/'))
-		return fail(error, ERROR_USAGE, "cannot use %s as a key: it names no object", backend->name);
-	bucket->name = strndup(name, length);
-	bucket->prefix = text_printf("%s%s", path, one || !*path ? "" : "/");
-	return (bucket->name && bucket->prefix) || fail_memory(error);
-}
-
 void s3_close_bucket(struct s3_bucket *bucket)
 {
 	remote_close(&bucket->remote);

@@ -34,8 +34,6 @@ static inline struct s3_bucket *s3_bucket_of(const struct call *call)
 	return (struct s3_bucket *)call->operation->backend;
 }
 
-/* Fills in `name` and `prefix` from SCHEME://BUCKET/PREFIX. `advice` ends the message for a bad bucket. */
-bool s3_read_location(struct s3_bucket *bucket, const char *advice, struct error *error);
 void s3_close_bucket(struct s3_bucket *bucket);
 
 /* As a request's `name`: the bucket itself, rather than something under the store's prefix. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "store/remote/bucket.h"
 #include "store/s3/dialect.h"
 
 #define LOWER_CASE_LABEL "abcdefghijklmnopqrstuvwxyz0123456789-"
@@ -84,8 +85,9 @@ static bool open_store(struct backend *backend, struct error *error)
 	s3->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	s3->bucket.variant = &variant;
 	s3->bucket.checksum = CHECKSUM_CRC32;
-	if (!s3_read_location(&s3->bucket, " (give a host with --endpoint, and keys in the environment)",
-			      error) ||
+	if (!remote_read_bucket(backend,
+				"a bucket's name (give a host with --endpoint, and keys in the environment)",
+				&s3->bucket.name, &s3->bucket.prefix, error) ||
 	    !check_object_settings(&backend->config, error))
 		return false;
 	if (!is_directory_bucket(s3->bucket.name))

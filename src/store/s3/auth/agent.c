@@ -170,7 +170,7 @@ static bool ask(struct instance *instance, const char *method, const char *path,
 		.headers = &instance->headers,
 		.body = strcmp(method, "PUT") == 0 ? "" : NULL,
 		.no_proxy = true,
-		.stall_timeout = instance->connect_timeout,
+		.connect_timeout = instance->connect_timeout,
 		.timeout = instance->reply_timeout,
 	};
 
