@@ -199,6 +199,11 @@ static enum store_result try_name(struct lookup *lookup, struct store *store, co
 
 	enum store_result result = ask(lookup, store, key, match);
 
+	/* On NFS, an object that another machine replaces can go stale between its opening and its first
+	 * read. */
+	if (result == STORE_FAILED && lookup->error->kind == ERROR_CHANGED)
+		result = ask(lookup, store, key, match);
+
 	return result == STORE_OK ? offer(lookup, store, key, match) : result;
 }
 

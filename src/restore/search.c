@@ -170,20 +170,24 @@ static enum verdict try_match(struct search *search, struct match *match)
 	return VERDICT_FAILED;
 }
 
-static void warn_of(const struct search *search, const struct match *match, const char *reason)
+static void warn_of(const struct search *search, const struct match *match, const struct error *error)
 {
+	const struct job *job = search->job;
+	bool may_be_forged = error->kind == ERROR_CORRUPT && trust_is_required(&job->trust);
+	const char *suspicion = may_be_forged ? "it was altered, or " : "";
+
 	if (store_has(match->store, STORE_ONE_OBJECT))
-		warning(search->job->warnings, "passing over the archive: %s", reason);
+		warning(job->warnings, "passing over the archive: %s%s", suspicion, error->message);
 	else
-		warning(search->job->warnings, "passing over %s in %s: %s", match->key,
-			store_name(match->store), reason);
+		warning(job->warnings, "passing over %s in %s: %s%s", match->key, store_name(match->store),
+			suspicion, error->message);
 }
 
 /* Damage is told of only once the search goes on: otherwise it is the error, and would be printed twice. */
 static void tell_of_damage(struct search *search)
 {
 	if (search->damaged.key && !search->is_damage_told)
-		warn_of(search, &search->damaged, search->damage.message);
+		warn_of(search, &search->damaged, &search->damage);
 	search->is_damage_told = true;
 }
 
@@ -215,7 +219,7 @@ static bool pass_over(struct search *search, struct match *match)
 		search->is_damage_told = false;
 		keep(&search->damaged, match);
 	} else {
-		warn_of(search, match, error->message);
+		warn_of(search, match, error);
 	}
 	report->archive_bytes = 0;
 	return true;
