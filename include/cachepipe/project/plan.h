@@ -76,5 +76,11 @@ void plan_free(struct plan *plan);
 /* NULL if there is none of that name. */
 const struct planned *plan_find(const struct plan *plan, const char *name);
 
+/*
+ * For an installed cache in which nothing has changed since one of its key's files did, that file: what is
+ * there was installed from an earlier one, and must not be saved. Otherwise NULL.
+ */
+const char *plan_outdated_by(const struct planned *cache, const char *directory);
+
 /* Appends a .cachepipe.yml that gives the same plan, with every preset written out. */
 bool plan_write_yaml(const struct plan *plan, struct buffer *text, struct error *error);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/job/missed.h"
 #include "cachepipe/project/key_parts.h"
 #include "cli/output/log.h"
 
@@ -139,20 +140,46 @@ static void explain_miss(const struct cache *cache)
 	free(nearest.key);
 }
 
-void auto_explain_restore(const struct cache *cache)
+/* Whether another job with the same key might build something else. */
+static bool may_need_variant(const struct session *session, const struct cache *cache)
 {
-	if (cache->report.result == REPORT_FALLBACK)
+	return plan_find(&session->plan, cache->name)->has_variant && !session->options->variant;
+}
+
+void auto_explain_restore(const struct session *session, const struct cache *cache)
+{
+	enum report_result result = cache->report.result;
+
+	if (result == REPORT_FALLBACK)
 		log_difference(cache->job.key, cache->report.matched_key, "its key");
-	else if (cache->report.result == REPORT_MISS)
+	else if (result == REPORT_MISS)
 		explain_miss(cache);
+	if (!cache->job.will_save && may_need_variant(session, cache))
+		missed_note(&cache->job, result == REPORT_MISS || result == REPORT_FALLBACK);
+}
+
+void auto_prepare_save(struct session *session)
+{
+	for (size_t i = 0; i < session->caches.count; i++) {
+		struct cache *cache = &session->caches.items[i];
+
+		if (cache->passed_over)
+			continue;
+
+		const char *file =
+			plan_outdated_by(plan_find(&session->plan, cache->name), cache->job.directory);
+
+		if (file)
+			log_info("Not saving %s: nothing was installed since %s changed", cache->name, file);
+		cache->passed_over = file != NULL;
+		if (!cache->job.will_save && !cache->trouble)
+			cache->missed_key = missed_take(&cache->job);
+	}
 }
 
 void auto_explain_save(const struct session *session, const struct cache *cache)
 {
-	const struct planned *planned = plan_find(&session->plan, cache->name);
-
-	if (cache->report.result == REPORT_EXISTS && cache->missed_key && planned->has_variant &&
-	    !session->options->variant)
+	if (cache->report.result == REPORT_EXISTS && cache->missed_key && may_need_variant(session, cache))
 		log_info("Another job saved %s while this one ran. If the two build differently, as the legs "
 			 "of a matrix do, give each its own --variant",
 			 cache->name);

@@ -12,8 +12,11 @@ bool auto_add_caches(struct session *session, struct error *error);
 /* Warns that a plan has no cache at all, and says what to do about it. */
 void auto_warn_if_empty(const struct plan *plan);
 
-/* After a restore that was no exact hit, logs how the key differs from the nearest in the stores. */
-void auto_explain_restore(const struct cache *cache);
+/* After a restore. Unless the hit was exact, logs how the key differs from the nearest in the stores. */
+void auto_explain_restore(const struct session *session, const struct cache *cache);
+
+/* Before a save, passes over the caches that no longer belong to their keys. */
+void auto_prepare_save(struct session *session);
 
 /* After a save that found its key taken, though this job's restore had not, suggests --variant. */
 void auto_explain_save(const struct session *session, const struct cache *cache);

@@ -70,6 +70,8 @@ int transfer(struct session *session, enum command command)
 {
 	int status = STATUS_DONE;
 
+	if (command == COMMAND_SAVE && session->options->automatic)
+		auto_prepare_save(session);
 	run_jobs(session, command);
 	for (size_t i = 0; i < session->caches.count; i++) {
 		struct cache *cache = &session->caches.items[i];
@@ -82,7 +84,7 @@ int transfer(struct session *session, enum command command)
 			status = graver(status,
 					transfer_conclude(session, command, &cache->job, report, &cache->io));
 			if (cache->name && command == COMMAND_RESTORE)
-				auto_explain_restore(cache);
+				auto_explain_restore(session, cache);
 			else if (cache->name)
 				auto_explain_save(session, cache);
 		}

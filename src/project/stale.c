@@ -1,0 +1,94 @@
+/*
+ * Telling what was installed from other lock files. In a workspace that is kept between jobs, a job that
+ * installs nothing would otherwise save an old node_modules under the new lock file's key. Whatever installs
+ * changes the tree, and so gives something near its top a ctime that is later than the lock file's.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/io.h"
+#include "project/planner.h"
+
+/* Reaches the packages in .venv/lib/python3/site-packages. */
+#define DEEPEST 4
+
+static int64_t changed_at(const struct stat *status)
+{
+	return status->st_ctim.tv_sec * SECOND + status->st_ctim.tv_nsec;
+}
+
+static bool has_changed_since(int parent, const char *name, int64_t moment, int depth)
+{
+	struct stat status;
+
+	if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return false;
+	if (changed_at(&status) >= moment)
+		return true;
+
+	int fd = depth < DEEPEST ? openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+	DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
+	bool found = false;
+
+	if (!directory) {
+		io_close(fd);
+		return false;
+	}
+	for (const struct dirent *entry; !found && (entry = readdir(directory));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			found = has_changed_since(fd, entry->d_name, moment, depth + 1);
+	closedir(directory);
+	return found;
+}
+
+/* The key's file that changed last, and when; or NULL. */
+static const char *find_newest_file(const struct planner *planner, const struct planned *cache,
+				    int64_t *moment)
+{
+	const char *newest = NULL;
+	struct error ignored;
+	struct stat status;
+
+	for (size_t i = 0; i < cache->files.count; i++) {
+		char *path = paths_resolve(planner, cache->files.items[i], &ignored);
+
+		if (path && stat(path, &status) == 0 && changed_at(&status) > *moment) {
+			*moment = changed_at(&status);
+			newest = cache->files.items[i];
+		}
+		free(path);
+	}
+	return newest;
+}
+
+const char *plan_outdated_by(const struct planned *cache, const char *directory)
+{
+	struct planner planner = { 0 };
+	struct error ignored;
+	int64_t moment = 0;
+	bool is_there = false, is_current = false;
+
+	if (cache->state != PLANNED_READY || spec_kind(cache->spec) != KIND_INSTALLED)
+		return NULL;
+
+	const char *newest = places_find(&planner.places, directory, &ignored)
+				     ? find_newest_file(&planner, cache, &moment)
+				     : NULL;
+
+	for (size_t i = 0; newest && !is_current && i < cache->paths.count; i++) {
+		char *path = paths_resolve(&planner, cache->paths.items[i], &ignored);
+		struct stat status;
+
+		if (path && lstat(path, &status) == 0) {
+			is_there = true;
+			is_current = has_changed_since(AT_FDCWD, path, moment, 0);
+		}
+		free(path);
+	}
+	places_free(&planner.places);
+	return is_there && !is_current ? newest : NULL;
+}
