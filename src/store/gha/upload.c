@@ -61,6 +61,21 @@ static enum store_result reserve(struct call *call, struct multipart *upload, en
 	return gha_service_of(call)->protocol->reserve(call, &version, &name, upload);
 }
 
+/* Only this very request can have taken the name: libcurl repeats one whose connection closed without a
+ * reply. */
+static enum store_result reserve_own(struct call *call, struct multipart *upload)
+{
+	enum store_result result = reserve(call, upload, GENERATION_OWN);
+
+	if (result != STORE_EXISTS)
+		return result;
+	call->retry.advice = RETRY_NOW;
+	error_set(call->error, ERROR_FAILED,
+		  "cannot reserve %s: the cache service says that every name is taken",
+		  call->operation->source);
+	return STORE_FAILED;
+}
+
 static enum store_result await_rival(struct call *call)
 {
 	enum store_result result = STORE_MISSING;
@@ -75,7 +90,7 @@ static enum store_result await_rival(struct call *call)
 static enum store_result begin(struct call *call, struct multipart *upload)
 {
 	if (upload->overwrite)
-		return reserve(call, upload, GENERATION_OWN);
+		return reserve_own(call, upload);
 
 	enum store_result found = gha_find(call);
 
@@ -90,7 +105,7 @@ static enum store_result begin(struct call *call, struct multipart *upload)
 
 	/* The holder may well be this save's own earlier attempt. */
 	if (has_tried)
-		return reserve(call, upload, GENERATION_OWN);
+		return reserve_own(call, upload);
 	found = await_rival(call);
 	if (found != STORE_MISSING)
 		return found == STORE_OK ? STORE_EXISTS : found;
@@ -117,7 +132,7 @@ static enum store_result commit(struct call *call, const struct multipart *uploa
 	enum store_result result = CALL_WITH_RETRIES(
 		call, gha_service_of(call)->protocol->commit(call, &version, &name, upload));
 
-	if (result == STORE_OK || call->retry.repeats == 0)
+	if (result == STORE_OK)
 		return result;
 
 	/* The service refuses a second commit, so an attempt whose reply was lost may have done it. */
