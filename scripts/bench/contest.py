@@ -112,7 +112,7 @@ def floor(bench: Bench, tree: trees.Tree) -> Sample:
     return Sample(elapsed, cpu, 0)
 
 
-def contest(bench: Bench, tree_name: str, kind: str | Link, contenders: Sequence[Contender],
+def contest(bench: Bench, tree_name: str, kind: str | Link | Store, contenders: Sequence[Contender],
             over: trees.Copier | None = None, with_floor: bool = False) -> dict[str, Result]:
     """Each round runs every contender once, and another one goes first."""
     tree = bench.tree(tree_name)

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import github
+import portable
 import stalls
 import studies
 from compare import ALL_ROWS, PLACES, TARGET_ROWS, compare
@@ -19,7 +21,8 @@ from trees import MAKERS
 STUDIES: dict[str, Callable[[Bench], None]] = {
     study.__name__.replace("_", "-"): study
     for study in (studies.slow_link, studies.small, studies.many_files, studies.many_bytes, studies.latency,
-                  studies.serial, studies.overhead, studies.split, studies.frames, stalls.stalls, stalls.sweep)
+                  studies.serial, studies.overhead, studies.split, studies.frames, stalls.stalls, stalls.sweep,
+                  github.github, portable.static)
 }
 MEDIA = {"tmpfs": Path(f"/dev/shm/cachepipe-bench-{os.getuid()}"), "disk": BUILD / "bench/work"}
 

@@ -47,6 +47,19 @@ def serving(command: Command, log: Path, env: Mapping[str, str], ready: Callable
         process.wait()
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def shaped(port: int, link: Link, log: Path) -> Iterator[str]:
+    """Puts the link in front of a server, and gives the origin to reach it by."""
+    shaper: Command = [TOOLS / "shaper", *map(str, (port, link.delay_ms, link.down, link.up, link.total))]
+    with serving(shaper, log, {}, lambda: log.read_text().endswith("\n")):
+        yield f"http://127.0.0.1:{log.read_text().split()[0]}"
+
+
 class Store:
     """A directory."""
 
@@ -54,6 +67,9 @@ class Store:
         self.home = home
         self.url = str(home)
         self.environment: dict[str, str] = {}
+
+    def __str__(self) -> str:
+        return self.url
 
     def size(self, name: str) -> int:
         return (self.home / name).stat().st_size
@@ -92,8 +108,7 @@ class Bucket(Store):
 
 @contextmanager
 def bucket(home: Path, link: Link) -> Iterator[Bucket]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def healthy() -> bool:
         return not subprocess.call(["curl", "-fs", f"http://127.0.0.1:{port}/minio/health/cluster"], env=ENVIRONMENT,
@@ -104,15 +119,15 @@ def bucket(home: Path, link: Link) -> Iterator[Bucket]:
                       home / "data"]
     settings = {"HOME": str(home), "MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off",
                 "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
-    shaper: Command = [TOOLS / "shaper", *map(str, (port, link.delay_ms, link.down, link.up, link.total))]
-    log = home / "link.log"
-    with (serving(minio, home / "minio.log", settings, healthy),
-          serving(shaper, log, {}, lambda: log.read_text().endswith("\n"))):
+    with serving(minio, home / "minio.log", settings, healthy), shaped(port, link, home / "link.log"):
         yield Bucket(home, port)
 
 
 @contextmanager
-def open_store(home: Path, kind: str | Link) -> Iterator[Store]:
+def open_store(home: Path, kind: str | Link | Store) -> Iterator[Store]:
+    if isinstance(kind, Store):
+        yield kind
+        return
     if kind == "local":
         yield Store(emptied(home))
     else:
