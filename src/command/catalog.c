@@ -3,7 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/archive/incremental/pack.h"
+#include "cachepipe/base/thread.h"
 #include "cachepipe/key/key.h"
+#include "cachepipe/store/marks.h"
+
+#define DEFAULT_CONNECTIONS 8
+
+/* A server that follows symbolic links can show directories without end. */
+#define DEEPEST_STORE 16
 
 char *catalog_prefix(const struct job *job, const char *template, struct error *error)
 {
@@ -29,18 +37,204 @@ static int by_key(const void *a, const void *b)
 	return strcmp(((const struct store_object *)a)->key, ((const struct store_object *)b)->key);
 }
 
-bool catalog_list(const struct job *job, const char *prefix, struct store_listing *listing,
-		  struct error *error)
+const struct store_object *catalog_find(const struct store_listing *listing, const char *name)
 {
-	enum store_result result = store_list(job->store, prefix, listing, job->cancel, error);
+	const struct store_object wanted = { .key = (char *)name };
+
+	return listing->count > 0 ? bsearch(&wanted, listing->items, listing->count, sizeof(wanted), by_key)
+				  : NULL;
+}
+
+unsigned catalog_connections(const struct job *job)
+{
+	return job->connections ? job->connections : DEFAULT_CONNECTIONS;
+}
+
+static bool list(const struct job *job, struct store *store, const char *prefix,
+		 struct store_listing *listing, struct error *error)
+{
+	enum store_result result = store_list(store, prefix, listing, job->cancel, error);
 
 	if (result == STORE_MISSING)
-		return fail(error, ERROR_FAILED,
-			    "cannot list %s: the server offers neither a JSON index nor WebDAV",
-			    store_name(job->store));
+		return fail(error, ERROR_FAILED, "cannot list %s: %s", store_name(store),
+			    store_limitation(store));
 	if (result == STORE_OK && listing->count > 0)
 		qsort(listing->items, listing->count, sizeof(*listing->items), by_key);
 	return result == STORE_OK;
+}
+
+/* Packs and marks are named by so many hexadecimal digits. Anything else among them is someone else's. */
+static bool list_part(const struct job *job, struct store *part, size_t digits, struct store_listing *listing,
+		      struct error *error)
+{
+	size_t kept = 0;
+
+	if (!list(job, part, "", listing, error))
+		return false;
+	for (size_t i = 0; i < listing->count; i++) {
+		char *name = listing->items[i].key;
+
+		if (strspn(name, "0123456789abcdef") == digits && name[digits] == '\0')
+			listing->items[kept++] = listing->items[i];
+		else
+			free(name);
+	}
+	listing->count = kept;
+	return true;
+}
+
+static void keep_prefix(struct store_listing *listing, const char *prefix)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < listing->count; i++) {
+		if (text_starts_with(listing->items[i].key, prefix))
+			listing->items[kept++] = listing->items[i];
+		else
+			free(listing->items[i].key);
+	}
+	listing->count = kept;
+}
+
+static bool fill_shelf(const struct job *job, const struct catalog_request *request, struct shelf *shelf,
+		       struct error *error)
+{
+	/* Only a listing with no prefix is sure to show the directories. */
+	const char *prefix = request->recursive ? "" : request->prefix;
+	struct error ignored;
+
+	if (!list(job, shelf->store, prefix, &shelf->keys, error))
+		return false;
+	keep_prefix(&shelf->keys, request->prefix);
+	if (request->wants_marks && shelf->keys.has_marks &&
+	    !list_part(job, store_marks(shelf->store), MARK_NAME_LENGTH, &shelf->marks, error))
+		return false;
+	if (request->wants_packs && shelf->keys.has_packs)
+		return list_part(job, store_packs(shelf->store), PACK_NAME_LENGTH, &shelf->packs, error);
+
+	/* There may be packs all the same, or a policy that allows no listing but that of the prefix. */
+	if (request->wants_packs && *prefix)
+		(void)list_part(job, store_packs(shelf->store), PACK_NAME_LENGTH, &shelf->packs, &ignored);
+	return true;
+}
+
+static void empty_shelf(struct shelf *shelf)
+{
+	store_listing_free(&shelf->keys);
+	store_listing_free(&shelf->packs);
+	store_listing_free(&shelf->marks);
+}
+
+/* The stores of one depth, which are listed at once. */
+struct level {
+	const struct job *job;
+	const struct catalog_request *request;
+	struct catalog *catalog;
+	size_t first;
+};
+
+static bool fill_nested(void *context, size_t first, size_t end, struct error *error)
+{
+	const struct level *level = context;
+
+	for (size_t i = first; i < end; i++) {
+		struct shelf *shelf = &level->catalog->items[level->first + i];
+
+		if (fill_shelf(level->job, level->request, shelf, error))
+			continue;
+		if (cancel_raised(level->job->cancel))
+			return false;
+		warning(level->job->warnings, "%s", error->message);
+		level->catalog->unlisted++;
+		empty_shelf(shelf);
+	}
+	return true;
+}
+
+static bool add_nested(struct catalog *catalog, size_t parent, struct error *error)
+{
+	const struct shelf outer = catalog->items[parent];
+
+	if (outer.keys.nested.count > 0 && outer.depth == DEEPEST_STORE)
+		return fail(error, ERROR_FAILED, "cannot list %s: stores are nested more than %d deep",
+			    store_name(outer.store), DEEPEST_STORE);
+	for (size_t i = 0; i < outer.keys.nested.count; i++) {
+		if (!array_grow(catalog))
+			return fail_memory(error);
+
+		struct store *store = store_open_nested(outer.store, outer.keys.nested.items[i], error);
+
+		if (!store)
+			return false;
+		catalog->items[catalog->count++] = (struct shelf){ .store = store, .depth = outer.depth + 1 };
+	}
+	return true;
+}
+
+static int by_store(const void *a, const void *b)
+{
+	return strcmp(store_name(((const struct shelf *)a)->store),
+		      store_name(((const struct shelf *)b)->store));
+}
+
+static bool list_nested(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
+			struct error *error)
+{
+	for (size_t parent = 0; parent < catalog->count;) {
+		struct level level = { job, request, catalog, .first = catalog->count };
+
+		for (; parent < level.first; parent++)
+			if (!add_nested(catalog, parent, error))
+				return false;
+		if (!thread_loop(catalog->count - level.first, 1, catalog_connections(job), job->cancel,
+				 fill_nested, &level, error))
+			return false;
+	}
+	qsort(catalog->items, catalog->count, sizeof(*catalog->items), by_store);
+	return true;
+}
+
+bool catalog_list(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
+		  struct error *error)
+{
+	*catalog = (struct catalog){ 0 };
+	if (!array_grow(catalog))
+		return fail_memory(error);
+	catalog->items[catalog->count++] = (struct shelf){ .store = job->store };
+	if (!fill_shelf(job, request, &catalog->items[0], error))
+		return false;
+	if (request->recursive)
+		return list_nested(job, request, catalog, error);
+	catalog->passed_over = catalog->items[0].keys.nested.count;
+	return true;
+}
+
+bool catalog_check_whole(const struct catalog *catalog, struct error *error)
+{
+	return catalog->unlisted == 0 ||
+	       fail(error, ERROR_FAILED, "cannot list %u of the stores nested in %s",
+		    (unsigned)catalog->unlisted, store_name(catalog->items[0].store));
+}
+
+struct tally catalog_packs(const struct catalog *catalog)
+{
+	struct tally packs = { 0 };
+
+	for (size_t i = 0; i < catalog->count; i++)
+		for (size_t j = 0; j < catalog->items[i].packs.count; j++)
+			tally_add(&packs, catalog->items[i].packs.items[j].size);
+	return packs;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	for (size_t i = catalog->count; i-- > 0;) {
+		empty_shelf(&catalog->items[i]);
+		if (catalog->items[i].depth > 0)
+			store_close(catalog->items[i].store);
+	}
+	free(catalog->items);
+	*catalog = (struct catalog){ 0 };
 }
 
 bool catalog_remove(const struct job *job, bool *found, struct error *error)
@@ -49,7 +243,7 @@ bool catalog_remove(const struct job *job, bool *found, struct error *error)
 	enum store_result result = STORE_OK;
 
 	/* S3 answers a DELETE alike whether or not the key was there. A presigned URL allows only the one. */
-	if (!store_has(job->store, STORE_ONE_OBJECT))
+	if (!store_has(job->store, STORE_ONE_OBJECT) && !store_has(job->store, STORE_IMMUTABLE))
 		result = store_stat(job->store, job->key, &object, job->cancel, error);
 	if (result == STORE_OK)
 		result = store_remove(job->store, job->key, job->cancel, error);

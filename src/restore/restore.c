@@ -10,6 +10,7 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
+#include "cachepipe/store/marks.h"
 #include "restore/search.h"
 #include "restore/sink/tree.h"
 #include "restore/sink/verifier.h"
@@ -33,6 +34,18 @@ static void check_left_behind(const struct job *job, struct report *report)
 	report->result = REPORT_ERROR;
 }
 
+/* A fallback store is never written to. */
+static void mark_as_used(const struct job *job, const struct report *report)
+{
+	bool may_write = !job->read_only && report->matched_store == job->store;
+	struct error error;
+
+	if (!job->mark_used || !may_write ||
+	    marks_renew(job->store, report->matched_key, job->cancel, &error))
+		return;
+	warning(job->warnings, "%s is not marked as used: %s", report->matched_key, error.message);
+}
+
 void restore(const struct job *job, struct report *report)
 {
 	struct tree_sink tree = tree_sink();
@@ -45,6 +58,8 @@ void restore(const struct job *job, struct report *report)
 	if (tree.short_of_path)
 		report->result = REPORT_FALLBACK;
 	report_end(report);
+	if (report->transferred)
+		mark_as_used(job, report);
 }
 
 void restore_verify(const struct job *job, struct report *report)

@@ -63,10 +63,8 @@ bool store_key_of(const struct store *store, const char *name, char key[KEY_LIMI
 	return *name && naming_is_simple(name);
 }
 
-bool operation_key_of(const struct operation *operation, const char *name, char key[KEY_LIMIT + 1])
+bool store_key_at(const struct store *store, const char *name, char key[KEY_LIMIT + 1])
 {
-	const struct store *store = operation->store;
-
 	return text_starts_with(name, store->directory) &&
 	       store_key_of(store, name + strlen(store->directory), key);
 }

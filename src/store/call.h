@@ -23,6 +23,9 @@ struct store {
 /* The key of the object that is called `name` within the store. False if no key has that name. */
 bool store_key_of(const struct store *store, const char *name, char key[KEY_LIMIT + 1]);
 
+/* The same, for a name within the backend. */
+bool store_key_at(const struct store *store, const char *name, char key[KEY_LIMIT + 1]);
+
 /* Threads share it, and only read it. */
 struct operation {
 	const struct store *store;
@@ -40,10 +43,6 @@ bool operation_start(struct operation *operation, const struct store *store, con
 
 /* `failure` is NULL after a success, or a miss. */
 void operation_finish(struct operation *operation, const struct error *failure);
-
-/* The key that `name`, relative to the backend, has in the operation's store. False if it is none of its
- * objects. */
-bool operation_key_of(const struct operation *operation, const char *name, char key[KEY_LIMIT + 1]);
 
 struct call {
 	const struct operation *operation;

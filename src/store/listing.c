@@ -52,18 +52,25 @@ static bool take_long_key_directory(struct search *search, const char *name)
 	return strings_add(&search->directories, name);
 }
 
-static bool take_other_directory(struct search *search, const char *name)
+/* File systems keep their own things in these, such as .snapshot. */
+static bool may_be_store(const char *name)
+{
+	return *name && *name != '.' && !strchr(name, '/') && strcmp(name, "lost+found") != 0;
+}
+
+static bool take_other_directory(struct search *search, const struct page_item *item)
 {
 	struct store_listing *listing = search->listing;
+	bool is_in_this_pass = !search->filters || text_starts_with(item->name, search->wanted.text);
 
-	if (*search->prefix || *search->current)
+	if (*search->current || !is_in_this_pass)
 		return true;
-	if (strcmp(name, NAMING_PACKS) == 0)
+	if (strcmp(item->name, NAMING_PACKS) == 0)
 		listing->has_packs = true;
-	else if (strcmp(name, NAMING_MARKS) == 0)
+	else if (strcmp(item->name, NAMING_MARKS) == 0)
 		listing->has_marks = true;
-	else if (*name && !strchr(name, '/') && !driver_has_odd_segment(name))
-		return strings_add(&listing->nested, name);
+	else if (may_be_store(item->name) && !item->is_link)
+		return strings_add(&listing->nested, item->name);
 	return true;
 }
 
@@ -82,7 +89,7 @@ static bool take_item(void *context, const struct page_item *item, struct error 
 	else if (naming_is_directory(item->name))
 		ok = take_long_key_directory(search, name.text);
 	else
-		ok = take_other_directory(search, item->name);
+		ok = take_other_directory(search, item);
 	return ok || fail_memory(error);
 }
 

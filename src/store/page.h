@@ -8,6 +8,7 @@ struct page_item {
 	char *name;
 	char *id; /* Of an unfinished upload. */
 	bool directory;
+	bool is_link; /* What it leads to lies outside the store, or is listed twice. */
 	uint64_t size;
 	int64_t modified;
 };

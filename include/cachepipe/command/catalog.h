@@ -6,9 +6,56 @@
 /* Expands a PREFIX, which unlike a key may be empty but cannot be a URL. Returns a new string. */
 char *catalog_prefix(const struct job *job, const char *template, struct error *error);
 
-/* The keys with that prefix, sorted as bytes. A store that cannot list fails. Free `listing` either way. */
-bool catalog_list(const struct job *job, const char *prefix, struct store_listing *listing,
+struct catalog_request {
+	const char *prefix; /* Of the keys, in each store. */
+	bool recursive;
+	bool wants_packs, wants_marks;
+};
+
+/* What one store holds. Each listing is sorted by name, as bytes. */
+struct shelf {
+	struct store *store;
+	unsigned depth; /* 0 for the job's own store. */
+	struct store_listing keys, packs, marks;
+};
+
+/* The job's store first, and then those nested in it, by name. */
+struct catalog {
+	struct shelf *items;
+	size_t count, capacity;
+	size_t passed_over;   /* Directories that may be nested stores, where the request is not recursive. */
+	atomic_uint unlisted; /* Nested stores that could not be listed. Each was a warning, and its shelf is
+				 empty. */
+};
+
+/* Fails if the job's own store cannot be listed. Free `catalog` either way. */
+bool catalog_list(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
 		  struct error *error);
+
+/* For the end of a command: fails if any nested store is missing from the catalog. */
+bool catalog_check_whole(const struct catalog *catalog, struct error *error);
+
+void catalog_free(struct catalog *catalog);
+
+/* The object of that name in one of a shelf's listings, or NULL. */
+const struct store_object *catalog_find(const struct store_listing *listing, const char *name);
+
+/* A number of objects, and their size together. */
+struct tally {
+	uint64_t count, bytes;
+};
+
+static inline void tally_add(struct tally *tally, uint64_t bytes)
+{
+	tally->count++;
+	tally->bytes += bytes;
+}
+
+/* Of all the shelves. */
+struct tally catalog_packs(const struct catalog *catalog);
+
+/* How many requests a command that goes through a catalog may have in flight. */
+unsigned catalog_connections(const struct job *job);
 
 /* Removes `job->key`, and tells whether it was there. */
 bool catalog_remove(const struct job *job, bool *found, struct error *error);

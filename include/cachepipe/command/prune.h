@@ -1,22 +1,41 @@
-/* Removing old archives. An object counts, and can go, only once cachepipe's header has been seen in it. */
+/*
+ * Removing archives, and the packs and marks that are then of no use. An object under a key counts, and can
+ * go, only once cachepipe's header has been seen in it; and it goes only if it is still the one that was
+ * seen.
+ */
 #pragma once
 
-#include "cachepipe/job/job.h"
+#include "cachepipe/command/catalog.h"
 
 struct prune_rules {
 	const char *prefix;
-	int64_t older_than; /* Negative for no rule. */
-	uint64_t max_size;  /* Of the archives that stay; UINT64_MAX for no rule. */
+	int64_t older_than;   /* Negative for no rule. */
+	int64_t unused_for;   /* The same. */
+	uint64_t max_size;    /* Of the archives that stay, with their packs; UINT64_MAX for no rule. */
+	uint64_t keep_newest; /* UINT64_MAX for no rule. */
+	bool recursive;
 	bool dry_run;
+};
+
+struct pruned {
+	const struct store *store;
+	const struct store_object *object;
 };
 
 /* With `dry_run`, "removed" is what would be. */
 struct pruning {
-	struct store_listing removed; /* Oldest first. */
-	struct strings swept;         /* Unfinished uploads and temporary files over a day old, for people. */
+	struct catalog catalog; /* As it was at the start. */
+	struct {
+		struct pruned *items; /* The least recently used first. */
+		size_t count, capacity;
+	} removed;
 	uint64_t removed_bytes;
-	uint64_t kept, kept_bytes; /* All else that was listed, but for `foreign`. */
-	uint64_t foreign;          /* Objects that were looked into and are not cachepipe's. */
+	struct tally kept; /* All else under the prefix, but for `foreign`. */
+	uint64_t foreign;  /* Objects that were looked into and are not cachepipe's. */
+
+	struct tally removed_packs, kept_packs;
+	struct tally young_packs; /* Those of the kept that no manifest names, and a running save may need. */
+	struct strings swept;     /* Unfinished uploads and temporary files over a day old, for people. */
 };
 
 /*

@@ -40,24 +40,74 @@ static char *expand_prefix(const struct session *session, struct error *error)
 	return catalog_prefix(&session->job, arguments->count ? arguments->items[0] : "", error);
 }
 
+static const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static void append_row(const struct session *session, json_t **rows, const struct store *store,
+		       const struct store_object *object)
+{
+	if (session->json.file)
+		record_append(rows,
+			      record_object(object, session->options->recursive ? store_name(store) : NULL));
+}
+
+static void print_row(const struct session *session, const struct store *store,
+		      const struct store_object *object)
+{
+	printf("%s  %11s  ", record_time(object->modified / SECOND).text, units_size(object->size).text);
+	if (session->options->recursive) {
+		escape_print(stdout, store_name(store));
+		fputs("  ", stdout);
+	}
+	escape_print(stdout, object->key);
+	putchar('\n');
+}
+
+static void log_passed_over(const struct session *session, const struct catalog *catalog)
+{
+	if (catalog->passed_over > 0)
+		log_info("Passed over %zu nested store%s in %s (use --recursive)", catalog->passed_over,
+			 plural(catalog->passed_over), store_name(session->job.store));
+}
+
+static void show_catalog(struct session *session, const struct catalog *catalog)
+{
+	json_t *rows = json_array();
+	struct tally packs = catalog_packs(catalog);
+
+	for (const struct shelf *shelf = catalog->items; shelf < catalog->items + catalog->count; shelf++) {
+		for (size_t i = 0; i < shelf->keys.count; i++) {
+			if (!session->json.is_stdout)
+				print_row(session, shelf->store, &shelf->keys.items[i]);
+			append_row(session, &rows, shelf->store, &shelf->keys.items[i]);
+		}
+	}
+	output_json(&session->json, rows);
+
+	/* In a log that takes both streams, the totals follow the rows. */
+	(void)fflush(stdout);
+	if (packs.count > 0)
+		log_info("Incremental caches share %" PRIu64 " pack%s (%s) besides", packs.count,
+			 plural(packs.count), units_size(packs.bytes).text);
+	log_passed_over(session, catalog);
+}
+
 int keys_list(struct session *session)
 {
-	struct store_listing listing = { 0 };
+	struct catalog catalog = { 0 };
 	struct error error;
 	char *prefix = expand_prefix(session, &error);
-	bool ok = prefix && catalog_list(&session->job, prefix, &listing, &error);
+	struct catalog_request request = { .prefix = prefix,
+					   .recursive = session->options->recursive,
+					   .wants_packs = true };
+	bool ok = prefix && catalog_list(&session->job, &request, &catalog, &error) &&
+		  catalog_check_whole(&catalog, &error);
 
-	for (size_t i = 0; ok && !session->json.is_stdout && i < listing.count; i++) {
-		const struct store_object *object = &listing.items[i];
-
-		printf("%s  %11s  ", record_time(object->modified / SECOND).text,
-		       units_size(object->size).text);
-		escape_print(stdout, object->key);
-		putchar('\n');
-	}
-	if (ok && session->json.file)
-		output_json(&session->json, record_listing(&listing));
-	store_listing_free(&listing);
+	if (ok)
+		show_catalog(session, &catalog);
+	catalog_free(&catalog);
 	free(prefix);
 	return conclude(session, ok, &error);
 }
@@ -122,27 +172,44 @@ int keys_remove(struct session *session)
 	return conclude(session, ok, &error);
 }
 
-static void log_removals(const char *verb, const struct pruning *pruning)
+static void log_removals(const char *verb, const struct pruning *pruning, bool names_stores)
 {
-	for (size_t i = 0; i < pruning->removed.count; i++) {
-		const struct store_object *object = &pruning->removed.items[i];
+	const struct tally *packs = &pruning->removed_packs;
 
-		log_info("%s %s (%s, saved %s)", verb, object->key, units_size(object->size).text,
-			 record_time(object->modified / SECOND).text);
+	for (size_t i = 0; i < pruning->removed.count; i++) {
+		const struct store_object *object = pruning->removed.items[i].object;
+
+		log_info("%s %s (%s, saved %s)%s%s", verb, object->key, units_size(object->size).text,
+			 record_time(object->modified / SECOND).text, names_stores ? " from " : "",
+			 names_stores ? store_name(pruning->removed.items[i].store) : "");
 	}
 	for (size_t i = 0; i < pruning->swept.count; i++)
 		log_info("%s %s", verb, pruning->swept.items[i]);
+	if (packs->count > 0 || pruning->kept_packs.count > 0)
+		log_info("%s %" PRIu64 " pack%s (%s), leaving %" PRIu64 " (%s)", verb, packs->count,
+			 plural(packs->count), units_size(packs->bytes).text, pruning->kept_packs.count,
+			 units_size(pruning->kept_packs.bytes).text);
 }
 
-static void log_totals(const char *verb, const struct store *store, const struct pruning *pruning)
+static void show_pruning(struct session *session, const char *verb, const struct pruning *pruning)
 {
+	const struct tally *young = &pruning->young_packs;
 	size_t count = pruning->removed.count;
+	json_t *rows = json_array();
 
-	log_info("%s %zu %s (%s) from %s, leaving %" PRIu64 " (%s)", verb, count,
-		 count == 1 ? "archive" : "archives", units_size(pruning->removed_bytes).text,
-		 store_name(store), pruning->kept, units_size(pruning->kept_bytes).text);
+	log_info("%s %zu archive%s (%s) from %s, leaving %" PRIu64 " (%s)", verb, count, plural(count),
+		 units_size(pruning->removed_bytes).text, store_name(session->job.store), pruning->kept.count,
+		 units_size(pruning->kept.bytes).text);
 	if (pruning->foreign > 0)
 		log_info("Left alone %" PRIu64 " that cachepipe did not save", pruning->foreign);
+	if (young->count > 0)
+		log_info("Left %" PRIu64
+			 " pack%s (%s) that no key needs, until a day old: a save may be running",
+			 young->count, plural(young->count), units_size(young->bytes).text);
+	log_passed_over(session, &pruning->catalog);
+	for (size_t i = 0; i < count; i++)
+		append_row(session, &rows, pruning->removed.items[i].store, pruning->removed.items[i].object);
+	output_json(&session->json, rows);
 }
 
 int keys_prune(struct session *session)
@@ -153,6 +220,9 @@ int keys_prune(struct session *session)
 	struct prune_rules rules = { .prefix = prefix,
 				     .older_than = options->older_than,
 				     .max_size = options->max_size,
+				     .unused_for = options->unused_for,
+				     .keep_newest = options->keep_newest,
+				     .recursive = options->recursive,
 				     .dry_run = options->dry_run || options->read_only };
 	const char *verb = rules.dry_run ? "Would remove" : "Removed";
 	struct pruning pruning = { 0 };
@@ -162,11 +232,9 @@ int keys_prune(struct session *session)
 
 	bool ok = prefix && prune(&session->job, &rules, &pruning, &error);
 
-	log_removals(verb, &pruning);
+	log_removals(verb, &pruning, rules.recursive);
 	if (ok)
-		log_totals(verb, session->job.store, &pruning);
-	if (ok && session->json.file)
-		output_json(&session->json, record_listing(&pruning.removed));
+		show_pruning(session, verb, &pruning);
 	prune_free(&pruning);
 	free(prefix);
 	return conclude(session, ok, &error);

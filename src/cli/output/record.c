@@ -125,15 +125,16 @@ json_t *record_report(const char *command, const char *key, const struct report 
 		"split", record_split(report));
 }
 
-json_t *record_listing(const struct store_listing *listing)
+json_t *record_object(const struct store_object *object, const char *store)
 {
-	json_t *array = json_array();
+	json_t *record = json_pack("{so sI ss}",
+		"key", escape_json(object->key),
+		"bytes", (json_int_t)object->size,
+		"modified", record_time(object->modified / SECOND).text);
 
-	for (size_t i = 0; i < listing->count; i++)
-		record_append(&array, json_pack("{so sI ss}",
-			"key", escape_json(listing->items[i].key),
-			"bytes", (json_int_t)listing->items[i].size,
-			"modified", record_time(listing->items[i].modified / SECOND).text));
-	return array;
+	if (!store || json_object_set_new(record, "store", escape_json(store)) == 0)
+		return record;
+	json_decref(record);
+	return NULL;
 }
 /* clang-format on */

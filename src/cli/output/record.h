@@ -10,7 +10,8 @@
 json_t *record_report(const char *command, const char *key, const struct report *report,
 		      const struct summary_totals *io);
 
-json_t *record_listing(const struct store_listing *listing);
+/* A row of `ls` or `prune`. `store` may be NULL. */
+json_t *record_object(const struct store_object *object, const char *store);
 
 struct record_time {
 	char text[32];

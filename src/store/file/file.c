@@ -207,6 +207,16 @@ static enum store_result remove_object(struct call *call, const struct store_ver
 	return reported(call, &span, result);
 }
 
+static bool is_link(DIR *stream, const struct dirent *entry)
+{
+	struct stat status;
+
+	if (entry->d_type != DT_UNKNOWN)
+		return entry->d_type == DT_LNK;
+	return fstatat(dirfd(stream), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+	       S_ISLNK(status.st_mode);
+}
+
 static bool read_entries(DIR *stream, struct page *page)
 {
 	for (;;) {
@@ -228,6 +238,7 @@ static bool read_entries(DIR *stream, struct page *page)
 
 		struct page_item item = { .name = entry->d_name,
 					  .directory = S_ISDIR(status.st_mode),
+					  .is_link = S_ISDIR(status.st_mode) && is_link(stream, entry),
 					  .size = (uint64_t)status.st_size,
 					  .modified = modified(&status) };
 
@@ -268,20 +279,20 @@ static bool is_temporary(const char *name, const char *key_prefix)
 	return false;
 }
 
-static bool sweep_temporaries(struct call *call, const struct sweep *sweep)
+static bool sweep_directory(struct call *call, const struct sweep *sweep, const struct store *store,
+			    const char *prefix)
 {
-	const struct page_request request = { .directory = call->operation->store->directory };
+	const struct page_request request = { .directory = store->directory };
 	struct page page = { 0 };
 	bool ok = list_objects(call, &request, &page) == STORE_OK;
 
 	for (size_t i = 0; ok && i < page.count; i++) {
 		const struct page_item *item = &page.items[i];
 
-		if (item->directory || item->modified >= sweep->before ||
-		    !is_temporary(item->name, sweep->prefix))
+		if (item->directory || item->modified >= sweep->before || !is_temporary(item->name, prefix))
 			continue;
 
-		char *path = text_printf("%s/%s", path_of(call), item->name);
+		char *path = naming_join(store->name, item->name);
 
 		if (!path || !strings_addf(sweep->swept, "temporary file %s", item->name))
 			ok = fail_memory(call->error);
@@ -291,6 +302,16 @@ static bool sweep_temporaries(struct call *call, const struct sweep *sweep)
 	}
 	page_free(&page);
 	return ok;
+}
+
+static bool sweep_temporaries(struct call *call, const struct sweep *sweep)
+{
+	const struct store *store = call->operation->store;
+
+	if (!sweep_directory(call, sweep, store, sweep->prefix))
+		return false;
+	return !store->packs || (sweep_directory(call, sweep, store->packs, "") &&
+				 sweep_directory(call, sweep, store->marks, ""));
 }
 
 static bool read_object(struct call *call, struct local_file *file, uint64_t offset, void *data, size_t size,

@@ -41,6 +41,19 @@ static enum store_result find_upload(struct call *call, const struct page_item *
 	return remote_finish(&request, remote_perform(&request));
 }
 
+/* Whether the upload is of a pack, or of a key that is being swept; and what to call it. */
+static bool is_wanted(const struct sweeper *sweeper, const char *name, char key[KEY_LIMIT + 1],
+		      const char **kind)
+{
+	const struct store *store = sweeper->call->operation->store;
+
+	*kind = "";
+	if (store_key_at(store, name, key))
+		return text_starts_with(key, sweeper->sweep->prefix);
+	*kind = "the pack ";
+	return store->packs && store_key_at(store->packs, name, key);
+}
+
 static bool sweep_upload(void *context, const struct page_item *item, struct error *error)
 {
 	struct sweeper *sweeper = context;
@@ -49,10 +62,10 @@ static bool sweep_upload(void *context, const struct page_item *item, struct err
 	bool is_old = item->id && item->modified != 0 && item->modified < sweep->before;
 	enum store_result result = STORE_OK;
 	char key[KEY_LIMIT + 1];
+	const char *kind;
 
 	sweeper->seen++;
-	if (!is_old || !operation_key_of(call.operation, item->name, key) ||
-	    !text_starts_with(key, sweep->prefix))
+	if (!is_old || !is_wanted(sweeper, item->name, key, &kind))
 		return true;
 
 	/* MinIO lists the uploads of other buckets too. */
@@ -62,7 +75,7 @@ static bool sweep_upload(void *context, const struct page_item *item, struct err
 		result = CALL_WITH_RETRIES(&call, s3_abort(&call, item->name, item->id));
 	if (result != STORE_OK)
 		return result == STORE_MISSING;
-	return strings_addf(sweep->swept, "unfinished upload of %s", key) || fail_memory(error);
+	return strings_addf(sweep->swept, "unfinished upload of %s%s", kind, key) || fail_memory(error);
 }
 
 bool s3_sweep(struct call *call, const struct sweep *sweep)

@@ -63,14 +63,25 @@ bool webdav_parse_index(const void *body, size_t size, struct page *page, struct
 	return ok;
 }
 
+/* A collection is listed among its own members, and its address is the shortest. */
+struct multistatus {
+	struct page_reader reader;
+	size_t shortest, self; /* That address's length, and its item's index. */
+};
+
 static bool on_multistatus_element(void *context, const struct xml_element *element)
 {
-	struct page_reader *reader = context;
+	struct multistatus *multistatus = context;
+	struct page_reader *reader = &multistatus->reader;
 	struct page_item *item = &reader->item;
 	uint64_t size;
 
 	if (xml_is(element, 2, "href")) {
 		url_trim_slashes(element->text, 0);
+		if (strlen(element->text) < multistatus->shortest) {
+			multistatus->shortest = strlen(element->text);
+			multistatus->self = reader->page->count;
+		}
 
 		char *slash = strrchr(element->text, '/');
 		char *name = slash ? slash + 1 : element->text;
@@ -90,7 +101,11 @@ static bool on_multistatus_element(void *context, const struct xml_element *elem
 
 bool webdav_parse_multistatus(const void *body, size_t size, struct page *page, struct error *error)
 {
-	struct page_reader reader = { .page = page };
+	struct multistatus multistatus = { .reader.page = page, .shortest = SIZE_MAX };
 
-	return page_read_xml(body, size, on_multistatus_element, &reader, error);
+	if (!page_read_xml(body, size, on_multistatus_element, &multistatus.reader, error))
+		return false;
+	if (multistatus.self < page->count && page->items[multistatus.self].directory)
+		page->items[multistatus.self].name[0] = '\0';
+	return true;
 }

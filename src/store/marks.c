@@ -1,0 +1,83 @@
+#include "cachepipe/store/marks.h"
+
+#include <string.h>
+
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/digest.h"
+#include "store/driver.h"
+
+#define RENEWAL_AGE (SECOND * 60 * 60 * 24)
+
+/* A job has its files by now, and a mark is not worth holding it up for longer. */
+#define TIME_LIMIT (3 * SECOND)
+
+bool marks_name_of(const char *key, struct mark_name *name, struct error *error)
+{
+	uint8_t digest[DIGEST_SIZE];
+
+	if (!digest_of(key, strlen(key), digest, error))
+		return false;
+	digest_hex(digest, MARK_NAME_LENGTH / 2, name->text);
+	return true;
+}
+
+static bool read_nothing(void *context, uint64_t offset, void *data, size_t size, size_t *got,
+			 struct error *error)
+{
+	(void)context, (void)offset, (void)data, (void)size, (void)error;
+	*got = 0;
+	return true;
+}
+
+static enum store_result write_mark(struct call *call)
+{
+	const struct driver *driver = call->operation->backend->driver;
+	struct local_file file = { .fd = -1 };
+
+	if (driver->remote)
+		return driver->remote->put(call, &(struct transport_source){ .read = read_nothing }, true);
+
+	enum store_result result =
+		driver->local->create(call, &file) ? driver->local->publish(call, &file, true) : STORE_FAILED;
+
+	driver->local->close(&file);
+	return result;
+}
+
+static enum store_result renew(struct call *call)
+{
+	struct look look = { 0 };
+	enum store_result result = call->operation->backend->driver->stat(call, &look);
+
+	if (result == STORE_OK && look.version.modified > clock_wall() - RENEWAL_AGE)
+		return STORE_OK;
+
+	/* A bucket that may not be listed refuses to say that a mark is missing. */
+	if (result == STORE_FAILED && !call->was_denied)
+		return STORE_FAILED;
+	return write_mark(call);
+}
+
+bool marks_renew(struct store *store, const char *key, struct cancel *cancel, struct error *error)
+{
+	struct operation operation;
+	struct call call = { .operation = &operation,
+			     .cancel = cancel,
+			     .error = error,
+			     .retry.deadline = clock_now() + TIME_LIMIT };
+	struct mark_name name;
+	enum store_result result;
+
+	if (!store_has(store, STORE_LISTS) || store_has(store, STORE_IMMUTABLE))
+		return true;
+	if (!marks_name_of(key, &name, error) ||
+	    !operation_start(&operation, store_marks(store), name.text, "mark", SPAN_METADATA, error))
+		return false;
+
+	/* Only what can be mended at once, such as a missing directory, gets another attempt. */
+	do
+		result = renew(&call);
+	while (result == STORE_FAILED && call.retry.advice == RETRY_NOW && call_again(&call));
+	operation_finish(&operation, result == STORE_FAILED ? error : NULL);
+	return result != STORE_FAILED;
+}
