@@ -28,14 +28,14 @@ bool index_record_encode(const struct frame *frame, uint64_t offset, struct buff
 static struct index_record decode_record(struct wire_in *in)
 {
 	struct index_record record = { .encoded = in->at };
-	uint8_t digests[2 * DIGEST_SIZE];
 
 	record.offset = wire_get_u64(in);
 	record.size = wire_get_u64(in);
 	record.first_entry = wire_get_u64(in);
 	record.entries = wire_get_u32(in);
 	record.content_bytes = wire_get_u64(in);
-	wire_get_bytes(in, digests, sizeof(digests));
+	record.digest = wire_get_span(in, DIGEST_SIZE);
+	record.descriptor_checksum = wire_get_span(in, DIGEST_SIZE);
 	record.first_name = wire_get_string(in);
 	record.last_name = wire_get_string(in);
 	record.encoded_size = (size_t)(in->at - record.encoded);

@@ -53,11 +53,14 @@ static struct job describe_job(const struct options *options)
 		.spill_directory = spill_directory(options),
 		.spill_limit = options->spill_limit,
 		.stage_in_file = strcmp(options->staging, "file") == 0,
+		.local_cache_size = options->local_cache_size,
 		.max_entries = options->max_entries,
 		.max_bytes = options->max_bytes,
 		.warnings = &log_warnings,
 	};
 
+	if (options->command == COMMAND_EXPORT && options->arguments.count > 1)
+		job.export_file = options->arguments.items[1];
 	if (options->split == OPTIONS_SPLIT_AUTO) {
 		job.split = JOB_SPLIT_AUTO;
 	} else if (options->split != OPTIONS_SPLIT_OFF) {
@@ -101,8 +104,9 @@ static bool check_not_archive(const struct session *session, struct output *outp
 			      struct error *error)
 {
 	const struct options *options = session->options;
+	bool writes_archive = options->command == COMMAND_SAVE || options->command == COMMAND_EXPORT;
 
-	if (!output->is_stdout || options->command != COMMAND_SAVE || !conflicts_stdout_owner(options))
+	if (!output->is_stdout || !writes_archive || !conflicts_stdout_owner(options))
 		return true;
 	*output = (struct output){ 0 };
 	return fail(error, ERROR_USAGE, "%s: standard output is taken by the archive (name a file)", option);
@@ -151,6 +155,14 @@ static bool check_directories(const struct session *session, struct error *error
 	if (spill && job->stage_in_file && access(spill, W_OK | X_OK) != 0)
 		return fail(error, ERROR_USAGE, "--spill-dir: cannot spill to %s: %m", spill);
 	return true;
+}
+
+static bool find_local_cache(struct session *session, struct error *error)
+{
+	const char *given = session->options->local_cache;
+
+	session->job.local_cache = given ? home_expand(given, error) : NULL;
+	return session->job.local_cache || !given;
 }
 
 /* An agent without a home does without the state. */
@@ -232,7 +244,8 @@ bool session_open(struct session *session, struct error *error)
 	return session_resume(session, options->soft_fail && !runs ? STATUS_DONE : STATUS_FAILED, error) &&
 	       open_output(session, &session->json, "--json", options->json, error) &&
 	       signing_load(options, &session->job.trust, error) && check_directories(session, error) &&
-	       find_state_directory(session, error) && open_stores(session, &address, error) &&
+	       find_state_directory(session, error) && find_local_cache(session, error) &&
+	       open_stores(session, &address, error) &&
 	       open_output(session, &session->outputs, "--outputs", options->outputs, error) &&
 	       open_trace(session, error) && find_caches(session, &address, error);
 }
@@ -307,6 +320,7 @@ int session_close(struct session *session, int status)
 	address_close(&session->job);
 	trust_free(&session->job.trust);
 	free((void *)session->job.state_directory);
+	free((void *)session->job.local_cache);
 	strings_free(&session->job.paths);
 	strings_free(&session->job.excludes);
 	status = close_outputs(session, status);

@@ -66,7 +66,11 @@ static bool is_useless(const struct job *job, struct report *look)
 
 	bool is_useless = has_failed_its_check(job, look);
 
-	if (!is_useless && look->result == REPORT_HIT) {
+	if (!is_useless && inspection.lost_packs > 0) {
+		warning(job->warnings, "replacing what %s holds: a pack of it is missing or cut short",
+			job->key);
+		is_useless = true;
+	} else if (!is_useless && look->result == REPORT_HIT) {
 		is_useless = look->has_no_files && preview_has_files(job);
 		if (is_useless)
 			warning(job->warnings, "replacing what %s holds: it has no files", job->key);

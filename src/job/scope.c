@@ -37,7 +37,7 @@ static bool find_own(struct scope *scope, const struct job *job, int stream, str
 	bool ok = add_own(scope, store_has(job->store, STORE_PIPE) ? alias : store_local_path(job->store),
 			  error);
 
-	ok = ok && add_own(scope, job->state_directory, error);
+	ok = ok && add_own(scope, job->state_directory, error) && add_own(scope, job->local_cache, error);
 	for (size_t i = 0; ok && i < job->fallback_store_count; i++)
 		ok = add_own(scope, store_local_path(job->fallback_stores[i]), error);
 	for (size_t i = 0; ok && i < COUNT_OF(job->outputs); i++)

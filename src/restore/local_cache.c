@@ -35,8 +35,9 @@ struct local_cache {
 	mode_t file_mode;
 	int64_t opened; /* By the clock of the files' times. */
 
-	pthread_mutex_t lock; /* Guards the two below. */
+	pthread_mutex_t lock; /* Guards all below. */
 	uint64_t room;        /* That has been made, and not yet filled. */
+	uint64_t expected;    /* What room was asked for, and has not been written. */
 	bool has_warned;
 };
 
@@ -240,15 +241,22 @@ bool local_cache_has(struct local_cache *cache, const uint8_t digest[DIGEST_SIZE
 	return true;
 }
 
-void local_cache_make_room(struct local_cache *cache, uint64_t size)
+void local_cache_make_room(struct local_cache *cache, uint64_t size, uint64_t count)
 {
-	if (!cache || size == 0)
+	if (!cache || count == 0)
 		return;
 
 	uint64_t limit = cache->job->local_cache_size;
 
-	/* The slack is for the ends of blocks. Of a cache larger than the limit, what is there stays. */
-	uint64_t held = shrink(cache, limit - least(limit, size + size / 64 + BLOCK), cache->opened);
+	/* The other arm of a split may have asked for room too. */
+	pthread_mutex_lock(&cache->lock);
+	cache->expected += size + count * BLOCK;
+
+	uint64_t expected = cache->expected;
+
+	pthread_mutex_unlock(&cache->lock);
+
+	uint64_t held = shrink(cache, limit - least(limit, expected), cache->opened);
 
 	pthread_mutex_lock(&cache->lock);
 	cache->room = limit - least(limit, held);
@@ -291,6 +299,7 @@ static bool take_room(struct local_cache *cache, uint64_t size)
 	bool fits = size <= cache->room;
 
 	cache->room -= fits ? size : 0;
+	cache->expected -= least(cache->expected, size);
 	pthread_mutex_unlock(&cache->lock);
 	return fits;
 }

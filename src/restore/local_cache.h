@@ -24,8 +24,11 @@ void local_cache_close(struct local_cache *cache);
 /* Whether it seems to have these bytes, which then count as just used. */
 bool local_cache_has(struct local_cache *cache, const uint8_t name[DIGEST_SIZE], uint64_t size);
 
-/* Removes what has gone unused for longest, to make room for so many bytes more. Only those are written. */
-void local_cache_make_room(struct local_cache *cache, uint64_t size);
+/*
+ * Removes what has gone unused for longest, to make room for `count` files of `size` bytes together. What
+ * this job has used stays. Nothing is written beyond the room that was made.
+ */
+void local_cache_make_room(struct local_cache *cache, uint64_t size, uint64_t count);
 
 /* Replaces the content of `bytes`, which the caller must check. */
 bool local_cache_read(struct local_cache *cache, const uint8_t name[DIGEST_SIZE], uint64_t size,

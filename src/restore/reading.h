@@ -32,6 +32,7 @@ struct reading {
 
 	/* What the reading comes to. The other counts are in the job's progress. */
 	bool foreign;
+	size_t lost_packs;         /* Counted only where no entry is read. */
 	struct fingerprint signer; /* Empty until a signature has been found to hold. */
 	struct budget budget;
 	struct median *median;

@@ -18,6 +18,7 @@ struct index_record {
 	uint64_t first_entry;
 	uint32_t entries;
 	uint64_t content_bytes;
+	const uint8_t *digest, *descriptor_checksum;
 	const char *first_name, *last_name;
 	const uint8_t *encoded;
 	size_t encoded_size;

@@ -52,6 +52,7 @@ struct job {
 	struct strings not_sources; /* The PATHs of other caches, which may lie among those. */
 	bool paths_are_optional;    /* One that does not exist is not worth a warning. */
 	const char *outputs[3];     /* Files that the command writes, or NULL. Never saved or cleaned away. */
+	const char *export_file;    /* Where `export` writes: a path, or "-". */
 
 	/* How. */
 	bool overwrite;

@@ -10,5 +10,8 @@ void restore(const struct job *job, struct report *report);
 /* Makes every check of a restore on the whole archive, and writes nothing. Ends as `restore` does. */
 void restore_verify(const struct job *job, struct report *report);
 
+/* The same, and then writes the cache to the job's `export_file` as a plain archive. */
+void restore_export(const struct job *job, struct report *report);
+
 /* Makes the working directory, as a hit would have. A failure shows when something tries to enter it. */
 void restore_make_directory(const char *directory);

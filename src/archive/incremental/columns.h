@@ -8,9 +8,6 @@
 
 #include "cachepipe/archive/wire.h"
 
-/* The note in the header that names the packs. */
-#define PACKS_NOTE "packs"
-
 /* In the order in which they are stored. */
 enum column {
 	COLUMN_KINDS,

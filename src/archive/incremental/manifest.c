@@ -19,7 +19,7 @@ static bool is_pack_name(const char *name)
 
 bool manifest_packs_of(const struct header *header, struct pack_set *set, struct error *error)
 {
-	const struct buffer *note = header_note(header, PACKS_NOTE);
+	const struct buffer *note = header_note(header, MANIFEST_PACKS_NOTE);
 
 	if (!(header->features & HEADER_INCREMENTAL))
 		return true;

@@ -176,7 +176,7 @@ bool manifest_writer_describe(struct header *header, const struct pack_set *set,
 	}
 	header->features |= HEADER_INCREMENTAL;
 
-	bool ok = !out.failed && header_add_note(header, PACKS_NOTE, note.data, note.size);
+	bool ok = !out.failed && header_add_note(header, MANIFEST_PACKS_NOTE, note.data, note.size);
 
 	buffer_free(&note);
 	return ok || fail_memory(error);

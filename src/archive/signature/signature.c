@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#define CLAIM_NOTE "signer"
-
 /* Keeps a signature made for some other purpose with the same key from passing for one of these. */
 #define LABEL "cachepipe signature 1"
 
@@ -18,7 +16,7 @@ bool signature_add_claim(struct header *header, const struct signer *signer, str
 	wire_put_bytes(&out, ed25519_public_of(signer->private_key)->bytes, ED25519_PUBLIC_SIZE);
 	wire_put_string(&out, signer->cache_key);
 
-	bool ok = !out.failed && header_add_note(header, CLAIM_NOTE, value.data, value.size);
+	bool ok = !out.failed && header_add_note(header, SIGNATURE_NOTE, value.data, value.size);
 
 	buffer_free(&value);
 	return ok || fail_memory(error);
@@ -26,7 +24,7 @@ bool signature_add_claim(struct header *header, const struct signer *signer, str
 
 bool signature_read_claim(const struct header *header, struct signature_claim *claim)
 {
-	const struct buffer *value = header_note(header, CLAIM_NOTE);
+	const struct buffer *value = header_note(header, SIGNATURE_NOTE);
 
 	if (!value)
 		return false;

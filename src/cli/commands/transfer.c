@@ -16,6 +16,7 @@ static const struct {
 	[COMMAND_SAVE] = { "Saving", heal_and_save },
 	[COMMAND_RESTORE] = { "Restoring", restore },
 	[COMMAND_VERIFY] = { "Verifying", restore_verify },
+	[COMMAND_EXPORT] = { "Exporting", restore_export },
 };
 
 int transfer_conclude(const struct session *session, enum command command, const struct job *job,
@@ -32,6 +33,10 @@ int transfer_conclude(const struct session *session, enum command command, const
 	}
 	if (options->fail_on_miss && report->result == REPORT_MISS) {
 		log_error("no match for %s (--fail-on-miss)", job->key);
+		return STATUS_NO_MATCH;
+	}
+	if (command == COMMAND_EXPORT && report->result == REPORT_MISS) {
+		log_error("no match for %s, so nothing was exported", job->key);
 		return STATUS_NO_MATCH;
 	}
 	return status;

@@ -16,12 +16,20 @@ static bool key_is_pipe(const struct options *options)
 	       is_dash(options->arguments.items[0]);
 }
 
+static bool exports_to_pipe(const struct options *options)
+{
+	return options->command == COMMAND_EXPORT && options->arguments.count > 1 &&
+	       is_dash(options->arguments.items[1]);
+}
+
 const char *conflicts_stdout_owner(const struct options *options)
 {
 	if (options->command == COMMAND_RUN)
 		return "the command";
 	if (options->yaml)
 		return "the YAML";
+	if (exports_to_pipe(options))
+		return "the archive";
 	return options->command == COMMAND_SAVE && key_is_pipe(options) ? "the archive" : NULL;
 }
 
@@ -56,7 +64,9 @@ static bool check_arguments(const struct options *options, struct error *error)
 
 	if (options->automatic && options->command != COMMAND_PLAN)
 		return check_automatic(options, error);
-	if (options->arguments.count < command->least)
+	if (options->command == COMMAND_EXPORT && options->arguments.count == 1)
+		problem = "needs a FILE, or - for standard output";
+	else if (options->arguments.count < command->least)
 		problem = options_has_key(options) ? "needs a KEY" : "needs an argument";
 	else if (options->arguments.count > command->most)
 		problem = "was given too many arguments";
@@ -130,6 +140,9 @@ bool conflicts_check(const struct options *options, struct error *error)
 		return false;
 	if (!check_signed_as(options, error))
 		return false;
+	if (exports_to_pipe(options) && isatty(STDOUT_FILENO))
+		return fail(error, ERROR_USAGE,
+			    "will not write an archive to a terminal (redirect the output)");
 	if (owner && is_dash(options->json))
 		return fail(error, ERROR_USAGE, "standard output is taken by %s: use --json=FILE", owner);
 	if (options->skip_on_hit && options->save_on_failure)

@@ -52,6 +52,11 @@ const struct command_spec options_commands[COMMAND_NONE] = {
 		"Check an archive without writing anything",
 		"Downloads the whole archive and makes every check of a restore. Damage exits 1.",
 		"cachepipe verify --fail-on-miss 'npm-{os}-{hash:package-lock.json}'" },
+	[COMMAND_EXPORT] = { "export", "[OPTIONS] KEY FILE", ARGUMENTS_KEY, 2, 2,
+		"Write any cache as a plain .tar.zst",
+		"Checks the cache as verify does, and then writes it to FILE, or to standard output for -,\n"
+		"as an archive that tar can unpack. A miss exits 3.",
+		"cachepipe export cc-linux-3f2a cache.tar.zst" },
 	[COMMAND_KEY] = { "key", "[OPTIONS] KEY [PATH...]", ARGUMENTS_KEY_AND_PATHS, 1, SIZE_MAX,
 		"Print what a key template expands to",
 		"Prints KEY with its placeholders expanded; -v lists the files that were hashed.\n"
@@ -83,6 +88,7 @@ const struct options options_defaults = {
 	.spill_limit = UINT64_MAX,
 	.split = OPTIONS_SPLIT_OFF,
 	.split_granularity = 1,
+	.local_cache_size = 10 * GIB,
 	.max_entries = JOB_DEFAULT_MAX_ENTRIES,
 	.max_bytes = JOB_DEFAULT_MAX_BYTES,
 	.trace_format = "ndjson",
@@ -93,7 +99,7 @@ const struct options options_defaults = {
 #define SAVING (FOR(SAVE) | FOR(RUN))
 #define RESTORING (FOR(RESTORE) | FOR(RUN))
 #define MOVING (FOR(SAVE) | RESTORING)
-#define READING (RESTORING | FOR(INSPECT) | FOR(VERIFY))
+#define READING (RESTORING | FOR(INSPECT) | FOR(VERIFY) | FOR(EXPORT))
 #define ARCHIVES (FOR(SAVE) | READING)
 #define STORES (ARCHIVES | FOR(LS) | FOR(RM) | FOR(PRUNE))
 #define PLANNING (MOVING | FOR(PLAN))
@@ -202,6 +208,10 @@ const struct option_spec options_table[] = {
 	  .help = "Upload again what was stored longer ago (7d)" },
 	{ "state-dir", "DIR", SETS(TEXT, state_directory), ARCHIVES, .agent = true,
 	  .help = "What is known of trees here (~/.local/state/cachepipe)" },
+	{ "local-cache", "DIR", SETS(TEXT, local_cache), MOVING, .agent = true,
+	  .help = "Keep what is fetched in DIR, for this agent's jobs" },
+	{ "local-cache-size", "SIZE", SETS(SIZE, local_cache_size), MOVING, .agent = true,
+	  .help = "The most to keep there (10G)" },
 
 	{ "level", "N", SETS(COUNT, level), SAVING, .least = 1, .most = 22, .agent = true,
 	  .heading = "Speed and resources",

@@ -17,6 +17,7 @@ enum command {
 	COMMAND_PRUNE,
 	COMMAND_INSPECT,
 	COMMAND_VERIFY,
+	COMMAND_EXPORT,
 	COMMAND_KEY,
 	COMMAND_COMPLETIONS,
 	COMMAND_HELP,
@@ -72,7 +73,8 @@ struct options {
 
 	int incremental, update;
 	int64_t refresh_after;
-	const char *state_directory;
+	const char *state_directory, *local_cache;
+	uint64_t local_cache_size;
 
 	uint64_t level, frame_size, workers, connections, part_size, memory;
 	const char *staging, *spill_directory;

@@ -43,6 +43,8 @@ static void log_match(enum command command, const struct job *job, const struct 
 
 	if (command == COMMAND_VERIFY && report->transferred)
 		verb = "Verified";
+	if (command == COMMAND_EXPORT && report->transferred)
+		verb = "Exported";
 	if (report->result == REPORT_HIT)
 		log_info("%s %s (exact hit)%s", verb, match.text, aside);
 	else if (report->short_of_path && strcmp(report->matched_key, job->key) == 0)

@@ -11,6 +11,7 @@
 
 #include "restore/incremental/courier.h"
 #include "restore/incremental/delivery.h"
+#include "restore/incremental/packs.h"
 #include "restore/incremental/tables.h"
 #include "restore/split/arms.h"
 
@@ -100,6 +101,23 @@ static bool read_names(struct sink *sink, struct error *error)
 	return read_entries(sink, list_entries, error);
 }
 
+/* A manifest is worth nothing without its packs. Who only looks at it is told so, and may look. */
+static bool check_packs(struct sink *sink, struct error *error)
+{
+	struct reading *reading = sink->reading;
+	const struct pack *lost;
+
+	if (!packs_count_lost(reading, &reading->lost_packs, &lost, error))
+		return false;
+	if (!lost)
+		return true;
+	packs_fail_lost(lost->name, error);
+	if (sink->type->checks_all)
+		return false;
+	warning(reading->job->warnings, "this cache cannot be restored: %s", error->message);
+	return true;
+}
+
 const struct source source_manifest = { .index = SOURCE_NEEDS_MANIFEST, .read = read_all };
 const struct source source_manifest_names = { .index = SOURCE_NEEDS_MANIFEST, .read = read_names };
-const struct source source_manifest_only = { .index = SOURCE_NEEDS_MANIFEST, .read = sink_do_nothing };
+const struct source source_manifest_only = { .index = SOURCE_NEEDS_MANIFEST, .read = check_packs };

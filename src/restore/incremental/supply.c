@@ -4,6 +4,7 @@
 
 #include "cachepipe/job/state.h"
 #include "cachepipe/store/transfer/gather.h"
+#include "restore/incremental/packs.h"
 #include "restore/source/turns.h"
 
 /* Some parts as one stream from the stores. */
@@ -18,8 +19,7 @@ struct supply {
 	struct reading *reading;
 	const struct parts *parts;
 	bool *is_local; /* For each part, whether the local cache had it at the start. */
-	struct store **stores;
-	size_t store_count;
+	struct pack_stores stores;
 	struct turns turns;
 
 	/* These belong to the worker whose turn it is. */
@@ -56,34 +56,12 @@ static const struct pack *pack_of(const struct supply *supply, const struct part
 	return &supply->reading->manifest.set.packs.items[part->pack];
 }
 
-static void add_store(struct supply *supply, struct store *store)
-{
-	struct store *packs = store_packs(store);
-
-	if (packs && (supply->store_count == 0 || supply->stores[0] != packs))
-		supply->stores[supply->store_count++] = packs;
-}
-
-static bool list_stores(struct supply *supply, struct error *error)
-{
-	const struct job *job = supply->reading->job;
-
-	supply->stores = calloc(job->fallback_store_count + 2, sizeof(struct store *));
-	if (!supply->stores)
-		return fail_memory(error);
-	add_store(supply, supply->reading->store);
-	add_store(supply, job->store);
-	for (size_t i = 0; i < job->fallback_store_count; i++)
-		add_store(supply, job->fallback_stores[i]);
-	return true;
-}
-
 /* Of `count` parts from `first`, fetches those that are not local. */
 static bool open_fetch(struct fetch *fetch, const struct supply *supply, const struct part *first,
 		       const bool *is_local, size_t count, const struct store_budget *budget,
 		       const struct ledger *ledger, struct error *error)
 {
-	struct gather_plan plan = { .stores = supply->stores, .store_count = supply->store_count };
+	struct gather_plan plan = { .stores = supply->stores.items, .store_count = supply->stores.count };
 
 	plan.objects = fetch->objects = calloc(count + 1, sizeof(*fetch->objects));
 	plan.ranges = fetch->ranges = calloc(count + 1, sizeof(*fetch->ranges));
@@ -133,14 +111,12 @@ static bool read_part(const struct supply *supply, struct fetch *fetch, struct s
 	enum store_result result = gather_read(fetch->gather, bytes->data, size, &bytes->size, ledger, error);
 
 	if (result == STORE_MISSING)
-		return fail(error, ERROR_UNUSABLE, "its pack %s is missing or cut short",
-			    fetch->objects[gather_missing(fetch->gather)].key);
+		return packs_fail_lost(fetch->objects[gather_missing(fetch->gather)].key, error);
 	if (result != STORE_OK)
 		return false;
 	supply->reading->job->progress->archive_bytes += bytes->size;
 	if (bytes->size < size)
-		return fail(error, ERROR_UNUSABLE, "its pack %s is cut short",
-			    pack_of(supply, shipment->part)->name);
+		return packs_fail_lost(pack_of(supply, shipment->part)->name, error);
 	return true;
 }
 
@@ -148,18 +124,19 @@ static bool start(struct supply *supply, struct error *error)
 {
 	const struct parts *parts = supply->parts;
 	struct local_cache *cache = supply->reading->local_cache;
-	uint64_t incoming = 0;
+	uint64_t incoming = 0, count = 0;
 
 	supply->is_local = calloc(parts->count + 1, sizeof(*supply->is_local));
 	if (!supply->is_local)
 		return fail_memory(error);
-	if (!list_stores(supply, error))
+	if (!packs_list_stores(supply->reading, &supply->stores, error))
 		return false;
 	for (size_t i = 0; i < parts->count; i++) {
 		supply->is_local[i] = local_cache_has(cache, parts->items[i].digest, parts->items[i].size);
 		incoming += supply->is_local[i] ? 0 : parts->items[i].size;
+		count += !supply->is_local[i];
 	}
-	local_cache_make_room(cache, incoming);
+	local_cache_make_room(cache, incoming, count);
 	ledger_tap(supply->crew->ledger, STAGE_FILES);
 	return open_fetch(&supply->fetch, supply, parts->items, supply->is_local, parts->count,
 			  &supply->crew->transfer, supply->crew->ledger, error);
@@ -188,7 +165,7 @@ void supply_close(struct supply *supply)
 	close_fetch(&supply->fetch);
 	ledger_tap(supply->crew->ledger, STAGE_NETWORK);
 	turns_destroy(&supply->turns);
-	free(supply->stores);
+	free(supply->stores.items);
 	free(supply->is_local);
 	free(supply);
 }

@@ -86,6 +86,7 @@ static bool describe(struct reading *reading, struct inspection *inspection)
 	inspection->symlinks = stats->symlinks;
 	inspection->hardlinks = stats->hardlinks;
 	memcpy(inspection->histogram, stats->histogram, sizeof(inspection->histogram));
+	inspection->lost_packs = reading->lost_packs;
 	if (reading_is_incremental(reading))
 		describe_packs(&reading->manifest, inspection);
 	inspection->excludes = reading->header.excludes;

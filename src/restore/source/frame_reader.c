@@ -1,26 +1,37 @@
 #include "restore/source/frame_reader.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "cachepipe/base/number.h"
 #include "restore/source/container.h"
 #include "restore/source/inflow.h"
+#include "restore/source/local_frames.h"
 #include "restore/source/turns.h"
 #include "restore/source/unpacker.h"
 
 struct frame_reader;
 
+enum got {
+	GOT_NOTHING,
+	GOT_FETCHED,
+	GOT_LOCAL, /* From the local cache. */
+};
+
 /* Reads the next frame, if there is one, and sets `ended` after the last. */
-typedef bool read_frame(struct frame_reader *frame_reader, struct frame *frame, bool *got,
+typedef bool read_frame(struct frame_reader *frame_reader, struct frame *frame, enum got *got,
 			struct error *error);
 
 struct frame_reader {
 	const struct crew *crew;
 	read_frame *read;
+	const bool *is_local; /* For each record of the index, whether the local cache had its frame. */
 	struct turns turns;
 
 	/* These belong to the worker whose turn it is. */
 	struct inflow inflow;
 	struct reader reader;
+	struct buffer local_bytes;
 	size_t next_record;
 	uint64_t content_bytes;
 	bool ended;
@@ -55,18 +66,76 @@ static const struct index_record *next_wanted(const struct crew *crew, size_t *a
 	return NULL;
 }
 
-static bool read_indexed(struct frame_reader *frame_reader, struct frame *frame, bool *got,
+static bool read_memory(void *context, void *data, size_t size, size_t *got, struct error *error)
+{
+	struct wire_in *in = context;
+
+	(void)error;
+	*got = (size_t)least(size, in->left);
+	wire_get_bytes(in, data, *got);
+	return true;
+}
+
+static bool read_aside(struct frame_reader *frame_reader, struct stream_in in,
+		       const struct index_record *record, struct frame *frame, struct error *error)
+{
+	frame_reader->reader.in = in;
+
+	bool ok = reader_indexed(&frame_reader->reader, record, frame, error);
+
+	frame_reader->reader.in = inflow_stream(&frame_reader->inflow);
+	return ok;
+}
+
+/* For a frame that has left the local cache since the start, or is damaged there. */
+static bool fetch_alone(struct frame_reader *frame_reader, const struct index_record *record,
+			struct frame *frame, struct error *error)
+{
+	const struct crew *crew = frame_reader->crew;
+	const struct store_budget budget = local_cache_refetch_budget(&crew->transfer);
+	const struct download_range range = { record->offset, record->offset + record->size };
+	struct inflow inflow = { .reading = crew->sink->reading, .ledger = frame_reader->inflow.ledger };
+	bool ok = inflow_open(&inflow, &range, 1, &budget, crew->cancel, error) &&
+		  read_aside(frame_reader, inflow_stream(&inflow), record, frame, error);
+
+	inflow_close(&inflow);
+	return ok;
+}
+
+static bool read_local(struct frame_reader *frame_reader, const struct index_record *record,
+		       struct frame *frame, enum got *got, struct error *error)
+{
+	struct reading *reading = frame_reader->inflow.reading;
+	struct buffer *bytes = &frame_reader->local_bytes;
+	bool is_there = local_frames_read(reading, record, bytes);
+	struct wire_in in = { .at = bytes->data, .left = bytes->size };
+
+	ledger_tap(frame_reader->inflow.ledger, STAGE_FILES);
+	if (!is_there)
+		return fetch_alone(frame_reader, record, frame, error);
+	if (!read_aside(frame_reader, (struct stream_in){ read_memory, &in }, record, frame, error))
+		return false;
+	*got = GOT_LOCAL;
+	reading->reused_bytes +=
+		frame->kind == FRAME_ENTRIES ? frame->content_bytes : frame_piece_size(frame);
+	return true;
+}
+
+static bool read_indexed(struct frame_reader *frame_reader, struct frame *frame, enum got *got,
 			 struct error *error)
 {
 	const struct index_record *record = next_wanted(frame_reader->crew, &frame_reader->next_record);
 
-	*got = record;
 	frame_reader->ended = !record;
-	return record ? reader_indexed(&frame_reader->reader, record, frame, error)
-		      : reader_indexed_end(&frame_reader->reader, error);
+	if (!record)
+		return reader_indexed_end(&frame_reader->reader, error);
+	*got = GOT_FETCHED;
+	if (frame_reader->is_local[frame_reader->next_record - 1])
+		return read_local(frame_reader, record, frame, got, error);
+	return reader_indexed(&frame_reader->reader, record, frame, error);
 }
 
-static bool read_forward(struct frame_reader *frame_reader, struct frame *frame, bool *got,
+static bool read_forward(struct frame_reader *frame_reader, struct frame *frame, enum got *got,
 			 struct error *error)
 {
 	struct reading *reading = frame_reader->inflow.reading;
@@ -76,7 +145,7 @@ static bool read_forward(struct frame_reader *frame_reader, struct frame *frame,
 	if (__builtin_add_overflow(frame_reader->content_bytes, frame->content_bytes,
 				   &frame_reader->content_bytes))
 		frame_reader->content_bytes = UINT64_MAX;
-	*got = true;
+	*got = GOT_FETCHED;
 	frame_reader->ended = frame->kind == FRAME_END;
 	if (!budget_check_size(reading->job, frame_reader->reader.entries, frame_reader->content_bytes,
 			       error))
@@ -84,10 +153,10 @@ static bool read_forward(struct frame_reader *frame_reader, struct frame *frame,
 	return !frame_reader->ended || reader_end(&frame_reader->reader, &reading->index, error);
 }
 
-static bool take_turn(struct frame_reader *frame_reader, struct frame *frame, bool *got,
+static bool take_turn(struct frame_reader *frame_reader, struct frame *frame, enum got *got,
 		      struct ledger *ledger, struct error *error)
 {
-	*got = false;
+	*got = GOT_NOTHING;
 	if (!turns_begin(&frame_reader->turns, ledger, error))
 		return false;
 	frame_reader->inflow.ledger = ledger;
@@ -97,46 +166,61 @@ static bool take_turn(struct frame_reader *frame_reader, struct frame *frame, bo
 	return true;
 }
 
+static bool unpack(struct unpacker *unpacker, const struct frame *frame, enum got got, struct ledger *ledger,
+		   struct error *error)
+{
+	const struct reading *reading = unpacker->sink->reading;
+
+	if (!unpacker_unpack(unpacker, frame, ledger, error))
+		return false;
+	if (got == GOT_FETCHED && reading->local_cache) {
+		local_frames_write(reading, frame);
+		ledger_tap(ledger, STAGE_FILES);
+	}
+	return true;
+}
+
 static bool work(void *context, struct ledger *ledger, struct error *error)
 {
 	struct frame_reader *frame_reader = context;
 	const struct crew *crew = frame_reader->crew;
 	struct unpacker unpacker = { .sink = crew->sink, .entries = crew->entries, .cancel = crew->cancel };
 	struct frame frame = { 0 };
-	bool ok = true, got = true;
+	enum got got;
+	bool ok;
 
-	while (ok && got) {
+	do {
 		ok = take_turn(frame_reader, &frame, &got, ledger, error);
-		if (ok && got)
-			ok = unpacker_unpack(&unpacker, &frame, ledger, error);
-	}
+		if (ok && got != GOT_NOTHING)
+			ok = unpack(&unpacker, &frame, got, ledger, error);
+	} while (ok && got != GOT_NOTHING);
 	frame_free(&frame);
 	unpacker_close(&unpacker);
 	return ok;
 }
 
-static bool run(const struct crew *crew, read_frame *read, const struct download_range *ranges, size_t count,
+/* `frame_reader` comes with its crew and its way of reading. */
+static bool run(struct frame_reader *frame_reader, const struct download_range *ranges, size_t count,
 		struct error *error)
 {
+	const struct crew *crew = frame_reader->crew;
 	struct reading *reading = crew->sink->reading;
-	struct frame_reader frame_reader = {
-		.crew = crew,
-		.read = read,
-		.inflow = { .reading = reading, .ledger = crew->ledger },
-		.reader = container_frame_reader(reading),
-	};
 
-	frame_reader.reader.in = inflow_stream(&frame_reader.inflow);
-	if (!inflow_open(&frame_reader.inflow, ranges, count, &crew->transfer, crew->cancel, error))
+	frame_reader->inflow = (struct inflow){ .reading = reading, .ledger = crew->ledger };
+	frame_reader->reader = container_frame_reader(reading);
+	frame_reader->reader.in = inflow_stream(&frame_reader->inflow);
+	if (count > 0 &&
+	    !inflow_open(&frame_reader->inflow, ranges, count, &crew->transfer, crew->cancel, error))
 		return false;
-	turns_init(&frame_reader.turns, crew->cancel);
+	turns_init(&frame_reader->turns, crew->cancel);
 
-	bool ok = crew_run(crew, work, &frame_reader, error);
+	bool ok = crew_run(crew, work, frame_reader, error);
 
-	turns_destroy(&frame_reader.turns);
-	frame_reader.inflow.ledger = crew->ledger;
-	inflow_close(&frame_reader.inflow);
-	reader_free(&frame_reader.reader);
+	turns_destroy(&frame_reader->turns);
+	frame_reader->inflow.ledger = crew->ledger;
+	inflow_close(&frame_reader->inflow);
+	reader_free(&frame_reader->reader);
+	buffer_free(&frame_reader->local_bytes);
 	return ok;
 }
 
@@ -144,24 +228,44 @@ bool frame_reader_run_forward(const struct crew *crew, struct error *error)
 {
 	const struct download_range rest = { crew->sink->reading->header_size, DOWNLOAD_END };
 
-	return run(crew, read_forward, &rest, 1, error);
+	return run(&(struct frame_reader){ .crew = crew, .read = read_forward }, &rest, 1, error);
+}
+
+/* Sorts the wanted frames into the local ones and ranges to fetch. Returns the number of ranges. */
+static size_t plan_ranges(const struct crew *crew, bool *is_local, struct download_range *ranges)
+{
+	const struct reading *reading = crew->sink->reading;
+	size_t count = 0, at = 0;
+	uint64_t size = 0, frames = 0;
+
+	for (const struct index_record *record; (record = next_wanted(crew, &at));) {
+		is_local[at - 1] = local_frames_have(reading, record);
+		if (is_local[at - 1])
+			continue;
+		if (count == 0 || ranges[count - 1].end != record->offset)
+			ranges[count++].start = record->offset;
+		ranges[count - 1].end = record->offset + record->size;
+		size += record->size;
+		frames++;
+	}
+	local_cache_make_room(reading->local_cache, size, frames);
+
+	/* The progress display is to end at 100%, though only some frames are fetched. */
+	reading->job->progress->archive_total += size;
+	return count;
 }
 
 bool frame_reader_run_indexed(const struct crew *crew, struct error *error)
 {
-	struct download_range *ranges = calloc(crew->sink->reading->index.records.count, sizeof(*ranges));
-	size_t count = 0, at = 0;
+	size_t records = crew->sink->reading->index.records.count;
+	struct download_range *ranges = calloc(records, sizeof(*ranges));
+	bool *is_local = calloc(records, sizeof(*is_local));
+	struct frame_reader frame_reader = { .crew = crew, .read = read_indexed, .is_local = is_local };
+	bool ok = (ranges && is_local) || fail_memory(error);
 
-	if (!ranges)
-		return fail_memory(error);
-	for (const struct index_record *record; (record = next_wanted(crew, &at));) {
-		if (count == 0 || ranges[count - 1].end != record->offset)
-			ranges[count++].start = record->offset;
-		ranges[count - 1].end = record->offset + record->size;
-	}
-
-	bool ok = count == 0 || run(crew, read_indexed, ranges, count, error);
-
+	if (ok)
+		ok = run(&frame_reader, ranges, plan_ranges(crew, is_local, ranges), error);
+	free(is_local);
 	free(ranges);
 	return ok;
 }

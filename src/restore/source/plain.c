@@ -17,22 +17,6 @@ static bool read_stream(struct sink *sink, struct error *error)
 	return frame_reader_run_forward(&crew, error);
 }
 
-/* The progress display is to end at 100%, though only some frames are fetched. */
-static void expect_wanted_frames(const struct sink *sink)
-{
-	const struct index *index = &sink->reading->index;
-	struct job_progress *progress = sink->reading->job->progress;
-	uint64_t total = progress->archive_bytes;
-
-	for (size_t i = 0; i + 1 < index->records.count; i++) {
-		const struct index_record *record = &index->records.items[i];
-
-		if (sink->type->wants(sink, record->first_name, record->last_name))
-			total += record->size;
-	}
-	progress->archive_total = total;
-}
-
 static bool read_in_two_arms(const struct crew *crew, struct error *error)
 {
 	const struct index *index = &crew->sink->reading->index;
@@ -53,12 +37,13 @@ static bool read_in_two_arms(const struct crew *crew, struct error *error)
 static bool read_indexed(struct sink *sink, struct error *error)
 {
 	const struct stats *stats = &sink->reading->index.stats;
+	struct job_progress *progress = sink->reading->job->progress;
 
 	if (!budget_check_size(sink->reading->job, stats->entries, stats->content_bytes, error))
 		return false;
 	if (!source_prepare(sink, error))
 		return false;
-	expect_wanted_frames(sink);
+	progress->archive_total = progress->archive_bytes;
 
 	const struct crew crew = crew_for_all(sink, stats->entries);
 

@@ -10,6 +10,7 @@
 #include "cachepipe/archive/incremental/pack.h"
 #include "cachepipe/archive/reader.h"
 
+#define MANIFEST_PACKS_NOTE "packs"
 #define MANIFEST_TAG "TREE"
 #define MANIFEST_LIMIT (4 * GIB)
 

@@ -10,6 +10,7 @@
 #include "cachepipe/archive/header.h"
 #include "cachepipe/archive/signature/ed25519.h"
 
+#define SIGNATURE_NOTE "signer"
 #define SIGNATURE_TAG "SIGN"
 #define SIGNATURE_SECTION_SIZE (SECTION_OVERHEAD + ED25519_SIGNATURE_SIZE)
 
