@@ -10,19 +10,27 @@ function isFound(report) {
 	return report.result === 'hit' || report.result === 'fallback';
 }
 
+/** @param {string} key */
+function options(key) {
+	const words = inputIsTrue('lookup-only') ? ['--lookup-only'] : [];
+
+	// Only the program knows which caches the project has, so it sets the outputs itself.
+	if (isAutomatic())
+		return process.env.GITHUB_OUTPUT ? [...words, `--outputs=${process.env.GITHUB_OUTPUT}`] : words;
+
+	// actions/cache tries the key itself as a prefix too.
+	const prefixes = [key, ...inputLines('restore-keys')];
+
+	return [...words, ...prefixes.map((prefix) => `--fallback=${prefix.replace(/[{}]/g, '$&$&')}`)];
+}
+
 /**
  * @param {string} key
  * @returns {Promise<Report[]>}
  */
 async function restore(key) {
-	// actions/cache tries the key itself as a prefix too.
-	const prefixes = isAutomatic() ? [] : [key, ...inputLines('restore-keys')];
-	const options = prefixes.map((prefix) => `--fallback=${prefix.replace(/[{}]/g, '$&$&')}`);
-
-	if (inputIsTrue('lookup-only'))
-		options.push('--lookup-only');
 	try {
-		const { status, reports, problem } = await runProgram('restore', key, options);
+		const { status, reports, problem } = await runProgram('restore', key, options(key));
 
 		// No build should go on in a tree that is half restored.
 		if (status === EXIT_USAGE || status === EXIT_HALF_RESTORED)
@@ -35,19 +43,6 @@ async function restore(key) {
 			throw error;
 		warn(error);
 		return [];
-	}
-}
-
-/**
- * @param {string} prefix
- * @param {Report} report
- */
-function setOutputsOf(prefix, report) {
-	if (report.key)
-		setOutput(`${prefix}cache-primary-key`, report.key);
-	if (isFound(report)) {
-		setOutput(`${prefix}cache-hit`, String(report.result === 'hit'));
-		setOutput(`${prefix}cache-matched-key`, report.matched_key ?? '');
 	}
 }
 
@@ -66,16 +61,14 @@ async function main() {
 
 	const reports = await restore(key);
 	const found = reports.filter(isFound);
-	const exact = found.length > 0 && reports.every((report) => report.result === 'hit');
 
-	if (found.length > 0)
-		setOutput('cache-hit', String(exact));
 	if (key && found.length > 0) {
-		setOutput('cache-matched-key', exact ? key : (found[0].matched_key ?? ''));
-		setState('exact', String(exact));
+		const exact = String(found[0].result === 'hit');
+
+		setOutput('cache-hit', exact);
+		setOutput('cache-matched-key', found[0].matched_key ?? '');
+		setState('exact', exact);
 	}
-	for (const report of reports.filter(({ name }) => name))
-		setOutputsOf(`${report.name}-`, report);
 	if (inputIsTrue('fail-on-cache-miss') && (found.length === 0 || found.length < reports.length))
 		failStep(`No cache was found${key && ` for the key ${key}`}, and fail-on-cache-miss is set.`);
 }

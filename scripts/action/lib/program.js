@@ -13,13 +13,12 @@ import { summarise } from './summary.js';
  * @typedef {object} Report One line of `--json`, as far as it is used here.
  * @property {string} command
  * @property {string} result
- * @property {string} [name]
  * @property {string | null} key
  * @property {string | null} matched_key
  * @property {string | null} error
  * @property {number} archive_bytes
  * @property {number} content_bytes
- * @property {number} [reused_bytes]
+ * @property {number} reused_bytes
  */
 
 export const EXIT_USAGE = 2;
@@ -30,7 +29,7 @@ const STALL_LINE = /(Downloaded and unpacked|Packed and uploaded) .* - blocked o
 
 /** Whether the program is to work out the caches by itself. */
 export function isAutomatic() {
-	return !input('key') && !input('path');
+	return !input('key') && !input('path') && !input('restore-keys');
 }
 
 function chosenStore() {

@@ -23,7 +23,7 @@ function size(bytes) {
 /** @param {Report} report */
 function row(report) {
 	const saved = Math.max(report.content_bytes - report.archive_bytes, 0);
-	const sizes = [report.content_bytes, report.archive_bytes, saved, report.reused_bytes ?? 0].map(size);
+	const sizes = [report.content_bytes, report.archive_bytes, saved, report.reused_bytes].map(size);
 	const cells = [report.command, report.matched_key ?? report.key ?? '', report.result, ...sizes];
 
 	return `<tr>${cells.map((cell) => `<td>${plain(cell)}</td>`).join('')}</tr>\n`;
