@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/buffer.h"
+#include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/number.h"
 
@@ -219,4 +220,20 @@ bool machine_memory_is_short(uint64_t more)
 unsigned machine_descriptors(void)
 {
 	return (unsigned)least(resource_limit(RLIMIT_NOFILE), INT_MAX);
+}
+
+static int64_t nanoseconds(struct timeval time)
+{
+	return time.tv_sec * SECOND + time.tv_usec * (MILLISECOND / 1000);
+}
+
+struct machine_usage machine_usage(void)
+{
+	struct rusage usage;
+
+	if (getrusage(RUSAGE_SELF, &usage) != 0)
+		return (struct machine_usage){ 0 };
+	return (struct machine_usage){ .cpu_time = nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime),
+				       .sleeps = (uint64_t)usage.ru_nvcsw,
+				       .preemptions = (uint64_t)usage.ru_nivcsw };
 }

@@ -98,6 +98,7 @@ static struct budget divide(const struct job *job, size_t frame_size, size_t ext
 			extra ? " at this level" : " (a save chooses them, with --frame-size)");
 
 	struct budget budget = {
+		.memory = memory,
 		.workers = (unsigned)most(1, least(wanted, (memory - least(memory, LEAST_TRANSFER_MEMORY)) / each)),
 		.transfer = {
 			.connections = job->connections ? (unsigned)share(job, job->connections) : CONNECTIONS,
@@ -119,17 +120,23 @@ static struct budget divide(const struct job *job, size_t frame_size, size_t ext
 	return budget;
 }
 
+void budget_note(const struct budget *budget, struct report *report)
+{
+	report->workers = budget->workers;
+	report->connections = budget->transfer.connections;
+	report->memory = budget->memory;
+	report->transfer_memory = budget->transfer.memory;
+}
+
 struct budget budget_for_save(const struct job *job, struct report *report)
 {
 	struct budget budget =
 		divide(job, job->frame_size, compressor_memory(job->level, job->frame_size), &report->spill);
 
-	report->workers = budget.workers;
-	report->connections = budget.transfer.connections;
-
 	/* Spare frames let a worker go on past one that is slow. */
 	budget.spare_frames = least(budget.workers, budget.transfer.memory / 4 / job->frame_size);
 	budget.transfer.memory -= budget.spare_frames * job->frame_size;
+	budget_note(&budget, report);
 	return budget;
 }
 

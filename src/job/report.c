@@ -4,12 +4,17 @@
 
 void report_start(struct report *report)
 {
-	*report = (struct report){ .result = REPORT_ERROR };
+	*report = (struct report){ .result = REPORT_ERROR, .usage = machine_usage() };
 	ledger_start(&report->ledger);
 }
 
 void report_end(struct report *report)
 {
+	struct machine_usage now = machine_usage();
+
+	report->usage = (struct machine_usage){ .cpu_time = now.cpu_time - report->usage.cpu_time,
+						.sleeps = now.sleeps - report->usage.sleeps,
+						.preemptions = now.preemptions - report->usage.preemptions };
 	ledger_tap(&report->ledger, STAGE_FILES);
 	if (report->result != REPORT_ERROR)
 		report->error = (struct error){ 0 };

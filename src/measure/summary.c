@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/number.h"
 
 static void started(struct monitor *monitor, const struct span *span)
 {
@@ -34,6 +35,7 @@ static void count_request(struct summary *summary, const struct span *span)
 		totals->data_requests++;
 		totals->requested_bytes += span->size;
 		totals->transferred_bytes += span->bytes;
+		totals->largest_transfer = most(totals->largest_transfer, span->bytes);
 	}
 	if (span->end > summary->busy_until)
 		summary->busy_until = span->end;

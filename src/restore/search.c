@@ -88,8 +88,7 @@ static bool should_yield(const struct search *search, const struct match *match)
 static void report_reading(const struct reading *reading, struct report *report)
 {
 	report->foreign = reading->foreign;
-	report->workers = reading->budget.workers;
-	report->connections = reading->budget.transfer.connections;
+	budget_note(&reading->budget, report);
 	report->split = reading->split;
 	report->signer = reading->signer;
 	report->has_no_files = reading_has_no_files(reading);

@@ -15,3 +15,12 @@ bool machine_memory_is_short(uint64_t more);
 
 /* The limit on open descriptors. */
 unsigned machine_descriptors(void);
+
+/* What all the threads of this process have used so far. */
+struct machine_usage {
+	int64_t cpu_time;
+	uint64_t sleeps;      /* How often one gave its core up, to wait. */
+	uint64_t preemptions; /* How often one lost its core to another. */
+};
+
+struct machine_usage machine_usage(void);

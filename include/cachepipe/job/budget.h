@@ -5,6 +5,7 @@
 #include "cachepipe/job/report.h"
 
 struct budget {
+	size_t memory; /* For all of it. */
 	unsigned workers;
 	size_t spare_frames; /* That a save may hold, packed, beyond one a worker. */
 	struct store_budget transfer;
@@ -18,6 +19,9 @@ struct budget budget_for_save(const struct job *job, struct report *report);
 
 /* Sets up `spill`, which the transfers will count in. */
 struct budget budget_for_restore(const struct job *job, size_t frame_size, struct spill *spill);
+
+/* Notes in the report what was chosen. */
+void budget_note(const struct budget *budget, struct report *report);
 
 /* Fails if a job of this size passes the limits, which are the same for saves and restores. */
 bool budget_check_size(const struct job *job, uint64_t entries, uint64_t bytes, struct error *error);

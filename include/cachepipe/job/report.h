@@ -7,6 +7,7 @@
 #include "cachepipe/archive/signature/ed25519.h"
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/error.h"
+#include "cachepipe/base/machine.h"
 #include "cachepipe/measure/ledger.h"
 #include "cachepipe/pipeline/spill.h"
 #include "cachepipe/store/store.h"
@@ -72,6 +73,9 @@ struct report {
 	/* What was really used, for advice. */
 	unsigned workers;
 	unsigned connections;
+	size_t memory;              /* The budget, */
+	size_t transfer_memory;     /* and what the workers left of it. */
+	struct machine_usage usage; /* By the whole process meanwhile, once the report is ended. */
 
 	struct report_split split;
 };

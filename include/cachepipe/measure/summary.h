@@ -13,9 +13,10 @@ struct summary_totals {
 	uint64_t data_requests; /* Those that carry the archive; only they count towards the bytes. */
 	uint64_t requested_bytes;
 	uint64_t transferred_bytes;
-	uint64_t retries; /* Requests that repeated an earlier one. */
-	uint64_t errors;  /* Requests that failed. */
-	unsigned peak;    /* The most requests in flight at once. */
+	uint64_t largest_transfer; /* The most bytes that one request moved. */
+	uint64_t retries;          /* Requests that repeated an earlier one. */
+	uint64_t errors;           /* Requests that failed. */
+	unsigned peak;             /* The most requests in flight at once. */
 };
 
 struct summary {

@@ -1,6 +1,7 @@
 /* What would make the next run faster. Only what can work, given how this one was run, is offered. */
 #pragma once
 
+#include "cachepipe/job/job.h"
 #include "cachepipe/job/report.h"
 #include "cachepipe/measure/summary.h"
 
@@ -8,16 +9,17 @@ enum advice_store {
 	ADVICE_PIPE,
 	ADVICE_DIRECTORY,
 	ADVICE_HTTP,
-	ADVICE_S3,
+	ADVICE_PARTS, /* An HTTP store that takes an upload over several connections. */
 };
 
 struct advice_facts {
+	const struct job *job;
 	const struct report *report;
 	const struct summary_totals *io;
 	bool saving;
 	enum advice_store store;
-	int level; /* Of a save. */
 	unsigned cores;
+	uint64_t machine_memory;
 };
 
 struct advice_line {

@@ -121,7 +121,7 @@ static enum advice_store kind_of(const struct store *store)
 		return ADVICE_PIPE;
 	if (store_local_path(store))
 		return ADVICE_DIRECTORY;
-	return text_starts_with(store_name(store), "s3://") ? ADVICE_S3 : ADVICE_HTTP;
+	return store_has(store, STORE_PARTS) ? ADVICE_PARTS : ADVICE_HTTP;
 }
 
 static void log_reuse(const struct report *report)
@@ -142,8 +142,9 @@ static void log_stalls(bool saving, const struct job *job, const struct report *
 				      .io = io,
 				      .saving = saving,
 				      .store = kind_of(saving ? job->store : report->matched_store),
-				      .level = job->level,
-				      .cores = machine_cores() };
+				      .job = job,
+				      .cores = machine_cores(),
+				      .machine_memory = machine_memory() };
 
 	log_info("%s", stall_line(report, saving).text);
 	log_reuse(report);
