@@ -30,7 +30,7 @@
 
 struct known_file {
 	struct stamp stamp;
-	uint32_t first_run, run_count;
+	uint32_t first_run, run_count; /* No runs once it is forgotten. */
 };
 
 struct device {
@@ -146,7 +146,7 @@ bool state_find(const struct state *state, const struct stamp *stamp, const stru
 	for (uint64_t probe = hash_of(stamp); slots_next(&state->by_inode, &probe, &number);) {
 		const struct known_file *file = &state->files.items[number];
 
-		if (memcmp(&file->stamp, stamp, sizeof(*stamp)) == 0) {
+		if (file->run_count > 0 && memcmp(&file->stamp, stamp, sizeof(*stamp)) == 0) {
 			*runs = &state->runs.items[file->first_run];
 			*count = file->run_count;
 			return true;
@@ -173,6 +173,18 @@ void state_add(struct state *state, const struct stamp *stamp, const struct run 
 		(struct known_file){ *stamp, (uint32_t)first_run, (uint32_t)count };
 	if (slots_add(&state->by_inode, hash_of_file, state))
 		state->files.count++;
+}
+
+void state_keep_files(struct state *state, bool (*keeps)(const void *context, const struct run *run),
+		      const void *context)
+{
+	for (size_t i = 0; i < state->files.count; i++) {
+		struct known_file *file = &state->files.items[i];
+
+		for (size_t j = 0; j < file->run_count; j++)
+			if (!keeps(context, &state->runs.items[file->first_run + j]))
+				file->run_count = 0;
+	}
 }
 
 static const struct device *find_device(const struct state *state, uint64_t number)

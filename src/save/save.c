@@ -1,24 +1,89 @@
+/*
+ * A save: see whether the key is taken, find the PATHs, and store them as a plain archive or an incremental
+ * cache; unless the tree is as a *baseline* has it, which is the key itself for an update.
+ */
 #include "cachepipe/save/save.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "save/existing.h"
+#include "save/incremental/incremental.h"
+#include "save/origin.h"
 #include "save/plain.h"
+#include "save/plain_compare.h"
 
-/* A save starts again if the tree moved under it, or if it needs larger parts. */
+/* A save starts again if the tree or a pack moved under it, or if it needs larger parts. */
 #define ATTEMPTS 4
 
-static enum report_result store_tree(struct saving *saving, struct error *error)
+/* One that cannot be read is none: the save goes ahead. */
+static bool open_baseline(struct saving *saving, enum existing existing, struct stored *baseline)
 {
-	if (saving->saved_paths.count == 0)
-		return REPORT_EMPTY;
+	const struct job *job = saving->job;
+	struct error ignored;
 
-	enum store_result stored = plain_save(saving, error);
+	if (existing == EXISTING_STANDS)
+		return stored_open_key(baseline, saving, job->store, job->key, &ignored);
+	if (existing != EXISTING_NONE || !job->only_if_changed)
+		return false;
 
-	saving->report->transferred = stored == STORE_OK;
+	struct origin origin = origin_find(saving);
+	bool will_do = origin.key && origin.was_restored && origin_is_in_reach(&origin, job);
+	bool is_open = will_do && stored_open_key(baseline, saving, origin.store, origin.key, &ignored);
+
+	free(origin.key);
+	return is_open;
+}
+
+static bool is_incremental(const struct job *job)
+{
+	return job->incremental && store_packs(job->store) != NULL;
+}
+
+/* An incremental save compares with a manifest as it goes. Every other pair needs a reading of its own. */
+static enum store_result store_if_changed(struct saving *saving, struct stored *baseline, struct error *error)
+{
+	bool is_manifest = stored_is_manifest(baseline);
+
+	if (is_manifest && is_incremental(saving->job))
+		return incremental_save(saving, baseline, error);
+	saving->report->is_unchanged =
+		is_manifest ? incremental_is_unchanged(baseline) : plain_is_unchanged(baseline);
+	stored_close(baseline);
+	if (saving->report->is_unchanged)
+		return STORE_EXISTS;
+	return is_incremental(saving->job) ? incremental_save(saving, NULL, error)
+					   : plain_save(saving, error);
+}
+
+static enum store_result store_tree(struct saving *saving, enum existing existing, struct error *error)
+{
+	struct stored baseline = { 0 };
+
+	if (!open_baseline(saving, existing, &baseline)) {
+		stored_close(&baseline);
+		return is_incremental(saving->job) ? incremental_save(saving, NULL, error)
+						   : plain_save(saving, error);
+	}
+
+	char *key = strdup(baseline.match.key);
+	enum store_result stored = store_if_changed(saving, &baseline, error);
+
+	stored_close(&baseline);
+	if (saving->report->is_unchanged)
+		saving->report->parent_key = key;
+	else
+		free(key);
+	return stored;
+}
+
+static enum report_result conclude(const struct job *job, enum store_result stored, struct report *report)
+{
+	report->transferred = stored == STORE_OK;
 	if (stored != STORE_OK)
 		return stored == STORE_EXISTS ? REPORT_EXISTS : REPORT_ERROR;
-	saving->report->signer = saving->job->trust.own;
+	report->signer = job->trust.own;
 	return REPORT_SAVED;
 }
 
@@ -31,7 +96,9 @@ static enum report_result attempt(const struct job *job, const struct scope *sco
 	if (saving_open(&saving, job, scope, report, &report->error)) {
 		saving.replaces = existing != EXISTING_NONE;
 		saving.size_bound = *size_bound;
-		result = store_tree(&saving, &report->error);
+		result = saving.saved_paths.count == 0
+				 ? REPORT_EMPTY
+				 : conclude(job, store_tree(&saving, existing, &report->error), report);
 		*size_bound = saving.size_bound;
 	}
 	saving_close(&saving);
@@ -45,8 +112,15 @@ static enum report_result save_in(const struct job *job, const struct scope *sco
 
 	if (existing == EXISTING_UNKNOWN)
 		return REPORT_ERROR;
-	if (existing == EXISTING_STANDS)
+	if (existing == EXISTING_STANDS && !job->update)
 		return REPORT_EXISTS;
+
+	/* An update checks for itself what it leaves standing. */
+	if (job->update)
+		report->doubt = DOUBT_NONE;
+	if (job->incremental && !is_incremental(job))
+		warning(job->warnings,
+			"saving a plain archive: an incremental cache needs a store and a key");
 	for (int attempts = 1;; attempts++) {
 		enum report_result result = attempt(job, scope, existing, &size_bound, report);
 		bool may_help = report->error.kind == ERROR_CHANGED || report->error.kind == ERROR_REUPLOAD;

@@ -58,6 +58,10 @@ const struct state_origin *state_load_origin(struct state *state);
  */
 void state_load_files(struct state *state, const struct pack_set *set);
 
+/* Forgets each file with a run that `keeps` does not. */
+void state_keep_files(struct state *state, bool (*keeps)(const void *context, const struct run *run),
+		      const void *context);
+
 /* Whether the file with this stamp is known, and then its runs. Any thread may ask while none is adding. */
 bool state_find(const struct state *state, const struct stamp *stamp, const struct run **runs, size_t *count);
 

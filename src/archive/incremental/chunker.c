@@ -10,6 +10,10 @@
 /* One place in 40 KiB is a mark. */
 #define MARK_BELOW (UINT64_MAX / (40 * KIB))
 
+/* 256 random bytes take 162 values, give or take 5; text and machine code take far fewer. */
+#define SAMPLE_SIZE ((size_t)256)
+#define DENSE_VALUES 142
+
 static uint64_t gear[256];
 static pthread_once_t gear_once = PTHREAD_ONCE_INIT;
 
@@ -64,4 +68,21 @@ size_t chunker_seam(const uint8_t *data, size_t size)
 			return mark;
 		previous = mark;
 	}
+}
+
+bool chunker_is_dense(const uint8_t *data, size_t size)
+{
+	bool is_seen[256] = { false };
+	unsigned values = 0;
+
+	/* An odd step does not fall in with the size of a record. */
+	size_t step = size < 2 * SAMPLE_SIZE ? 1 : (size / SAMPLE_SIZE - 1) | 1;
+
+	if (size < SAMPLE_SIZE)
+		return false;
+	for (size_t i = 0; i < SAMPLE_SIZE; i++)
+		is_seen[data[i * step]] = true;
+	for (size_t i = 0; i < COUNT_OF(is_seen); i++)
+		values += is_seen[i];
+	return values >= DENSE_VALUES;
 }

@@ -62,7 +62,7 @@ bool pack_encode_table(const struct chunk *chunks, size_t count, struct buffer *
 	struct wire_out wire = { .buffer = out };
 
 	for (size_t i = 0; i < count; i++) {
-		wire_put_varint(&wire, chunks[i].size);
+		wire_put_varint(&wire, (uint64_t)chunks[i].size << 1 | chunks[i].is_dense);
 		wire_put_bytes(&wire, chunks[i].digest, DIGEST_SIZE);
 	}
 	return !wire.failed || fail_memory(error);
@@ -74,8 +74,10 @@ static void decode_frame_chunks(struct wire_in *in, const struct pack_frame *fra
 	uint32_t offset = 0;
 
 	for (uint32_t i = 0; i < frame->chunk_count && !in->malformed; i++) {
-		uint64_t size = wire_get_varint(in);
-		struct chunk chunk = { .frame = number, .offset = offset, .size = (uint32_t)size };
+		uint64_t code = wire_get_varint(in), size = code >> 1;
+		struct chunk chunk = {
+			.frame = number, .offset = offset, .size = (uint32_t)size, .is_dense = code & 1
+		};
 
 		wire_get_bytes(in, chunk.digest, DIGEST_SIZE);
 		if (size == 0 || size > frame->size - offset)

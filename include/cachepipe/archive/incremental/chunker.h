@@ -27,3 +27,9 @@ size_t chunker_cut(const uint8_t *data, size_t size);
  * it. 0 if there is none within reach. Workers divide a large file at such seams, and so cut it as one would.
  */
 size_t chunker_seam(const uint8_t *data, size_t size);
+
+/*
+ * A guess, from a small sample, that a chunk is compressed or random already. It tells a later save how much
+ * of a frame that chunk takes up.
+ */
+bool chunker_is_dense(const uint8_t *data, size_t size);

@@ -4,8 +4,7 @@
  *	frame frame frame ... table
  *
  * A frame is a few MiB of chunks, joined and compressed. The table has the size and the SHA-256 of each
- *chunk. Nothing in a pack is believed for its own sake: the manifest that names it has a digest of every
- *part.
+ * chunk. Nothing in a pack is believed for its own sake: a manifest has a digest of every part.
  */
 #pragma once
 
@@ -38,6 +37,7 @@ struct pack_frame {
 	uint32_t chunk_count;
 	uint8_t digest[DIGEST_SIZE]; /* Of the frame as it is stored. */
 	bool is_used;                /* A file of the manifest has bytes in it. */
+	bool is_retired;             /* Only while saving: it is not to be leaned on. */
 };
 
 /* Some packs, and all their frames, pack by pack and in the order of their offsets. Starts zeroed. */
@@ -80,6 +80,8 @@ bool pack_unpack_frame(const struct pack_set *set, uint32_t frame, const uint8_t
 struct chunk {
 	uint8_t digest[DIGEST_SIZE];
 	uint32_t frame, offset, size;
+	bool is_dense; /* It looks as if it does not compress; see chunker.h. */
+	bool is_used;  /* Only while saving: a file of the tree has these bytes. */
 };
 
 /* The table of one pack, in the order of frames and offsets. Starts zeroed; free `items`. */

@@ -1,0 +1,117 @@
+#include "save/incremental/parent.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "save/origin.h"
+
+/* After this many plain archives, the store is taken to hold no other kind under these keys. */
+#define MOST_PLAIN_ARCHIVES 3
+
+void parent_free(struct parent *parent)
+{
+	free(parent->key);
+	manifest_free(&parent->manifest);
+	header_free(&parent->header);
+	*parent = (struct parent){ 0 };
+}
+
+/* A key that is gone or was replaced meanwhile is nothing to warn of. */
+static void pass_over(const struct saving *saving, const char *key, const struct error *error)
+{
+	if (error->kind != ERROR_CHANGED && !cancel_raised(&saving->cancel))
+		warning(saving->job->warnings, "sharing nothing with %s: %s", key, error->message);
+}
+
+bool parent_read(struct parent *parent, struct stored *stored)
+{
+	struct attachment entries = { .tag = MANIFEST_TAG, .limit = MANIFEST_LIMIT };
+	struct index index = { 0 };
+	struct error error;
+
+	stored->reader.attachments = &entries;
+	stored->reader.attachment_count = 1;
+
+	bool ok = manifest_read(&stored->reader, &stored->header, &index, &parent->manifest, &error) &&
+		  stored_check_signature(stored, &index, &error);
+
+	stored->reader.attachment_count = 0;
+	attachment_free(&entries);
+	index_free(&index);
+	if (!ok) {
+		pass_over(stored->saving, stored->match.key, &error);
+		parent_free(parent);
+		return false;
+	}
+	parent->has_same_scope = stored_has_same_scope(stored);
+	parent->store = stored->match.store;
+	parent->key = stored->match.key;
+	parent->header = stored->header;
+	parent->manifest.header = &parent->header;
+	stored->match.key = NULL;
+	stored->header = (struct header){ 0 };
+	return true;
+}
+
+static void try_origin(struct parent *parent, struct saving *saving, const struct origin *origin)
+{
+	struct stored stored = { 0 };
+	struct error error;
+
+	if (parent->key || !origin->key)
+		return;
+	if (!stored_open_key(&stored, saving, origin->store, origin->key, &error))
+		pass_over(saving, origin->key, &error);
+	else if (stored_is_manifest(&stored))
+		parent_read(parent, &stored);
+	stored_close(&stored);
+}
+
+/* Returns whether it was a plain archive. */
+static bool try_match(struct parent *parent, struct saving *saving, struct match *match)
+{
+	struct stored stored;
+	struct error error;
+	bool is_open = stored_open(&stored, saving, match, &error);
+	bool is_plain = is_open && !stored_is_manifest(&stored);
+
+	if (!is_open)
+		pass_over(saving, stored.match.key, &error);
+	else if (!is_plain)
+		parent_read(parent, &stored);
+	stored_close(&stored);
+	return is_plain;
+}
+
+static void search(struct parent *parent, struct saving *saving)
+{
+	struct error error;
+	struct lookup *lookup = lookup_open(saving->job, LOOKUP_OPEN, &saving->cancel, &error);
+	enum store_result found = lookup ? STORE_OK : STORE_FAILED;
+
+	for (unsigned plain = 0; found == STORE_OK && !parent->key && plain < MOST_PLAIN_ARCHIVES;) {
+		struct match match;
+
+		found = lookup_next(lookup, &match, &saving->report->ledger, &error);
+		if (found == STORE_OK)
+			plain += try_match(parent, saving, &match);
+	}
+	if (found == STORE_FAILED)
+		pass_over(saving, "earlier caches", &error);
+	lookup_close(lookup);
+}
+
+void parent_find(struct parent *parent, struct saving *saving)
+{
+	const struct job *job = saving->job;
+	struct origin origin = origin_find(saving);
+
+	/* The restore of a `run` has made the same search, and what it passed over will not do. */
+	if (job->follows_restore || !job->seek_parent)
+		try_origin(parent, saving, &origin);
+	if (!parent->key && !job->follows_restore)
+		search(parent, saving);
+	if (!job->follows_restore && job->seek_parent)
+		try_origin(parent, saving, &origin);
+	free(origin.key);
+}

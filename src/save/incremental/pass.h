@@ -1,0 +1,25 @@
+/*
+ * One pass over the tree, which uploads the chunks that the inventory lacks:
+ *
+ *	walk ─▶ workers: read ┆ hash ─▶ reorder ─▶ workers: place ┆ zstd ─▶ reorder ┆ pack
+ *
+ * The same workers do both halves. Chunks are placed in frames, and entries listed, in the order of the tree,
+ *by whichever worker finds the next batch ready; it then compresses the frame that it filled while another
+ *places.
+ */
+#pragma once
+
+#include "save/incremental/listing.h"
+
+struct pass_plan {
+	struct saving *saving;
+	struct inventory *inventory; /* It gains the new packs, and learns which chunks the tree uses. */
+	struct state *known;         /* The files that need not be read. */
+	struct listing *listing;     /* Newly opened. */
+
+	bool is_quiet;      /* An earlier pass has given the warnings about the tree. */
+	bool only_compares; /* Upload nothing, and fail as soon as the tree differs from the listing's
+			       baseline. */
+};
+
+bool pass_run(const struct pass_plan *plan, struct error *error);

@@ -1,0 +1,17 @@
+/* The cache that the PATHs of a save last came from, or went to. */
+#pragma once
+
+#include "cachepipe/job/state.h"
+#include "save/saving.h"
+
+struct origin {
+	char *key;           /* NULL if none is known. The caller frees it. */
+	struct store *store; /* One of the job's. */
+	bool was_restored;   /* Rather than saved. */
+};
+
+/* What the restore in this process says, or else the state directory. It asks no store. */
+struct origin origin_find(const struct saving *saving);
+
+/* Whether a restore with the job's key and fallbacks could find it again. */
+bool origin_is_in_reach(const struct origin *origin, const struct job *job);
