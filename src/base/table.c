@@ -65,6 +65,11 @@ uint64_t *table_at_name(struct table *table, const char *name, size_t length)
 	return table_at(table, name_hash(name, length, seeds[0]), name_hash(name, length, seeds[1]));
 }
 
+bool table_has(const struct table *table, uint64_t high, uint64_t low)
+{
+	return table->capacity > 0 && probe(table, high, low)->value != 0;
+}
+
 void table_free(struct table *table)
 {
 	free(table->cells);

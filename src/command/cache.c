@@ -4,6 +4,7 @@
 
 #include "cachepipe/base/thread.h"
 #include "cachepipe/job/budget.h"
+#include "cachepipe/sources/sources.h"
 
 struct batch {
 	struct caches *caches;
@@ -56,6 +57,16 @@ static bool run_share(void *context, size_t first, size_t end, struct error *err
 	return true;
 }
 
+/* So that none puts times back before it knows of the others. Each job will meet any error again itself. */
+static void announce_all(const struct caches *caches)
+{
+	struct error ignored;
+
+	for (size_t i = 0; i < caches->count; i++)
+		if (!caches->items[i].passed_over)
+			sources_announce(&caches->items[i].job, &ignored);
+}
+
 void caches_run(struct caches *caches, void (*work)(const struct job *job, struct report *report))
 {
 	struct batch batch = { .caches = caches, .work = work };
@@ -67,6 +78,8 @@ void caches_run(struct caches *caches, void (*work)(const struct job *job, struc
 		wanted += !caches->items[i].passed_over;
 	if (wanted == 0)
 		return;
+	if (wanted > 1)
+		announce_all(caches);
 	batch.at_once = budget_jobs_at_once(&caches->items[0].job, wanted);
 	cancel_init(&never, NULL);
 	thread_loop(caches->count, 1, batch.at_once, &never, run_share, &batch, &none);

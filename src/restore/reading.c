@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "cachepipe/archive/median.h"
+#include "cachepipe/base/clock.h"
 #include "cachepipe/base/number.h"
 
 bool reading_open(struct reading *reading, const struct job *job, struct ledger *ledger, struct spill *spill,
@@ -48,10 +49,20 @@ const struct attachment *reading_want(struct reading *reading, const char *tag, 
 	return attachment;
 }
 
+/* A time before 1970 counts as then, and one after 2262 likewise. */
+static int64_t nanoseconds(struct timespec time)
+{
+	if (time.tv_sec < 0)
+		return 0;
+	return time.tv_sec < INT64_MAX / SECOND - 1 ? time.tv_sec * SECOND + time.tv_nsec : INT64_MAX;
+}
+
 bool reading_count(struct reading *reading, struct tally *tally, const struct entry *entry,
 		   struct error *error)
 {
 	tally->entries++;
+	if (nanoseconds(entry->mtime) > tally->newest)
+		tally->newest = nanoseconds(entry->mtime);
 	if (entry->kind != ENTRY_FILE)
 		return true;
 	tally->files++;
@@ -64,6 +75,9 @@ void reading_add_tally(struct reading *reading, struct tally *tally)
 	reading->job->progress->entries += tally->entries;
 	reading->job->progress->content_bytes += tally->content_bytes;
 	reading->files += tally->files;
+	for (int64_t newest = reading->newest; tally->newest > newest;)
+		if (atomic_compare_exchange_weak(&reading->newest, &newest, tally->newest))
+			break;
 	*tally = (struct tally){ 0 };
 }
 

@@ -37,6 +37,7 @@ struct reading {
 	struct budget budget;
 	struct median *median;
 	_Atomic uint64_t files;
+	_Atomic int64_t newest;        /* The latest mtime among the entries that were counted. */
 	_Atomic uint64_t reused_bytes; /* Content that did not have to be fetched. */
 	struct report_split split;
 };
@@ -55,6 +56,7 @@ const struct attachment *reading_want(struct reading *reading, const char *tag, 
 /* The entries that one worker has delivered since it last told the others. Starts zeroed. */
 struct tally {
 	uint64_t entries, files, content_bytes;
+	int64_t newest;
 };
 
 bool reading_count(struct reading *reading, struct tally *tally, const struct entry *entry,

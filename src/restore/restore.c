@@ -47,17 +47,35 @@ static void mark_as_used(const struct job *job, const struct report *report)
 	warning(job->warnings, "%s is not marked as used: %s", report->matched_key, error.message);
 }
 
+/* It comes last, since clearing the staging away changes the times of directories. */
+static void settle_sources(const struct job *job, const struct tree_sink *tree, struct report *report)
+{
+	struct error error;
+	bool ok = report->transferred
+			  ? sources_times_settle(tree->times, tree->is_exact, &report->sources, &error)
+			  : sources_after_miss(job, &error);
+
+	sources_times_close(tree->times);
+	ledger_tap(&report->ledger, STAGE_FILES);
+	if (!ok && (report->result != REPORT_ERROR || error.kind == ERROR_PARTIAL)) {
+		report->result = REPORT_ERROR;
+		report->error = error;
+	}
+}
+
 void restore(const struct job *job, struct report *report)
 {
 	struct tree_sink tree = tree_sink();
 
 	report_start(report);
-	report->transferred = search(job, SEARCH_TO_USE, &tree.sink, report);
+	if (sources_announce(job, &report->error))
+		report->transferred = search(job, SEARCH_TO_USE, &tree.sink, report);
 	if (!report->transferred)
 		check_left_behind(job, report);
 	report->short_of_path = tree.short_of_path;
 	if (tree.short_of_path)
 		report->result = REPORT_FALLBACK;
+	settle_sources(job, &tree, report);
 	report_end(report);
 	if (report->transferred)
 		mark_as_used(job, report);

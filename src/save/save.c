@@ -136,7 +136,7 @@ void save(const struct job *job, struct report *report)
 	struct scope scope;
 
 	report_start(report);
-	if (scope_find(&scope, job, STDOUT_FILENO, &report->error))
+	if (scope_find(&scope, job, STDOUT_FILENO, &report->error) && sources_announce(job, &report->error))
 		report->result = job->read_only ? REPORT_SKIPPED : save_in(job, &scope, report);
 	scope_free(&scope);
 	report_end(report);

@@ -39,6 +39,9 @@ bool saving_open(struct saving *saving, const struct job *job, const struct scop
 		return false;
 	if (!saved_paths_check_above(&saving->saved_paths, error))
 		return false;
+	if (saving->saved_paths.count > 0 &&
+	    !sources_snapshot_take(&saving->sources, job, &saving->header, error))
+		return false;
 	ledger_tap(&report->ledger, STAGE_FILES);
 	return describe(saving, error);
 }
@@ -48,6 +51,7 @@ void saving_close(struct saving *saving)
 	/* The header only borrowed these. */
 	saving->header.asked = saving->header.excludes = (struct strings){ 0 };
 	header_free(&saving->header);
+	sources_snapshot_free(saving->sources);
 	saved_paths_free(&saving->saved_paths);
 	cancel_destroy(&saving->cancel);
 }
@@ -108,6 +112,8 @@ enum store_result saving_commit_archive(struct archive_upload *archive, const st
 {
 	const struct saving *saving = archive->saving;
 
+	if (!sources_snapshot_attach(saving->sources, &archive->writer, error))
+		return STORE_FAILED;
 	if (!writer_end(&archive->writer, stats, error))
 		return STORE_FAILED;
 	saving->report->archive_bytes = saving->job->progress->archive_bytes;

@@ -5,6 +5,7 @@
 #include "cachepipe/fs/read/read.h"
 #include "cachepipe/job/budget.h"
 #include "cachepipe/job/scope.h"
+#include "cachepipe/sources/sources.h"
 #include "cachepipe/store/transfer/upload.h"
 
 struct saving {
@@ -15,6 +16,7 @@ struct saving {
 	struct cancel cancel;
 	struct saved_paths saved_paths;
 	struct header header;
+	struct sources_snapshot *sources; /* NULL for a job without any. */
 
 	bool replaces; /* The key is taken, and is to be overwritten. */
 

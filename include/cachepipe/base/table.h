@@ -1,6 +1,7 @@
 /* A hash table from pairs of numbers to numbers. Starts zeroed. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -18,5 +19,7 @@ uint64_t *table_at(struct table *table, uint64_t high, uint64_t low);
 
 /* The same, keyed by 128 bits of hash over the first `length` bytes of a name. */
 uint64_t *table_at_name(struct table *table, const char *name, size_t length);
+
+bool table_has(const struct table *table, uint64_t high, uint64_t low);
 
 void table_free(struct table *table);

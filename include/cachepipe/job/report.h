@@ -43,6 +43,14 @@ struct report_split {
 	size_t arm_count; /* 0 without a split. */
 };
 
+/* What a restore did with the times of the sources. Directories are not counted. */
+struct report_sources {
+	bool were_judged;
+	uint64_t count, unchanged;
+	char first_changed[256];
+	char left_alone[512]; /* Why times did not go back; empty if they did. */
+};
+
 struct report {
 	enum report_result result;
 	struct error error;      /* With REPORT_ERROR. */
@@ -78,6 +86,7 @@ struct report {
 	struct machine_usage usage; /* By the whole process meanwhile, once the report is ended. */
 
 	struct report_split split;
+	struct report_sources sources;
 };
 
 /* Zeroes the report and starts its ledger. Every job does this to the report that it is given. */

@@ -163,6 +163,20 @@ static void log_stalls(bool saving, const struct job *job, const struct report *
 		log_detail("Marshalling: %.3fs", seconds(report->split.marshal_time));
 }
 
+static void log_sources(const struct report_sources *sources)
+{
+	uint64_t changed = sources->count - sources->unchanged;
+
+	if (changed == 0)
+		log_info("Sources: %" PRIu64 " of %" PRIu64 " unchanged", sources->unchanged, sources->count);
+	else
+		log_info("Sources: %" PRIu64 " of %" PRIu64 " unchanged; to be built anew: %s%s",
+			 sources->unchanged, sources->count, sources->first_changed,
+			 changed > 1 ? " and others" : "");
+	if (sources->left_alone[0])
+		log_info("Source times were not put back: %s", sources->left_alone);
+}
+
 void outcome_log_io(const struct summary_totals *io)
 {
 	log_detail("Store I/O:");
@@ -186,6 +200,8 @@ void outcome_log(enum command command, const struct job *job, const struct repor
 		(report->result == REPORT_MISS ? log_info : log_detail)("  tried %s", report->tried.items[i]);
 	if (moved && (command == COMMAND_SAVE || command == COMMAND_RESTORE))
 		log_stalls(command == COMMAND_SAVE, job, report, io);
+	if (report->sources.were_judged)
+		log_sources(&report->sources);
 	if (moved && command == COMMAND_VERIFY)
 		log_info("Every check passed: %" PRIu64 " %s, %s packed as %s, in %.2fs", report->entries,
 			 units_entries(report->entries), units_size(report->content_bytes).text,

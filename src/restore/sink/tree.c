@@ -14,6 +14,8 @@ static bool tree_open(struct sink *sink, struct error *error)
 {
 	struct reading *reading = sink->reading;
 
+	if (reading->job->sources.count > 0)
+		((struct tree_sink *)sink)->record = reading_want(reading, SOURCES_TAG, SOURCES_LIMIT);
 	return selection_open(selection_of(sink), reading->job, &reading->cancel, error);
 }
 
@@ -103,6 +105,21 @@ static bool will_be_replaced(const struct reading *reading)
 	       strcmp(reading->key, job->key) == 0;
 }
 
+/* Sources are made newer first, so that a kill at any moment costs a rebuild at most. */
+static bool advance_and_publish(struct tree_sink *tree, struct error *error)
+{
+	const struct reading *reading = tree->sink.reading;
+	const struct sources_archive archive = { &reading->header.asked, tree->record, reading->newest };
+
+	if (!sources_times_advance(&tree->times, reading->job, &archive, error))
+		return false;
+	reading->job->progress->publishing = true;
+	if (!publish(&tree->selection.destination, error))
+		return false;
+	tree->is_exact = tree->times && false;
+	return true;
+}
+
 static bool tree_finish(struct sink *sink, struct error *error)
 {
 	struct tree_sink *tree = (struct tree_sink *)sink;
@@ -111,9 +128,11 @@ static bool tree_finish(struct sink *sink, struct error *error)
 	destination->workers = sink->reading->budget.workers;
 	if (!destination_finish(destination, error))
 		return false;
-	sink->reading->job->progress->publishing = true;
-	if (!publish(destination, error))
+	if (!advance_and_publish(tree, error)) {
+		sources_times_close(tree->times);
+		tree->times = NULL;
 		return false;
+	}
 	tree->short_of_path = tree->selection.short_of_path;
 	if (tree->short_of_path && will_be_replaced(sink->reading))
 		path_lists_warn(sink->reading->job, &sink->reading->header.asked);

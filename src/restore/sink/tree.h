@@ -1,6 +1,7 @@
 /* The sink of a restore: it stages the selected entries beside their destination, and then publishes them. */
 #pragma once
 
+#include "cachepipe/sources/sources.h"
 #include "restore/selection/selection.h"
 #include "restore/sink/sink.h"
 
@@ -8,6 +9,11 @@ struct tree_sink {
 	struct sink sink;
 	struct selection selection;
 	bool short_of_path; /* What was published had been saved without one of the PATHs. */
+
+	/* For a job with sources. Once the archive is published, the caller settles and closes the times. */
+	const struct attachment *record;
+	struct sources_times *times;
+	bool is_exact; /* The PATHs hold the archive and nothing else. */
 
 	/* For another tool's tar. */
 	struct foreign_queue *queue;

@@ -1,0 +1,299 @@
+#include "sources/changes.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/table.h"
+#include "cachepipe/fs/path/path.h"
+#include "sources/record.h"
+
+/* What has been found out about a source, besides whether it is changed. */
+struct findings {
+	bool is_replaced;     /* The record has something else under its name. */
+	bool is_followed;     /* A symlink whose target has been marked. */
+	bool has_lost_file;   /* A directory from which, or from below which, a file is gone. */
+	bool has_all_changed; /* It is changed, and so is all below it. */
+};
+
+/* A file that is gone. */
+struct loss {
+	size_t directory; /* The nearest that is left. */
+	uint64_t suffix;
+};
+
+struct comparison {
+	struct survey *survey;
+	const struct site *site;
+	int64_t newest, now;
+	struct findings *findings; /* One for each source. */
+	struct {
+		struct loss *items;
+		size_t count, capacity;
+	} losses;
+	const struct source *stray;
+};
+
+void changes_mark_all(struct survey *survey)
+{
+	for (size_t i = 0; i < survey->count; i++)
+		survey->items[i].is_changed = true;
+}
+
+static size_t index_of(const struct comparison *comparison, const struct source *source)
+{
+	return (size_t)(source - comparison->survey->items);
+}
+
+/* A hash of what follows the last dot in a name, or 0 if nothing does. */
+static uint64_t suffix_of(const char *path)
+{
+	const char *leaf = name_leaf(path), *dot = strrchr(leaf, '.');
+
+	return dot && dot != leaf ? name_hash(dot, strlen(dot), 0) : 0;
+}
+
+static bool is_as_recorded(const struct source *source, const struct recorded *recorded)
+{
+	static const uint8_t unread[DIGEST_SIZE];
+
+	return source->kind == recorded->kind && source->mode == recorded->mode &&
+	       memcmp(source->digest, recorded->digest, DIGEST_SIZE) == 0 &&
+	       memcmp(source->digest, unread, DIGEST_SIZE) != 0;
+}
+
+/* Cuts `path` short. */
+static bool note_loss(struct comparison *comparison, char *path, struct error *error)
+{
+	uint64_t suffix = suffix_of(path);
+	const struct source *directory = NULL;
+
+	if (site_leaves_out(comparison->site, path))
+		return true;
+	while (!directory && strcmp(path, "/") != 0) {
+		path_to_parent(path);
+		directory = survey_find(comparison->survey, path);
+	}
+	if (!directory)
+		return true;
+
+	size_t index =
+		directory->kind == ENTRY_DIRECTORY ? index_of(comparison, directory) : directory->parent;
+
+	if (!array_grow(&comparison->losses))
+		return fail_memory(error);
+	comparison->losses.items[comparison->losses.count++] = (struct loss){ index, suffix };
+	comparison->findings[index].has_lost_file = true;
+	return true;
+}
+
+/* The recorded name is only ever looked up in the survey, so it cannot lead anywhere else. */
+static bool compare_one(struct comparison *comparison, const char *root, const struct recorded *recorded,
+			struct error *error)
+{
+	char *path = name_join(root, recorded->name);
+
+	if (!path)
+		return fail_memory(error);
+
+	struct source *source = survey_find(comparison->survey, path);
+	bool was_file = recorded->kind == ENTRY_FILE || recorded->kind == ENTRY_SYMLINK;
+	bool is_gone =
+		was_file && (!source || source->kind == ENTRY_DIRECTORY || source->kind == ENTRY_SPECIAL);
+
+	if (source) {
+		bool is_same = is_as_recorded(source, recorded);
+
+		/* With a time in the future, it would look newer than whatever is built from it here. */
+		source->is_changed = !is_same || recorded->mtime > comparison->now;
+		source->recorded_time = recorded->mtime;
+		comparison->findings[index_of(comparison, source)].is_replaced = !is_same;
+	}
+
+	bool ok = !is_gone || note_loss(comparison, path, error);
+
+	free(path);
+	return ok;
+}
+
+/* Where the root of this name is on this agent, as a new string. */
+static char *locate(const struct site *site, const char *name, struct error *error)
+{
+	char *spelled = places_path(&site->scope.places, name, error);
+	char *path = spelled ? path_resolve(spelled) : NULL;
+
+	if (spelled && !path && errno != ENOMEM)
+		return spelled; /* It cannot be reached, and so holds none of the survey. */
+	if (spelled && !path)
+		(void)fail_memory(error);
+	free(spelled);
+	return path;
+}
+
+static bool compare(struct comparison *comparison, const struct buffer *record, struct error *error)
+{
+	struct record_reader reader;
+	struct recorded recorded;
+	const char *root_name = NULL;
+	char *root = NULL;
+	bool ok = true;
+
+	record_open(&reader, record);
+	while (ok && record_next(&reader, &recorded)) {
+		if (recorded.root != root_name) {
+			free(root);
+			root_name = recorded.root;
+			root = locate(comparison->site, root_name, error);
+		}
+		ok = root && cancel_check(comparison->site->job->cancel, error) &&
+		     compare_one(comparison, root, &recorded, error);
+	}
+	free(root);
+	return ok && record_check(&reader, error);
+}
+
+static void mark_children(const struct comparison *comparison, size_t directory)
+{
+	struct source *sources = comparison->survey->items;
+
+	for (size_t child = directory + 1; child < sources[directory].end; child = sources[child].end)
+		sources[child].is_changed = true;
+}
+
+/* False if out of memory. */
+static bool set_add(struct table *set, uint64_t high, uint64_t low)
+{
+	uint64_t *value = table_at(set, high, low);
+
+	if (value)
+		*value = 1;
+	return value != NULL;
+}
+
+/* Finds the suffixes of the files that are gone and have left no sibling of their kind. */
+static bool find_lonely_suffixes(const struct comparison *comparison, struct table *suffixes)
+{
+	const struct survey *survey = comparison->survey;
+	struct table left = { 0 };
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < survey->count; i++) {
+		const struct source *source = &survey->items[i];
+
+		if (source->kind != ENTRY_DIRECTORY && comparison->findings[source->parent].has_lost_file)
+			ok = set_add(&left, source->parent, suffix_of(source->path));
+	}
+	for (size_t i = 0; ok && i < comparison->losses.count; i++) {
+		const struct loss *loss = &comparison->losses.items[i];
+
+		if (loss->suffix != 0 && !table_has(&left, loss->directory, loss->suffix))
+			ok = set_add(suffixes, 0, loss->suffix);
+	}
+	table_free(&left);
+	return ok;
+}
+
+static bool spread_losses(const struct comparison *comparison, struct error *error)
+{
+	const struct survey *survey = comparison->survey;
+	struct table suffixes = { 0 };
+	bool ok = find_lonely_suffixes(comparison, &suffixes) || fail_memory(error);
+
+	for (size_t i = 0; ok && i < survey->count; i++) {
+		if (comparison->findings[i].has_lost_file)
+			mark_children(comparison, i);
+		if (table_has(&suffixes, 0, suffix_of(survey->items[i].path)))
+			survey->items[i].is_changed = true;
+	}
+	table_free(&suffixes);
+	return ok;
+}
+
+static void mark_all_below(const struct comparison *comparison, const struct source *top)
+{
+	size_t first = index_of(comparison, top);
+
+	if (comparison->findings[first].has_all_changed)
+		return;
+	for (size_t i = first; i < top->end; i++) {
+		comparison->survey->items[i].is_changed = true;
+		comparison->findings[i].has_all_changed = true;
+	}
+}
+
+/* Whether a build that reads `target`, which is no source, could take it for what it has already built from.
+ */
+static bool may_look_old(const struct comparison *comparison, const char *target)
+{
+	struct stat status;
+
+	if (site_leaves_out(comparison->site, target))
+		return true;
+	if (lstat(target, &status) != 0)
+		return false;
+	return S_ISDIR(status.st_mode) || stamp_of(&status).mtime <= comparison->newest;
+}
+
+static bool follow(struct comparison *comparison, const struct source *link, struct error *error)
+{
+	char *target = path_resolve(link->path);
+
+	if (!target)
+		return errno != ENOMEM || fail_memory(error); /* No build gets through it either. */
+
+	const struct source *source = survey_find(comparison->survey, target);
+
+	if (source)
+		mark_all_below(comparison, source);
+	else if (may_look_old(comparison, target) &&
+		 comparison->findings[index_of(comparison, link)].is_replaced)
+		comparison->stray = link;
+	else if (may_look_old(comparison, target))
+		mark_children(comparison, link->parent); /* As for a file that is gone: a glob may find it. */
+	free(target);
+	return true;
+}
+
+/* A directory that one symlink leads to may hold more of them. */
+static bool follow_links(struct comparison *comparison, struct error *error)
+{
+	const struct survey *survey = comparison->survey;
+
+	for (bool has_followed = true; has_followed;) {
+		has_followed = false;
+		for (size_t i = 0; i < survey->count; i++) {
+			const struct source *source = &survey->items[i];
+
+			if (source->kind != ENTRY_SYMLINK || !source->is_changed ||
+			    comparison->findings[i].is_followed)
+				continue;
+			comparison->findings[i].is_followed = has_followed = true;
+			if (!follow(comparison, source, error))
+				return false;
+		}
+	}
+	return true;
+}
+
+bool changes_find(struct survey *survey, const struct site *site, const struct buffer *record, int64_t newest,
+		  const struct source **stray, struct error *error)
+{
+	struct comparison comparison = { .survey = survey,
+					 .site = site,
+					 .newest = newest,
+					 .now = clock_wall(),
+					 .findings = calloc(survey->count + 1, sizeof(struct findings)) };
+
+	if (!comparison.findings)
+		return fail_memory(error);
+	changes_mark_all(survey);
+
+	bool ok = compare(&comparison, record, error) && spread_losses(&comparison, error) &&
+		  follow_links(&comparison, error);
+
+	*stray = comparison.stray;
+	free(comparison.losses.items);
+	free(comparison.findings);
+	return ok;
+}

@@ -1,0 +1,27 @@
+/*
+ * Which sources a build must take as changed since a record was made.
+ *
+ * A source is unchanged if the record has its kind, mode and digest. But tools follow symlinks and expand
+ * globs, and would miss two kinds of change if only those sources had a new time:
+ *
+ *   - A changed symlink makes what it leads to changed, with all below that.
+ *   - A file that is gone makes its siblings changed, so that whatever was made from all of them is made
+ *     again. If none of them has its suffix, the glob that found it must be a wider one, and every source
+ *     with that suffix is changed.
+ */
+#pragma once
+
+#include "sources/survey.h"
+
+/*
+ * Sets `is_changed` for each source, and `recorded_time` for the others. `newest` is the latest time among
+ * the outputs that go with the record.
+ *
+ * `stray` becomes NULL, or a symlink that has come to lead out of the sources, to something that may be older
+ * than that. No time that we may set can tell a build of that change.
+ */
+bool changes_find(struct survey *survey, const struct site *site, const struct buffer *record, int64_t newest,
+		  const struct source **stray, struct error *error);
+
+/* What stands in for that where there is no record. */
+void changes_mark_all(struct survey *survey);

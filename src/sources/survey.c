@@ -1,0 +1,308 @@
+#include "sources/survey.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cachepipe/base/io.h"
+#include "cachepipe/base/machine.h"
+#include "cachepipe/base/number.h"
+#include "cachepipe/base/thread.h"
+#include "cachepipe/checkout/git.h"
+#include "cachepipe/fs/path/path.h"
+#include "sources/outputs.h"
+
+/* The sources that a thread takes at a time. */
+#define GRAIN 64
+
+struct walk {
+	struct survey *survey;
+	const struct site *site;
+	const char *root;
+	struct git_names ignored;
+};
+
+/* Takes `path` over, even on failure. */
+static bool add_source(struct survey *survey, char *path, size_t parent, bool is_directory,
+		       struct error *error)
+{
+	if (!path || !array_grow(survey)) {
+		free(path);
+		return fail_memory(error);
+	}
+	survey->items[survey->count] = (struct source){ .path = path,
+							.parent = parent,
+							.end = survey->count + 1,
+							.kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE };
+	survey->count++;
+	return strlen(path) <= NAME_LIMIT ||
+	       fail(error, ERROR_FAILED, "the path of the source %s is longer than %d bytes", path,
+		    NAME_LIMIT);
+}
+
+static void drop_last(struct survey *survey)
+{
+	free(survey->items[--survey->count].path);
+}
+
+static bool is_left_out(const struct walk *walk, const char *path)
+{
+	const char *leaf = name_leaf(path);
+
+	return strcmp(leaf, ".git") == 0 || outputs_is_own_name(leaf) || site_leaves_out(walk->site, path) ||
+	       git_names_have(&walk->ignored, path_within(path, walk->root));
+}
+
+static int is_child(const struct dirent *item)
+{
+	return strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0;
+}
+
+static int compare_children(const struct dirent **a, const struct dirent **b)
+{
+	return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static bool is_directory(const struct dirent *item, const char *path)
+{
+	struct stat status;
+
+	if (item->d_type != DT_UNKNOWN)
+		return item->d_type == DT_DIR;
+	return path && lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool walk_directory(struct walk *walk, size_t index, struct error *error);
+
+static bool add_child(struct walk *walk, size_t parent, const struct dirent *item, struct error *error)
+{
+	struct survey *survey = walk->survey;
+	size_t index = survey->count;
+	char *path = name_join(survey->items[parent].path, item->d_name);
+
+	if (path && is_left_out(walk, path)) {
+		free(path);
+		return true;
+	}
+	if (!add_source(survey, path, parent, is_directory(item, path), error))
+		return false;
+	return survey->items[index].kind != ENTRY_DIRECTORY || walk_directory(walk, index, error);
+}
+
+static bool digest_names(const struct survey *survey, size_t index, struct error *error)
+{
+	struct source *directory = &survey->items[index];
+	struct digester digester;
+
+	digester_begin(&digester);
+	for (size_t child = index + 1; child < directory->end; child = survey->items[child].end) {
+		const char *leaf = name_leaf(survey->items[child].path);
+
+		digester_add(&digester, leaf, strlen(leaf) + 1);
+	}
+	return digester_end(&digester, directory->digest, error);
+}
+
+/* Adds what lies below the source that was added last. A directory that cannot be listed has no digest. */
+static bool walk_directory(struct walk *walk, size_t index, struct error *error)
+{
+	struct survey *survey = walk->survey;
+	struct dirent **children = NULL;
+	int count = scandir(survey->items[index].path, &children, is_child, compare_children);
+
+	if (count < 0)
+		return errno == EACCES || errno == ENOENT || errno == ENOTDIR ||
+		       fail_errno(error, "cannot list the sources in %s", survey->items[index].path);
+
+	bool ok = cancel_check(walk->site->job->cancel, error);
+
+	for (int i = 0; i < count; i++) {
+		ok = ok && add_child(walk, index, children[i], error);
+		free(children[i]);
+	}
+	free((void *)children);
+	survey->items[index].end = survey->count;
+
+	/* A directory that only leads to outputs is one itself, and a new checkout will not have it. */
+	bool holds_only_outputs =
+		count > 0 && survey->count == index + 1 && survey->items[index].parent != index;
+
+	if (ok && holds_only_outputs) {
+		drop_last(survey);
+		return true;
+	}
+	return ok && digest_names(survey, index, error);
+}
+
+static bool walk_root(struct survey *survey, const struct site *site, const char *root, struct error *error)
+{
+	const struct job *job = site->job;
+	struct walk walk = { .survey = survey, .site = site, .root = root };
+	struct error refusal;
+
+	if (site_leaves_out(site, root)) {
+		warning(job->warnings, "--sources: %s has no sources, since all of it is cached", root);
+		return true;
+	}
+	if (!git_list_ignored(root, &walk.ignored, job->cancel, &refusal)) {
+		if (!cancel_check(job->cancel, error))
+			return false;
+		warning(job->warnings, "no source in %s is taken as ignored, since git cannot tell: %s", root,
+			refusal.message);
+	}
+
+	size_t index = survey->count;
+	bool ok = add_source(survey, strdup(root), index, true, error) && walk_directory(&walk, index, error);
+
+	git_names_free(&walk.ignored);
+	return ok;
+}
+
+/* A file that cannot be read, or that is not the one that was examined, is left without a digest. */
+static bool digest_file(struct source *source, struct source_place place, const struct cancel *cancel,
+			struct error *error)
+{
+	int fd = openat(place.directory, place.leaf,
+			O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	uint64_t left = source->stamp.size;
+	uint8_t chunk[64 * KIB];
+	struct digester digester;
+
+	if (fd < 0)
+		return true;
+	digester_begin(&digester);
+	while (left > 0 && !cancel_raised(cancel)) {
+		ssize_t size = io_read(fd, chunk, (size_t)least(left, sizeof(chunk)));
+
+		if (size <= 0)
+			break;
+		digester_add(&digester, chunk, (size_t)size);
+		left -= (uint64_t)size;
+	}
+	io_close(fd);
+
+	bool ok = digester_end(&digester, source->digest, error);
+
+	if (left > 0)
+		memset(source->digest, 0, DIGEST_SIZE);
+	return ok;
+}
+
+static bool digest_link(struct source *source, struct source_place place, struct error *error)
+{
+	char text[NAME_LIMIT + 1];
+	ssize_t length = readlinkat(place.directory, place.leaf, text, sizeof(text));
+
+	return length < 0 || digest_of(text, (size_t)length, source->digest, error);
+}
+
+static enum entry_kind kind_of(mode_t mode)
+{
+	if (S_ISREG(mode))
+		return ENTRY_FILE;
+	if (S_ISDIR(mode))
+		return ENTRY_DIRECTORY;
+	return S_ISLNK(mode) ? ENTRY_SYMLINK : ENTRY_SPECIAL;
+}
+
+static bool examine(void *context, struct source *source, struct source_place place, struct error *error)
+{
+	struct stat status;
+
+	if (place.directory < 0 || fstatat(place.directory, place.leaf, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+		source->kind = ENTRY_SPECIAL;
+		return errno == ENOENT || errno == ENOTDIR || errno == EACCES ||
+		       fail_errno(error, "cannot examine the source %s", source->path);
+	}
+	source->kind = kind_of(status.st_mode);
+	source->mode = status.st_mode & 0777;
+	source->stamp = stamp_of(&status);
+	source->is_hard_linked = source->kind != ENTRY_DIRECTORY && status.st_nlink > 1;
+	if (source->kind == ENTRY_FILE)
+		return digest_file(source, place, context, error);
+	return source->kind != ENTRY_SYMLINK || digest_link(source, place, error);
+}
+
+bool survey_take(struct survey *survey, const struct site *site, struct error *error)
+{
+	for (size_t i = 0; i < site->roots.count; i++)
+		if (!walk_root(survey, site, site->roots.items[i].path, error))
+			return false;
+	return survey_visit(survey, site->job, NULL, examine, site->job->cancel, error) &&
+	       cancel_check(site->job->cancel, error);
+}
+
+void survey_free(struct survey *survey)
+{
+	while (survey->count > 0)
+		drop_last(survey);
+	free(survey->items);
+	*survey = (struct survey){ 0 };
+}
+
+struct source *survey_find(const struct survey *survey, const char *path)
+{
+	if (survey->count == 0)
+		return NULL;
+	return bsearch((const void *)&path, survey->items, survey->count, sizeof(struct source),
+		       name_compare_indirect);
+}
+
+struct visit {
+	const struct survey *survey;
+	bool (*is_wanted)(void *context, const struct source *source);
+	survey_visitor *visitor;
+	void *context;
+	int top; /* The root of the file system. */
+};
+
+static bool visit_share(void *context, size_t first, size_t end, struct error *error)
+{
+	const struct visit *visit = context;
+	struct cursor cursor = { 0 };
+	bool ok = true;
+
+	for (size_t i = first; ok && i < end; i++) {
+		struct source *source = &visit->survey->items[i];
+		struct source_place place;
+
+		if (visit->is_wanted && !visit->is_wanted(visit->context, source))
+			continue;
+		place.directory = directory_seek(&cursor, visit->top, path_within(source->path, "/"), false,
+						 &place.leaf);
+		ok = visit->visitor(visit->context, source, place, error);
+	}
+	directory_leave(&cursor);
+	return ok;
+}
+
+bool survey_visit(const struct survey *survey, const struct job *job,
+		  bool (*is_wanted)(void *context, const struct source *source), survey_visitor *visitor,
+		  void *context, struct error *error)
+{
+	struct visit visit = { survey, is_wanted, visitor, context, directory_open(AT_FDCWD, "/") };
+	unsigned workers = job->workers ? job->workers : machine_cores();
+
+	if (visit.top < 0)
+		return fail_errno(error, "cannot open /");
+
+	bool ok = thread_loop(survey->count, GRAIN, workers, job->cancel, visit_share, &visit, error);
+
+	io_close(visit.top);
+	return ok;
+}
+
+bool survey_is_current(const struct source *source, struct source_place place)
+{
+	struct stat status;
+
+	if (place.directory < 0 || fstatat(place.directory, place.leaf, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return false;
+
+	const struct stamp now = stamp_of(&status);
+
+	return memcmp(&now, &source->stamp, sizeof(now)) == 0;
+}
