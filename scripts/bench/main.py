@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import advice
+import azure
 import github
 import portable
 import stalls
@@ -22,7 +24,7 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
     study.__name__.replace("_", "-"): study
     for study in (studies.slow_link, studies.small, studies.many_files, studies.many_bytes, studies.latency,
                   studies.serial, studies.overhead, studies.split, studies.frames, stalls.stalls, stalls.sweep,
-                  github.github, portable.static)
+                  advice.advice, azure.azure, github.github, portable.static)
 }
 MEDIA = {"tmpfs": Path(f"/dev/shm/cachepipe-bench-{os.getuid()}"), "disk": BUILD / "bench/work"}
 
