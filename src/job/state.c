@@ -82,6 +82,13 @@ int64_t stamp_clock(void)
 	return nanoseconds(now);
 }
 
+bool stamp_is_settled(const struct stamp *stamp, int64_t moment)
+{
+	int64_t margin = stamp->ctime % SECOND == 0 ? WHOLE_SECOND_MARGIN : CTIME_MARGIN;
+
+	return stamp->ctime < moment - margin;
+}
+
 /* The digests of the PATHs' places on this agent are added up, so that their order does not matter. */
 static bool name_file(struct state *state, const struct places *places, const struct strings *asked)
 {
@@ -328,9 +335,8 @@ void state_load_files(struct state *state, const struct pack_set *set)
 static bool can_be_trusted(const struct state *state, const struct stamp *stamp, int64_t moment)
 {
 	const struct device *device = find_device(state, stamp->device);
-	int64_t margin = stamp->ctime % SECOND == 0 ? WHOLE_SECOND_MARGIN : CTIME_MARGIN;
 
-	return device && device->is_trusted && stamp->ctime < moment - margin;
+	return device && device->is_trusted && stamp_is_settled(stamp, moment);
 }
 
 static void encode_file(const struct state *state, const struct known_file *file, struct wire_out *out)

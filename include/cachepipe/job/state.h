@@ -30,6 +30,9 @@ struct stamp stamp_of(const struct stat *status);
 /* The time by the clock that file systems take a ctime from. */
 int64_t stamp_clock(void);
 
+/* Whether its ctime is so much older than `moment`, a `stamp_clock`, that any change since has moved it. */
+bool stamp_is_settled(const struct stamp *stamp, int64_t moment);
+
 /* Where a tree came from, or went to. */
 struct state_origin {
 	const char *key;
