@@ -34,3 +34,11 @@ conforms() {
 @test "Google's dialect of S3 conforms" {
 	conforms use_gcs
 }
+
+@test "act's cache server conforms" {
+	conforms use_act
+}
+
+@test "version 2 of GitHub's cache conforms" {
+	conforms use_github
+}

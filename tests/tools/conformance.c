@@ -98,7 +98,8 @@ static void a_tail_comes_with_the_size(struct store *store)
 {
 	const size_t sizes[] = { 0, 10, 64, SMALL };
 
-	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+	/* Only a mark is ever empty, and a store that can remove nothing gets none. */
+	for (size_t i = store_has(store, STORE_IMMUTABLE); i < COUNT_OF(sizes); i++) {
 		struct store_object object;
 		struct buffer tail = { 0 };
 		size_t wanted = sizes[i] < 64 ? sizes[i] : 64;
@@ -114,20 +115,61 @@ static void a_tail_comes_with_the_size(struct store *store)
 	}
 }
 
-static void packs_and_marks_are_apart_from_keys(struct store *store)
+static void a_key_is_replaced_only_on_request(struct store *store)
+{
+	DEMAND(put(store, "kept", 1, SMALL, false) == STORE_OK);
+	DEMAND(is_missing(store, "kep") && is_missing(store, "KEPT") && is_missing(store, "kept-"));
+
+	/* Not every server has a conditional write. */
+	bool is_kept = put(store, "kept", 2, SMALL + 1, false) == STORE_EXISTS;
+
+	demand_object(store, "kept", is_kept ? 1 : 2, is_kept ? SMALL : SMALL + 1);
+	DEMAND(put(store, "kept", 3, LARGE, true) == STORE_OK);
+	demand_object(store, "kept", 3, LARGE);
+	demand_range(store, "kept", 3, (struct download_range){ 5 * MIB - 1, LARGE - 1 });
+}
+
+static void packs_are_apart_from_keys(struct store *store)
+{
+	DEMAND(put(store_packs(store), "apart", 1, LARGE, false) == STORE_OK);
+	DEMAND(is_missing(store, "apart") && is_missing(store_marks(store), "apart"));
+	DEMAND(is_missing(store, "@packs/apart"));
+	demand_object(store_packs(store), "apart", 1, LARGE);
+}
+
+static void packs_and_marks_are_listed_and_removed_apart(struct store *store)
 {
 	struct store *packs = store_packs(store), *marks = store_marks(store);
 
-	DEMAND(count_listed(packs, "") == 0);
-	DEMAND(put(packs, "apart", 1, LARGE, false) == STORE_OK);
-	DEMAND(is_missing(store, "apart") && is_missing(marks, "apart"));
+	DEMAND(count_listed(marks, "") == 0);
 	DEMAND(put(marks, "apart", 2, 0, false) == STORE_OK);
-	demand_object(packs, "apart", 1, LARGE);
 	DEMAND(count_listed(packs, "") == 1 && count_listed(packs, "ap") == 1 &&
 	       count_listed(packs, "b") == 0);
 	DEMAND(count_listed(marks, "") == 1 && count_listed(store, "ap") == 0);
 	DEMAND(store_remove(packs, "apart", &cancel, &error) == STORE_OK);
 	DEMAND(is_missing(packs, "apart") && !is_missing(marks, "apart"));
+}
+
+static void demand_match(struct store *store, struct strings *prefixes, const char *wanted)
+{
+	char *matched;
+	enum store_result result = store_match(store, prefixes, &matched, &cancel, &error);
+
+	DEMAND(wanted ? result == STORE_OK && strcmp(matched, wanted) == 0 : result == STORE_MISSING);
+	free(matched);
+}
+
+static void each_prefix_offers_a_key_and_no_pack(struct store *store)
+{
+	const char *const texts[] = { "ap", "@", "Ke", "none", "kept-", "tail-1", "a", "ke" };
+	struct strings prefixes = { 0 };
+
+	for (size_t i = 0; i < COUNT_OF(texts); i++)
+		DEMAND(strings_add(&prefixes, texts[i]));
+	demand_match(store, &prefixes, "tail-1");
+	demand_match(store, &prefixes, "kept");
+	demand_match(store, &prefixes, NULL);
+	strings_free(&prefixes);
 }
 
 int main(int argc, char **argv)
@@ -146,7 +188,12 @@ int main(int argc, char **argv)
 
 	DEMAND(store);
 	a_tail_comes_with_the_size(store);
-	packs_and_marks_are_apart_from_keys(store);
+	a_key_is_replaced_only_on_request(store);
+	packs_are_apart_from_keys(store);
+	if (!store_has(store, STORE_IMMUTABLE))
+		packs_and_marks_are_listed_and_removed_apart(store);
+	if (store_has(store, STORE_MATCHES))
+		each_prefix_offers_a_key_and_no_pack(store);
 	store_close(store);
 	return 0;
 }

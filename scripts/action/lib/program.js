@@ -51,11 +51,12 @@ function store() {
 
 /** A job has the same name in every leg of its matrix. */
 function variant() {
-	const values = Object.entries(JSON.parse(input('matrix') || 'null') ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
+	const values = Object.entries(JSON.parse(input('matrix') || 'null') ?? {})
+		.map(([name, value]) => `${name}=${typeof value === 'string' ? value : JSON.stringify(value)}`);
 
 	if (input('variant') || values.length === 0)
 		return input('variant');
-	return `${process.env.GITHUB_JOB ?? ''} ${JSON.stringify(Object.fromEntries(values))}`;
+	return [process.env.GITHUB_JOB, ...values.sort()].join(' ');
 }
 
 /** The arguments that say which caches are meant. From a variable, no key is read as a template, a URL or a pipe. */

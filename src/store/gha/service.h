@@ -19,6 +19,8 @@ struct gha_entry {
 };
 
 struct gha_protocol {
+	int64_t tick; /* Of two entries reserved within so long, a server may not know the newer. */
+
 	/* The newest entry that starts with the first of `names` to match any, on this job's ref or else
 	 * another. */
 	enum store_result (*look_up)(struct call *call, const struct gha_version *version,

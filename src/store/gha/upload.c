@@ -76,21 +76,35 @@ static enum store_result reserve_own(struct call *call, struct multipart *upload
 	return STORE_FAILED;
 }
 
+static bool pause_for(struct call *call, int64_t duration)
+{
+	return cancel_sleep(call->cancel, duration) || cancel_check(call->cancel, call->error);
+}
+
+/* The new generation hides an older one only if the service can tell that it is newer. */
+static enum store_result begin_replacing(struct call *call, struct multipart *upload)
+{
+	int64_t tick = gha_service_of(call)->protocol->tick;
+	enum store_result found = tick ? gha_find(call) : STORE_MISSING;
+
+	if (found == STORE_FAILED || (found == STORE_OK && !pause_for(call, tick)))
+		return STORE_FAILED;
+	return reserve_own(call, upload);
+}
+
 static enum store_result await_rival(struct call *call)
 {
 	enum store_result result = STORE_MISSING;
 
-	for (int looks = 0; result == STORE_MISSING && looks < LOOKS_AT_RIVAL; looks++) {
-		(void)cancel_sleep(call->cancel, SECOND);
-		result = cancel_check(call->cancel, call->error) ? gha_find(call) : STORE_FAILED;
-	}
+	for (int looks = 0; result == STORE_MISSING && looks < LOOKS_AT_RIVAL; looks++)
+		result = pause_for(call, SECOND) ? gha_find(call) : STORE_FAILED;
 	return result;
 }
 
 static enum store_result begin(struct call *call, struct multipart *upload)
 {
 	if (upload->overwrite)
-		return reserve_own(call, upload);
+		return begin_replacing(call, upload);
 
 	enum store_result found = gha_find(call);
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cachepipe/base/clock.h"
 #include "store/gha/service.h"
 
 #define API "_apis/artifactcache/"
@@ -109,6 +110,7 @@ static enum store_result commit(struct call *call, const struct gha_version *ver
 					     json_pack("{sI}", "size", (json_int_t)upload->size)));
 }
 
+/* act dates its entries in whole seconds. */
 const struct gha_protocol gha_version_1 = {
-	.look_up = look_up, .reserve = reserve, .put = put, .commit = commit
+	.tick = SECOND, .look_up = look_up, .reserve = reserve, .put = put, .commit = commit
 };
