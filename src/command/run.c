@@ -19,7 +19,7 @@ bool run_may_skip(const struct caches *caches)
 	for (size_t i = 0; i < caches->count; i++)
 		if (!is_complete(&caches->items[i].report))
 			return false;
-	return caches->count > 0;
+	return caches_result(caches) == REPORT_HIT;
 }
 
 static const char *objection(const struct cache *cache, enum run_ending ending)
