@@ -6,15 +6,20 @@
 #include "cachepipe/base/home.h"
 #include "cachepipe/key/key.h"
 
-static struct store *open_store(const char *location, const struct store_config *config, struct error *error)
+/* `first` is NULL for the job's own store. */
+static struct store *open_store(const char *location, const struct store_config *config,
+				const struct store *first, struct error *error)
 {
 	char *path = location ? home_expand(location, error) : home_cache_directory(error);
 
 	if (!path && error->kind == ERROR_USAGE)
 		error_set(error, ERROR_USAGE,
 			  "there is no home directory to hold the store (set HOME, or --store)");
+	if (!path)
+		return NULL;
 
-	struct store *store = path ? store_open(path, config, error) : NULL;
+	struct store *store =
+		first ? store_open_fallback(path, first, error) : store_open(path, config, error);
 
 	free(path);
 	return store;
@@ -26,7 +31,7 @@ bool address_open(struct job *job, const struct address *address, struct error *
 		job->store = store_open_object(address->key, address->config, error);
 		return job->store != NULL;
 	}
-	job->store = open_store(address->store, address->config, error);
+	job->store = open_store(address->store, address->config, NULL, error);
 	if (!job->store)
 		return false;
 	job->read_only |= store_has(job->store, STORE_READ_ONLY);
@@ -37,7 +42,7 @@ bool address_open(struct job *job, const struct address *address, struct error *
 		return fail_memory(error);
 	for (size_t i = 0; i < count; i++) {
 		job->fallback_stores[i] =
-			open_store(address->fallback_stores->items[i], address->config, error);
+			open_store(address->fallback_stores->items[i], address->config, job->store, error);
 		if (!job->fallback_stores[i])
 			return false;
 		job->fallback_store_count++;

@@ -203,10 +203,12 @@ static bool set_trust(CURL *easy, struct exchange *exchange)
 	return !cacert || SET(CAINFO, cacert);
 }
 
+/* Without a password of some kind, OpenSSL would ask the terminal for that of an encrypted key. */
 static bool set_identity(CURL *easy, const struct transport_request *request)
 {
-	return (!request->cert || SET(SSLCERT, request->cert)) &&
-	       (!request->cert_key || SET(SSLKEY, request->cert_key));
+	if (!request->cert)
+		return true;
+	return SET(SSLCERT, request->cert) && SET(SSLKEY, request->cert_key) && SET(KEYPASSWD, "");
 }
 
 static bool set_route(CURL *easy, const struct transport_request *request)
@@ -267,6 +269,14 @@ static bool is_transient(CURLcode code)
 	       code == CURLE_GOT_NOTHING || code == CURLE_PARTIAL_FILE || code == CURLE_SEND_FAIL_REWIND;
 }
 
+/* libcurl passes the server's alert on only in OpenSSL's words. */
+static bool is_about_our_certificate(const char *cause)
+{
+	const char *alert = strstr(cause, " alert ");
+
+	return alert && (strstr(alert, "certificate") || strstr(alert, "unknown ca"));
+}
+
 static bool explain(struct exchange *exchange, CURLcode code)
 {
 	/* libcurl quotes a proxy's URL, password and all. */
@@ -283,6 +293,16 @@ static bool explain(struct exchange *exchange, CURLcode code)
 	if (code == CURLE_COULDNT_CONNECT && number != 0 && summary)
 		return fail(exchange->error, ERROR_FAILED, "%.*s: %s", (int)(summary - cause), cause,
 			    strerror((int)number));
+	if (code == CURLE_SSL_CERTPROBLEM)
+		return fail(exchange->error, ERROR_FAILED,
+			    "%s (--cert needs a certificate in PEM, and its key, not encrypted, there or in "
+			    "--cert-key)",
+			    cause);
+	if (is_about_our_certificate(cause)) {
+		exchange->reply->transient = false;
+		return fail(exchange->error, ERROR_FAILED,
+			    "%s (the server wants a client certificate that it trusts: see --cert)", cause);
+	}
 	if (code == CURLE_PEER_FAILED_VERIFICATION)
 		return fail(exchange->error, ERROR_FAILED, "%s (name a private CA with --cacert)", cause);
 	return fail(exchange->error, ERROR_FAILED, "%s", cause);

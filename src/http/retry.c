@@ -137,9 +137,13 @@ static bool has_retries_left(const struct retry *retry, struct retry_policy *pol
 			policy->given_up = true;
 		return !policy->given_up;
 	}
-	if (policy->adapts && policy->has_answered && retry->advice == RETRY_WHEN_BACK)
-		return clock_now() - retry->failing_since < RESTART_TIME;
-	return retry->retries < policy->retries;
+
+	bool may_be_restarting = policy->adapts && policy->has_answered && retry->advice == RETRY_WHEN_BACK;
+	bool is_within_count = retry->retries < policy->retries;
+
+	if (!may_be_restarting)
+		return is_within_count;
+	return clock_now() - retry->failing_since < RESTART_TIME || (is_within_count && !retry->silent);
 }
 
 static void announce(struct retry_policy *policy, int64_t wait, const struct error *error)

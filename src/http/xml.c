@@ -81,7 +81,7 @@ bool xml_read(const char *body, size_t size, xml_closed *closed, void *context, 
 	if (!walk.parser)
 		return fail_memory(error);
 
-	/* S3 keeps a slow reply alive with whitespace, which XML forbids before its declaration. */
+	/* A server may keep a slow reply alive with whitespace, which XML forbids before its declaration. */
 	for (; size > 0 && (*body == ' ' || *body == '\n' || *body == '\r' || *body == '\t'); size--)
 		body++;
 	XML_SetUserData(walk.parser, &walk);

@@ -73,6 +73,12 @@ enum existing existing_judge(const struct job *job, struct report *report)
 	if (found == STORE_OK)
 		report->doubt = object.size == 0 ? DOUBT_SOUNDNESS : doubt_tail(job, object.size, &tail);
 	buffer_free(&tail);
+
+	/* A bucket that may not be listed refuses to say that a key is missing. The upload will tell. */
+	if (found == STORE_FAILED && report->error.kind == ERROR_DENIED) {
+		report->error = (struct error){ 0 };
+		return EXISTING_NONE;
+	}
 	if (found == STORE_FAILED)
 		return EXISTING_UNKNOWN;
 	return found == STORE_OK ? EXISTING_STANDS : EXISTING_NONE;

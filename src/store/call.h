@@ -49,7 +49,6 @@ struct call {
 	struct cancel *cancel;
 	struct error *error;
 	struct retry retry;
-	bool was_denied; /* It failed because the store will not let this user do it. */
 };
 
 /* A call on the same operation with attempts of its own, for a step that must not disturb `call`. */

@@ -53,7 +53,7 @@ static enum store_result renew(struct call *call)
 		return STORE_OK;
 
 	/* A bucket that may not be listed refuses to say that a mark is missing. */
-	if (result == STORE_FAILED && !call->was_denied)
+	if (result == STORE_FAILED && call->error->kind != ERROR_DENIED)
 		return STORE_FAILED;
 	return write_mark(call);
 }

@@ -20,7 +20,7 @@ from io import BufferedReader
 CONDITIONS = {"method", "path", "range", "if-header", "nth"}
 ACTIONS = {"delay", "hold", "hold-reply", "rate", "total-rate", "cut", "silent", "crawl", "cut-upload",
            "silent-upload", "no-length", "status", "header", "body", "body-file", "forward", "lose-reply",
-           "reset-connection", "ignore-range", "need-length", "keep-body"}
+           "reset-connection", "ignore-range", "need-length", "keep-body", "flip-upload", "drop-header", "store-at-most"}
 PIECE = 1 << 16
 
 Actions = dict[str, str]
@@ -220,10 +220,20 @@ class Connection:
                 if "keep-body" in self.actions:
                     with open(self.actions["keep-body"], "ab") as file:
                         file.write(piece)
+                if "flip-upload" in self.actions and count == len(piece):
+                    piece = bytes([piece[0] ^ 1]) + piece[1:]
                 yield piece
 
         request.drop("expect", *(["range", "if-range"] if "ignore-range" in self.actions else []))
-        for piece in framed(request, body()):
+        request.drop(*self.actions.get("drop-header", "").lower().split())
+        passed = body()
+        if "store-at-most" in self.actions:
+            kept = b"".join(passed)[:size(self.actions["store-at-most"])]
+            request = Head(request.line, request.headers)
+            request.drop("content-length", "transfer-encoding")
+            request.headers.append(f"Content-Length: {len(kept)}")
+            passed = iter([kept])
+        for piece in framed(request, passed):
             try:
                 if server:
                     server.sendall(piece)

@@ -94,6 +94,7 @@ make_certificates() {
 	"${new[@]}" -subj '/CN=cachepipe test CA' -keyout ca.key -out ca.pem
 	"${new[@]}" -subj /CN=127.0.0.1 -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
 		-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+	"${new[@]}" -subj /CN=agent -keyout client.key -out client.pem -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE
 }
 
 start_nginx() {
@@ -104,6 +105,7 @@ start_nginx() {
 		[NGINX_TLS]=$index
 		[NGINX_BEARER]="$index if (\$http_authorization != 'Bearer $HTTP_TOKEN') { return 401; }"
 		[NGINX_NO_INDEX]=''
+		[NGINX_CLIENT_CERT]="$index ssl_client_certificate ca.pem; ssl_verify_client on;"
 		[NGINX_NO_RANGES]="$index max_ranges 0;"
 	)
 
@@ -116,7 +118,7 @@ start_nginx() {
 	fi
 	for kind in "${!settings[@]}"; do
 		port=$(free_port)
-		if [[ $kind == NGINX_TLS ]]; then
+		if [[ $kind == NGINX_TLS || $kind == NGINX_CLIENT_CERT ]]; then
 			echo "server { listen 127.0.0.1:$port ssl; ${settings[$kind]}" \
 				"location ~ ^/to-http/(\\d+)(/.*) { return 307 http://127.0.0.1:\$1\$2; } }" >&4
 			echo "$kind=https://127.0.0.1:$port"
@@ -159,7 +161,7 @@ use_garage() {
 	use_s3 "$GARAGE"
 }
 
-# use_nginx [tls|bearer|dav|no-index|no-ranges]
+# use_nginx [tls|client-cert|bearer|dav|no-index|no-ranges]
 use_nginx() {
 	local variable=NGINX${1:+_${1^^}} prefix
 

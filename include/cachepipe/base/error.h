@@ -10,14 +10,15 @@
 
 enum error_kind {
 	ERROR_NONE,
-	ERROR_FAILED,    /* The store and the destination are as they were. */
-	ERROR_USAGE,     /* The caller asked for something impossible. */
-	ERROR_CORRUPT,   /* The object is damaged, or is no archive: saving it again would help. */
-	ERROR_UNUSABLE,  /* The cache lacks a sound pack, or a trusted signature: it is as good as absent. */
-	ERROR_TOO_NEW,   /* The archive needs a later cachepipe. */
-	ERROR_PARTIAL,   /* The destination is partly updated. */
-	ERROR_CHANGED,   /* A file or an object changed while it was read; reading afresh may help. */
-	ERROR_REUPLOAD,  /* The upload cannot go on as it began, but a new one may succeed. */
+	ERROR_FAILED,   /* The store and the destination are as they were. */
+	ERROR_USAGE,    /* The caller asked for something impossible. */
+	ERROR_DENIED,   /* A store will not let this user do it, or will not say that an object is missing. */
+	ERROR_CORRUPT,  /* The object is damaged, or is no archive: saving it again would help. */
+	ERROR_UNUSABLE, /* The cache lacks a sound pack, or a trusted signature: it is as good as absent. */
+	ERROR_TOO_NEW,  /* The archive needs a later cachepipe. */
+	ERROR_PARTIAL,  /* The destination is partly updated. */
+	ERROR_CHANGED,  /* A file or an object changed while it was read; reading afresh may help. */
+	ERROR_REUPLOAD, /* The upload cannot go on as it began, but a new one may succeed. */
 	ERROR_CANCELLED, /* A signal or a deadline. */
 };
 

@@ -39,7 +39,8 @@ enum store_result remote_failed(struct remote_request *request)
 {
 	struct call *call = request->call;
 	enum error_kind kind = call->error->kind;
-	bool tells_caller_what_to_do = kind == ERROR_CHANGED || kind == ERROR_REUPLOAD;
+	bool tells_caller_what_to_do =
+		kind == ERROR_CHANGED || kind == ERROR_REUPLOAD || kind == ERROR_DENIED;
 
 	if (cancel_check(call->cancel, call->error))
 		error_set(call->error, tells_caller_what_to_do ? kind : ERROR_FAILED, "cannot %s %s: %s",
@@ -86,6 +87,13 @@ static void add_size_sent(const struct remote_request *request, struct error *er
 			  units_size(size).text);
 }
 
+/* nginx finishes the handshake without one, and then refuses the request. */
+static bool wants_certificate(const struct remote_request *request)
+{
+	return request->reply.status == 400 &&
+	       strcasestr(buffer_text(&request->reply.body), "SSL certificate");
+}
+
 enum store_result remote_refused(struct remote_request *request)
 {
 	struct call *call = request->call;
@@ -102,10 +110,13 @@ enum store_result remote_refused(struct remote_request *request)
 		remote->refuses_create_only = true;
 		call->retry.advice = RETRY_NOW;
 	}
+	if (wants_certificate(request))
+		hint = "the server wants a client certificate that it trusts: see --cert";
 	if (!hint && !request->elsewhere)
 		hint = remote->dialect->diagnose(request, &text);
-	call->was_denied = request->reply.status == 403 && call->retry.advice == RETRY_NEVER;
 	describe(request, call->error);
+	if (request->reply.status == 403 && call->retry.advice == RETRY_NEVER)
+		call->error->kind = ERROR_DENIED;
 	if (request->reply.status == 413 && request->wire.source)
 		add_size_sent(request, call->error);
 	if (hint)

@@ -27,20 +27,40 @@ static void give_up(const struct remote_request *request, enum checksum_kind kin
 	atomic_compare_exchange_strong(&s3_bucket_of(request->call)->checksum, &expected, expected + 1);
 }
 
+/* Some servers do not say which header it is that they do not know. */
+static bool is_vague(const struct remote_request *request)
+{
+	if (request->verdict.meaning == REMOTE_UNIMPLEMENTED)
+		return !request->create_only;
+	return s3_code_is(request, "InvalidArgument") || s3_code_is(request, "InvalidRequest") ||
+	       s3_code_is(request, "UnsupportedHeader");
+}
+
+static bool mentions(const struct remote_request *request, const char *word)
+{
+	return strcasestr(buffer_text(&request->reply.body), word) != NULL;
+}
+
+static bool is_objection(const struct remote_request *request)
+{
+	enum remote_meaning meaning = request->verdict.meaning;
+
+	return meaning == REMOTE_UNIMPLEMENTED || (meaning == REMOTE_REFUSED && request->reply.status == 400);
+}
+
+bool s3_wants_crc32(const struct remote_request *request)
+{
+	return is_objection(request) && mentions(request, "crc32");
+}
+
 bool s3_refuses_checksum(const struct remote_request *request, enum checksum_kind kind)
 {
-	const struct remote_verdict *verdict = &request->verdict;
-	const char *body = buffer_text(&request->reply.body);
-	bool is_unimplemented = verdict->meaning == REMOTE_UNIMPLEMENTED;
-	bool is_invalid = verdict->meaning == REMOTE_REFUSED && request->reply.status == 400;
-	bool is_named =
-		strcasestr(body, kind == CHECKSUM_CRC32 ? "checksum" : "MD5") || strcasestr(body, "crc32");
-	bool is_vague = s3_code_is(request, "InvalidArgument") || s3_code_is(request, "InvalidRequest") ||
-			s3_code_is(request, "UnsupportedHeader") ||
-			(is_unimplemented && !request->create_only);
+	/* After CRC-32, a word about MD5 is a demand for it. */
+	bool is_meant = mentions(request, "MD5");
 
-	if (kind == CHECKSUM_NONE || !(is_unimplemented || is_invalid) ||
-	    !(is_named || (is_vague && kind == CHECKSUM_CRC32)))
+	if (kind == CHECKSUM_CRC32)
+		is_meant |= mentions(request, "checksum") || mentions(request, "crc32") || is_vague(request);
+	if (kind == CHECKSUM_NONE || !is_objection(request) || !is_meant)
 		return false;
 	give_up(request, kind);
 	return true;

@@ -102,6 +102,8 @@ static enum store_result put_part(struct call *call, const struct multipart *upl
 			call->error->kind = ERROR_REUPLOAD;
 		else
 			call->retry.advice = RETRY_NOW;
+	} else if (result == STORE_FAILED && upload->variant == CHECKSUM_CRC32 && s3_wants_crc32(&request)) {
+		call->error->kind = ERROR_REUPLOAD;
 	}
 	return remote_finish(&request, result);
 }

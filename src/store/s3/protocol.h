@@ -73,6 +73,9 @@ bool s3_add_checksum(struct remote_request *request, const struct transport_sour
 /* After a refusal: whether it was of the `kind` of checksum, in which case the next is used from now on. */
 bool s3_refuses_checksum(const struct remote_request *request, enum checksum_kind kind);
 
+/* After the refusal of a part: whether it was for lack of the CRC-32 that its upload was begun with. */
+bool s3_wants_crc32(const struct remote_request *request);
+
 /* After a PUT that was accepted: whether the server has passed the checksum over, and its ETag shows other
  * bytes. */
 bool s3_stored_other_bytes(const struct remote_request *request, enum checksum_kind kind);

@@ -142,12 +142,11 @@ static enum store_result get_piece(void *context, size_t object, struct call *ca
 		enum store_result result = get_from(place, call, fetch);
 
 		/* A bucket that may not be listed refuses what it lacks. */
-		was_denied = result == STORE_FAILED && call->was_denied;
+		was_denied = result == STORE_FAILED && call->error->kind == ERROR_DENIED;
 		if (result != STORE_MISSING && !was_denied)
 			return result;
 		place->lacks_object = true;
 		call->retry = (struct retry){ 0 };
-		call->was_denied = false;
 	}
 	if (was_denied)
 		warning(call->operation->backend->config.warnings, "%s", call->error->message);

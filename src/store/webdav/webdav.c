@@ -16,6 +16,7 @@ struct webdav_store {
 	struct url url;
 	const struct remote_signer *signer; /* Whose signature the query is; or NULL. */
 	atomic_bool lists_by_dav;
+	atomic_bool refuses_md5;
 };
 
 static struct webdav_store *store_of(const struct call *call)
@@ -47,6 +48,37 @@ static bool locate(struct remote_request *request, const char *name, struct buff
 	       append_path(store, name, out) && append_query(store, out);
 }
 
+static bool sends_md5(const struct webdav_store *store, const struct transport_source *source)
+{
+	return source->size != TRANSPORT_UNSIZED && !store->refuses_md5 &&
+	       (!store->signer || store->signer->checks_md5);
+}
+
+/* There is no one way in which a server says that a body does not match its Content-MD5. */
+static bool complains_of_digest(const struct remote_request *request)
+{
+	const char *body = buffer_text(&request->reply.body);
+	bool is_refusal =
+		request->reply.status == 400 || request->reply.status == 409 || request->reply.status == 422;
+
+	return is_refusal &&
+	       (strcasestr(body, "MD5") || strcasestr(body, "digest") || strcasestr(body, "checksum"));
+}
+
+static void advise_on_md5(struct remote_request *request)
+{
+	struct retry *retry = &request->call->retry;
+
+	if (retry->advice != RETRY_NEVER)
+		return;
+	if (request->verdict.meaning == REMOTE_UNIMPLEMENTED) {
+		store_of(request->call)->refuses_md5 = true;
+		retry->advice = RETRY_NOW;
+	} else if (complains_of_digest(request)) {
+		retry->advice = RETRY_LATER;
+	}
+}
+
 static const char *diagnose(struct remote_request *request, struct buffer *text)
 {
 	struct webdav_store *store = store_of(request->call);
@@ -59,12 +91,12 @@ static const char *diagnose(struct remote_request *request, struct buffer *text)
 		store->remote.backend.features |= DRIVER_NEEDS_LENGTH;
 		request->call->retry.advice = RETRY_NOW;
 	}
+	if (source && sends_md5(store, source))
+		advise_on_md5(request);
 	if ((status == 401 || status == 403) && store->signer)
 		return "the URL's signature may have expired, or be for another method";
 	if (status == 401 || status == 403)
 		return "check the credentials: CACHEPIPE_TOKEN, --header or .netrc";
-	if (status == 400 && strcasestr(buffer_text(&request->reply.body), "SSL certificate"))
-		return "the server wants a client certificate: see --cert";
 	if (status == 407)
 		return "check the credentials in the proxy's URL";
 	if (status == 413)
@@ -174,8 +206,7 @@ static enum store_result confirm(struct call *call)
 
 static bool add_checksum(struct remote_request *request, const struct transport_source *source)
 {
-	const struct remote_signer *signer = store_of(request->call)->signer;
-	bool may_check = source->size != TRANSPORT_UNSIZED && (!signer || signer->checks_md5);
+	bool may_check = sends_md5(store_of(request->call), source);
 	struct checksum checksum;
 
 	if (!checksum_of(source, may_check ? CHECKSUM_MD5 : CHECKSUM_NONE, &checksum, request->call->error))
