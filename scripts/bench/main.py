@@ -12,6 +12,7 @@ from pathlib import Path
 import advice
 import azure
 import github
+import incremental_save
 import portable
 import stalls
 import studies
@@ -24,6 +25,8 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
     study.__name__.replace("_", "-"): study
     for study in (studies.slow_link, studies.small, studies.many_files, studies.many_bytes, studies.latency,
                   studies.serial, studies.overhead, studies.split, studies.frames, stalls.stalls, stalls.sweep,
+                  incremental_save.histories, incremental_save.ageing, incremental_save.incremental_saves,
+                  incremental_save.incremental_scaling,
                   advice.advice, azure.azure, github.github, portable.static)
 }
 MEDIA = {"tmpfs": Path(f"/dev/shm/cachepipe-bench-{os.getuid()}"), "disk": BUILD / "bench/work"}
@@ -44,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     }
     parser = argparse.ArgumentParser(
         "scripts/bench/run", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="\n".join(["WHAT is any of:", *(f"  {name:12}{text}" for name, text in menu.items()), "",
+        epilog="\n".join(["WHAT is any of:", *(f"  {name:21}{text}" for name, text in menu.items()), "",
                           f"Trees: {' '.join(MAKERS)}", f"Stores: {' '.join(PLACES)}"]))
     add = parser.add_argument
     add("what", nargs="*", metavar="WHAT", default=["targets"])
