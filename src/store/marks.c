@@ -4,12 +4,18 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/digest.h"
+#include "cachepipe/base/number.h"
 #include "store/driver.h"
 
 #define RENEWAL_AGE (SECOND * 60 * 60 * 24)
 
 /* A job has its files by now, and a mark is not worth holding it up for longer. */
 #define TIME_LIMIT (3 * SECOND)
+
+/* Of an empty object, a request for a range would not bring the time. */
+static const char content[] = "used\n";
+
+#define CONTENT_SIZE (sizeof(content) - 1)
 
 bool marks_name_of(const char *key, struct mark_name *name, struct error *error)
 {
@@ -21,27 +27,32 @@ bool marks_name_of(const char *key, struct mark_name *name, struct error *error)
 	return true;
 }
 
-static bool read_nothing(void *context, uint64_t offset, void *data, size_t size, size_t *got,
+static bool read_content(void *context, uint64_t offset, void *data, size_t size, size_t *got,
 			 struct error *error)
 {
-	(void)context, (void)offset, (void)data, (void)size, (void)error;
-	*got = 0;
+	(void)context, (void)error;
+	*got = offset < CONTENT_SIZE ? least(size, CONTENT_SIZE - offset) : 0;
+	memcpy(data, content + least(offset, CONTENT_SIZE), *got);
 	return true;
+}
+
+static enum store_result write_local(struct call *call, const struct local_driver *local)
+{
+	struct local_file file = { .fd = -1 };
+	enum store_result result = STORE_FAILED;
+
+	if (local->create(call, &file) && local->write(call, &file, content, CONTENT_SIZE))
+		result = local->publish(call, &file, true);
+	local->close(&file);
+	return result;
 }
 
 static enum store_result write_mark(struct call *call)
 {
 	const struct driver *driver = call->operation->backend->driver;
-	struct local_file file = { .fd = -1 };
+	const struct transport_source source = { .read = read_content, .size = CONTENT_SIZE };
 
-	if (driver->remote)
-		return driver->remote->put(call, &(struct transport_source){ .read = read_nothing }, true);
-
-	enum store_result result =
-		driver->local->create(call, &file) ? driver->local->publish(call, &file, true) : STORE_FAILED;
-
-	driver->local->close(&file);
-	return result;
+	return driver->local ? write_local(call, driver->local) : driver->remote->put(call, &source, true);
 }
 
 static enum store_result renew(struct call *call)

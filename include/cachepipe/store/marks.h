@@ -1,6 +1,6 @@
 /*
  * Marks of use. No store can renew an object's time without its being written again, so a key's last use is
- * the time of an empty object in `store_marks`. That is named by the first 32 hexadecimal digits of the key's
+ * the time of a tiny object in `store_marks`. That is named by the first 32 hexadecimal digits of the key's
  * SHA-256.
  */
 #pragma once
