@@ -54,7 +54,7 @@ uint64_t *table_at(struct table *table, uint64_t high, uint64_t low)
 	return &cell->value;
 }
 
-uint64_t *table_at_name(struct table *table, const char *name, size_t length)
+static struct table_cell key_for(const char *name, size_t length)
 {
 	/* Names come from archives, which must not be able to choose their own collisions. */
 	const void *random = (const void *)getauxval(AT_RANDOM); // NOLINT(performance-no-int-to-ptr)
@@ -62,7 +62,25 @@ uint64_t *table_at_name(struct table *table, const char *name, size_t length)
 
 	if (random)
 		memcpy(seeds, random, sizeof(seeds));
-	return table_at(table, name_hash(name, length, seeds[0]), name_hash(name, length, seeds[1]));
+	return (struct table_cell){ .high = name_hash(name, length, seeds[0]),
+				    .low = name_hash(name, length, seeds[1]) };
+}
+
+uint64_t *table_at_name(struct table *table, const char *name, size_t length)
+{
+	const struct table_cell key = key_for(name, length);
+
+	return table_at(table, key.high, key.low);
+}
+
+uint64_t table_find_name(const struct table *table, const char *name, size_t length)
+{
+	if (table->count == 0)
+		return 0;
+
+	const struct table_cell key = key_for(name, length);
+
+	return probe(table, key.high, key.low)->value;
 }
 
 bool table_has(const struct table *table, uint64_t high, uint64_t low)

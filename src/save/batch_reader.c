@@ -25,7 +25,9 @@ static bool examine_again(struct file_reader *reader, struct node *node, struct 
 
 	if (!read_examine(reader, node, FRAME_EXTENT_LIMIT, error))
 		return false;
-	if (before.shared ? node->gone || node->inode != before.inode : !node->gone && node->map)
+
+	/* Other names count on the bytes that it had. Its inode's number may have passed to a new file. */
+	if (before.shared || (!node->gone && node->map))
 		return batch_fail_changed(node, ERROR_CHANGED, error);
 	return true;
 }

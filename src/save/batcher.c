@@ -61,7 +61,7 @@ static bool link_up(struct batcher *batcher, struct node *node)
 		batcher->saved_path = node->saved_path;
 	}
 
-	uint64_t *first = table_at(&batcher->inodes, node->device, node->inode);
+	uint64_t *first = table_at(&batcher->inodes, read_generation(node), node->inode);
 
 	if (!first)
 		return false;

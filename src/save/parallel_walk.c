@@ -184,6 +184,7 @@ bool parallel_walk_bound(const struct saved_paths *saved_paths, uint64_t *bound,
 	uint64_t total = 0;
 
 	quiet.warnings = NULL;
+	quiet.watch = NULL;
 	while (ok && more &&
 	       (ok = cancel_check(saved_paths->cancel, error) && walk_next(walk, &node, error))) {
 		more = node.entry.name;

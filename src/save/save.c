@@ -100,6 +100,10 @@ static enum report_result attempt(const struct job *job, const struct scope *sco
 				 ? REPORT_EMPTY
 				 : conclude(job, store_tree(&saving, existing, &report->error), report);
 		*size_bound = saving.size_bound;
+
+		/* To start again on a tree that is being deleted would save what is left of it. */
+		if (result == REPORT_ERROR && report->error.kind == ERROR_CHANGED)
+			saved_paths_check_unmoved(&saving.saved_paths, &report->error);
 	}
 	saving_close(&saving);
 	return result;

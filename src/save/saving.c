@@ -30,14 +30,21 @@ bool saving_open(struct saving *saving, const struct job *job, const struct scop
 		.saved_paths = { .excludes = &scope->excludes,
 				 .own = &scope->own,
 				 .may_be_missing = job->paths_are_optional,
+				 .no_follow = job->no_follow,
+				 .skip_unreadable = job->skip_unreadable,
+				 .keep_owners = job->keep_owners,
 				 .warnings = job->warnings,
 				 .cancel = &saving->cancel },
 	};
 	cancel_init(&saving->cancel, job->cancel);
 	job->progress->archive_bytes = 0;
-	if (!saved_paths_find(&saving->saved_paths, &scope->places, &job->paths, error))
+	if (!saved_paths_find_settled(&saving->saved_paths, &scope->places, &job->paths, error)) {
+		/* It is not this save that has left the tree so. */
+		if (error->kind == ERROR_PARTIAL)
+			error->kind = ERROR_FAILED;
 		return false;
-	if (!saved_paths_check_above(&saving->saved_paths, error))
+	}
+	if (!saved_paths_watch(&saving->saved_paths, error))
 		return false;
 	if (saving->saved_paths.count > 0 &&
 	    !sources_snapshot_take(&saving->sources, job, &saving->header, error))
@@ -68,10 +75,12 @@ bool saving_count(const struct saving *saving, struct stats *stats, const struct
 	return budget_check_size(saving->job, stats->entries, stats->content_bytes, error);
 }
 
-bool saving_finish_count(const struct saving *saving, struct stats *stats, struct error *error)
+bool saving_finish_count(struct saving *saving, struct stats *stats, struct error *error)
 {
 	struct report *report = saving->report;
 
+	if (!saved_paths_check_unmoved(&saving->saved_paths, error))
+		return false;
 	if (!stats_finish(stats))
 		return fail_memory(error);
 	report->has_no_files = stats_has_no_files(stats);

@@ -34,7 +34,7 @@ bool saving_count(const struct saving *saving, struct stats *stats, const struct
 		  struct error *error);
 
 /* Completes the statistics, and copies them to the report. */
-bool saving_finish_count(const struct saving *saving, struct stats *stats, struct error *error);
+bool saving_finish_count(struct saving *saving, struct stats *stats, struct error *error);
 
 /* The object under the key, while it is written. It must stay in place. */
 struct archive_upload {

@@ -50,7 +50,7 @@ static bool add_asked(struct outputs *outputs, const struct places *places, cons
 }
 
 bool outputs_find(struct outputs *outputs, const struct places *places, const struct strings *typed,
-		  const char *top, const struct cancel *cancel, struct error *error)
+		  const char *top, struct cancel *cancel, struct error *error)
 {
 	const struct pattern_rules no_rules = { 0 };
 	const struct strings no_paths = { 0 };

@@ -13,7 +13,7 @@ struct outputs {
 
 /* `typed` are the PATHs, and `top` is what "outside" refers to. Free the outputs whatever the result. */
 bool outputs_find(struct outputs *outputs, const struct places *places, const struct strings *typed,
-		  const char *top, const struct cancel *cancel, struct error *error);
+		  const char *top, struct cancel *cancel, struct error *error);
 void outputs_free(struct outputs *outputs);
 
 /* Whether a name in a directory is one of those that cachepipe gives its own files. */

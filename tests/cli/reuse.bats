@@ -47,18 +47,27 @@ hold() {
 	same_tree from/tree to/tree
 }
 
-@test "a file that differs only in one byte, its mode or its mtime is replaced, and not written into" {
+@test "a file that differs only in its mode or its mtime stays, and gets the archive's" {
 	local file=to/tree/lib/deep/er/numbers
 
-	for change in first-byte last-byte mode setuid nanosecond; do
+	hold $file
+	chmod 600 $file
+	find to/tree -exec touch -h {} +
+	as_user cachepipe restore -C to key
+	[[ /dev/fd/$held -ef $file ]]
+	same_tree from/tree to/tree
+}
+
+@test "a file that differs only in one byte, or is setuid, is replaced, and not written into" {
+	local file=to/tree/lib/deep/er/numbers
+
+	for change in first-byte last-byte setuid; do
 		case $change in
 		first-byte) printf x | dd of=$file conv=notrunc status=none ;;
 		last-byte) printf x | dd of=$file conv=notrunc status=none bs=1 seek=$(($(stat -c %s $file) - 1)) ;;
-		mode) chmod 600 $file ;;
 		setuid) chmod u+s $file ;;
 		esac
 		touch -r from/${file#to/} $file
-		[[ $change != nanosecond ]] || touch -d "@$(stat -c %Y $file).000000007" $file
 		hold $file
 		cachepipe restore -C to key
 		[[ ! /dev/fd/$held -ef $file ]] || fail "kept in spite of its $change"
@@ -101,7 +110,7 @@ hold() {
 	[[ -f to/tree/lib/module-1.js && ! to/tree/lib/module-1.js -ef to/tree/lib/deep/hard-link ]]
 }
 
-@test "a restore that fails at its last byte leaves the files that it had linked as they were" {
+@test "a restore that fails at its last byte leaves the files that it had compared as they were" {
 	truncate -s -1 "$CACHEPIPE_STORE/key.tar.zst"
 	run -1 cachepipe restore -C to - <"$CACHEPIPE_STORE/key.tar.zst"
 	equal "$(stat -c %h to/tree/lib/noise)" 1

@@ -22,4 +22,7 @@ uint64_t *table_at_name(struct table *table, const char *name, size_t length);
 
 bool table_has(const struct table *table, uint64_t high, uint64_t low);
 
+/* The value for a name, or 0. It changes nothing, so several threads may look at once. */
+uint64_t table_find_name(const struct table *table, const char *name, size_t length);
+
 void table_free(struct table *table);

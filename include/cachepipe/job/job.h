@@ -64,6 +64,9 @@ struct job {
 	bool exact_only; /* Report an inexact match without restoring it. */
 	bool will_save;  /* A save follows unless the hit is exact, as in `run`. */
 	bool clean;
+	bool no_follow; /* A PATH that is a symlink stands for itself. */
+	bool skip_unreadable;
+	bool keep_owners;
 	int level;
 	size_t frame_size;
 	enum job_split split;

@@ -8,6 +8,9 @@
 /* What eleven octal digits hold. */
 #define FIELD_LIMIT (INT64_C(1) << 33)
 
+/* What seven do. */
+#define OWNER_LIMIT (1U << 21)
+
 /* Two blocks of header, and the records between them. */
 #define LARGEST_HEADER (4 * TAR_BLOCK + NAME_LIMIT)
 
@@ -26,7 +29,8 @@ bool tar_plain_fits(const struct entry *entry)
 	for (const char *at = entry->name; *at != '\0'; at++)
 		bits |= (unsigned char)*at;
 	return (entry->kind == ENTRY_FILE || entry->kind == ENTRY_DIRECTORY) && bits < 0x80 &&
-	       entry->size < FIELD_LIMIT && entry->mtime.tv_sec >= 0 && entry->mtime.tv_sec < FIELD_LIMIT;
+	       entry->size < FIELD_LIMIT && entry->mtime.tv_sec >= 0 && entry->mtime.tv_sec < FIELD_LIMIT &&
+	       entry->owner.user < OWNER_LIMIT && entry->owner.group < OWNER_LIMIT;
 }
 
 static char *put_digits(char *at, size_t width, uint64_t value, unsigned base)
@@ -69,15 +73,16 @@ static char *put_mtime(char *at, struct timespec mtime)
 
 #define PUT_OCTAL(field, value) put_digits(field, sizeof(field) - 1, value, 8)
 
-static void put_block(char *at, char type, const char *name, unsigned mode, uint64_t size, uint64_t mtime)
+static void put_block(char *at, char type, const char *name, unsigned mode, uint64_t size, uint64_t mtime,
+		      struct owner owner)
 {
 	struct ustar block = { .type = type };
 	unsigned sum = 0;
 
 	memcpy(block.name, name, strnlen(name, sizeof(block.name)));
 	PUT_OCTAL(block.mode, mode);
-	PUT_OCTAL(block.user, 0);
-	PUT_OCTAL(block.group, 0);
+	PUT_OCTAL(block.user, owner.user);
+	PUT_OCTAL(block.group, owner.group);
 	PUT_OCTAL(block.size, size);
 	PUT_OCTAL(block.mtime, mtime);
 	memset(block.checksum, ' ', sizeof(block.checksum));
@@ -110,11 +115,11 @@ bool tar_plain_header(const struct entry *entry, struct buffer *out)
 	if (end > records) {
 		size_t size = (size_t)(end - records);
 
-		put_block(at, 'x', "PaxHeader", 0644, size, 0);
+		put_block(at, 'x', "PaxHeader", 0644, size, 0, (struct owner){ 0 });
 		at = (char *)memset(end, 0, tar_padding(size)) + tar_padding(size);
 	}
-	put_block(at, is_directory ? '5' : '0', name, entry->mode, entry->size,
-		  (uint64_t)entry->mtime.tv_sec);
+	put_block(at, is_directory ? '5' : '0', name, entry->mode, entry->size, (uint64_t)entry->mtime.tv_sec,
+		  entry->owner);
 	out->size = (size_t)(at + TAR_BLOCK - (char *)out->data);
 	return true;
 }

@@ -179,6 +179,8 @@ bool tar_reader_next(struct tar_reader *reader, struct entry *entry, struct erro
 		return explain(reader, error);
 	entry->name = reader->name;
 	entry->mode = archive_entry_perm(header) & 0777;
+	entry->owner =
+		(struct owner){ (uint32_t)archive_entry_uid(header), (uint32_t)archive_entry_gid(header) };
 	entry->mtime.tv_sec = archive_entry_mtime(header);
 	entry->mtime.tv_nsec = archive_entry_mtime_nsec(header);
 	if (!tidy(archive_entry_pathname(header), reader->name, error) ||

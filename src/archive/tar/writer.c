@@ -63,6 +63,8 @@ static void describe(struct archive_entry *header, const struct entry *entry, co
 	archive_entry_clear(header);
 	archive_entry_copy_pathname(header, entry->name);
 	archive_entry_set_perm(header, entry->mode);
+	archive_entry_set_uid(header, entry->owner.user);
+	archive_entry_set_gid(header, entry->owner.group);
 	archive_entry_set_mtime(header, entry->mtime.tv_sec, entry->mtime.tv_nsec);
 	archive_entry_set_size(header, entry->kind == ENTRY_FILE ? (la_int64_t)entry->size : 0);
 	archive_entry_set_filetype(header, entry->kind == ENTRY_DIRECTORY ? AE_IFDIR

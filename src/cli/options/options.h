@@ -52,6 +52,7 @@ struct options {
 
 	const char *directory;
 	struct strings fallbacks, excludes, path_lists, sources;
+	int no_follow, skip_unreadable, keep_owners;
 	int overwrite, clean, lookup_only, fail_on_miss, fail_on_fallback;
 	int skip_on_hit, save_on_failure, soft_fail, read_only;
 	int64_t older_than, unused_for;

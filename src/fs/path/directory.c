@@ -2,16 +2,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/linux.h"
+
+/* ZFS is no part of Linux, and so not in its headers. */
+#define ZFS_SUPER_MAGIC 0x2fc12fc1
 
 #define OPEN_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
@@ -120,6 +125,50 @@ bool directory_mount(int fd, uint64_t *mount)
 		return false;
 	*mount = status.st_dev;
 	return true;
+}
+
+bool directory_has_mounted(int at, const char *leaf)
+{
+	struct statx status;
+
+	return statx(at, leaf, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, 0, &status) == 0 &&
+	       status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+}
+
+bool directory_is_local(int fd)
+{
+	static const uint32_t local[] = { EXT4_SUPER_MAGIC,     XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+					  F2FS_SUPER_MAGIC,     ZFS_SUPER_MAGIC, TMPFS_MAGIC,
+					  OVERLAYFS_SUPER_MAGIC };
+	struct statfs system;
+
+	if (fstatfs(fd, &system) != 0)
+		return false;
+	for (size_t i = 0; i < COUNT_OF(local); i++)
+		if ((uint32_t)system.f_type == local[i])
+			return true;
+	return false;
+}
+
+bool directory_is_lost_and_found(int at, const char *leaf)
+{
+	struct stat status;
+
+	if (strcmp(name_leaf(leaf), "lost+found") != 0 ||
+	    fstatat(at, leaf, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return false;
+	if (!S_ISDIR(status.st_mode) || status.st_mode & (S_IRWXG | S_IRWXO))
+		return false;
+
+	/* In a user namespace root's directory shows as nobody's. Root itself knows it by where it stands. */
+	if (status.st_uid != geteuid() && faccessat(at, leaf, R_OK, 0) != 0)
+		return true;
+
+	char *parent = text_printf("%s/..", leaf);
+	bool is_at_top = parent && status.st_uid == 0 && directory_has_mounted(at, parent);
+
+	free(parent);
+	return is_at_top;
 }
 
 int directory_seek(struct cursor *cursor, int root, const char *name, bool make, const char **leaf)

@@ -6,8 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "cachepipe/base/io.h"
+
+_Static_assert(offsetof(struct dirent, d_name) == 19, "build with -D_FILE_OFFSET_BITS=64");
 
 static bool is_directory(int fd, const struct dirent *found)
 {
@@ -18,48 +22,54 @@ static bool is_directory(int fd, const struct dirent *found)
 	return fstatat(fd, found->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
 }
 
-static bool read_all(struct listing *listing, DIR *stream, int fd)
+static bool add(struct listing *listing, int fd, const struct dirent *found)
 {
-	for (;;) {
-		errno = 0;
-
-		const struct dirent *found = readdir(stream);
-
-		if (!found)
-			return errno == 0;
-		if (strcmp(found->d_name, ".") == 0 || strcmp(found->d_name, "..") == 0)
-			continue;
-		if (!array_grow(listing) ||
-		    !buffer_append(&listing->names, found->d_name, strlen(found->d_name) + 1)) {
-			errno = ENOMEM;
-			return false;
-		}
-		listing->items[listing->count++].is_directory = is_directory(fd, found);
+	if (strcmp(found->d_name, ".") == 0 || strcmp(found->d_name, "..") == 0)
+		return true;
+	if (!array_grow(listing) ||
+	    !buffer_append(&listing->names, found->d_name, strlen(found->d_name) + 1)) {
+		errno = ENOMEM;
+		return false;
 	}
+	listing->items[listing->count++].is_directory = is_directory(fd, found);
+	return true;
+}
+
+/* readdir would double the calls for a small directory. With 64-bit offsets its records are the kernel's. */
+static bool read_all(struct listing *listing, int fd)
+{
+	struct dirent records[64];
+	long size;
+
+	while ((size = syscall(SYS_getdents64, fd, records, sizeof(records))) > 0) {
+		const struct dirent *found;
+
+		for (long at = 0; at < size; at += found->d_reclen) {
+			found = (const void *)((const char *)records + at);
+			if (!add(listing, fd, found))
+				return false;
+		}
+	}
+	return size == 0;
 }
 
 bool listing_read(struct listing *listing, int fd)
 {
 	int readable = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *stream = readable < 0 ? NULL : fdopendir(readable);
 
 	listing->count = 0;
 	listing->names.size = 0;
-	if (!stream) {
-		io_close(readable);
-		return false;
-	}
 
-	bool ok = read_all(listing, stream, fd);
-	int cause = errno;
+	bool ok = readable >= 0 && read_all(listing, readable);
 	const char *name = (const char *)listing->names.data;
 
-	closedir(stream);
+	io_close(readable);
+	if (!ok)
+		listing->count = 0;
 	for (size_t i = 0; i < listing->count; i++) {
 		listing->items[i].name = name;
 		name += strlen(name) + 1;
 	}
-	errno = cause;
 	return ok;
 }
 

@@ -15,7 +15,7 @@ struct listing {
 	struct buffer names;
 };
 
-/* Lists the directory that `fd` stands for, without "." and "..", in no order. Sets `errno` on failure. */
+/* Lists the directory `fd`, without "." and "..", in no order. Failure empties it, and sets `errno`. */
 bool listing_read(struct listing *listing, int fd);
 
 /* By the bytes of the names. */

@@ -102,6 +102,18 @@ char *path_resolve(const char *path)
 	return (char *)done.data;
 }
 
+char *path_resolve_parent(const char *path)
+{
+	const char *leaf = name_leaf(path);
+	char *parent = strndup(path, (size_t)(leaf - path));
+	char *resolved = parent ? path_resolve(parent) : NULL;
+	char *whole = resolved ? name_join(resolved, *leaf != '\0' ? leaf : ".") : NULL;
+
+	free(resolved);
+	free(parent);
+	return whole;
+}
+
 const char *path_within(const char *path, const char *top)
 {
 	if (strcmp(top, "/") != 0)

@@ -9,9 +9,12 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "fs/read/watch.h"
 
 /* Never a wait or a terminal, should a FIFO or a device have taken the file's place. */
 #define OPEN_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+
+#define VANISHED_SHOWN 20
 
 static void forget_details(struct node *node)
 {
@@ -28,6 +31,14 @@ void read_free_node(struct node *node)
 	forget_details(node);
 	free((char *)node->entry.name);
 	*node = (struct node){ 0 };
+}
+
+uint64_t read_generation(const struct node *node)
+{
+	const int64_t facts[] = { (int64_t)node->device, node->ctime.tv_sec, node->ctime.tv_nsec,
+				  node->entry.mtime.tv_sec, node->entry.mtime.tv_nsec };
+
+	return name_hash((const char *)facts, sizeof(facts), 0);
 }
 
 void read_close(struct file_reader *reader)
@@ -77,7 +88,7 @@ static bool has_vanished(void)
 	return errno == ENOENT || errno == ENOTDIR || errno == ESTALE;
 }
 
-void read_note_status(struct node *node, const struct stat *status)
+void read_note_status(const struct file_reader *reader, struct node *node, const struct stat *status)
 {
 	struct entry *entry = &node->entry;
 
@@ -88,6 +99,8 @@ void read_note_status(struct node *node, const struct stat *status)
 	entry->mode = status->st_mode & 0777;
 	entry->size = entry->kind == ENTRY_FILE ? (uint64_t)status->st_size : 0;
 	entry->mtime = status->st_mtim;
+	if (reader->saved_paths->keep_owners)
+		entry->owner = (struct owner){ status->st_uid, status->st_gid };
 	node->device = status->st_dev;
 	node->inode = status->st_ino;
 	node->ctime = status->st_ctim;
@@ -145,31 +158,58 @@ static bool read_map(int at, const char *leaf, struct node *node, size_t limit)
 	return ok;
 }
 
+static bool read_details(const struct file_reader *reader, int at, const char *leaf, struct node *node,
+			 const struct stat *status, size_t extent_limit)
+{
+	if (node->entry.kind == ENTRY_SYMLINK)
+		return read_link(at, leaf, node);
+	if (node->entry.kind != ENTRY_FILE)
+		return true;
+
+	/* By the time that it is opened, hard links to it or pieces of it may be on their way. */
+	if (reader->saved_paths->skip_unreadable && faccessat(at, leaf, R_OK, 0) != 0)
+		return false;
+	return status->st_blocks * 512 >= status->st_size || read_map(at, leaf, node, extent_limit);
+}
+
+bool read_leave_out(const struct file_reader *reader, struct node *node, bool is_directory,
+		    struct error *error)
+{
+	const struct saved_paths *saved_paths = reader->saved_paths;
+
+	node->examined = node->gone = true;
+	if (!has_vanished())
+		return saved_paths_skip_unreadable(saved_paths, read_path(node)) ||
+		       fail_errno(error, "cannot read %s", read_path(node));
+
+	/* A tree that is being deleted would fill the log. */
+	uint64_t vanished = watch_note_vanished(saved_paths->watch, node, is_directory);
+
+	if (vanished <= VANISHED_SHOWN)
+		warning(saved_paths->warnings, "skipping %s: it vanished during the save%s", read_path(node),
+			vanished == VANISHED_SHOWN ? " (any more that do are not named)" : "");
+	return true;
+}
+
 bool read_examine(struct file_reader *reader, struct node *node, size_t extent_limit, struct error *error)
 {
-	const struct warnings *warnings = reader->saved_paths->warnings;
 	const char *leaf;
 	struct stat status;
 	int at = read_locate(reader, node, &leaf);
-	bool ok = at >= 0 && fstatat(at, leaf, &status, AT_SYMLINK_NOFOLLOW) == 0;
 
 	forget_details(node);
-	if (ok) {
-		read_note_status(node, &status);
-		if (node->entry.kind == ENTRY_SYMLINK)
-			ok = read_link(at, leaf, node);
-		else if (node->entry.kind == ENTRY_FILE && status.st_blocks * 512 < status.st_size)
-			ok = read_map(at, leaf, node, extent_limit);
-	}
-	if (!ok && !has_vanished())
-		return fail_errno(error, "cannot read %s", read_path(node));
-	if (ok && node->entry.kind == ENTRY_DIRECTORY)
+	if (at < 0 || fstatat(at, leaf, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return read_leave_out(reader, node, false, error);
+	read_note_status(reader, node, &status);
+	if (node->entry.kind == ENTRY_DIRECTORY)
 		return fail(error, ERROR_CHANGED, "%s became a directory during the save", read_path(node));
-	if (!ok)
-		warning(warnings, "skipping %s: it vanished during the save", read_path(node));
-	else if (node->entry.kind == ENTRY_SPECIAL)
-		warning(warnings, "skipping %s: it is a socket, FIFO or device", read_path(node));
-	node->gone = !ok || node->entry.kind == ENTRY_SPECIAL;
+	watch_note_file(reader->saved_paths->watch, at, leaf, &status);
+	if (!read_details(reader, at, leaf, node, &status, extent_limit))
+		return read_leave_out(reader, node, false, error);
+	node->gone = node->entry.kind == ENTRY_SPECIAL;
+	if (node->gone)
+		warning(reader->saved_paths->warnings, "skipping %s: it is a socket, FIFO or device",
+			read_path(node));
 	return true;
 }
 

@@ -4,17 +4,19 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
-#include "cachepipe/fs/write/marker.h"
-#include "cachepipe/fs/write/stage_dir.h"
 #include "fs/path/listing.h"
+#include "fs/read/watch.h"
+#include "fs/share/marker.h"
 
 bool saved_paths_leave_out(const struct saved_paths *saved_paths, const char *name, bool is_directory)
 {
 	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
+	       strcmp(name_leaf(name), MARKER_NAME) == 0 ||
 	       pattern_rules_judge(saved_paths->excludes, name, is_directory) == PATTERN_IGNORED;
 }
 
@@ -22,7 +24,23 @@ bool saved_paths_leave_out(const struct saved_paths *saved_paths, const char *na
 static bool is_covered(const struct saved_paths *saved_paths, const char *name, bool is_directory)
 {
 	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
+	       strcmp(name_leaf(name), MARKER_NAME) == 0 ||
 	       pattern_rules_cover(saved_paths->excludes, name, strlen(name), is_directory);
+}
+
+bool saved_paths_skip_unreadable(const struct saved_paths *saved_paths, const char *path)
+{
+	if (!saved_paths->skip_unreadable || (errno != EACCES && errno != EPERM))
+		return false;
+	warning(saved_paths->warnings, "skipping %s: it cannot be read", path);
+	return true;
+}
+
+static bool is_skipped_as_unreadable(const struct saved_paths *saved_paths, const char *path, mode_t mode)
+{
+	return saved_paths->skip_unreadable && !S_ISLNK(mode) &&
+	       access(path, S_ISDIR(mode) ? R_OK | X_OK : R_OK) != 0 &&
+	       saved_paths_skip_unreadable(saved_paths, path);
 }
 
 static void free_saved_path(struct saved_path *saved_path)
@@ -33,8 +51,12 @@ static void free_saved_path(struct saved_path *saved_path)
 }
 
 static bool add_saved_path(struct saved_paths *saved_paths, const char *name, const char *path,
-			   const char *spelled, mode_t mode, struct error *error)
+			   const char *spelled, const struct stat *status, bool is_match, struct error *error)
 {
+	mode_t mode = status->st_mode;
+
+	if (is_skipped_as_unreadable(saved_paths, path, mode))
+		return true;
 	if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode)) {
 		warning(saved_paths->warnings, "skipping %s: it is a socket, FIFO or device", spelled);
 		return true;
@@ -50,6 +72,8 @@ static bool add_saved_path(struct saved_paths *saved_paths, const char *name, co
 					: ENTRY_SYMLINK,
 		.path = strdup(path),
 		.spelled = strdup(spelled),
+		.is_match = is_match,
+		.mtime = status->st_mtim,
 	};
 
 	if (!saved_path.name || !saved_path.path || !saved_path.spelled || !array_grow(saved_paths)) {
@@ -96,7 +120,7 @@ static bool consider(struct search *search, const char *name, bool is_directory,
 	search->matched = true;
 	if (ok && !is_own(saved_paths, path))
 		ok = lstat(path, &status) == 0
-			     ? add_saved_path(saved_paths, name, path, spelled, status.st_mode, error)
+			     ? add_saved_path(saved_paths, name, path, spelled, &status, true, error)
 			     : errno == ENOENT || fail_errno(error, "cannot read %s", spelled);
 	free(spelled);
 	free(path);
@@ -109,9 +133,13 @@ static bool search_directory(struct search *search, const char *name, struct err
 	char *path = name_join(search->top_path, name_within(name, search->top));
 	int fd = path ? directory_open(AT_FDCWD, path) : -1;
 	bool ok = (fd >= 0 && listing_read(&listing, fd)) || errno == ENOENT || errno == ENOTDIR ||
+		  saved_paths_skip_unreadable(search->saved_paths, path ? path : name) ||
 		  fail_errno(error, "cannot search %s", path ? path : name);
 
 	for (size_t i = 0; ok && i < listing.count; i++) {
+		if (directory_is_lost_and_found(fd, listing.items[i].name))
+			continue;
+
 		char *child = name_join(name, listing.items[i].name);
 
 		ok = child ? consider(search, child, listing.items[i].is_directory, error)
@@ -151,20 +179,23 @@ static bool add_named(struct saved_paths *saved_paths, const struct places *plac
 		      bool *found, struct error *error)
 {
 	char *spelled = places_path(places, name, error);
-	char *path = spelled ? path_resolve(spelled) : NULL;
+	char *path = !spelled                 ? NULL
+		     : saved_paths->no_follow ? path_resolve_parent(spelled)
+					      : path_resolve(spelled);
 	struct stat status;
 	bool ok = true;
 
 	*found = path && lstat(path, &status) == 0;
 	if (!*found)
-		ok = spelled &&
-		     (errno == ENOENT || errno == ENOTDIR || fail_errno(error, "cannot read %s", spelled));
+		ok = spelled && (errno == ENOENT || errno == ENOTDIR ||
+				 saved_paths_skip_unreadable(saved_paths, spelled) ||
+				 fail_errno(error, "cannot read %s", spelled));
 	else if (is_own(saved_paths, path))
 		warning(saved_paths->warnings, "skipping %s: it is cachepipe's own store or output", spelled);
 	else if (is_covered(saved_paths, name, S_ISDIR(status.st_mode)))
 		warning(saved_paths->warnings, "skipping %s: it is excluded", spelled);
 	else
-		ok = add_saved_path(saved_paths, name, path, spelled, status.st_mode, error);
+		ok = add_saved_path(saved_paths, name, path, spelled, &status, false, error);
 	free(path);
 	free(spelled);
 	return ok;
@@ -222,13 +253,6 @@ static void drop_nested(struct saved_paths *saved_paths)
 	qsort(saved_paths->items, saved_paths->count, sizeof(struct saved_path), name_compare_indirect);
 }
 
-static bool are_siblings(const char *a, const char *b)
-{
-	size_t length = (size_t)(name_leaf(a) - a);
-
-	return length == (size_t)(name_leaf(b) - b) && memcmp(a, b, length) == 0;
-}
-
 bool saved_paths_find(struct saved_paths *saved_paths, const struct places *places,
 		      const struct strings *paths, struct error *error)
 {
@@ -240,20 +264,70 @@ bool saved_paths_find(struct saved_paths *saved_paths, const struct places *plac
 	return true;
 }
 
-/* The walk finds the markers within each; a glob's thousands of matches share what is above them. */
-bool saved_paths_check_above(const struct saved_paths *saved_paths, struct error *error)
+/* The walk finds those further down. */
+static bool find_marker(const struct saved_paths *saved_paths, struct marker_search *search,
+			struct error *error)
 {
-	for (size_t i = 0; i < saved_paths->count; i++)
-		if ((i == 0 || !are_siblings(saved_paths->items[i].path, saved_paths->items[i - 1].path)) &&
-		    !marker_check(saved_paths->items[i].path, ERROR_FAILED, error))
+	for (size_t i = 0; !search->directory && i < saved_paths->count; i++)
+		if (!marker_search(search, saved_paths->items[i].path, error))
 			return false;
 	return true;
+}
+
+bool saved_paths_find_settled(struct saved_paths *saved_paths, const struct places *places,
+			      const struct strings *paths, struct error *error)
+{
+	for (;;) {
+		struct marker_search search = { 0 };
+
+		if (!saved_paths_find(saved_paths, places, paths, error) ||
+		    !find_marker(saved_paths, &search, error))
+			return false;
+		if (!search.directory)
+			return true;
+
+		bool has_waited = search.is_live ? marker_wait(search.directory, saved_paths->cancel, error)
+						 : marker_fail(search.directory, ERROR_PARTIAL, error);
+
+		free(search.directory);
+		if (!has_waited)
+			return false;
+		saved_paths_free(saved_paths);
+	}
+}
+
+bool saved_paths_watch(struct saved_paths *saved_paths, struct error *error)
+{
+	saved_paths->watch = watch_new(saved_paths);
+	return saved_paths->watch || fail_memory(error);
+}
+
+bool saved_paths_check_unmoved(struct saved_paths *saved_paths, struct error *error)
+{
+	struct marker_search search = { 0 };
+
+	if (!saved_paths->watch)
+		return true;
+
+	/* Markers first: a restore that has ended by then has left its traces for the watch to find. */
+	bool ok = find_marker(saved_paths, &search, error);
+
+	if (search.directory)
+		ok = fail(error, ERROR_CHANGED, "a restore began in %s while it was being saved",
+			  search.directory);
+	ok = ok && watch_check(saved_paths->watch, error);
+	free(search.directory);
+	watch_free(saved_paths->watch);
+	saved_paths->watch = NULL;
+	return ok;
 }
 
 void saved_paths_free(struct saved_paths *saved_paths)
 {
 	for (size_t i = 0; i < saved_paths->count; i++)
 		free_saved_path(&saved_paths->items[i]);
+	watch_free(saved_paths->watch);
+	saved_paths->watch = NULL;
 	free(saved_paths->items);
 	strings_free(&saved_paths->asked);
 	saved_paths->items = NULL;

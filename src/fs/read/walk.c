@@ -6,8 +6,9 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/path.h"
-#include "cachepipe/fs/write/marker.h"
 #include "fs/path/listing.h"
+#include "fs/read/watch.h"
+#include "fs/share/marker.h"
 
 struct level {
 	struct listing listing;
@@ -56,6 +57,68 @@ void walk_free(struct walk *walk)
 	free(walk);
 }
 
+/* A marker for files that are not here any more is no obstacle. */
+static bool check_marker(struct walk *walk, const struct node *node, int fd, const struct listing *listing,
+			 struct error *error)
+{
+	struct marker marker;
+	bool ok = marker_read(fd, CLAIM_LOOK, &marker) ||
+		  fail_errno(error, "cannot read %s/" MARKER_NAME, read_path(node));
+	enum claim_state state = marker.claim.state;
+
+	if (ok && state == CLAIM_DEAD && marker_covers_any(&marker, listing))
+		ok = marker_fail(read_path(node), ERROR_FAILED, error);
+	marker_close(&marker);
+	if (!ok || state == CLAIM_DEAD)
+		return ok;
+
+	/* One that has gone since the listing was alive too. */
+	return marker_wait_in(fd, walk->saved_paths->cancel, error) &&
+	       fail(error, ERROR_CHANGED, "a restore changed %s while it was being saved", read_path(node));
+}
+
+/* Takes out of a level's listing what is not saved. */
+static bool filter(const struct walk *walk, struct level *level, int fd)
+{
+	const struct saved_path *saved_path = walk->saved_path;
+	struct listing *listing = &level->listing;
+	struct buffer name = { 0 };
+	size_t count = 0;
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < listing->count; i++) {
+		const struct listing_item item = listing->items[i];
+
+		name.size = 0;
+		ok = name_append(&name, level->name) && name_append(&name, item.name);
+		if (!ok || saved_paths_leave_out(walk->saved_paths, buffer_text(&name), item.is_directory))
+			continue;
+		if (!path_is_among(walk->saved_paths->own, saved_path->path,
+				   name_within(buffer_text(&name), saved_path->name)) &&
+		    !(item.is_directory && directory_is_lost_and_found(fd, item.name)))
+			listing->items[count++] = item;
+	}
+	listing->count = count;
+	buffer_free(&name);
+	return ok;
+}
+
+static bool take_listing(struct walk *walk, struct node *node, int fd, const struct stat *status,
+			 struct error *error)
+{
+	struct level *level = &walk->levels.items[walk->levels.count - 1];
+	struct listing *listing = &level->listing;
+
+	read_note_status(&walk->reader, node, status);
+	listing_sort(listing);
+	if (listing_has(listing, MARKER_NAME) && !check_marker(walk, node, fd, listing, error))
+		return false;
+	if (!filter(walk, level, fd) ||
+	    !watch_note_directory(walk->saved_paths->watch, node, fd, status, listing->count))
+		return fail_memory(error);
+	return true;
+}
+
 static bool enter_directory(struct walk *walk, struct node *node, struct error *error)
 {
 	if (!array_grow(&walk->levels))
@@ -69,22 +132,12 @@ static bool enter_directory(struct walk *walk, struct node *node, struct error *
 
 	int at = level->name ? read_locate(&walk->reader, node, &leaf) : -1;
 	int fd = at < 0 ? -1 : directory_open(at, leaf);
-	bool ok = fd >= 0 && fstat(fd, &status) == 0 && listing_read(&level->listing, fd);
+	bool is_listed = fd >= 0 && fstat(fd, &status) == 0 && listing_read(&level->listing, fd);
+	bool ok = is_listed ? take_listing(walk, node, fd, &status, error)
+			    : read_leave_out(&walk->reader, node, true, error);
 
 	io_close(fd);
-	if (!ok && errno != ENOENT && errno != ENOTDIR)
-		return fail_errno(error, "cannot read %s", read_path(node));
-	if (!ok) {
-		warning(walk->saved_paths->warnings, "skipping %s: it vanished during the save",
-			read_path(node));
-		leave_level(walk);
-		node->examined = node->gone = true;
-		return true;
-	}
-	read_note_status(node, &status);
-	listing_sort(&level->listing);
-	return !listing_has(&level->listing, MARKER_NAME) ||
-	       marker_found(read_path(node), ERROR_FAILED, error);
+	return ok;
 }
 
 static bool visit(struct walk *walk, struct node *node, bool is_directory, struct error *error)
@@ -99,12 +152,6 @@ static bool visit(struct walk *walk, struct node *node, bool is_directory, struc
 	return !is_directory || enter_directory(walk, node, error);
 }
 
-static bool is_own(const struct walk *walk, const char *name)
-{
-	return path_is_among(walk->saved_paths->own, walk->saved_path->path,
-			     name_within(name, walk->saved_path->name));
-}
-
 static bool next_in_saved_path(struct walk *walk, struct node *node, struct error *error)
 {
 	while (walk->levels.count > 0) {
@@ -117,13 +164,8 @@ static bool next_in_saved_path(struct walk *walk, struct node *node, struct erro
 
 		const struct listing_item *item = &level->listing.items[level->next++];
 
-		if (!(node->entry.name = name_join(level->name, item->name)))
-			return fail_memory(error);
-		if (!saved_paths_leave_out(walk->saved_paths, node->entry.name, item->is_directory) &&
-		    !is_own(walk, node->entry.name))
-			return visit(walk, node, item->is_directory, error);
-		free((char *)node->entry.name);
-		node->entry.name = NULL;
+		node->entry.name = name_join(level->name, item->name);
+		return node->entry.name ? visit(walk, node, item->is_directory, error) : fail_memory(error);
 	}
 	return true;
 }

@@ -7,17 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/write/finish.h"
-
-/* Reserved names get stage directories of their own, or publishing "." would carry them along. */
-struct destination_stage_dir {
-	struct stage_dir *stage_dir;
-	uint64_t mount;
-	bool reserved;
-};
+#include "fs/share/sweep.h"
+#include "fs/write/kept.h"
+#include "fs/write/tally.h"
 
 bool destination_add(struct destination *destination, struct target target, struct error *error)
 {
@@ -43,35 +40,23 @@ int destination_nearest(const char *path, size_t *length)
 	return fd;
 }
 
-/*
- * A killed restore staged beside the target if that did not exist yet, and something else may have
- * made it.
- */
-static void sweep_parent(const char *path)
-{
-	const char *leaf;
-	int parent = directory_open_parent(AT_FDCWD, path, &leaf);
-
-	if (parent >= 0)
-		stage_dir_sweep(parent, false);
-	io_close(parent);
-}
-
-static bool open_stage_dir(struct destination *destination, struct target *target, size_t base_length,
-			   struct destination_stage_dir wanted, struct error *error)
+static struct stage_dir *add_stage_dir(struct destination *destination, const struct target *target,
+				       size_t base_length, struct error *error)
 {
 	char *base = array_grow(&destination->stage_dirs) ? strndup(target->path, base_length) : NULL;
 	bool is_target = target->path[base_length] == '\0';
 
-	if (!base)
-		return fail_memory(error);
-	if (is_target)
-		sweep_parent(target->path);
-	target->stage_dir = wanted.stage_dir = stage_dir_open(base, is_target, error);
-	if (wanted.stage_dir)
-		destination->stage_dirs.items[destination->stage_dirs.count++] = wanted;
+	if (!base) {
+		(void)fail_memory(error);
+		return NULL;
+	}
+
+	struct stage_dir *stage_dir = stage_dir_open(base, is_target, error);
+
+	if (stage_dir)
+		destination->stage_dirs.items[destination->stage_dirs.count++] = stage_dir;
 	free(base);
-	return wanted.stage_dir;
+	return stage_dir;
 }
 
 /*
@@ -97,32 +82,62 @@ static bool stage_beside(const struct target *target, uint64_t mount, size_t *ba
 
 bool destination_open_stage_dir(struct destination *destination, struct target *target, struct error *error)
 {
-	struct destination_stage_dir wanted = { .reserved = name_is_reserved(target->name) };
+	bool is_reserved = name_is_reserved(target->name);
+	uint64_t mount;
 	size_t base_length;
 	int base = destination_nearest(target->path, &base_length);
-	bool ok = base >= 0 && directory_mount(base, &wanted.mount) &&
-		  stage_beside(target, wanted.mount, &base_length);
+	bool ok = base >= 0 && directory_mount(base, &mount) && stage_beside(target, mount, &base_length);
 
 	io_close(base);
 	if (!ok)
 		return fail_errno(error, "cannot reach %s", target->path);
-	for (size_t i = 0; i < destination->stage_dirs.count; i++) {
-		const struct destination_stage_dir *known = &destination->stage_dirs.items[i];
+	sweep_upwards(target->path, &destination->swept);
 
-		if (known->mount == wanted.mount && known->reserved == wanted.reserved) {
-			target->stage_dir = known->stage_dir;
+	/* Reserved names get stage directories of their own, or publishing "." would carry them along. */
+	for (size_t i = 0; i < destination->stage_dirs.count; i++) {
+		target->stage_dir = destination->stage_dirs.items[i];
+		if (target->stage_dir->mount == mount &&
+		    target->stage_dir->holds_reserved_names == is_reserved)
 			return true;
-		}
 	}
-	return open_stage_dir(destination, target, base_length, wanted, error);
+	target->stage_dir = add_stage_dir(destination, target, base_length, error);
+	if (!target->stage_dir)
+		return false;
+	target->stage_dir->mount = mount;
+	target->stage_dir->holds_reserved_names = is_reserved;
+	target->stage_dir->sets_owners = destination->sets_owners;
+	return true;
+}
+
+static bool note_if_staged(struct target *target, struct error *error)
+{
+	struct spot staged = destination_staged(target);
+	struct stat status;
+
+	target->is_staged =
+		staged.at >= 0 && fstatat(staged.at, staged.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0;
+	io_close(staged.at);
+	return target->is_staged || errno == ENOENT || errno == ENOTDIR ||
+	       stage_dir_fail(target->stage_dir, target->name, error);
 }
 
 bool destination_finish(struct destination *destination, struct error *error)
 {
-	for (size_t i = 0; i < destination->stage_dirs.count; i++)
-		if (!finish_stage_dir(destination->stage_dirs.items[i].stage_dir, destination->workers,
-				      destination->cancel, error))
+	if (destination->finished_at != 0)
+		return true;
+	if (!kept_decide(destination, error) || !finish_entries(destination, error))
+		return false;
+	for (size_t i = 0; i < destination->targets.count; i++)
+		if (!note_if_staged(&destination->targets.items[i], error))
 			return false;
+	for (size_t i = 0; i < destination->stage_dirs.count; i++) {
+		struct stage_dir *stage_dir = destination->stage_dirs.items[i];
+
+		if (!tally_count(destination, stage_dir, error) ||
+		    !finish_shut_directories(destination, stage_dir, error))
+			return false;
+	}
+	destination->finished_at = clock_now();
 	return true;
 }
 
@@ -156,11 +171,13 @@ struct spot destination_staged(const struct target *target)
 void destination_free(struct destination *destination)
 {
 	for (size_t i = 0; i < destination->stage_dirs.count; i++)
-		stage_dir_close(destination->stage_dirs.items[i].stage_dir, destination->workers);
+		stage_dir_close(destination->stage_dirs.items[i], destination->workers);
 	for (size_t i = 0; i < destination->targets.count; i++) {
 		free(destination->targets.items[i].name);
 		free(destination->targets.items[i].path);
 	}
+	kept_free(&destination->kept);
+	table_free(&destination->swept);
 	free(destination->stage_dirs.items);
 	free(destination->targets.items);
 	memset(&destination->stage_dirs, 0, sizeof(destination->stage_dirs));

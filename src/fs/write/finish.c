@@ -9,29 +9,49 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/fs/path/directory.h"
+#include "fs/write/kept.h"
 #include "fs/write/remove.h"
+#include "fs/write/tally.h"
 
 /* Items that one thread takes at a time: enough to be worth starting one for. */
 #define GRAIN 128
 
-static bool finish_large_file(int at, const char *leaf, const struct entry *entry)
+/* The context of a loop over one of a stage directory's lists. */
+struct finishing {
+	const struct destination *destination;
+	struct stage_dir *stage_dir;
+	bool is_last_try; /* For hard links. */
+};
+
+bool finish_file(const struct stage_dir *stage_dir, int fd, const struct entry *entry, unsigned present_mode)
 {
 	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, entry->mtime };
+
+	if (stage_dir->sets_owners && fchown(fd, entry->owner.user, entry->owner.group) != 0)
+		return false;
+	if (entry->mode != present_mode && fchmod(fd, entry->mode) != 0)
+		return false;
+	return futimens(fd, times) == 0;
+}
+
+static bool finish_large_file(const struct stage_dir *stage_dir, int at, const char *leaf,
+			      const struct entry *entry)
+{
 	int fd = openat(at, leaf, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
 	struct stat status;
+	bool ok = fd >= 0 && fstat(fd, &status) == 0;
 
 	/* Only a file that ends in a hole is still short. */
-	bool ok = fd >= 0 && fstat(fd, &status) == 0 &&
-		  ((uint64_t)status.st_size == entry->size || ftruncate(fd, (off_t)entry->size) == 0) &&
-		  fchmod(fd, entry->mode) == 0 && futimens(fd, times) == 0;
-
+	if (ok && (uint64_t)status.st_size != entry->size)
+		ok = ftruncate(fd, (off_t)entry->size) == 0;
+	ok = ok && finish_file(stage_dir, fd, entry, status.st_mode & 0777);
 	io_close(fd);
 	return ok;
 }
 
 static bool finish_large_files(void *context, size_t first, size_t end, struct error *error)
 {
-	const struct stage_dir *stage_dir = context;
+	const struct stage_dir *stage_dir = ((struct finishing *)context)->stage_dir;
 	struct cursor cursor = { 0 };
 	bool ok = true;
 
@@ -40,80 +60,143 @@ static bool finish_large_files(void *context, size_t first, size_t end, struct e
 		const char *leaf;
 		int at = directory_seek(&cursor, stage_dir->tree, entry->name, false, &leaf);
 
-		ok = (at >= 0 && finish_large_file(at, leaf, entry)) ||
+		ok = (at >= 0 && finish_large_file(stage_dir, at, leaf, entry)) ||
 		     stage_dir_fail(stage_dir, entry->name, error);
 	}
 	directory_leave(&cursor);
 	return ok;
 }
 
-/* A link that is made loses its `link`. One to a link that is not made yet is left for the `last` pass. */
-static bool make_hardlinks(const struct stage_dir *stage_dir, size_t first, size_t end, bool last,
-			   struct error *error)
+/* Between two file systems a link becomes a copy. */
+static bool link_from(const struct stage_dir *source, struct cursor *cursor, const char *name, struct spot to)
 {
-	struct cursor from = { 0 }, to = { 0 };
+	struct spot from;
+
+	from.at = directory_seek(cursor, source->tree, name, false, &from.leaf);
+	if (from.at < 0)
+		return false;
+	return linkat(from.at, from.leaf, to.at, to.leaf, 0) == 0 || (errno == EXDEV && move_copy(from, to));
+}
+
+/* The file may belong to another PATH, and so be in any of the stage directories. `*source` is tried first.
+ */
+static bool link_from_any(const struct destination *destination, size_t *source, struct cursor *cursor,
+			  const char *name, struct spot to)
+{
+	for (size_t tried = 0; tried < destination->stage_dirs.count; tried++) {
+		if (link_from(destination->stage_dirs.items[*source], cursor, name, to))
+			return true;
+		if (errno != ENOENT)
+			break;
+		*source = (*source + 1) % destination->stage_dirs.count;
+	}
+	return false;
+}
+
+static bool fail_dangling(const struct destination *destination, const struct entry *entry,
+			  struct error *error)
+{
+	for (size_t i = 0; i < destination->stage_dirs.count; i++)
+		if (!tally_count(destination, destination->stage_dirs.items[i], error))
+			return false;
+	return fail(error, ERROR_CORRUPT,
+		    "the archive is damaged: '%s' is a hard link to '%s', which is not in it", entry->name,
+		    entry->link);
+}
+
+/* A link that is made loses its `link`. One to a link that is not made yet is left for the last try. */
+static bool make_hardlinks(void *context, size_t first, size_t end, struct error *error)
+{
+	const struct finishing *finishing = context;
+	const struct destination *destination = finishing->destination;
+	struct stage_dir *stage_dir = finishing->stage_dir;
+	struct cursor from_cursor = { 0 }, to_cursor = { 0 };
+	size_t source = 0;
 	bool ok = true;
 
+	while (destination->stage_dirs.items[source] != stage_dir)
+		source++;
 	for (size_t i = first; ok && i < end; i++) {
 		struct entry *entry = &stage_dir->hardlinks.items[i].entry;
-		const char *from_leaf, *to_leaf;
+		struct spot to;
 
 		if (!entry->link)
 			continue;
-
-		int to_fd = directory_seek(&to, stage_dir->tree, entry->name, false, &to_leaf);
-		int from_fd =
-			to_fd < 0 ? -1
-				  : directory_seek(&from, stage_dir->tree, entry->link, false, &from_leaf);
-
-		if (from_fd >= 0 && linkat(from_fd, from_leaf, to_fd, to_leaf, 0) == 0)
+		to.at = directory_seek(&to_cursor, stage_dir->tree, entry->name, false, &to.leaf);
+		if (to.at >= 0 && link_from_any(destination, &source, &from_cursor, entry->link, to)) {
 			entry->link = NULL;
-		else if (errno != ENOENT)
+			stage_dir->files_made++;
+		} else if (errno != ENOENT) {
 			ok = stage_dir_fail(stage_dir, entry->name, error);
-		else if (last)
-			ok = fail(error, ERROR_CORRUPT,
-				  "the archive is damaged: '%s' is a hard link to '%s', which is not in it",
-				  entry->name, entry->link);
+		} else if (finishing->is_last_try) {
+			ok = fail_dangling(destination, entry, error);
+		}
 	}
-	directory_leave(&from);
-	directory_leave(&to);
+	directory_leave(&from_cursor);
+	directory_leave(&to_cursor);
 	return ok;
 }
 
-static bool try_hardlinks(void *context, size_t first, size_t end, struct error *error)
-{
-	return make_hardlinks(context, first, end, false, error);
-}
-
-static bool finish_files(struct stage_dir *stage_dir, unsigned workers, const struct cancel *cancel,
-			 struct error *error)
-{
-	bool ok = thread_loop(stage_dir->large_files.count, GRAIN, workers, cancel, finish_large_files,
-			      stage_dir, error) &&
-		  thread_loop(stage_dir->hardlinks.count, GRAIN, workers, cancel, try_hardlinks, stage_dir,
-			      error) &&
-		  make_hardlinks(stage_dir, 0, stage_dir->hardlinks.count, true, error);
-
-	stage_dir_clear(&stage_dir->large_files);
-	stage_dir_clear(&stage_dir->hardlinks);
-	return ok;
-}
-
-/* The hard links so far must get the earlier file, as they do from tar. */
-bool finish_make_way(struct stage_dir *stage_dir, const struct entry *entry, const struct cancel *cancel,
+static bool for_each(const struct deferred *list, thread_loop_body *body, struct finishing *finishing,
 		     struct error *error)
+{
+	const struct destination *destination = finishing->destination;
+
+	return thread_loop(list->count, GRAIN, destination->workers, destination->cancel, body, finishing,
+			   error);
+}
+
+static bool finish_files(const struct destination *destination, struct error *error)
+{
+	for (size_t i = 0; i < destination->stage_dirs.count; i++) {
+		struct finishing finishing = { .destination = destination,
+					       .stage_dir = destination->stage_dirs.items[i] };
+
+		if (!for_each(&finishing.stage_dir->large_files, finish_large_files, &finishing, error))
+			return false;
+		stage_dir_clear(&finishing.stage_dir->large_files);
+	}
+	for (size_t i = 0; i < destination->stage_dirs.count; i++) {
+		struct finishing finishing = { .destination = destination,
+					       .stage_dir = destination->stage_dirs.items[i] };
+		struct deferred *links = &finishing.stage_dir->hardlinks;
+
+		if (!for_each(links, make_hardlinks, &finishing, error))
+			return false;
+		finishing.is_last_try = true;
+		if (!make_hardlinks(&finishing, 0, links->count, error))
+			return false;
+		stage_dir_clear(links);
+	}
+	return true;
+}
+
+/* A directory stays for another directory, and gives way to anything else only if it is empty. */
+static bool remove_earlier(struct stage_dir *stage_dir, int at, const char *leaf, const struct entry *entry)
+{
+	if (unlinkat(at, leaf, 0) == 0) {
+		stage_dir->files_made--;
+		return true;
+	}
+	if (errno != EISDIR)
+		return errno == ENOENT;
+	return entry->kind == ENTRY_DIRECTORY || unlinkat(at, leaf, AT_REMOVEDIR) == 0;
+}
+
+bool finish_make_way(const struct destination *destination, struct stage_dir *stage_dir,
+		     const struct entry *entry, struct error *error)
 {
 	const char *leaf;
 
 	if (strcmp(entry->name, ".") == 0)
 		return true;
-	if (!finish_files(stage_dir, 1, cancel, error))
+
+	/* The hard links so far must get the earlier file, as they do from tar. */
+	if (!finish_files(destination, error))
 		return false;
 
 	int at = directory_open_parent(stage_dir->tree, entry->name, &leaf);
-	bool ok = at >= 0 && (unlinkat(at, leaf, 0) == 0 || errno == ENOENT ||
-			      (errno == EISDIR &&
-			       (entry->kind == ENTRY_DIRECTORY || unlinkat(at, leaf, AT_REMOVEDIR) == 0)));
+	bool ok = at >= 0 && remove_earlier(stage_dir, at, leaf, entry);
 
 	io_close(at);
 	stage_dir->rewritten = true;
@@ -124,48 +207,70 @@ static bool remove_unwanted(struct stage_dir *stage_dir, const struct cancel *ca
 {
 	for (size_t i = 0; i < stage_dir->unwanted.count; i++) {
 		const struct entry *entry = &stage_dir->unwanted.items[i].entry;
+		struct removal removal = { .cancel = cancel };
 		const char *leaf;
 		int at = directory_open_parent(stage_dir->tree, entry->name, &leaf);
 		bool ok = at < 0 ? errno == ENOENT
-				 : remove_tree(at, leaf, leaf, entry->kind == ENTRY_DIRECTORY,
-					       &(struct removal){ .cancel = cancel });
+				 : remove_tree(at, leaf, leaf, entry->kind == ENTRY_DIRECTORY, &removal);
 
 		io_close(at);
 		stage_dir->rewritten = true;
+		stage_dir->files_made -= removal.files;
 		if (!ok)
 			return cancel_check(cancel, error) && stage_dir_fail(stage_dir, entry->name, error);
 	}
 	return true;
 }
 
-bool finish_directory(int fd, const struct entry *entry, unsigned present)
+bool finish_directory(const struct stage_dir *stage_dir, int fd, const struct entry *entry,
+		      unsigned present_mode)
 {
 	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, entry->mtime };
 
-	return utimensat(fd, ".", times, 0) == 0 &&
-	       (entry->mode == present || directory_chmod(fd, entry->mode));
+	if (stage_dir->sets_owners &&
+	    fchownat(fd, "", entry->owner.user, entry->owner.group, AT_EMPTY_PATH) != 0)
+		return false;
+	if (utimensat(fd, ".", times, 0) != 0)
+		return false;
+	return entry->mode == present_mode || directory_chmod(fd, entry->mode);
 }
 
-static bool finish_staged_directory(const struct stage_dir *stage_dir, const struct entry *entry,
-				    struct error *error)
+static bool is_shut(const struct entry *entry)
 {
+	return !(entry->mode & S_IRUSR) || !(entry->mode & S_IXUSR);
+}
+
+/* A directory that is kept gets its mode and time from the merge. `was_there` is false if it is not staged.
+ */
+static bool finish_staged_directory(const struct destination *destination, const struct stage_dir *stage_dir,
+				    const struct entry *entry, bool *was_there, struct error *error)
+{
+	*was_there = false;
+	if (kept_find(&destination->kept, entry->name))
+		return true;
+
 	int fd = directory_open(stage_dir->tree, entry->name);
-	bool ok = fd >= 0 ? finish_directory(fd, entry, 0777 & ~stage_dir->mask)
+	bool ok = fd >= 0 ? finish_directory(stage_dir, fd, entry, 0777 & ~stage_dir->mask)
 			  : stage_dir->rewritten && (errno == ENOENT || errno == ENOTDIR);
 
+	*was_there = fd >= 0;
 	io_close(fd);
 	return ok || stage_dir_fail(stage_dir, entry->name, error);
 }
 
-static bool finish_searchable_directories(void *context, size_t first, size_t end, struct error *error)
+static bool finish_open_directories(void *context, size_t first, size_t end, struct error *error)
 {
-	const struct stage_dir *stage_dir = context;
+	const struct finishing *finishing = context;
+	struct stage_dir *stage_dir = finishing->stage_dir;
 
 	for (size_t i = first; i < end; i++) {
 		const struct entry *entry = &stage_dir->directories.items[i].entry;
+		bool was_there = false;
 
-		if (entry->mode & S_IXUSR && !finish_staged_directory(stage_dir, entry, error))
+		if (!is_shut(entry) &&
+		    !finish_staged_directory(finishing->destination, stage_dir, entry, &was_there, error))
 			return false;
+		stage_dir->directories_made += was_there;
 	}
 	return true;
 }
@@ -194,22 +299,32 @@ static void keep_latest(struct deferred *list)
 	list->count = kept;
 }
 
-bool finish_stage_dir(struct stage_dir *stage_dir, unsigned workers, const struct cancel *cancel,
-		      struct error *error)
+bool finish_entries(const struct destination *destination, struct error *error)
 {
-	struct deferred *directories = &stage_dir->directories;
-
-	keep_latest(directories);
-	if (!finish_files(stage_dir, workers, cancel, error) || !remove_unwanted(stage_dir, cancel, error) ||
-	    !thread_loop(directories->count, GRAIN, workers, cancel, finish_searchable_directories, stage_dir,
-			 error))
+	if (!finish_files(destination, error))
 		return false;
+	for (size_t i = 0; i < destination->stage_dirs.count; i++) {
+		struct stage_dir *stage_dir = destination->stage_dirs.items[i];
+		struct finishing finishing = { .destination = destination, .stage_dir = stage_dir };
 
-	/* Order matters only to those that shut their owner out: they come last, deepest first. */
-	for (size_t i = directories->count; i-- > 0;) {
-		const struct entry *entry = &directories->items[i].entry;
+		keep_latest(&stage_dir->directories);
+		if (!remove_unwanted(stage_dir, destination->cancel, error) ||
+		    !for_each(&stage_dir->directories, finish_open_directories, &finishing, error))
+			return false;
+	}
+	return true;
+}
 
-		if (!(entry->mode & S_IXUSR) && !finish_staged_directory(stage_dir, entry, error))
+/* Backwards is deepest first. */
+bool finish_shut_directories(const struct destination *destination, const struct stage_dir *stage_dir,
+			     struct error *error)
+{
+	for (size_t i = stage_dir->directories.count; i-- > 0;) {
+		const struct entry *entry = &stage_dir->directories.items[i].entry;
+		bool was_there;
+
+		if (is_shut(entry) &&
+		    !finish_staged_directory(destination, stage_dir, entry, &was_there, error))
 			return false;
 	}
 	return true;

@@ -9,72 +9,147 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/write/finish.h"
-#include "cachepipe/fs/write/marker.h"
-#include "fs/path/listing.h"
+#include "fs/share/latch.h"
+#include "fs/share/sweep.h"
 #include "fs/write/descend.h"
+#include "fs/write/kept.h"
+#include "fs/write/tally.h"
 
 struct run {
-	const struct merge *merge;
+	struct merge *merge;
 	struct deferred last; /* Directories whose mode must wait until nothing below them is left to do. */
 };
 
-/* Two directories that collide. */
+/* A directory of the destination, and the staged one that goes into it. */
 struct pair {
-	const struct merge *merge;
-	const char *relative;
-	int from, to;
+	struct merge *merge;
+	const char *relative; /* Within the target. */
+	char *name;           /* In the archive. */
+	int from, to;         /* `from` is -1 if all that belongs there is kept. */
 	struct listing staged, present;
-	enum move_result (*move_file)(struct spot from, struct spot to);
+	bool holds_stage_dir;
 };
+
+static bool is_top(const char *relative)
+{
+	return strcmp(relative, ".") == 0;
+}
 
 static bool fail_on(const struct pair *pair, const char *action, const char *leaf, struct error *error)
 {
-	bool at_top = strcmp(pair->relative, ".") == 0;
+	bool at_top = is_top(pair->relative);
 
 	return cancel_check(pair->merge->destination->cancel, error) &&
 	       fail_errno(error, "cannot %s %s/%s%s%s", action, pair->merge->target->path,
 			  at_top ? "" : pair->relative, at_top ? "" : "/", leaf);
 }
 
-/* Deals with what the directory holds and the archive does not. */
-static bool tidy_up(struct pair *pair, struct error *error)
+const struct kept_item *merge_find_kept(const struct merge *merge, const char *directory, const char *leaf)
 {
-	bool clean = pair->merge->destination->clean;
+	const char *parts[] = { merge->target->name, directory, leaf };
+	char name[NAME_LIMIT + 2], *end = name;
 
-	if (clean)
-		listing_sort(&pair->staged);
-	for (size_t i = 0; i < pair->present.count; i++) {
-		const struct listing_item *item = &pair->present.items[i];
-
-		if (strcmp(item->name, MARKER_NAME) == 0)
-			marker_clear(pair->to);
-		else if (text_starts_with(item->name, STAGE_DIR_PREFIX))
-			stage_dir_sweep_one(pair->to, item->name, item->is_directory);
-		else if (clean && !listing_has(&pair->staged, item->name) &&
-			 !merge_clean(pair->merge, pair->to, pair->relative, item, false, error))
-			return false;
+	if (merge->target->kept_count == 0)
+		return NULL;
+	for (size_t i = 0; i < COUNT_OF(parts); i++) {
+		if (is_top(parts[i]))
+			continue;
+		if (strlen(parts[i]) >= (size_t)(name + sizeof(name) - end))
+			return NULL;
+		end = stpcpy(end, parts[i]);
+		*end++ = '/';
 	}
+	end[-1] = '\0';
+	return kept_find(&merge->destination->kept, name);
+}
+
+void merge_spare_mounted(struct destination *destination, const char *path)
+{
+	destination->differs = true;
+	warning(destination->warnings, "not restoring %s: a file is mounted there", path);
+}
+
+static bool keep(const struct pair *pair, const struct kept_item *kept, const char *leaf,
+		 struct strings *below, struct error *error)
+{
+	pair->merge->kept_met++;
+	if (kept->kind == ENTRY_DIRECTORY)
+		return strings_add(below, leaf) || fail_memory(error);
+	return kept_stamp(pair->merge->destination, kept, (struct spot){ pair->to, leaf }, error);
+}
+
+/* A file with the name of a stage directory is a copy between mounts that was cut short. */
+static void sweep(struct pair *pair, const struct listing_item *item)
+{
+	if (item->is_directory)
+		sweep_one(pair->to, item->name);
+	else
+		unlinkat(pair->to, item->name, 0);
+	pair->holds_stage_dir = true;
+}
+
+/* Deals with one of the names that the directory has already, unless a staged entry will take its place. */
+static bool meet(struct pair *pair, const struct listing_item *item, struct strings *below,
+		 struct error *error)
+{
+	struct merge *merge = pair->merge;
+
+	if (strcmp(item->name, MARKER_NAME) == 0)
+		return is_top(pair->relative) || turn_heal(merge->turn, pair->to) ||
+		       fail_on(pair, "remove", MARKER_NAME, error);
+	if (text_starts_with(item->name, STAGE_DIR_PREFIX)) {
+		sweep(pair, item);
+		return true;
+	}
+
+	const struct kept_item *kept = merge_find_kept(merge, pair->relative, item->name);
+
+	if (kept)
+		return keep(pair, kept, item->name, below, error);
+	if (listing_has(&pair->staged, item->name) || directory_is_lost_and_found(pair->to, item->name))
+		return true;
+	if (merge->destination->clean)
+		return merge_clean(merge, pair->to, pair->relative, item, false, error);
+	merge->destination->differs = true;
 	return true;
 }
 
-static bool move_in(const struct pair *pair, const struct listing_item *item, struct strings *below,
-		    struct error *error)
+/* A directory or a mounted file stands where a file belongs, or a mounted file where a directory does. */
+static bool overcome(const struct pair *pair, const char *leaf, enum move_result obstacle,
+		     struct error *error)
+{
+	const struct spot from = { pair->from, leaf }, to = { pair->to, leaf };
+	char *relative = name_join(pair->relative, leaf);
+	char *path = relative ? name_join(pair->merge->target->path, relative) : NULL;
+	bool ok = path || fail_memory(error);
+
+	if (ok && obstacle == MOVE_MOUNTED)
+		merge_spare_mounted(pair->merge->destination, path);
+	else if (ok)
+		ok = merge_evict(pair->merge, to, relative, false, error) &&
+		     (move_file(from, to) == MOVE_DONE || fail_on(pair, "replace", leaf, error));
+	free(path);
+	free(relative);
+	return ok;
+}
+
+static bool move_in(const struct pair *pair, const struct listing_item *item, bool exchanges,
+		    struct strings *below, struct error *error)
 {
 	const struct spot from = { pair->from, item->name }, to = { pair->to, item->name };
-	enum move_result result = item->is_directory ? move_directory(from, to) : pair->move_file(from, to);
+	enum move_result result;
 
+	/* A directory that is kept may be staged as well, for the sake of what is in it. */
+	if (strcmp(item->name, MARKER_NAME) == 0 || merge_find_kept(pair->merge, pair->relative, item->name))
+		return true;
+	if (item->is_directory)
+		result = move_directory(from, to);
+	else
+		result = exchanges ? move_by_exchange(from, to) : move_file(from, to);
 	if (result == MOVE_BLOCKED && item->is_directory)
 		return strings_add(below, item->name) || fail_memory(error);
-	if (result == MOVE_BLOCKED) {
-		char *relative = name_join(pair->relative, item->name);
-		bool evicted =
-			relative ? merge_evict(pair->merge, to, relative, false, error) : fail_memory(error);
-
-		free(relative);
-		if (!evicted)
-			return false;
-		result = move_file(from, to);
-	}
+	if (result == MOVE_BLOCKED || result == MOVE_MOUNTED)
+		return overcome(pair, item->name, result, error);
 	return result == MOVE_DONE || fail_on(pair, "replace", item->name, error);
 }
 
@@ -83,7 +158,8 @@ static bool stamp(const struct merge *merge, int fd, const struct entry *entry, 
 {
 	struct stat status;
 
-	if (fstat(fd, &status) == 0 && finish_directory(fd, entry, status.st_mode & 0777))
+	if (fstat(fd, &status) == 0 &&
+	    finish_directory(merge->target->stage_dir, fd, entry, status.st_mode & 0777))
 		return true;
 	if (errno != EPERM)
 		return fail_errno(error, "cannot set the mode and time of %s/%s", merge->target->path,
@@ -94,54 +170,81 @@ static bool stamp(const struct merge *merge, int fd, const struct entry *entry, 
 	return true;
 }
 
-/* A directory that the archive only implies keeps the mode that it had. */
+static bool is_read_only(mode_t mode)
+{
+	return (mode & S_IRWXU) != S_IRWXU;
+}
+
+/* A directory that the archive only implies keeps the mode and the owner that it had. */
 static bool settle(struct run *run, const struct pair *pair, const struct stat *before, struct error *error)
 {
-	const struct target *target = run->merge->target;
-	char *name = name_join(target->name, pair->relative);
+	struct stage_dir *stage_dir = run->merge->target->stage_dir;
+	const struct entry *saved = finish_find_directory(stage_dir, pair->name);
+	struct entry entry = { .mode = before->st_mode & 0777,
+			       .mtime.tv_nsec = UTIME_OMIT,
+			       .owner = { before->st_uid, before->st_gid } };
 
-	if (!name)
-		return fail_memory(error);
-
-	const struct entry *saved = finish_find_directory(target->stage_dir, name);
-	struct entry entry = { .mode = before->st_mode & 0777, .mtime.tv_nsec = UTIME_OMIT };
-
-	free(name);
-	entry = saved ? *saved : entry;
+	if (saved)
+		entry = *saved;
 	entry.name = pair->relative;
-	if (!(entry.mode & S_IXUSR) || strcmp(pair->relative, ".") == 0)
-		return stage_dir_defer(target->stage_dir, &run->last, &entry, error);
-	return stamp(run->merge, pair->to, &entry, error);
+	if (!(entry.mode & S_IXUSR) || is_top(pair->relative))
+		return stage_dir_defer(stage_dir, &run->last, &entry, error);
+
+	int latch = is_read_only(entry.mode) || pair->holds_stage_dir ? latch_take(pair->to) : -1;
+	bool ok = stamp(run->merge, pair->to, &entry, error);
+
+	latch_release(latch);
+	return ok;
+}
+
+/* A directory that looks writable may be one that another restore has opened up for a moment. */
+static void open_up(const struct pair *pair, struct stat *before)
+{
+	const struct entry *saved = finish_find_directory(pair->merge->target->stage_dir, pair->name);
+	int latch = is_top(pair->relative) || !saved || is_read_only(saved->mode) ? latch_take(pair->to) : -1;
+
+	if (pair->from >= 0)
+		directory_grant(pair->from, before);
+	directory_grant(pair->to, before);
+	latch_release(latch);
 }
 
 static bool merge_pair(struct run *run, struct pair *pair, struct strings *below, struct error *error)
 {
+	const struct merge *merge = run->merge;
 	struct stat before;
 
-	pair->move_file = move_prefers_exchange(pair->to) ? move_by_exchange : move_file;
-	directory_grant(pair->from, &before);
-	directory_grant(pair->to, &before);
-	if (!listing_read(&pair->staged, pair->from) || !listing_read(&pair->present, pair->to))
+	open_up(pair, &before);
+	if ((pair->from >= 0 && !listing_read(&pair->staged, pair->from)) ||
+	    !listing_read(&pair->present, pair->to))
 		return fail_on(pair, "read", "", error);
-	if (!tidy_up(pair, error))
+	if (!tally_check(merge->target->stage_dir, pair->name, pair->staged.count, error))
 		return false;
-	for (size_t i = 0; i < pair->staged.count; i++) {
-		const struct listing_item *item = &pair->staged.items[i];
-
-		if (!cancel_check(run->merge->destination->cancel, error) ||
-		    (strcmp(item->name, MARKER_NAME) != 0 && !move_in(pair, item, below, error)))
+	listing_sort(&pair->staged);
+	for (size_t i = 0; i < pair->present.count; i++)
+		if (!meet(pair, &pair->present.items[i], below, error))
 			return false;
-	}
+
+	bool exchanges = pair->staged.count > 0 && move_prefers_exchange(pair->to);
+
+	for (size_t i = 0; i < pair->staged.count; i++)
+		if (!cancel_check(merge->destination->cancel, error) ||
+		    !move_in(pair, &pair->staged.items[i], exchanges, below, error))
+			return false;
 	return settle(run, pair, &before, error);
 }
 
 static bool merge_directory(void *context, const char *directory, struct strings *below, struct error *error)
 {
 	struct run *run = context;
-	struct pair pair = { .merge = run->merge, .relative = directory };
+	struct pair pair = { .merge = run->merge, .relative = directory, .to = -1 };
 
+	pair.name = name_join(run->merge->target->name, directory);
+	if (!pair.name)
+		return fail_memory(error);
 	pair.from = directory_open(run->merge->from, directory);
-	pair.to = pair.from < 0 ? -1 : directory_open(run->merge->to, directory);
+	if (pair.from >= 0 || errno == ENOENT)
+		pair.to = directory_open(run->merge->to, directory);
 
 	bool ok = pair.to >= 0 ? merge_pair(run, &pair, below, error) : fail_on(&pair, "open", "", error);
 
@@ -149,47 +252,57 @@ static bool merge_directory(void *context, const char *directory, struct strings
 	listing_free(&pair.present);
 	io_close(pair.from);
 	io_close(pair.to);
+	free(pair.name);
 	return ok;
 }
 
-/*
- * Parents were visited first, so backwards is deepest first. The top is last, once the marker is out
- * of it.
- */
+/* The top can have its mode and time only once the marker is out of it. */
+static bool stamp_top(const struct merge *merge, const struct entry *entry, struct error *error)
+{
+	int latch = latch_take(merge->to);
+	bool ok = turn_end_tree(merge->turn, merge->target, merge->to) ||
+		  fail_errno(error, "cannot remove %s/" MARKER_NAME, merge->target->path);
+
+	if (ok && !stamp(merge, merge->to, entry, error)) {
+		turn_resume_tree(merge->turn, merge->target, merge->to);
+		ok = false;
+	}
+	latch_release(latch);
+	return ok;
+}
+
+/* Parents were visited first, so backwards is deepest first. */
 static bool stamp_last(const struct run *run, struct error *error)
 {
 	const struct merge *merge = run->merge;
-	bool ok = true;
 
-	for (size_t i = run->last.count; ok && i-- > 0;) {
+	for (size_t i = run->last.count - 1; i > 0; i--) {
 		const struct entry *entry = &run->last.items[i].entry;
 		int fd = directory_open(merge->to, entry->name);
+		bool ok =
+			fd >= 0 ? stamp(merge, fd, entry, error)
+				: fail_errno(error, "cannot finish %s/%s", merge->target->path, entry->name);
 
-		if (fd < 0 || (i == 0 && unlinkat(fd, MARKER_NAME, 0) != 0 && errno != ENOENT))
-			ok = fail_errno(error, "cannot finish %s/%s", merge->target->path, entry->name);
-		else
-			ok = stamp(merge, fd, entry, error);
 		io_close(fd);
+		if (!ok)
+			return false;
 	}
-	if (!ok)
-		marker_place(merge->to, &(bool){ false });
-	return ok;
+	return stamp_top(merge, &run->last.items[0].entry, error);
 }
 
-bool merge_run(const struct merge *merge, struct error *error)
+bool merge_run(struct merge *merge, struct error *error)
 {
-	const struct destination *destination = merge->destination;
+	struct destination *destination = merge->destination;
 	struct run run = { .merge = merge };
 	struct stat before;
 
 	directory_grant(merge->from, &before);
 
-	int lock = marker_lock(merge->to, merge->target->path, destination->cancel, error);
-	bool ok = lock >= 0 &&
-		  descend(destination->workers, destination->cancel, merge_directory, &run, error) &&
-		  stamp_last(&run, error);
+	bool ok = descend(destination->workers, destination->cancel, merge_directory, &run, error);
 
-	io_close(lock);
+	if (ok && merge->kept_met != merge->target->kept_count)
+		ok = kept_fail_changed(destination, merge->target, error);
+	ok = ok && stamp_last(&run, error);
 	stage_dir_clear(&run.last);
 	return ok;
 }

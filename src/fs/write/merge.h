@@ -3,18 +3,21 @@
 
 #include "cachepipe/fs/write/destination.h"
 #include "fs/path/listing.h"
+#include "fs/share/turn.h"
 
 struct merge {
-	const struct destination *destination;
+	struct destination *destination;
 	const struct target *target;
-	int from, to; /* The target's directory in the stage directory, and the one that exists. */
+	struct turn *turn;
+	int from, to;           /* The target's directory in the stage directory, and the one that exists. */
+	atomic_size_t kept_met; /* The kept entries that the survey, or the merge, has come by. */
 };
 
-/* Looks for whatever would stop the merge half-way, and changes nothing. */
-bool merge_survey(const struct merge *merge, struct error *error);
+/* Looks for whatever would stop the merge half-way, another restore's turn included, and changes nothing. */
+bool merge_survey(struct merge *merge, struct error *error);
 
-/* Merges under the lock of the marker, which is removed only if all went well. */
-bool merge_run(const struct merge *merge, struct error *error);
+/* Merges under the turn's marker, which is removed only if all went well. */
+bool merge_run(struct merge *merge, struct error *error);
 
 /*
  * Removes the directory at `spot`, known as `relative` within the target, to make way for a file; or with
@@ -23,9 +26,12 @@ bool merge_run(const struct merge *merge, struct error *error);
 bool merge_evict(const struct merge *merge, struct spot spot, const char *relative, bool dry_run,
 		 struct error *error);
 
-/*
- * Likewise removes what the archive lacks from the directory `at`, but for all that a clean restore
- * spares.
- */
+/* Likewise removes an item that the archive lacks from the directory `at`, but for what --clean spares. */
 bool merge_clean(const struct merge *merge, int at, const char *directory, const struct listing_item *item,
 		 bool dry_run, struct error *error);
+
+/* The record of the entry `leaf` in a directory of the target, if that entry is kept. */
+const struct kept_item *merge_find_kept(const struct merge *merge, const char *directory, const char *leaf);
+
+/* Warns that a file which is mounted at `path` stays as it is. */
+void merge_spare_mounted(struct destination *destination, const char *path);

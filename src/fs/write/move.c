@@ -11,6 +11,7 @@
 #include "cachepipe/base/linux.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/write/stage_dir.h"
+#include "fs/share/latch.h"
 
 static bool rename_spot(struct spot from, struct spot to)
 {
@@ -33,7 +34,7 @@ static bool copy_range(int from, int to, off_t start, off_t end)
 	return true;
 }
 
-static bool copy_data(int from, int to, off_t size)
+bool move_copy_data(int from, int to, off_t size)
 {
 	for (off_t end = 0; end < size;) {
 		off_t start = lseek(from, end, SEEK_DATA);
@@ -49,14 +50,18 @@ static bool copy_data(int from, int to, off_t size)
 
 static bool copy_file(struct spot from, struct spot to, const struct stat *status)
 {
-	if (!(status->st_mode & S_IRUSR) && fchmodat(from.at, from.leaf, S_IRUSR, 0) != 0)
+	bool is_unreadable = !(status->st_mode & S_IRUSR);
+
+	if (is_unreadable && fchmodat(from.at, from.leaf, S_IRUSR, 0) != 0)
 		return false;
 
 	int source = openat(from.at, from.leaf, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	int copy = source < 0 ? -1 : openat(to.at, to.leaf, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	bool ok = copy >= 0 && copy_data(source, copy, status->st_size) &&
+	bool ok = copy >= 0 && move_copy_data(source, copy, status->st_size) &&
 		  fchmod(copy, status->st_mode & 0777) == 0;
 
+	if (ok && is_unreadable)
+		ok = fchmod(source, status->st_mode & 0777) == 0;
 	io_close(source);
 	if (ok)
 		return close(copy) == 0;
@@ -73,7 +78,7 @@ static bool copy_symlink(struct spot from, struct spot to)
 }
 
 /* The copy is named like a stage directory, so that saves skip it and the next restore sweeps it. */
-static bool copy_across(struct spot from, struct spot to)
+bool move_copy(struct spot from, struct spot to)
 {
 	char name[STAGE_DIR_NAME_SIZE];
 	const struct spot copy = { .at = to.at, .leaf = name };
@@ -85,8 +90,14 @@ static bool copy_across(struct spot from, struct spot to)
 	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, status.st_mtim };
 
 	stage_dir_new_name(name);
-	if ((S_ISLNK(status.st_mode) ? copy_symlink(from, copy) : copy_file(from, copy, &status)) &&
-	    utimensat(copy.at, name, times, AT_SYMLINK_NOFOLLOW) == 0 && rename_spot(copy, to))
+
+	bool ok = S_ISLNK(status.st_mode) ? copy_symlink(from, copy) : copy_file(from, copy, &status);
+
+	/* Only root stages files for others. Where it cannot give them away, they stay its own. */
+	if (ok && geteuid() == 0)
+		ok = fchownat(copy.at, name, status.st_uid, status.st_gid, AT_SYMLINK_NOFOLLOW) == 0 ||
+		     errno == EPERM;
+	if (ok && utimensat(copy.at, name, times, AT_SYMLINK_NOFOLLOW) == 0 && rename_spot(copy, to))
 		return true;
 
 	int cause = errno;
@@ -98,8 +109,10 @@ static bool copy_across(struct spot from, struct spot to)
 
 enum move_result move_file(struct spot from, struct spot to)
 {
-	if (rename_spot(from, to) || (errno == EXDEV && copy_across(from, to)))
+	if (rename_spot(from, to) || (errno == EXDEV && move_copy(from, to)))
 		return MOVE_DONE;
+	if (errno == EBUSY)
+		return MOVE_MOUNTED;
 	return errno == EISDIR || errno == ENOTEMPTY ? MOVE_BLOCKED : MOVE_FAILED;
 }
 
@@ -126,7 +139,7 @@ bool move_prefers_exchange(int directory)
 /* Giving a directory a new parent rewrites its "..", which takes write access to it. */
 static bool rename_read_only(struct spot from, struct spot to)
 {
-	int fd = directory_open(from.at, from.leaf);
+	int fd = directory_open(from.at, from.leaf), latch = latch_take(fd);
 	struct stat before;
 	bool granted = fd >= 0 && directory_grant(fd, &before);
 	bool ok = rename_spot(from, to);
@@ -138,6 +151,7 @@ static bool rename_read_only(struct spot from, struct spot to)
 		ok = false;
 	}
 	errno = cause;
+	latch_release(latch);
 	io_close(fd);
 	return ok;
 }
@@ -151,7 +165,7 @@ enum move_result move_directory(struct spot from, struct spot to)
 		if (S_ISDIR(status.st_mode))
 			return MOVE_BLOCKED;
 		if (unlinkat(to.at, to.leaf, 0) != 0 && errno != ENOENT)
-			return MOVE_FAILED;
+			return errno == EBUSY ? MOVE_MOUNTED : errno == EISDIR ? MOVE_BLOCKED : MOVE_FAILED;
 	}
 	if (rename_spot(from, to) || (errno == EACCES && rename_read_only(from, to)))
 		return MOVE_DONE;

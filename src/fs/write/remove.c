@@ -1,7 +1,4 @@
-/*
- * Only the innermost directory is open. The way back up is "..", checked to be the directory that was
- * left.
- */
+/* Only the innermost directory is open. The way back up is "..", checked to be the one that was left. */
 #include "fs/write/remove.h"
 
 #include <errno.h>
@@ -87,9 +84,15 @@ static bool remove_entry(struct remover *remover, const char *leaf, const char *
 	}
 	if (is_directory)
 		return enter(remover, leaf, name);
-	if (removal->dry_run || unlinkat(remover->fd, leaf, 0) == 0 || errno == ENOENT)
+	if (removal->dry_run)
 		return true;
-	return errno == EBUSY && keep(remover); /* A file can be a mount point too. */
+	if (unlinkat(remover->fd, leaf, 0) == 0) {
+		removal->files++;
+		return true;
+	}
+
+	/* A file can be a mount point too. */
+	return errno == EBUSY ? keep(remover) : errno == ENOENT;
 }
 
 static struct level pop(struct remover *remover)

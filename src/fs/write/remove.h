@@ -1,7 +1,4 @@
-/*
- * Removing a tree of any depth, read-only directories too, without following a symlink or entering a
- * mount.
- */
+/* Removing a tree of any depth, read-only directories too. No symlink is followed, and no mount entered. */
 #pragma once
 
 #include "cachepipe/base/cancel.h"
@@ -12,7 +9,9 @@ struct removal {
 	void *context;
 	const struct cancel *cancel; /* May be NULL. */
 	bool dry_run;
-	bool spared; /* Set if anything stayed, mount points included. */
+
+	bool spared;    /* Set if anything stayed, mount points included. */
+	uint64_t files; /* Those removed, of all kinds but directories. */
 };
 
 /* Removes `leaf` from the directory `at`; `spare` knows it as `name`. Sets `errno` on failure. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -10,67 +11,12 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
 #include "fs/path/listing.h"
+#include "fs/share/claim.h"
+#include "fs/share/latch.h"
 #include "fs/write/descend.h"
 #include "fs/write/remove.h"
 
-#define LOCK_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
 #define NAME_ATTEMPTS 16
-
-/* A change to a directory that leaves no trace in its mode or mtime. */
-struct quiet_change {
-	int fd;
-	struct stat before;
-	bool granted;
-};
-
-static struct quiet_change begin_quietly(int fd, bool may_grant)
-{
-	struct quiet_change change = { .fd = fd };
-
-	if (may_grant)
-		change.granted = directory_grant(fd, &change.before);
-	else if (fstat(fd, &change.before) != 0)
-		change.before.st_mtim.tv_nsec = UTIME_OMIT;
-	return change;
-}
-
-/* Neither call is allowed in another user's directory, and neither matters enough to fail for. */
-static void end_quietly(const struct quiet_change *change)
-{
-	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, change->before.st_mtim };
-	int cause = errno;
-
-	utimensat(change->fd, ".", times, 0);
-	if (change->granted)
-		directory_chmod(change->fd, change->before.st_mode & 07777);
-	errno = cause;
-}
-
-void stage_dir_sweep_one(int directory, const char *name, bool is_directory)
-{
-	int fd = text_starts_with(name, STAGE_DIR_PREFIX) ? openat(directory, name, LOCK_FLAGS) : -1;
-
-	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-		remove_tree(directory, name, name, is_directory, &(struct removal){ 0 });
-	io_close(fd);
-}
-
-void stage_dir_sweep(int directory, bool may_grant)
-{
-	struct listing listing = { 0 };
-
-	if (!listing_read(&listing, directory))
-		listing.count = 0;
-	for (size_t i = 0; i < listing.count; i++) {
-		if (text_starts_with(listing.items[i].name, STAGE_DIR_PREFIX)) {
-			struct quiet_change change = begin_quietly(directory, may_grant);
-
-			stage_dir_sweep_one(directory, listing.items[i].name, listing.items[i].is_directory);
-			end_quietly(&change);
-		}
-	}
-	listing_free(&listing);
-}
 
 void stage_dir_new_name(char name[STAGE_DIR_NAME_SIZE])
 {
@@ -78,30 +24,39 @@ void stage_dir_new_name(char name[STAGE_DIR_NAME_SIZE])
 	io_random_name(name + strlen(name), STAGE_DIR_NAME_SIZE - sizeof(STAGE_DIR_PREFIX));
 }
 
-/* Until it is locked, a new stage directory looks abandoned to another restore, which may sweep it away. */
-static bool claim(struct stage_dir *stage_dir)
+/* The first release tells the living by a lock on the directory itself, so that is held too. */
+static bool furnish(struct stage_dir *stage_dir)
 {
-	struct quiet_change change = begin_quietly(stage_dir->base_fd, stage_dir->may_grant);
+	stage_dir->fd =
+		openat(stage_dir->base_fd, stage_dir->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (stage_dir->fd < 0 || (flock(stage_dir->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK))
+		return false;
+	stage_dir->claim = claim_make(stage_dir->fd, STAGE_DIR_CLAIM, 0600, "");
+	return stage_dir->claim && mkdirat(stage_dir->fd, STAGE_DIR_TREE, 0777) == 0;
+}
+
+/* Until it has its claim, a new stage directory looks abandoned to another restore, which may sweep it away.
+ */
+static bool try_name(struct stage_dir *stage_dir)
+{
+	struct quiet_change change = latch_begin_quietly(stage_dir->base_fd, stage_dir->may_grant);
 	bool made = mkdirat(stage_dir->base_fd, stage_dir->name, 0700) == 0;
+	bool ok = made && furnish(stage_dir);
+	int cause = errno;
 
-	if (made) {
-		stage_dir->fd = openat(stage_dir->base_fd, stage_dir->name, LOCK_FLAGS | O_DIRECTORY);
-		if (stage_dir->fd >= 0 &&
-		    (flock(stage_dir->fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
-		    mkdirat(stage_dir->fd, STAGE_DIR_TREE, 0777) == 0) {
-			end_quietly(&change);
-			return true;
+	if (made && !ok) {
+		if (stage_dir->claim) {
+			claim_drop(stage_dir->claim);
+			unlinkat(stage_dir->fd, STAGE_DIR_CLAIM, 0);
 		}
-
-		int cause = errno;
-
 		io_close(stage_dir->fd);
+		stage_dir->claim = NULL;
 		stage_dir->fd = -1;
 		unlinkat(stage_dir->base_fd, stage_dir->name, AT_REMOVEDIR);
-		errno = cause;
 	}
-	end_quietly(&change);
-	return false;
+	latch_end_quietly(&change);
+	errno = cause;
+	return ok;
 }
 
 static bool create(struct stage_dir *stage_dir)
@@ -110,7 +65,7 @@ static bool create(struct stage_dir *stage_dir)
 
 	for (int attempt = 1;; attempt++) {
 		stage_dir_new_name(stage_dir->name);
-		if (claim(stage_dir))
+		if (try_name(stage_dir))
 			break;
 		if (attempt == NAME_ATTEMPTS || (errno != EEXIST && errno != ENOENT && errno != EWOULDBLOCK))
 			return false;
@@ -138,11 +93,10 @@ struct stage_dir *stage_dir_open(const char *base, bool may_grant, struct error 
 		.tree = -1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	if (stage_dir->base && (stage_dir->base_fd = directory_open(AT_FDCWD, base)) >= 0) {
-		stage_dir_sweep(stage_dir->base_fd, may_grant);
-		if (create(stage_dir))
-			return stage_dir;
-	}
+	if (stage_dir->base)
+		stage_dir->base_fd = directory_open(AT_FDCWD, base);
+	if (stage_dir->base_fd >= 0 && create(stage_dir))
+		return stage_dir;
 	error_set_errno(error, "cannot write to %s", base);
 	stage_dir_close(stage_dir, 1);
 	return NULL;
@@ -151,13 +105,13 @@ struct stage_dir *stage_dir_open(const char *base, bool may_grant, struct error 
 /* The parallel part of the removal. What it misses, `remove_tree` gets. */
 static bool unlink_files(void *context, const char *directory, struct strings *below, struct error *error)
 {
-	const struct stage_dir *stage_dir = context;
+	int tree = *(const int *)context;
 	struct listing listing = { 0 };
-	int fd = directory_open(stage_dir->fd, directory);
+	int fd = directory_open(tree, directory);
 
 	(void)error;
-	if (fd < 0 || !listing_read(&listing, fd))
-		listing.count = 0;
+	if (fd >= 0)
+		listing_read(&listing, fd);
 	for (size_t i = 0; i < listing.count; i++) {
 		const struct listing_item *item = &listing.items[i];
 
@@ -166,7 +120,7 @@ static bool unlink_files(void *context, const char *directory, struct strings *b
 			strings_add(below, item->name);
 	}
 	if (below->count == 0)
-		unlinkat(stage_dir->fd, directory, AT_REMOVEDIR);
+		unlinkat(tree, directory, AT_REMOVEDIR);
 	listing_free(&listing);
 	io_close(fd);
 	return true;
@@ -176,33 +130,42 @@ static void remove_stage_dir(struct stage_dir *stage_dir, unsigned workers)
 {
 	struct error ignored;
 
-	if (workers > 1 && unlinkat(stage_dir->fd, STAGE_DIR_TREE, AT_REMOVEDIR) != 0)
-		descend(workers, NULL, unlink_files, stage_dir, &ignored);
+	/* Not by the descriptor `tree`: that directory may have been published as it is. */
+	int tree = workers > 1 ? directory_open(stage_dir->fd, STAGE_DIR_TREE) : -1;
+
+	if (tree >= 0)
+		descend(workers, NULL, unlink_files, &tree, &ignored);
+	io_close(tree);
+
+	remove_tree(stage_dir->fd, STAGE_DIR_TREE, STAGE_DIR_TREE, true, &(struct removal){ 0 });
+
+	/* NFS cannot remove a file that is open. */
+	claim_drop(stage_dir->claim);
+
+	struct quiet_change change = latch_begin_quietly(stage_dir->base_fd, stage_dir->may_grant);
 
 	/* A second try gets past a passing lack of memory. Whatever still stays, the next restore sweeps. */
 	for (int attempt = 0; attempt < 2; attempt++)
-		if (remove_tree(stage_dir->fd, STAGE_DIR_TREE, STAGE_DIR_TREE, true, &(struct removal){ 0 }))
+		if (remove_tree(stage_dir->base_fd, stage_dir->name, stage_dir->name, true,
+				&(struct removal){ 0 }))
 			break;
-
-	struct quiet_change change = begin_quietly(stage_dir->base_fd, stage_dir->may_grant);
-
-	unlinkat(stage_dir->base_fd, stage_dir->name, AT_REMOVEDIR);
-	end_quietly(&change);
+	latch_end_quietly(&change);
 }
 
 void stage_dir_close(struct stage_dir *stage_dir, unsigned workers)
 {
 	if (!stage_dir)
 		return;
-	io_close(stage_dir->tree);
 	if (stage_dir->fd >= 0)
 		remove_stage_dir(stage_dir, workers);
+	io_close(stage_dir->tree);
 	io_close(stage_dir->fd);
 	io_close(stage_dir->base_fd);
 	stage_dir_clear(&stage_dir->large_files);
 	stage_dir_clear(&stage_dir->hardlinks);
 	stage_dir_clear(&stage_dir->directories);
 	stage_dir_clear(&stage_dir->unwanted);
+	table_free(&stage_dir->sizes);
 	free(stage_dir->base);
 	free(stage_dir);
 }
@@ -241,12 +204,57 @@ void stage_dir_clear(struct deferred *list)
 	*list = (struct deferred){ 0 };
 }
 
+/* A file system that folds case, or Unicode's forms, finds a name that its directory does not list. */
+bool stage_dir_check_spelling(const struct stage_dir *stage_dir, const char *name, struct error *error)
+{
+	struct listing listing = { 0 };
+	struct stat status;
+	const char *leaf;
+	int at = directory_open_parent(stage_dir->tree, name, &leaf);
+	bool is_found = at >= 0 && strcmp(name, ".") != 0 &&
+			fstatat(at, leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 && listing_read(&listing, at);
+
+	listing_sort(&listing);
+
+	bool is_folded = is_found && !listing_has(&listing, leaf);
+
+	listing_free(&listing);
+	io_close(at);
+	return !is_folded || fail(error, ERROR_FAILED,
+				  "cannot restore '%s': the archive has another name that differs from it "
+				  "only in case, and the "
+				  "file system of %s does not tell them apart",
+				  name, stage_dir->base);
+}
+
+bool stage_dir_fail_vanished(const struct stage_dir *stage_dir, struct error *error)
+{
+	return fail(
+		error, ERROR_FAILED,
+		"files vanished from %s/%s before they were published (did something clean that directory?)",
+		stage_dir->base, stage_dir->name);
+}
+
 bool stage_dir_fail(const struct stage_dir *stage_dir, const char *name, struct error *error)
 {
-	if (errno == EEXIST || errno == ENOTDIR || errno == EISDIR || errno == ELOOP || errno == ENOTEMPTY)
-		return fail(error, ERROR_CORRUPT,
-			    "the archive is damaged: '%s' lies beneath a file or symlink, or clashes with "
-			    "another entry",
-			    name);
-	return fail_errno(error, "cannot write '%s' in %s", name, stage_dir->base);
+	bool clashes = errno == EEXIST || errno == ENOTDIR || errno == EISDIR || errno == ELOOP ||
+		       errno == ENOTEMPTY;
+
+	if (errno == ENOENT || errno == ESTALE)
+		return stage_dir_fail_vanished(stage_dir, error);
+	if (!clashes)
+		return fail_errno(error, "cannot write '%s' in %s", name, stage_dir->base);
+
+	char above[NAME_LIMIT + 1];
+
+	for (const char *end = name; *end != '\0';) {
+		end = strchrnul(end + 1, '/');
+		snprintf(above, sizeof(above), "%.*s", (int)(end - name), name);
+		if (!stage_dir_check_spelling(stage_dir, above, error))
+			return false;
+	}
+	return fail(
+		error, ERROR_CORRUPT,
+		"the archive is damaged: '%s' lies beneath a file or symlink, or clashes with another entry",
+		name);
 }

@@ -11,30 +11,56 @@
 #include "cachepipe/fs/path/path.h"
 #include "fs/path/listing.h"
 #include "fs/write/descend.h"
+#include "fs/write/kept.h"
 #include "fs/write/remove.h"
+
+/* What `remove_tree` is given to judge by. */
+struct judge {
+	const struct merge *merge;
+	bool dry_run;
+	bool is_blocked; /* Another restore is at work in what was to go, or there is no telling. */
+	struct error *error;
+};
+
+/* `directory` is an absolute path, and is freed. */
+static void look_for_turn(struct judge *judge, char *directory)
+{
+	int fd = directory ? directory_open(AT_FDCWD, directory) : -1;
+
+	if (!directory)
+		judge->is_blocked = !fail_memory(judge->error);
+	else if (fd >= 0 && !turn_check_in(judge->merge->turn, fd, directory, judge->error))
+		judge->is_blocked = true;
+	io_close(fd);
+	free(directory);
+}
 
 static bool is_precious(void *context, const char *path, bool is_directory)
 {
-	const struct destination *destination = context;
+	struct judge *judge = context;
+	const char *leaf = name_leaf(path);
 
-	return (is_directory && strcmp(name_leaf(path), ".git") == 0) ||
-	       path_is_among(destination->own, path, ".");
+	if (judge->dry_run && strcmp(leaf, MARKER_NAME) == 0)
+		look_for_turn(judge, strndup(path, (size_t)(leaf - path) - 1));
+	return (is_directory ? strcmp(leaf, ".git") == 0 : directory_has_mounted(AT_FDCWD, path)) ||
+	       path_is_among(judge->merge->destination->own, path, ".");
 }
 
 bool merge_evict(const struct merge *merge, struct spot spot, const char *relative, bool dry_run,
 		 struct error *error)
 {
 	const struct destination *destination = merge->destination;
-	struct removal removal = { .spare = is_precious,
-				   .context = (void *)destination,
-				   .cancel = destination->cancel,
-				   .dry_run = dry_run };
+	struct judge judge = { .merge = merge, .dry_run = dry_run, .error = error };
+	struct removal removal = {
+		.spare = is_precious, .context = &judge, .cancel = destination->cancel, .dry_run = dry_run
+	};
 	char *path = name_join(merge->target->path, relative);
 	bool ok = path || fail_memory(error);
 
 	/* The real removal can open what the owner has shut; a dry run cannot. */
 	if (ok && !remove_tree(spot.at, spot.leaf, path, true, &removal) && !(dry_run && errno == EACCES))
 		ok = cancel_check(destination->cancel, error) && fail_errno(error, "cannot remove %s", path);
+	ok = ok && !judge.is_blocked;
 	if (ok && removal.spared)
 		ok = fail(error, ERROR_FAILED,
 			  "the archive has a file or link where the directory %s stands, which is or holds a "
@@ -49,12 +75,16 @@ bool merge_evict(const struct merge *merge, struct spot spot, const char *relati
 
 static bool is_spared_by_clean(void *context, const char *name, bool is_directory)
 {
-	const struct merge *merge = context;
-	const struct target *target = merge->target;
+	struct judge *judge = context;
+	const struct destination *destination = judge->merge->destination;
+	const struct target *target = judge->merge->target;
+	const char *relative = name_within(name, target->name), *leaf = name_leaf(relative);
 
-	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
-	       path_is_among(merge->destination->own, target->path, name_within(name, target->name)) ||
-	       pattern_rules_judge(merge->destination->excludes, name, is_directory) == PATTERN_IGNORED;
+	if (judge->dry_run && strcmp(leaf, MARKER_NAME) == 0)
+		look_for_turn(judge, text_printf("%s/%.*s", target->path, (int)(leaf - relative), relative));
+	return text_starts_with(leaf, STAGE_DIR_PREFIX) ||
+	       path_is_among(destination->own, target->path, relative) ||
+	       pattern_rules_judge(destination->excludes, name, is_directory) == PATTERN_IGNORED;
 }
 
 bool merge_clean(const struct merge *merge, int at, const char *directory, const struct listing_item *item,
@@ -62,8 +92,9 @@ bool merge_clean(const struct merge *merge, int at, const char *directory, const
 {
 	const struct target *target = merge->target;
 	struct cancel *cancel = merge->destination->cancel;
+	struct judge judge = { .merge = merge, .dry_run = dry_run, .error = error };
 	struct removal removal = {
-		.spare = is_spared_by_clean, .context = (void *)merge, .cancel = cancel, .dry_run = dry_run
+		.spare = is_spared_by_clean, .context = &judge, .cancel = cancel, .dry_run = dry_run
 	};
 	char *relative = name_join(directory, item->name),
 	     *name = relative ? name_join(target->name, relative) : NULL;
@@ -73,9 +104,11 @@ bool merge_clean(const struct merge *merge, int at, const char *directory, const
 	    !(dry_run && errno == EACCES))
 		ok = cancel_check(cancel, error) &&
 		     fail_errno(error, "cannot clean away %s/%s", target->path, relative);
+	if (removal.spared && !dry_run)
+		merge->destination->differs = true;
 	free(name);
 	free(relative);
-	return ok;
+	return ok && !judge.is_blocked;
 }
 
 static bool survey_collision(const struct merge *merge, const char *directory, struct spot from,
@@ -83,8 +116,8 @@ static bool survey_collision(const struct merge *merge, const char *directory, s
 {
 	struct stat staged;
 
-	if (fstatat(from.at, from.leaf, &staged, AT_SYMLINK_NOFOLLOW) != 0)
-		return !merge->destination->clean ||
+	if (from.at < 0 || fstatat(from.at, from.leaf, &staged, AT_SYMLINK_NOFOLLOW) != 0)
+		return !merge->destination->clean || directory_is_lost_and_found(to.at, to.leaf) ||
 		       merge_clean(merge, to.at, directory, &(struct listing_item){ to.leaf, true }, true,
 				   error);
 	if (S_ISDIR(staged.st_mode))
@@ -108,34 +141,73 @@ static bool is_ours(int fd)
 	return ours;
 }
 
+static bool survey_kept(struct merge *merge, const struct kept_item *kept, const struct listing_item *item,
+			int from, int to, struct strings *below, struct error *error)
+{
+	struct stat staged;
+
+	merge->kept_met++;
+	if (kept->kind == ENTRY_DIRECTORY && item->is_directory)
+		return strings_add(below, item->name) || fail_memory(error);
+
+	/* Only a damaged archive has entries beneath a file, and a restore that keeps nothing will say so. */
+	if (from >= 0 && fstatat(from, item->name, &staged, AT_SYMLINK_NOFOLLOW) == 0)
+		return kept_fail_changed(merge->destination, merge->target, error);
+	return kept_check(merge->destination, kept, (struct spot){ to, item->name }, error);
+}
+
+static bool survey_item(struct merge *merge, const char *directory, const struct listing_item *item, int from,
+			int to, struct strings *below, struct error *error)
+{
+	const struct kept_item *kept = merge_find_kept(merge, directory, item->name);
+
+	if (kept)
+		return survey_kept(merge, kept, item, from, to, below, error);
+	if (item->is_directory)
+		return survey_collision(merge, directory, (struct spot){ from, item->name },
+					(struct spot){ to, item->name }, below, error);
+	if (strcmp(item->name, MARKER_NAME) != 0)
+		return true;
+
+	char *path = name_join(merge->target->path, directory);
+	bool ok = path ? turn_check_in(merge->turn, to, path, error) : fail_memory(error);
+
+	free(path);
+	return ok;
+}
+
+/* A directory of our own that shuts us out is left with an empty listing. */
+static bool list_if_writable(struct listing *listing, int fd)
+{
+	if (faccessat(fd, ".", W_OK, 0) != 0 && !(errno == EACCES && is_ours(fd)))
+		return false;
+	return listing_read(listing, fd) || (errno == EACCES && is_ours(fd));
+}
+
 static bool survey_directory(void *context, const char *directory, struct strings *below, struct error *error)
 {
-	const struct merge *merge = context;
+	struct merge *merge = context;
 	struct listing listing = { 0 };
-	int from = directory_open(merge->from, directory),
-	    to = from < 0 ? -1 : directory_open(merge->to, directory);
-	bool ok = to >= 0 && (faccessat(to, ".", W_OK, 0) == 0 || (errno == EACCES && is_ours(to))) &&
-		  (listing_read(&listing, to) || (errno == EACCES && is_ours(to)));
+	int from = directory_open(merge->from, directory);
+	int to = from >= 0 || errno == ENOENT ? directory_open(merge->to, directory) : -1;
+	bool ok = to >= 0 ? list_if_writable(&listing, to) : errno == EACCES;
 
-	if (!ok && (to >= 0 || errno != EACCES))
+	if (!ok)
 		error_set_errno(error, "cannot write to %s/%s", merge->target->path, directory);
-	else
-		ok = true;
-	for (size_t i = 0; ok && i < listing.count; i++) {
-		const char *leaf = listing.items[i].name;
-
-		if (listing.items[i].is_directory)
-			ok = survey_collision(merge, directory, (struct spot){ from, leaf },
-					      (struct spot){ to, leaf }, below, error);
-	}
+	for (size_t i = 0; ok && i < listing.count; i++)
+		ok = survey_item(merge, directory, &listing.items[i], from, to, below, error);
 	listing_free(&listing);
 	io_close(from);
 	io_close(to);
 	return ok;
 }
 
-bool merge_survey(const struct merge *merge, struct error *error)
+bool merge_survey(struct merge *merge, struct error *error)
 {
-	return descend(merge->destination->workers, merge->destination->cancel, survey_directory,
-		       (void *)merge, error);
+	struct destination *destination = merge->destination;
+
+	if (!descend(destination->workers, destination->cancel, survey_directory, merge, error))
+		return false;
+	return merge->kept_met == merge->target->kept_count ||
+	       kept_fail_changed(destination, merge->target, error);
 }

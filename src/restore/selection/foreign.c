@@ -67,6 +67,8 @@ static bool add_target(struct selection *selection, struct candidate candidate, 
 		  destination_open_stage_dir(
 			  destination, &destination->targets.items[destination->targets.count - 1], error);
 
+	if (ok)
+		destination->targets.items[destination->targets.count - 1].glob = candidate.glob;
 	free(top);
 	free(name);
 	return ok;

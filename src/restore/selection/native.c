@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/path.h"
-#include "cachepipe/fs/write/reuse.h"
 
 /* How many of the PATHs to add a refusal spells out. */
 #define OUTSIDE_SHOWN 8
@@ -27,12 +27,36 @@ static size_t first_from(const char *name, const void *items, size_t count, size
 
 static bool add_matched(struct selection *selection, const char *name, const char *glob, struct error *error)
 {
+	struct destination *destination = &selection->destination;
 	char *top = places_glob_top(glob);
 	bool ok = top || fail_memory(error);
 
 	ok = ok && selection_add_target(selection, name, name_within(name, top) ? top : name, true, error);
+	if (ok)
+		destination->targets.items[destination->targets.count - 1].glob = glob;
 	free(top);
 	return ok;
+}
+
+/* Only a save with --no-follow has a symlink that no wildcard matched. */
+static bool is_named_symlink(const struct header *header, const char *name)
+{
+	const struct header_path *saved = header_path_of(header, name);
+
+	if (!saved || saved->kind != ENTRY_SYMLINK)
+		return false;
+	for (size_t i = 0; i < header->asked.count; i++)
+		if (strcmp(header->asked.items[i], name) == 0)
+			return true;
+	return false;
+}
+
+static bool add_named(struct selection *selection, const struct header *header, const char *name,
+		      struct error *error)
+{
+	if (is_named_symlink(header, name))
+		return selection_add_unfollowed(selection, name, error);
+	return selection_add_target(selection, name, name, true, error);
 }
 
 static bool choose_literal(struct selection *selection, const struct header *header, const char *name,
@@ -41,7 +65,7 @@ static bool choose_literal(struct selection *selection, const struct header *hea
 	const struct header_path *paths = header->paths.items;
 
 	if (!pattern_is_glob(name) && header_path_of(header, name))
-		return selection_add_target(selection, name, name, true, error);
+		return add_named(selection, header, name, error);
 	for (size_t i = first_from(name, paths, header->paths.count, sizeof(*paths));
 	     i < header->paths.count && name_within(paths[i].name, name); i++)
 		if (!selection_add_target(selection, paths[i].name, name, true, error))
@@ -131,13 +155,13 @@ static bool choose_request(struct selection *selection, const struct header *hea
 }
 
 /* A saved path is followed as far as the save followed it. `globs` are those among the save's PATHs. */
-static bool add_saved(struct selection *selection, const struct strings *globs,
+static bool add_saved(struct selection *selection, const struct header *header, const struct strings *globs,
 		      const struct header_path *path, struct error *error)
 {
 	for (size_t i = 0; i < globs->count; i++)
 		if (selection_match(globs->items[i], path->name) > 0)
 			return add_matched(selection, path->name, globs->items[i], error);
-	return selection_add_target(selection, path->name, path->name, true, error);
+	return add_named(selection, header, path->name, error);
 }
 
 static bool refuse_outside(const struct selection *selection, struct error *error)
@@ -172,16 +196,17 @@ static bool refuse_outside(const struct selection *selection, struct error *erro
 
 static bool choose_all(struct selection *selection, const struct header *header, struct error *error)
 {
-	struct strings globs = { 0 };
-	bool ok = true;
+	/* The strings stay the header's, since the targets point to them. */
+	struct strings globs = { .items = calloc(header->asked.count + 1, sizeof(char *)) };
+	bool ok = globs.items || fail_memory(error);
 
 	for (size_t i = 0; ok && i < header->asked.count; i++)
-		ok = !pattern_is_glob(header->asked.items[i]) ||
-		     strings_add(&globs, header->asked.items[i]) || fail_memory(error);
+		if (pattern_is_glob(header->asked.items[i]))
+			globs.items[globs.count++] = header->asked.items[i];
 	for (size_t i = 0; ok && i < header->paths.count; i++)
 		ok = cancel_check(selection->destination.cancel, error) &&
-		     add_saved(selection, &globs, &header->paths.items[i], error);
-	strings_free(&globs);
+		     add_saved(selection, header, &globs, &header->paths.items[i], error);
+	free(globs.items);
 	return ok && refuse_outside(selection, error);
 }
 
@@ -226,6 +251,8 @@ bool selection_choose(struct selection *selection, const struct header *header, 
 			return false;
 	drop_nested(&selection->destination);
 	selection->excludes_more = own->count > 0 && !same_lines(own, &header->excludes);
+	if (!selection->excludes_more)
+		selection->destination.left_out = NULL;
 	return true;
 }
 
@@ -248,7 +275,7 @@ static bool may_have_hardlinks(const struct stats *stats, const char *path)
 }
 
 bool selection_open_stage_dirs(struct selection *selection, const struct header *header,
-			       const struct stats *stats, struct error *error)
+			       const struct stats *stats, bool may_keep, struct error *error)
 {
 	for (size_t i = 0; i < selection->destination.targets.count; i++) {
 		struct target *target = &selection->destination.targets.items[i];
@@ -256,7 +283,7 @@ bool selection_open_stage_dirs(struct selection *selection, const struct header 
 		const char *path = saved ? saved->name : target->name;
 
 		/* A hard link to a file that the caller excludes would give it a new name. */
-		target->may_reuse = !selection->excludes_more && reuse_may_pay(target->path);
+		target->may_keep = may_keep && !selection->excludes_more && access(target->path, F_OK) == 0;
 		if ((target->stage_dir = selection_stage_dir_of(selection, target->name)))
 			continue;
 		if (!array_grow(&selection->zones))

@@ -9,7 +9,6 @@
 #include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/read/saved_path.h"
-#include "cachepipe/fs/write/marker.h"
 
 static bool check_cleanable(const struct selection *selection, const char *path, struct error *error)
 {
@@ -46,8 +45,11 @@ bool selection_open(struct selection *selection, const struct job *job, struct c
 		return false;
 	selection->destination = (struct destination){
 		.clean = job->clean,
+		.sets_owners = job->keep_owners && geteuid() == 0,
 		.excludes = &selection->scope.excludes,
+		.left_out = &selection->scope.exclude_lines,
 		.own = &selection->scope.own,
+		.kept.lock = PTHREAD_MUTEX_INITIALIZER,
 		.workers = 1,
 		.cancel = cancel,
 		.warnings = job->warnings,
@@ -78,55 +80,80 @@ void selection_free(struct selection *selection)
 	scope_free(&selection->scope);
 }
 
-/*
- * A PATH that cannot be read has no marker that a build could trip over, and must not turn a miss into
- * an error.
- */
-static bool check_marker(const struct scope *scope, char *path, struct error *error)
+/* A PATH that cannot be read has no marker that a build could trip over, and is no reason to fail. */
+static bool check_marker(const struct job *job, const struct scope *scope, char *path, struct error *error)
 {
 	const struct pattern_rules none = { 0 };
-	struct cancel never;
-	struct saved_paths saved_paths = { .excludes = &none, .own = &scope->own, .cancel = &never };
+	struct saved_paths found = { .excludes = &none, .own = &scope->own, .cancel = job->cancel };
 
-	cancel_init(&never, NULL);
 	errno = 0;
 
-	bool ok = saved_paths_find(&saved_paths, &scope->places,
-				   &(struct strings){ .items = &path, .count = 1 }, error) ||
-		  errno != ENOMEM;
+	bool ok = saved_paths_find_settled(&found, &scope->places,
+					   &(struct strings){ .items = &path, .count = 1 }, error);
+	bool is_unreadable = !ok && error->kind == ERROR_FAILED && errno != ENOMEM;
 
-	for (size_t i = 0; ok && i < saved_paths.count; i++)
-		ok = saved_paths.items[i].kind != ENTRY_DIRECTORY ||
-		     marker_check(saved_paths.items[i].path, ERROR_PARTIAL, error);
-	saved_paths_free(&saved_paths);
-	cancel_destroy(&never);
-	return ok;
+	saved_paths_free(&found);
+	return ok || is_unreadable;
 }
 
-static bool check_markers(const struct scope *scope, const struct strings *paths, struct error *error)
+static bool check_markers(const struct job *job, const struct scope *scope, struct error *error)
 {
-	for (size_t i = 0; i < paths->count; i++)
-		if (!check_marker(scope, paths->items[i], error))
+	for (size_t i = 0; i < job->paths.count; i++)
+		if (!check_marker(job, scope, job->paths.items[i], error))
 			return false;
 
 	/* Without PATHs or an archive, the likely places must do. */
-	return paths->count > 0 || (check_marker(scope, ".", error) && check_marker(scope, "*", error));
+	return job->paths.count > 0 ||
+	       (check_marker(job, scope, ".", error) && check_marker(job, scope, "*", error));
 }
 
 bool selection_check_markers(const struct job *job, struct error *error)
 {
 	struct scope scope;
-	bool ok = scope_find(&scope, job, STDIN_FILENO, error) && check_markers(&scope, &job->paths, error);
+	bool ok = scope_find(&scope, job, STDIN_FILENO, error) && check_markers(job, &scope, error);
 
 	scope_free(&scope);
 	return ok;
 }
 
-bool selection_add_target(struct selection *selection, const char *name, const char *top, bool is_path,
-			  struct error *error)
+static bool spell_asked(const struct header *header, struct strings *paths)
+{
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < header->asked.count; i++) {
+		char *typed = name_typed(header->asked.items[i]);
+
+		ok = typed && strings_add(paths, typed);
+		free(typed);
+	}
+	return ok;
+}
+
+bool selection_covers_all(const struct selection *selection, const struct header *header)
+{
+	const struct job *job = selection->job;
+	const struct pattern_rules none = { 0 };
+	struct saved_paths found = {
+		.excludes = &none, .own = &selection->scope.own, .no_follow = true, .cancel = job->cancel
+	};
+	struct strings asked = { 0 };
+	struct error ignored;
+	bool covers = job->paths.count > 0 || spell_asked(header, &asked);
+
+	covers = covers && saved_paths_find(&found, &selection->scope.places,
+					    job->paths.count > 0 ? &job->paths : &asked, &ignored);
+	for (size_t i = 0; covers && i < found.count; i++)
+		covers = selection_target_of(selection, found.items[i].name);
+	saved_paths_free(&found);
+	strings_free(&asked);
+	return covers;
+}
+
+static bool add_target(struct selection *selection, const char *name, const char *top, bool follows_top,
+		       bool is_path, struct error *error)
 {
 	char *spelled = places_path(&selection->scope.places, top, error);
-	char *resolved = spelled ? path_resolve(spelled) : NULL;
+	char *resolved = !spelled ? NULL : follows_top ? path_resolve(spelled) : path_resolve_parent(spelled);
 	struct stat status;
 	bool ok = resolved || (spelled && fail_errno(error, "cannot restore to %s", spelled));
 
@@ -135,8 +162,8 @@ bool selection_add_target(struct selection *selection, const char *name, const c
 			.name = strdup(name),
 			.path = name_join(resolved, name_within(name, top)),
 			.is_path = is_path,
-			.through_symlink = strcmp(name, top) == 0 && lstat(spelled, &status) == 0 &&
-					   S_ISLNK(status.st_mode),
+			.through_symlink = follows_top && strcmp(name, top) == 0 &&
+					   lstat(spelled, &status) == 0 && S_ISLNK(status.st_mode),
 		};
 
 		ok = destination_add(&selection->destination, target, error) &&
@@ -145,6 +172,19 @@ bool selection_add_target(struct selection *selection, const char *name, const c
 	free(resolved);
 	free(spelled);
 	return ok;
+}
+
+bool selection_add_target(struct selection *selection, const char *name, const char *top, bool is_path,
+			  struct error *error)
+{
+	bool follows_top = !selection->job->no_follow || strcmp(name, top) != 0;
+
+	return add_target(selection, name, top, follows_top, is_path, error);
+}
+
+bool selection_add_unfollowed(struct selection *selection, const char *name, struct error *error)
+{
+	return add_target(selection, name, name, false, true, error);
 }
 
 size_t selection_match(const char *glob, const char *name)

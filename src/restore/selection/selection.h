@@ -50,12 +50,18 @@ bool selection_open(struct selection *selection, const struct job *job, struct c
 /* Removes whatever was staged. */
 void selection_free(struct selection *selection);
 
-/* Fails with ERROR_PARTIAL if an earlier restore has left one of the PATHs half merged. */
+/* Waits for any restore that is at work in the PATHs. Fails with ERROR_PARTIAL if one is half restored. */
 bool selection_check_markers(const struct job *job, struct error *error);
+
+/* Whether all that the PATHs, or without any those of the save, now name or match is a target. */
+bool selection_covers_all(const struct selection *selection, const struct header *header);
 
 /* Makes `name` a target. Symlinks are followed at and above `top`, which holds it, and none below. */
 bool selection_add_target(struct selection *selection, const char *name, const char *top, bool is_path,
 			  struct error *error);
+
+/* The same for a PATH that stands for itself even if it is a symlink. */
+bool selection_add_unfollowed(struct selection *selection, const char *name, struct error *error);
 
 /* The length of the shortest leading part of `name` that a glob matches, or 0. */
 size_t selection_match(const char *glob, const char *name);
@@ -67,7 +73,7 @@ size_t selection_match(const char *glob, const char *name);
  */
 bool selection_choose(struct selection *selection, const struct header *header, struct error *error);
 bool selection_open_stage_dirs(struct selection *selection, const struct header *header,
-			       const struct stats *stats, struct error *error);
+			       const struct stats *stats, bool may_keep, struct error *error);
 bool selection_is_whole(const struct selection *selection, const struct header *header);
 bool selection_overlaps(const struct selection *selection, const char *first_name, const char *last_name);
 struct stage_dir *selection_stage_dir_of(const struct selection *selection, const char *name);

@@ -3,7 +3,7 @@
 void sink_worker_close(struct sink_worker *worker)
 {
 	directory_leave(&worker->cursor);
-	reuse_close(&worker->reuse);
+	keep_close(&worker->keeper);
 }
 
 bool sink_do_nothing(struct sink *sink, struct error *error)

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "cachepipe/archive/tar/tar.h"
-#include "cachepipe/fs/write/reuse.h"
+#include "cachepipe/fs/write/keep.h"
 #include "restore/reading.h"
 
 enum sink_need {
@@ -26,7 +26,7 @@ enum sink_need {
 struct sink_worker {
 	struct tally tally;
 	struct cursor cursor;
-	struct reuse reuse;
+	struct keeper keeper;
 };
 
 /* The first member of each kind of sink. */

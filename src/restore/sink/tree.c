@@ -34,7 +34,12 @@ static bool tree_prepare(struct sink *sink, struct error *error)
 {
 	const struct reading *reading = sink->reading;
 
-	return selection_open_stage_dirs(selection_of(sink), &reading->header, reading_stats(reading), error);
+	/* To keep files is to risk having to read the archive again, which a stream does not allow. */
+	bool may_keep =
+		!((struct tree_sink *)sink)->has_kept_in_vain && !store_has(reading->store, STORE_PIPE);
+
+	return selection_open_stage_dirs(selection_of(sink), &reading->header, reading_stats(reading),
+					 may_keep, error);
 }
 
 static bool tree_wants(const struct sink *sink, const char *first, const char *last)
@@ -73,7 +78,7 @@ static bool is_excluded(const struct selection *selection, const struct target *
 static bool tree_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
 		      struct error *error)
 {
-	const struct selection *selection = selection_of(sink);
+	struct selection *selection = selection_of(sink);
 	const struct entry *entry = &parcel->entry;
 	struct stage_dir *stage_dir = selection_stage_dir_of(selection, entry->name);
 
@@ -82,9 +87,9 @@ static bool tree_take(struct sink *sink, struct sink_worker *worker, const struc
 
 	/* An entry that is staged only because a hard link may need it has no target. */
 	const struct target *target = selection_target_of(selection, entry->name);
-	bool reused = target && reuse_parcel(&worker->reuse, target, &worker->cursor, parcel);
+	bool is_kept = target && keep_parcel(&worker->keeper, &selection->destination, target, parcel);
 
-	if (!reused && !write_parcel(stage_dir, &worker->cursor, parcel, error))
+	if (!is_kept && !write_parcel(stage_dir, &worker->cursor, parcel, error))
 		return false;
 	if (parcel->kind == PARCEL_NEXT_PIECE)
 		return true;
@@ -116,7 +121,7 @@ static bool advance_and_publish(struct tree_sink *tree, struct error *error)
 	reading->job->progress->publishing = true;
 	if (!publish(&tree->selection.destination, error))
 		return false;
-	tree->is_exact = tree->times && false;
+	tree->is_exact = tree->times && tree_holds_exactly(tree);
 	return true;
 }
 
@@ -139,10 +144,22 @@ static bool tree_finish(struct sink *sink, struct error *error)
 	return true;
 }
 
+bool tree_holds_exactly(const struct tree_sink *tree)
+{
+	const struct selection *selection = &tree->selection;
+	const struct reading *reading = tree->sink.reading;
+
+	if (reading->foreign || selection->destination.differs || selection->excludes_more)
+		return false;
+	return selection_is_whole(selection, &reading->header) &&
+	       selection_covers_all(selection, &reading->header);
+}
+
 static void tree_close(struct sink *sink)
 {
 	struct tree_sink *tree = (struct tree_sink *)sink;
 
+	tree->has_kept_in_vain |= tree->selection.destination.kept.has_changed;
 	table_free(&tree->written);
 	selection_free(&tree->selection);
 }

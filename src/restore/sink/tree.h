@@ -13,7 +13,8 @@ struct tree_sink {
 	/* For a job with sources. Once the archive is published, the caller settles and closes the times. */
 	const struct attachment *record;
 	struct sources_times *times;
-	bool is_exact; /* The PATHs hold the archive and nothing else. */
+	bool is_exact;         /* The PATHs hold the archive and nothing else. */
+	bool has_kept_in_vain; /* In an earlier attempt, a file that was to be kept changed. */
 
 	/* For another tool's tar. */
 	struct foreign_queue *queue;
@@ -21,6 +22,12 @@ struct tree_sink {
 };
 
 struct tree_sink tree_sink(void);
+
+/*
+ * Between publishing and closing: whether the PATHs now hold all of the archive and nothing else. In doubt,
+ * and for another tool's archive, they do not.
+ */
+bool tree_holds_exactly(const struct tree_sink *tree);
 
 /* The steps for another tool's tar, in tree_foreign.c. */
 bool tree_begin_foreign(struct sink *sink, struct error *error);

@@ -29,7 +29,7 @@ static bool make_way(struct tree_sink *tree, struct sink_worker *worker, struct 
 	if (!foreign_queue_drain(tree->queue, error))
 		return false;
 
-	bool ok = finish_make_way(stage_dir, entry, &reading->cancel, error);
+	bool ok = finish_make_way(&tree->selection.destination, stage_dir, entry, error);
 
 	ledger_tap(reading->ledger, STAGE_FILES);
 	return ok;

@@ -85,7 +85,7 @@ static bool link_up(struct listing *listing, const struct node *node, struct man
 	if (!node->shared && node->entry.kind != ENTRY_HARDLINK)
 		return true;
 
-	uint64_t *first = table_at(&listing->first_links, node->device, node->inode);
+	uint64_t *first = table_at(&listing->first_links, read_generation(node), node->inode);
 
 	if (!first)
 		return fail_memory(error);

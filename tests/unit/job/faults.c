@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "cachepipe/fs/write/marker.h"
+#include "cachepipe/fs/protocol.h"
 #include "trial.h"
 
 enum kind {

@@ -1,5 +1,5 @@
 /*
- * Reaching directories without ever following a symlink. Everything that the tree layer does to a file is an
+ * Reaching directories without ever following a symlink. Everything that fs/ does to a file is an
  * `*at()` call on a descriptor from here, which is what keeps a restore inside its destination.
  *
  * On failure `errno` says why; a symlink in the way is ENOTDIR. Descriptors are O_PATH.
@@ -28,6 +28,16 @@ bool directory_grant(int fd, struct stat *before);
 
 /* Tells mounts apart, bind mounts too where the kernel can (since 5.8). */
 bool directory_mount(int fd, uint64_t *mount);
+
+/* Whether something is mounted on the entry, or with "" on `at`. Kernels before 5.8 always say no. */
+bool directory_has_mounted(int at, const char *leaf);
+
+/* Whether `fd` is on a file system of this machine's own, so that its locks and its clock are this kernel's.
+ */
+bool directory_is_local(int fd);
+
+/* Whether the entry is the lost+found that mkfs made, rather than a directory that only has that name. */
+bool directory_is_lost_and_found(int at, const char *leaf);
 
 /* Keeps the last directory open, since the next name is usually in it too. Starts zeroed. */
 struct cursor {

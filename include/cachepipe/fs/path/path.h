@@ -9,6 +9,9 @@ char *path_normal(const char *path);
 /* Follows every symlink, dangling ones too; the path need not exist. */
 char *path_resolve(const char *path);
 
+/* The same for a normal path, but for its last part. */
+char *path_resolve_parent(const char *path);
+
 /* `path` relative to `top`, which is "." for `top` itself; NULL if it lies outside. Both are normal. */
 const char *path_within(const char *path, const char *top);
 

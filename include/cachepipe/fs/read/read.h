@@ -18,6 +18,12 @@ struct node {
 
 void read_free_node(struct node *node);
 
+/*
+ * Two names are of one file only if they have the same inode and the same generation. The number of a file
+ * that has been deleted soon passes to a new one, which has other times.
+ */
+uint64_t read_generation(const struct node *node);
+
 /* Set `saved_paths`, and zero the rest. */
 struct file_reader {
 	const struct saved_paths *saved_paths;
@@ -35,7 +41,11 @@ int read_locate(struct file_reader *reader, const struct node *node, const char 
 bool read_examine(struct file_reader *reader, struct node *node, size_t extent_limit, struct error *error);
 
 /* The same from a status that the caller already has. */
-void read_note_status(struct node *node, const struct stat *status);
+void read_note_status(const struct file_reader *reader, struct node *node, const struct stat *status);
+
+/* After a failed call on a node: marks it gone, with a warning, if `errno` allows that, and else fails. */
+bool read_leave_out(const struct file_reader *reader, struct node *node, bool is_directory,
+		    struct error *error);
 
 enum read_result {
 	READ_DONE,

@@ -12,8 +12,10 @@
 struct saved_path {
 	char *name;
 	enum entry_kind kind;
-	char *path;    /* On disk, without symlinks above it. */
-	char *spelled; /* On disk, as it was asked for. */
+	char *path;            /* On disk, without symlinks above it. */
+	char *spelled;         /* On disk, as it was asked for. */
+	bool is_match;         /* Of a glob. */
+	struct timespec mtime; /* When it was found. */
 };
 
 struct saved_paths {
@@ -21,20 +23,39 @@ struct saved_paths {
 	size_t count, capacity;
 	struct strings asked; /* The PATHs, as names. */
 
-	/* Set by the caller: what is left out. */
+	struct watch *watch; /* See watch.h; NULL for a walk that saves nothing. */
+
+	/* Set by the caller, who zeroes the rest. */
 	const struct pattern_rules *excludes;
 	const struct strings *own; /* The resolved paths of cachepipe's stores and outputs. */
 	bool may_be_missing;
+	bool no_follow, skip_unreadable, keep_owners; /* As the options. */
 	const struct warnings *warnings;
-	const struct cancel *cancel;
+	struct cancel *cancel;
 };
 
 /* Warns of each PATH that does not exist, unless it `may_be_missing`. */
 bool saved_paths_find(struct saved_paths *saved_paths, const struct places *places,
 		      const struct strings *paths, struct error *error);
 
-/* Fails if any lies within a tree that is half restored. */
-bool saved_paths_check_above(const struct saved_paths *saved_paths, struct error *error);
+/*
+ * The same, at a moment when no restore is at work in or above them, for which it waits; see protocol.h.
+ * Fails with ERROR_PARTIAL if one is half restored.
+ */
+bool saved_paths_find_settled(struct saved_paths *saved_paths, const struct places *places,
+			      const struct strings *paths, struct error *error);
+
+/* Before the walk of a save. */
+bool saved_paths_watch(struct saved_paths *saved_paths, struct error *error);
+
+/*
+ * After its last file has been read. Fails with ERROR_CHANGED if a restore has been at work in the tree, and
+ * for good if a PATH or much of one has been deleted. Only the first call looks.
+ */
+bool saved_paths_check_unmoved(struct saved_paths *saved_paths, struct error *error);
+
+/* For a failed call on `path`: whether to go on without it, by `errno` and `skip_unreadable`. Warns if so. */
+bool saved_paths_skip_unreadable(const struct saved_paths *saved_paths, const char *path);
 
 /* Whether the excludes or a restore's own files account for `name`. */
 bool saved_paths_leave_out(const struct saved_paths *saved_paths, const char *name, bool is_directory);

@@ -1,4 +1,6 @@
-/* Where a restore may write: the paths that it will publish, and the stage directories where it builds them.
+/*
+ * Where a restore may write. Its life: add the targets, open their stage directories, write the entries
+ * (write.h) or keep what is there (keep.h), finish, publish (publish.h), free.
  */
 #pragma once
 
@@ -11,16 +13,34 @@
 struct target {
 	char *name;
 	char *path; /* Absolute. Symlinks that may be followed have been; any other in it will be replaced. */
-	bool is_path; /* The caller or the save named it, so a directory there is never removed. */
-	bool through_symlink;
-	bool may_reuse; /* See reuse.h. */
+	const char *glob;     /* The PATH that matched it, if that is a glob. Not owned. */
+	bool is_path;         /* The caller or the save named it, so a directory there is never removed. */
+	bool through_symlink; /* `path` is where a symlink at the name leads. */
+	bool may_keep;        /* See keep.h. */
+
+	/* The destination's own. */
 	struct stage_dir *stage_dir;
+	bool is_staged;    /* Once finished: the stage directory has an entry of its name. */
+	size_t kept_count; /* Its entries that stay as they are. */
+};
+
+/* The entries that are not staged because the destination has them; see keep.h. */
+struct kept {
+	pthread_mutex_t lock; /* Guards all this, and each `kept_count`, while workers write. */
+	struct kept_item *items;
+	size_t count, capacity;
+	struct table by_name;    /* One more than the index. */
+	struct strings doubtful; /* The names of files that may have to be copied after all. */
+	atomic_bool has_changed;
 };
 
 struct destination {
 	/* Set by the caller, who zeroes the rest. */
 	bool clean;
+	bool sets_owners;
 	const struct pattern_rules *excludes; /* What is not missed, and what `clean` spares. */
+	const struct strings
+		*left_out;         /* The caller's excludes, if they take anything more from the archive. */
 	const struct strings *own; /* The resolved paths of cachepipe's stores and outputs: never removed. */
 	unsigned workers;
 	struct cancel *cancel;
@@ -31,19 +51,24 @@ struct destination {
 		size_t count, capacity;
 	} targets;
 	struct {
-		struct destination_stage_dir *items;
+		struct stage_dir **items;
 		size_t count, capacity;
 	} stage_dirs;
+	struct table swept; /* See sweep.h. */
+	struct kept kept;
+	int64_t finished_at; /* By `clock_now`; 0 until then. */
+
+	/* Once published: some target holds what the archive lacks, or lacks what it holds. */
+	atomic_bool differs;
 };
 
 /* Adds a target and takes over its strings, even on failure. Writes nothing yet. */
 bool destination_add(struct destination *destination, struct target target, struct error *error);
 
-/* Gives a target its stage directory: one on the same mount, in the target itself or its nearest existing
- * parent. */
+/* Gives a target a stage directory on its own mount: in the target, or in the nearest directory above it. */
 bool destination_open_stage_dir(struct destination *destination, struct target *target, struct error *error);
 
-/* Finishes every stage directory. */
+/* After the last entry: completes what is staged, and checks that all of it is there. Does so only once. */
 bool destination_finish(struct destination *destination, struct error *error);
 
 /* Removes the stage directories. */
@@ -52,6 +77,5 @@ void destination_free(struct destination *destination);
 /* Opens the deepest directory at or above `path`, and gives the length of its path; or -1 and `errno`. */
 int destination_nearest(const char *path, size_t *length);
 
-/* Opens the directory in the stage directory that holds a target's entry; `at` is -1 on failure, with `errno`
- * set. */
+/* Where a target's entry is staged. The caller closes `at`, which on failure is -1, with `errno` set. */
 struct spot destination_staged(const struct target *target);

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 enum move_result {
 	MOVE_DONE,
 	MOVE_BLOCKED, /* A directory stands there. */
+	MOVE_MOUNTED, /* A file is mounted there, which nothing can replace. */
 	MOVE_FAILED,  /* `errno` says why. */
 };
 
@@ -27,3 +29,9 @@ bool move_prefers_exchange(int directory);
 
 /* A directory. In another mount an empty one is made, and is then in the way like any other. */
 enum move_result move_directory(struct spot from, struct spot to);
+
+/* Copies a file or a symlink with its mode, time and owner. The copy appears whole. Sets `errno`. */
+bool move_copy(struct spot from, struct spot to);
+
+/* Copies `size` bytes into an empty file, and leaves holes where the source has them. Sets `errno`. */
+bool move_copy_data(int from, int to, off_t size);

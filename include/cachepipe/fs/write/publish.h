@@ -4,8 +4,9 @@
 #include "cachepipe/fs/write/destination.h"
 
 /*
- * Moves every target of a finished destination into its place. Everything that can be refused is refused,
- * and everything that can be undone is done, before the first step that cannot; only a failure after that
- * is ERROR_PARTIAL.
+ * Moves every target of a finished destination into its place, in turn with other restores (protocol.h), and
+ * sets `differs`. Everything that can be refused is refused, and everything that can be undone is done,
+ * before the first step that cannot. A failure after that leaves a marker, and is ERROR_PARTIAL; or
+ * ERROR_CHANGED if another attempt can put it right (keep.h).
  */
-bool publish(const struct destination *destination, struct error *error);
+bool publish(struct destination *destination, struct error *error);
