@@ -107,7 +107,10 @@ enum store_result gha_find(struct call *call)
 
 	if (!gha_stem(call->operation->store, call->operation->key, &stem, call->error))
 		return STORE_FAILED;
-	return gha_find_named(call, &stem);
+
+	enum store_result result = gha_find_named(call, &stem);
+
+	return result == STORE_FAILED && call->error->kind == ERROR_DENIED ? STORE_MISSING : result;
 }
 
 static void replace_entry(struct gha_known *known, const struct gha_entry *entry)

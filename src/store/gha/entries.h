@@ -16,7 +16,7 @@ struct gha_store {
 
 void gha_forget_all(struct gha_store *store);
 
-/* Asks the service whether the operation's object is there, in any generation. */
+/* Asks the service whether the operation's object is there. To a job that may only write, it is not. */
 enum store_result gha_find(struct call *call);
 
 /* Asks whether any entry starts with `name`. */
