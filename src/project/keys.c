@@ -202,21 +202,24 @@ static bool add_globs(const struct planner *planner, const struct spec *spec, en
 		      struct strings *globs)
 {
 	const struct strings *declared = spec_list(spec, field);
+	char *anchor = text_printf("!%s/", planner->places.work.resolved);
+	bool ok = anchor != NULL;
 
-	for (size_t i = 0; i < declared->count; i++)
-		if (!planner_add_relative(planner, spec_directory(spec), declared->items[i], "!./", globs))
-			return false;
-	return true;
+	for (size_t i = 0; ok && i < declared->count; i++)
+		ok = planner_add_relative(planner, spec_directory(spec), declared->items[i], anchor, globs);
+	free(anchor);
+	return ok;
 }
 
 /* What a build writes into the cache must not change its key. */
-static bool leave_out_own_paths(const struct planned *cache, struct strings *globs)
+static bool leave_out_own_paths(const struct planner *planner, const struct planned *cache,
+				struct strings *globs)
 {
 	for (size_t i = 0; globs->count > 0 && i < cache->paths.count; i++) {
 		const char *path = cache->paths.items[i];
 		bool is_inside = name_is_valid(path) && strcmp(path, ".") != 0 && *path != '~';
 
-		if (is_inside && !strings_addf(globs, "!./%s", path))
+		if (is_inside && !strings_addf(globs, "!%s/%s", planner->places.work.resolved, path))
 			return false;
 	}
 	return true;
@@ -260,7 +263,7 @@ static bool describe_files(const struct planner *planner, struct planned *cache,
 	ok = ok && check_matches(planner, cache->spec, &globs, error);
 	ok = ok && (add_globs(planner, cache->spec, FIELD_OPTIONAL_FILES, &globs) || fail_memory(error));
 	if (spec_kind(cache->spec) != KIND_DOWNLOADS)
-		ok = ok && (leave_out_own_paths(cache, &globs) || fail_memory(error));
+		ok = ok && (leave_out_own_paths(planner, cache, &globs) || fail_memory(error));
 	if (ok && !key_hash_files(&globs, true, &context, part->text, error)) {
 		ok = false;
 		if (error->kind == ERROR_USAGE && planner->plan->file)

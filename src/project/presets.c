@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/suggest.h"
@@ -263,8 +264,8 @@ bool presets_use(struct planner *planner, const struct spec *use, struct specs *
 	bool ok = presets_load(&presets, error);
 
 	for (size_t i = 0; ok && i < presets.count; i++)
-		if (strcmp(spec_text(&presets.items[i].head, FIELD_PRESET), spec_text(use, FIELD_PRESET)) ==
-		    0)
+		if (strcasecmp(spec_text(&presets.items[i].head, FIELD_PRESET),
+			       spec_text(use, FIELD_PRESET)) == 0)
 			preset = &presets.items[i];
 	if (ok)
 		ok = preset ? presets_add(planner, preset, use, specs, error)

@@ -259,7 +259,8 @@ caches:
     same-files: true
     tools: [cmake --version]
     optional-tools: ["${CC:-cc} --version", "${CXX:-c++} --version", clang --version, ninja --version]
-    env: [CFLAGS, CXXFLAGS, LDFLAGS, CMAKE_BUILD_TYPE, CMAKE_GENERATOR, CMAKE_TOOLCHAIN_FILE]
+    env:
+      [CC, CXX, CFLAGS, CXXFLAGS, LDFLAGS, CMAKE_BUILD_TYPE, CMAKE_GENERATOR, CMAKE_PREFIX_PATH, CMAKE_TOOLCHAIN_FILE]
     clean: true
     fresh-every: 30d
 ---

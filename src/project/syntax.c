@@ -26,12 +26,18 @@ static unsigned line_at_offset(const struct reader *reader, size_t offset)
 }
 
 /* What people most often mean where libyaml stops. */
-static const char *advice_for(const yaml_parser_t *parser)
+static const char *advice_for(const struct reader *reader)
 {
+	static const char no_break_space[] = "\u00a0";
+	const yaml_parser_t *parser = &reader->parser;
 	const char *context = parser->context ? parser->context : "";
 
 	if (parser->error == YAML_READER_ERROR)
 		return " (save the file as UTF-8)";
+	if (memmem(reader->data, reader->size, no_break_space, strlen(no_break_space)))
+		return " (the file has a no-break space, which may be the cause: write a plain one)";
+	if (memmem(reader->data, reader->size, "```", 3))
+		return " (remove the lines of ``` around the text)";
 	if (strstr(context, "alias") || strstr(parser->problem, "alias") || strstr(context, "tag"))
 		return " (put a glob that starts with * or ! in quotes)";
 	if (strstr(parser->problem, "tab") || strstr(parser->problem, "cannot start any token"))
@@ -56,7 +62,7 @@ static bool fail_syntax(const struct reader *reader)
 	if (parser->context && begun != line)
 		snprintf(within, sizeof(within), " %s from line %u", parser->context, begun);
 	return config_blame(reader->error, reader->title, line, "%s%s%s", parser->problem, within,
-			    advice_for(parser));
+			    advice_for(reader));
 }
 
 static bool start_parser(struct reader *reader)
