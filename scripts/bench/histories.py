@@ -55,6 +55,12 @@ regex = "1"
 serde = { version = "1", features = ["derive"] }
 serde_json = "1"
 """
+# Debian's copies of the crates, whose versions do not move from one run to the next.
+CARGO_CONFIG = """
+[source]
+crates-io = { replace-with = "debian" }
+debian = { directory = "/usr/share/cargo/registry" }
+"""
 MAIN_RS = """
 use clap::Parser;
 
@@ -78,6 +84,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 def cargo(work: Path) -> Iterator[Path]:
     """The debug build of a small program that uses clap, regex and serde, with one line changed each time."""
     (work / "Cargo.toml").write_text(CARGO_TOML)
+    (emptied(work / ".cargo") / "config.toml").write_text(CARGO_CONFIG)
     (work / "src").mkdir()
     for job in range(6):
         line = f'eprintln!("{"very " * job}many: {{}}", matches > {job});'

@@ -26,6 +26,7 @@ void batcher_free_batch(struct batch *batch);
 struct batch_rules {
 	size_t size;           /* The most that a batch weighs. */
 	bool links_span_paths; /* A hard link may share an entry of another saved path. */
+	size_t names_ahead;    /* See `parallel_walk_ahead`. */
 };
 
 /* Set `rules`, and zero the rest. */

@@ -27,7 +27,7 @@ struct parallel_walk {
 struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, struct batch_rules rules,
 					unsigned workers, struct cancel *cancel, struct error *error)
 {
-	size_t ring_size = (size_t)HANDFULS_A_WORKER * workers + 2;
+	size_t ring_size = (size_t)HANDFULS_A_WORKER * workers + 2 + rules.names_ahead / HANDFUL_NODES;
 	struct parallel_walk *parallel_walk =
 		calloc(1, sizeof(*parallel_walk) + ring_size * sizeof(struct handful));
 
@@ -171,6 +171,23 @@ bool parallel_walk_next(struct parallel_walk *parallel_walk, struct file_reader 
 	gate_unlock(&parallel_walk->gate);
 	if (!ok)
 		cancel_raise(parallel_walk->gate.cancel, error);
+	return ok;
+}
+
+bool parallel_walk_ahead(struct parallel_walk *parallel_walk, struct file_reader *reader,
+			 const atomic_bool *stop, struct error *error)
+{
+	bool ok = true;
+
+	gate_lock(&parallel_walk->gate);
+	while (ok && !*stop && (parallel_walk->listing || can_list(parallel_walk))) {
+		ok = cancel_check(parallel_walk->gate.cancel, error);
+		if (ok && parallel_walk->listing)
+			gate_wait(&parallel_walk->gate);
+		else if (ok)
+			ok = add_handful(parallel_walk, reader, error);
+	}
+	gate_unlock(&parallel_walk->gate);
 	return ok;
 }
 

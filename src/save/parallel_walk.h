@@ -21,5 +21,12 @@ void parallel_walk_free(struct parallel_walk *parallel_walk);
 bool parallel_walk_next(struct parallel_walk *parallel_walk, struct file_reader *reader, struct batch *batch,
 			uint64_t *number, struct error *error);
 
+/*
+ * Lists and examines names ahead of the batches, for a worker that cannot start on those yet: until `stop` is
+ * set, the walk is over, or it has the `names_ahead` of its rules.
+ */
+bool parallel_walk_ahead(struct parallel_walk *parallel_walk, struct file_reader *reader,
+			 const atomic_bool *stop, struct error *error);
+
 /* Walks the saved paths once more, alone, for a size that their archive cannot pass. */
 bool parallel_walk_bound(const struct saved_paths *saved_paths, uint64_t *bound, struct error *error);

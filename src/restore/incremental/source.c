@@ -6,12 +6,12 @@
  *	                packs ─ supply
  */
 #include "restore/source/source.h"
+#include "cachepipe/job/packs.h"
 
 #include <stdlib.h>
 
 #include "restore/incremental/courier.h"
 #include "restore/incremental/delivery.h"
-#include "restore/incremental/packs.h"
 #include "restore/incremental/tables.h"
 #include "restore/split/arms.h"
 
@@ -105,13 +105,21 @@ static bool read_names(struct sink *sink, struct error *error)
 static bool check_packs(struct sink *sink, struct error *error)
 {
 	struct reading *reading = sink->reading;
-	const struct pack *lost;
+	struct pack_census census = {
+		.job = reading->job,
+		.holder = reading->store,
+		.set = &reading->manifest.set,
+		.count = reading->manifest.set.packs.count,
+		.connections = budget_for_restore(reading->job, 0, reading->spill).transfer.connections,
+		.cancel = &reading->cancel,
+	};
+	bool ok = packs_count_lost(&census, error);
 
-	if (!packs_count_lost(reading, &reading->lost_packs, &lost, error))
-		return false;
-	if (!lost)
-		return true;
-	packs_fail_lost(lost->name, error);
+	ledger_tap(reading->ledger, STAGE_NETWORK);
+	reading->lost_packs = census.lost_count;
+	if (!ok || !census.lost)
+		return ok;
+	packs_fail_lost(census.lost->name, error);
 	if (sink->type->checks_all)
 		return false;
 	warning(reading->job->warnings, "this cache cannot be restored: %s", error->message);

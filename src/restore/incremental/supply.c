@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "cachepipe/job/packs.h"
 #include "cachepipe/job/state.h"
 #include "cachepipe/store/transfer/gather.h"
-#include "restore/incremental/packs.h"
 #include "restore/source/turns.h"
 
 /* Some parts as one stream from the stores. */
@@ -129,7 +129,7 @@ static bool start(struct supply *supply, struct error *error)
 	supply->is_local = calloc(parts->count + 1, sizeof(*supply->is_local));
 	if (!supply->is_local)
 		return fail_memory(error);
-	if (!packs_list_stores(supply->reading, &supply->stores, error))
+	if (!packs_list_stores(supply->reading->job, supply->reading->store, &supply->stores, error))
 		return false;
 	for (size_t i = 0; i < parts->count; i++) {
 		supply->is_local[i] = local_cache_has(cache, parts->items[i].digest, parts->items[i].size);

@@ -15,7 +15,9 @@ struct incremental {
 	bool parent_is_baseline;
 	struct inventory inventory;
 	struct state *known;
+	struct pass *pass;
 	struct listing listing; /* Of the last pass. */
+	bool began_commit;
 };
 
 static bool take_stock(struct incremental *save, struct error *error)
@@ -23,13 +25,13 @@ static bool take_stock(struct incremental *save, struct error *error)
 	struct saving *saving = save->saving;
 	struct inventory *inventory = &save->inventory;
 
+	inventory->parent_packs = save->parent.manifest.set.packs.count;
+	inventory->parent_frames = save->parent.manifest.set.frames.count;
 	save->known = state_new(saving->job, &saving->scope->places, &saving->saved_paths.asked);
 	if (!save->known || !inventory_add_packs(inventory, &save->parent.manifest.set))
 		return fail_memory(error);
 	if (!save->parent.key)
 		return cancel_check(&saving->cancel, error);
-	inventory->parent_packs = inventory->set.packs.count;
-	inventory->parent_frames = inventory->set.frames.count;
 
 	/* Age alone is no reason for an update to replace its key. */
 	if (!(save->parent_is_baseline && saving->replaces))
@@ -41,23 +43,38 @@ static bool take_stock(struct incremental *save, struct error *error)
 	return true;
 }
 
-static bool first_pass(struct incremental *save, bool only_compares, struct error *error)
+/* Runs the pass that has been opened, and lets go of what only it needed. */
+static bool finish_pass(struct incremental *save, const struct manifest *baseline, bool only_compares,
+			struct error *error)
 {
-	bool may_be_equal = save->parent_is_baseline && save->parent.has_same_scope;
-	const struct pass_plan plan = {
-		save->saving,   &save->inventory,          save->known,
-		&save->listing, .is_quiet = only_compares, .only_compares = only_compares
-	};
+	const struct pass_plan plan = { &save->inventory, save->known, &save->listing, only_compares };
+	bool ok = listing_open(&save->listing, save->saving, &save->inventory, baseline, error) &&
+		  pass_run(save->pass, &plan, error);
 
-	if (!listing_open(&save->listing, save->saving, &save->inventory,
-			  may_be_equal ? &save->parent.manifest : NULL, error))
-		return false;
-
-	bool ok = pass_run(&plan, error);
-
+	pass_close(save->pass);
 	state_free(save->known);
+	save->pass = NULL;
 	save->known = NULL;
 	return ok;
+}
+
+static bool first_pass(struct incremental *save, struct stored *baseline, bool only_compares,
+		       struct error *error)
+{
+	struct parent *parent = &save->parent;
+
+	save->pass = pass_open(save->saving, only_compares, error);
+	if (!save->pass)
+		return false;
+	save->parent_is_baseline = baseline && parent_read(parent, baseline);
+	if (!save->parent_is_baseline && !only_compares)
+		parent_find(parent, save->saving);
+	if (!take_stock(save, error))
+		return false;
+
+	bool may_be_equal = save->parent_is_baseline && parent->has_same_scope;
+
+	return finish_pass(save, may_be_equal ? &parent->manifest : NULL, only_compares, error);
 }
 
 /* It reads only the files with bytes in retired frames. The others are as the first pass found them. */
@@ -66,12 +83,8 @@ static bool second_pass(struct incremental *save, struct error *error)
 	save->known = save->listing.files;
 	save->listing.files = NULL;
 	listing_close(&save->listing);
-
-	const struct pass_plan plan = { save->saving, &save->inventory, save->known, &save->listing,
-					.is_quiet = true };
-
-	return listing_open(&save->listing, save->saving, &save->inventory, NULL, error) &&
-	       pass_run(&plan, error);
+	save->pass = pass_open(save->saving, true, error);
+	return save->pass && finish_pass(save, NULL, false, error);
 }
 
 static bool keep_within_bounds(struct incremental *save, struct error *error)
@@ -102,8 +115,10 @@ static enum store_result commit_manifest(struct incremental *save, struct error 
 
 	if (!saving_finish_count(saving, &listing->stats, error) || !describe(&saving->header, set, error))
 		return STORE_FAILED;
-	if (saving_begin_archive(saving, &archive, error) &&
-	    manifest_writer_write(listing->entries, set, &listing->stats, &archive.writer, &text, error))
+	save->began_commit =
+		saving_begin_archive(saving, &archive, error) &&
+		manifest_writer_write(listing->entries, set, &listing->stats, &archive.writer, &text, error);
+	if (save->began_commit)
 		result = saving_commit_archive(&archive, &text, error);
 	saving_close_archive(&archive);
 	stats_free(&text);
@@ -118,12 +133,12 @@ static void remember(struct incremental *save, const char *key, const struct sto
 	ledger_tap(&save->saving->report->ledger, STAGE_FILES);
 }
 
-static enum store_result save_tree(struct incremental *save, struct error *error)
+static enum store_result save_tree(struct incremental *save, struct stored *baseline, struct error *error)
 {
 	struct saving *saving = save->saving;
 	struct report *report = saving->report;
 
-	if (!take_stock(save, error) || !first_pass(save, false, error))
+	if (!first_pass(save, baseline, false, error))
 		return STORE_FAILED;
 	if (save->listing.baseline) {
 		report->is_unchanged = true;
@@ -147,8 +162,43 @@ static enum store_result save_tree(struct incremental *save, struct error *error
 	return result;
 }
 
+/* A commit whose reply was lost may have taken effect, or may yet. Only another's cache under the key rules
+ * that out. */
+static bool has_lost_the_key(struct incremental *save)
+{
+	const struct job *job = save->saving->job;
+	const struct buffer *ours = header_note(&save->saving->header, MANIFEST_PACKS_NOTE);
+	struct stored winner = { 0 };
+	struct error ignored;
+	bool is_open = stored_open_key(&winner, save->saving, job->store, job->key, &ignored);
+	const struct buffer *theirs = header_note(&winner.header, MANIFEST_PACKS_NOTE);
+	bool is_ours =
+		theirs && theirs->size == ours->size && memcmp(theirs->data, ours->data, ours->size) == 0;
+
+	stored_close(&winner);
+	return is_open && !is_ours;
+}
+
+/* The packs of a save that came to nothing. What cannot be removed at once is left for `prune`. */
+static void withdraw_packs(struct incremental *save, enum store_result result)
+{
+	const struct pack_set *set = &save->inventory.set;
+	struct saving *saving = save->saving;
+	struct error ignored;
+
+	if (set->packs.count <= save->inventory.parent_packs)
+		return;
+	if (save->began_commit && !(result == STORE_EXISTS && has_lost_the_key(save)))
+		return;
+	for (size_t i = save->inventory.parent_packs; i < set->packs.count; i++)
+		store_remove(store_packs(saving->job->store), set->packs.items[i].name, saving->job->cancel,
+			     &ignored);
+	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
+}
+
 static void close_save(struct incremental *save)
 {
+	pass_close(save->pass);
 	listing_close(&save->listing);
 	state_free(save->known);
 	inventory_free(&save->inventory);
@@ -158,23 +208,19 @@ static void close_save(struct incremental *save)
 enum store_result incremental_save(struct saving *saving, struct stored *baseline, struct error *error)
 {
 	struct incremental save = { .saving = saving, .began = stamp_clock() };
+	enum store_result result = save_tree(&save, baseline, error);
 
-	save.parent_is_baseline = baseline && parent_read(&save.parent, baseline);
-	if (!save.parent_is_baseline)
-		parent_find(&save.parent, saving);
-
-	enum store_result result = save_tree(&save, error);
-
+	if (result != STORE_OK)
+		withdraw_packs(&save, result);
 	close_save(&save);
 	return result;
 }
 
 bool incremental_is_unchanged(struct stored *baseline)
 {
-	struct incremental save = { .saving = baseline->saving, .parent_is_baseline = true };
+	struct incremental save = { .saving = baseline->saving };
 	struct error error;
-	bool is_same = stored_has_same_scope(baseline) && parent_read(&save.parent, baseline) &&
-		       take_stock(&save, &error) && first_pass(&save, true, &error);
+	bool is_same = stored_has_same_scope(baseline) && first_pass(&save, baseline, true, &error);
 
 	close_save(&save);
 	return is_same;

@@ -101,6 +101,11 @@ static void search(struct parent *parent, struct saving *saving)
 	lookup_close(lookup);
 }
 
+static bool is_cache(const struct parent *parent, const struct store *store, const char *key)
+{
+	return parent->key && key && parent->store == store && strcmp(parent->key, key) == 0;
+}
+
 void parent_find(struct parent *parent, struct saving *saving)
 {
 	const struct job *job = saving->job;
@@ -113,5 +118,7 @@ void parent_find(struct parent *parent, struct saving *saving)
 		search(parent, saving);
 	if (!job->follows_restore && job->seek_parent)
 		try_origin(parent, saving, &origin);
+	parent->is_suspect = saving->replaces && is_cache(parent, job->store, job->key) &&
+			     !(origin.was_restored && is_cache(parent, origin.store, origin.key));
 	free(origin.key);
 }

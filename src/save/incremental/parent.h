@@ -15,6 +15,10 @@ struct parent {
 	struct header header;
 	struct manifest manifest;
 	bool has_same_scope; /* See stored.h. */
+
+	/* It is being overwritten, perhaps because it is damaged, and no restore here has shown that it is
+	 * not. */
+	bool is_suspect;
 };
 
 /* Reads the rest of a manifest that has been opened. False leaves the parent zeroed. */

@@ -1,32 +1,12 @@
 #include "save/incremental/parent_packs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "cachepipe/base/thread.h"
+#include "cachepipe/job/packs.h"
 #include "cachepipe/store/transfer/gather.h"
 
-/* The places where a pack may be, in the order in which a restore of the parent would look. */
-struct pack_stores {
-	struct store **items;
-	size_t count;
-};
-
-static bool list_stores(struct pack_stores *stores, const struct job *job, struct store *first)
-{
-	*stores = (struct pack_stores){ .items = calloc(job->fallback_store_count + 2,
-							sizeof(struct store *)) };
-	if (!stores->items)
-		return false;
-	stores->items[stores->count++] = store_packs(first);
-	for (size_t i = 0; i <= job->fallback_store_count; i++) {
-		struct store *store = i == 0 ? job->store : job->fallback_stores[i - 1];
-
-		if (store != first && store_packs(store))
-			stores->items[stores->count++] = store_packs(store);
-	}
-	return true;
-}
-
+/* Of each pack that is not retired, its table is fetched as one stream; of a suspect parent, all of it. */
 struct fetch {
 	struct inventory *inventory;
 	const struct parent *parent;
@@ -34,8 +14,10 @@ struct fetch {
 	struct pack_stores stores;
 	struct gather_object *objects; /* One for each pack. */
 	struct gather_range *ranges;
-	uint32_t next; /* The pack whose table comes next. */
-	struct buffer table;
+
+	struct gather *gather;
+	uint32_t next; /* The pack that comes next in the stream. */
+	struct buffer bytes;
 };
 
 static bool is_retired(const struct pack_set *set, uint32_t pack)
@@ -50,7 +32,7 @@ static void give_up(const struct fetch *fetch, size_t pack, const char *reason)
 	inventory_retire_pack(fetch->inventory, pack);
 }
 
-static struct gather *gather_rest(struct fetch *fetch, struct error *error)
+static bool gather_rest(struct fetch *fetch, struct error *error)
 {
 	const struct pack_set *set = &fetch->inventory->set;
 	struct saving *saving = fetch->saving;
@@ -62,57 +44,90 @@ static struct gather *gather_rest(struct fetch *fetch, struct error *error)
 
 	for (uint32_t i = 0; i < set->packs.count; i++) {
 		const struct pack *pack = &set->packs.items[i];
+		uint64_t start = fetch->parent->is_suspect ? 0 : pack->table_offset;
 
 		fetch->objects[i] = (struct gather_object){ pack->name, pack->size };
 		if (i >= fetch->next && !is_retired(set, i))
-			fetch->ranges[plan.range_count++] =
-				(struct gather_range){ i, pack->table_offset, pack->size };
+			fetch->ranges[plan.range_count++] = (struct gather_range){ i, start, pack->size };
 	}
-	return gather_open(&plan, &saving->budget.transfer, &saving->cancel, &saving->report->ledger, error);
+	fetch->gather =
+		gather_open(&plan, &saving->budget.transfer, &saving->cancel, &saving->report->ledger, error);
+	return fetch->gather != NULL;
 }
 
-static enum store_result read_table(struct fetch *fetch, struct gather *gather, struct error *error)
+static enum store_result read_bytes(struct fetch *fetch, size_t size, struct error *error)
+{
+	if (!buffer_renew(&fetch->bytes, size)) {
+		(void)fail_memory(error);
+		return STORE_FAILED;
+	}
+	return gather_read(fetch->gather, fetch->bytes.data, size, &fetch->bytes.size,
+			   &fetch->saving->report->ledger, error);
+}
+
+static enum store_result check_frames(struct fetch *fetch, bool *are_sound, struct error *error)
+{
+	const struct pack_set *set = &fetch->inventory->set;
+	const struct pack *pack = &set->packs.items[fetch->next];
+	uint8_t digest[DIGEST_SIZE];
+
+	for (uint32_t i = 0; i < pack->frame_count; i++) {
+		const struct pack_frame *frame = &set->frames.items[pack->first_frame + i];
+		enum store_result result = read_bytes(fetch, frame->packed_size, error);
+
+		if (result != STORE_OK)
+			return result;
+		if (!digest_of(fetch->bytes.data, fetch->bytes.size, digest, error))
+			return STORE_FAILED;
+		*are_sound &= memcmp(digest, frame->digest, DIGEST_SIZE) == 0;
+		ledger_tap(&fetch->saving->report->ledger, STAGE_CODEC);
+	}
+	return STORE_OK;
+}
+
+static enum store_result read_pack(struct fetch *fetch, struct error *error)
 {
 	const struct pack_set *set = &fetch->inventory->set;
 	const struct pack *pack = &set->packs.items[fetch->next];
 	struct chunks *chunks = &fetch->inventory->index.chunks;
-	struct ledger *ledger = &fetch->saving->report->ledger;
-	size_t size = (size_t)(pack->size - pack->table_offset), chunks_before = chunks->count;
-
-	if (!buffer_renew(&fetch->table, size)) {
-		(void)fail_memory(error);
-		return STORE_FAILED;
-	}
-
+	size_t chunks_before = chunks->count;
+	bool are_sound = true;
 	enum store_result result =
-		gather_read(gather, fetch->table.data, size, &fetch->table.size, ledger, error);
+		fetch->parent->is_suspect ? check_frames(fetch, &are_sound, error) : STORE_OK;
 
-	if (result == STORE_OK && !pack_decode_table(set, fetch->next, &fetch->table, chunks, error)) {
+	if (result == STORE_OK)
+		result = read_bytes(fetch, (size_t)(pack->size - pack->table_offset), error);
+	if (result != STORE_OK)
+		return result;
+	if (!are_sound) {
+		give_up(fetch, fetch->next, "a frame is damaged");
+	} else if (!pack_decode_table(set, fetch->next, &fetch->bytes, chunks, error)) {
 		chunks->count = chunks_before;
 		give_up(fetch, fetch->next, error->message);
 	}
-	ledger_tap(ledger, STAGE_CODEC);
-	return result;
+	ledger_tap(&fetch->saving->report->ledger, STAGE_CODEC);
+	return STORE_OK;
 }
 
-/* Goes on until the end, or until a pack is found missing: that one is then retired, and the stream is over.
- */
-static bool read_tables(struct fetch *fetch, struct error *error)
+/* A pack that is found missing, which may be a later one, ends the stream. The next call begins another. */
+static bool advance(struct fetch *fetch, struct error *error)
 {
-	const struct pack_set *set = &fetch->inventory->set;
-	struct gather *gather = NULL;
-	enum store_result result = STORE_OK;
-
-	while (result == STORE_OK && fetch->next < set->packs.count) {
-		if (!is_retired(set, fetch->next)) {
-			gather = gather ? gather : gather_rest(fetch, error);
-			result = gather ? read_table(fetch, gather, error) : STORE_FAILED;
-		}
-		fetch->next += result == STORE_OK;
+	if (is_retired(&fetch->inventory->set, fetch->next)) {
+		fetch->next++;
+		return true;
 	}
-	if (result == STORE_MISSING)
-		give_up(fetch, gather_missing(gather), error->message);
-	gather_close(gather);
+	if (!fetch->gather && !gather_rest(fetch, error))
+		return false;
+
+	enum store_result result = read_pack(fetch, error);
+
+	if (result == STORE_OK)
+		fetch->next++;
+	if (result == STORE_MISSING) {
+		give_up(fetch, gather_missing(fetch->gather), error->message);
+		gather_close(fetch->gather);
+		fetch->gather = NULL;
+	}
 	return result != STORE_FAILED;
 }
 
@@ -120,16 +135,17 @@ static bool fetch_all(struct fetch *fetch, struct error *error)
 {
 	const struct pack_set *set = &fetch->inventory->set;
 	const struct saving *saving = fetch->saving;
+	struct error trouble;
 	bool ok = true;
 
 	for (uint32_t i = 0; i < set->packs.count; i++)
 		if (!is_retired(set, i) && state_pack_is_damaged(saving->job, set->packs.items[i].name))
 			give_up(fetch, i, "a restore found it damaged");
 	while (ok && fetch->next < set->packs.count)
-		ok = read_tables(fetch, error);
+		ok = advance(fetch, &trouble);
 	if (!ok && !cancel_raised(&saving->cancel))
 		warning(saving->job->warnings, "uploading again what %s had: %s", fetch->parent->key,
-			error->message);
+			trouble.message);
 	for (; fetch->next < set->packs.count; fetch->next++)
 		inventory_retire_pack(fetch->inventory, fetch->next);
 	return cancel_check(&saving->cancel, error);
@@ -144,63 +160,32 @@ bool parent_packs_read_tables(struct inventory *inventory, const struct parent *
 			       .saving = saving,
 			       .objects = calloc(count + 1, sizeof(*fetch.objects)),
 			       .ranges = calloc(count + 1, sizeof(*fetch.ranges)) };
-	bool has_memory =
-		fetch.objects && fetch.ranges && list_stores(&fetch.stores, saving->job, parent->store);
-	bool ok = has_memory ? fetch_all(&fetch, error) : fail_memory(error);
+	bool ok = ((fetch.objects && fetch.ranges) || fail_memory(error)) &&
+		  packs_list_stores(saving->job, parent->store, &fetch.stores, error) &&
+		  fetch_all(&fetch, error);
 
-	free((void *)fetch.stores.items);
+	gather_close(fetch.gather);
+	free(fetch.stores.items);
 	free(fetch.objects);
 	free(fetch.ranges);
-	buffer_free(&fetch.table);
+	buffer_free(&fetch.bytes);
 	return ok;
-}
-
-struct check {
-	const struct pack_set *set;
-	struct pack_stores stores;
-	struct cancel *cancel;
-};
-
-static bool check_pack(const struct check *check, const struct pack *pack, struct error *error)
-{
-	for (size_t i = 0; i < check->stores.count; i++) {
-		struct store_object object = { .size = STORE_UNSIZED };
-		enum store_result found =
-			store_stat(check->stores.items[i], pack->name, &object, check->cancel, error);
-
-		if (found == STORE_FAILED)
-			return false;
-		if (found == STORE_OK && (object.size == pack->size || object.size == STORE_UNSIZED))
-			return true;
-	}
-	return fail(error, ERROR_CHANGED, "the pack %s was removed or cut during the save", pack->name);
-}
-
-static bool check_some(void *context, size_t first, size_t end, struct error *error)
-{
-	const struct check *check = context;
-	const struct pack *packs = check->set->packs.items;
-
-	for (size_t i = first; i < end; i++)
-		if (pack_is_used(check->set, &packs[i]) && !check_pack(check, &packs[i], error))
-			return false;
-	return true;
 }
 
 bool parent_packs_check(const struct inventory *inventory, const struct parent *parent, struct saving *saving,
 			struct error *error)
 {
-	struct check check = { .set = &inventory->set, .cancel = &saving->cancel };
+	struct pack_census census = { .job = saving->job,
+				      .holder = parent->store,
+				      .set = &inventory->set,
+				      .count = inventory->parent_packs,
+				      .connections = saving->budget.transfer.connections,
+				      .cancel = &saving->cancel };
+	bool ok = census.count == 0 || packs_count_lost(&census, error);
 
-	if (inventory->parent_packs == 0)
-		return true;
-	if (!list_stores(&check.stores, saving->job, parent->store))
-		return fail_memory(error);
-
-	bool ok = thread_loop(inventory->parent_packs, 1, saving->budget.transfer.connections,
-			      &saving->cancel, check_some, &check, error);
-
-	free((void *)check.stores.items);
 	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
+	if (ok && census.lost)
+		return fail(error, ERROR_CHANGED, "the pack %s was removed or cut during the save",
+			    census.lost->name);
 	return ok;
 }

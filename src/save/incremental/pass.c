@@ -2,11 +2,16 @@
 
 #include <stdlib.h>
 
+#include "cachepipe/base/number.h"
 #include "cachepipe/pipeline/pool.h"
 #include "cachepipe/pipeline/reorder.h"
 #include "save/incremental/framer.h"
 #include "save/incremental/pack_upload.h"
 #include "save/parallel_walk.h"
+
+/* The walk may get this far ahead, with at most a quarter of the memory for transfers. */
+#define MOST_NAMES_AHEAD 100000
+#define NAME_MEMORY (sizeof(struct node) + 96)
 
 /* A compressed frame, on its way to the pack. */
 struct packed_frame {
@@ -17,11 +22,15 @@ struct packed_frame {
 };
 
 struct pass {
+	struct saving *saving;
 	const struct pass_plan *plan;
 	struct cancel cancel;
 	struct saved_paths saved_paths;
 	struct parallel_walk *parallel_walk;
 	size_t window;
+
+	struct pool *scouts;   /* They walk ahead, */
+	atomic_bool has_begun; /* until this is set. */
 
 	struct reorder *batch_order;
 	struct hashed_batch *batches;
@@ -66,7 +75,7 @@ static bool compress_frame(struct worker *worker, struct error *error)
 	struct pass *pass = worker->pass;
 	struct raw_frame *raw = &worker->frame;
 	struct packed_frame *slot = &pass->frames[raw->number % pass->window];
-	const struct cancel *cancel = frame_is_slow(pass->plan->saving->job->level) ? &pass->cancel : NULL;
+	const struct cancel *cancel = frame_is_slow(pass->saving->job->level) ? &pass->cancel : NULL;
 
 	if (!reorder_reserve(pass->frame_order, raw->number, worker->ledger))
 		return cancel_check(&pass->cancel, error);
@@ -141,7 +150,7 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 {
 	struct pass *pass = context;
 	const struct pass_plan *plan = pass->plan;
-	const struct job *job = plan->saving->job;
+	const struct job *job = pass->saving->job;
 	struct worker worker = {
 		.pass = pass,
 		.ledger = ledger,
@@ -176,7 +185,7 @@ static bool upload_frames(struct pass *pass, struct ledger *ledger, struct error
 
 static bool run(struct pass *pass, struct error *error)
 {
-	struct saving *saving = pass->plan->saving;
+	struct saving *saving = pass->saving;
 	struct ledger *ledger = &saving->report->ledger;
 	struct pool *pool = pool_start(saving->budget.workers, 1, work, pass, &pass->cancel, ledger);
 
@@ -187,34 +196,77 @@ static bool run(struct pass *pass, struct error *error)
 	return pack_upload_finish(&pass->packs, error);
 }
 
-static bool open_pass(struct pass *pass, struct error *error)
+static bool scout(void *context, struct ledger *ledger, struct error *error)
 {
-	const struct saving *saving = pass->plan->saving;
-	const struct batch_rules rules = { .size = HASHER_BATCH_SIZE, .links_span_paths = true };
+	struct pass *pass = context;
+	struct file_reader reader = { .saved_paths = &pass->saved_paths };
+	bool ok = parallel_walk_ahead(pass->parallel_walk, &reader, &pass->has_begun, error);
 
-	pass->saved_paths = saving->saved_paths;
-	pass->saved_paths.cancel = &pass->cancel;
-	if (pass->plan->is_quiet)
-		pass->saved_paths.warnings = NULL;
-	pass->window = saving->budget.workers + saving->budget.spare_frames;
+	read_close(&reader);
+	ledger_tap(ledger, STAGE_FILES);
+	return ok;
+}
+
+static bool recall_scouts(struct pass *pass, struct error *error)
+{
+	struct pool *scouts = pass->scouts;
+
+	pass->has_begun = true;
+	pass->scouts = NULL;
+	return pool_finish(scouts, &pass->cancel, &pass->saving->report->ledger, error);
+}
+
+static bool make_stages(struct pass *pass, struct error *error)
+{
+	const struct budget *budget = &pass->saving->budget;
+	const struct batch_rules rules = {
+		.size = HASHER_BATCH_SIZE,
+		.links_span_paths = true,
+		.names_ahead = least(MOST_NAMES_AHEAD, budget->transfer.memory / 4 / NAME_MEMORY),
+	};
 
 	/* A worker's memory for one frame of a plain archive holds a batch and a frame here. */
-	pass->framer.frame_size = saving->job->frame_size / 2;
-	pass->framer.first_frame = (uint32_t)pass->plan->inventory->set.frames.count;
-
+	pass->framer.frame_size = pass->saving->job->frame_size / 2;
+	pass->window = budget->workers + budget->spare_frames;
 	pass->batches = calloc(pass->window, sizeof(*pass->batches));
 	pass->frames = calloc(pass->window, sizeof(*pass->frames));
 	pass->batch_order = reorder_new(pass->window, &pass->cancel, error);
 	pass->frame_order = reorder_new(pass->window, &pass->cancel, error);
 	pass->parallel_walk =
-		parallel_walk_new(&pass->saved_paths, rules, saving->budget.workers, &pass->cancel, error);
-	return (pass->batches && pass->frames && pass->batch_order && pass->frame_order &&
-		pass->parallel_walk) ||
-	       fail_memory(error);
+		parallel_walk_new(&pass->saved_paths, rules, budget->workers, &pass->cancel, error);
+	return pass->batches && pass->frames && pass->batch_order && pass->frame_order && pass->parallel_walk;
 }
 
-static void close_pass(struct pass *pass)
+struct pass *pass_open(struct saving *saving, bool is_quiet, struct error *error)
 {
+	struct pass *pass = calloc(1, sizeof(*pass));
+
+	if (pass) {
+		*pass = (struct pass){ .saving = saving,
+				       .saved_paths = saving->saved_paths,
+				       .packs = { .saving = saving, .cancel = &pass->cancel } };
+		cancel_init(&pass->cancel, &saving->cancel);
+		pass->saved_paths.cancel = &pass->cancel;
+		pass->saved_paths.warnings = is_quiet ? NULL : saving->job->warnings;
+	}
+	if (!pass || !make_stages(pass, error)) {
+		pass_close(pass);
+		(void)fail_memory(error);
+		return NULL;
+	}
+	pass->scouts =
+		pool_start(saving->budget.workers, 1, scout, pass, &pass->cancel, &saving->report->ledger);
+	return pass;
+}
+
+void pass_close(struct pass *pass)
+{
+	struct error ignored;
+
+	if (!pass)
+		return;
+	if (pass->scouts)
+		recall_scouts(pass, &ignored);
 	for (size_t i = 0; pass->batches && i < pass->window; i++)
 		hasher_free_batch(&pass->batches[i]);
 	for (size_t i = 0; pass->frames && i < pass->window; i++) {
@@ -228,6 +280,8 @@ static void close_pass(struct pass *pass)
 	parallel_walk_free(pass->parallel_walk);
 	framer_free(&pass->framer);
 	pack_upload_close(&pass->packs);
+	cancel_destroy(&pass->cancel);
+	free(pass);
 }
 
 static bool stock_up(struct pass *pass, struct error *error)
@@ -241,16 +295,12 @@ static bool stock_up(struct pass *pass, struct error *error)
 	return true;
 }
 
-bool pass_run(const struct pass_plan *plan, struct error *error)
+bool pass_run(struct pass *pass, const struct pass_plan *plan, struct error *error)
 {
-	struct pass pass = { .plan = plan, .packs = { .saving = plan->saving, .cancel = &pass.cancel } };
-
-	cancel_init(&pass.cancel, &plan->saving->cancel);
-
-	bool ok = inventory_begin_pass(plan->inventory, plan->known, error) && open_pass(&pass, error) &&
-		  run(&pass, error) && stock_up(&pass, error);
-
-	close_pass(&pass);
-	cancel_destroy(&pass.cancel);
-	return ok;
+	pass->plan = plan;
+	pass->framer.first_frame = (uint32_t)plan->inventory->set.frames.count;
+	if (!inventory_begin_pass(plan->inventory, plan->known, error))
+		return false;
+	ledger_tap(&pass->saving->report->ledger, STAGE_CODEC);
+	return recall_scouts(pass, error) && run(pass, error) && stock_up(pass, error);
 }

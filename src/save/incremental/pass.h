@@ -11,15 +11,24 @@
 
 #include "save/incremental/listing.h"
 
+struct pass;
+
+/*
+ * The workers begin to walk the tree at once, while the caller fills the inventory. A quiet pass leaves the
+ * warnings about the tree to another.
+ */
+struct pass *pass_open(struct saving *saving, bool is_quiet, struct error *error);
+
+/* NULL is fine. */
+void pass_close(struct pass *pass);
+
 struct pass_plan {
-	struct saving *saving;
 	struct inventory *inventory; /* It gains the new packs, and learns which chunks the tree uses. */
 	struct state *known;         /* The files that need not be read. */
 	struct listing *listing;     /* Newly opened. */
-
-	bool is_quiet;      /* An earlier pass has given the warnings about the tree. */
 	bool only_compares; /* Upload nothing, and fail as soon as the tree differs from the listing's
 			       baseline. */
 };
 
-bool pass_run(const struct pass_plan *plan, struct error *error);
+/* Once for each pass. */
+bool pass_run(struct pass *pass, const struct pass_plan *plan, struct error *error);

@@ -1,0 +1,85 @@
+#include "cachepipe/job/packs.h"
+
+#include <stdlib.h>
+
+#include "cachepipe/base/thread.h"
+
+struct search {
+	const struct pack_census *census;
+	struct pack_stores stores;
+	bool is_lost[PACK_LIMIT];
+};
+
+static void add_store(struct pack_stores *stores, struct store *store)
+{
+	struct store *packs = store_packs(store);
+
+	if (packs && (stores->count == 0 || stores->items[0] != packs))
+		stores->items[stores->count++] = packs;
+}
+
+bool packs_list_stores(const struct job *job, struct store *holder, struct pack_stores *stores,
+		       struct error *error)
+{
+	*stores = (struct pack_stores){ .items = calloc(job->fallback_store_count + 2,
+							sizeof(struct store *)) };
+	if (!stores->items)
+		return fail_memory(error);
+	add_store(stores, holder);
+	add_store(stores, job->store);
+	for (size_t i = 0; i < job->fallback_store_count; i++)
+		add_store(stores, job->fallback_stores[i]);
+	return true;
+}
+
+static bool seek_pack(struct search *search, size_t number, struct error *error)
+{
+	const struct pack_census *census = search->census;
+	const struct pack *pack = &census->set->packs.items[number];
+
+	search->is_lost[number] = pack_is_used(census->set, pack);
+	for (size_t i = 0; i < search->stores.count && search->is_lost[number]; i++) {
+		struct store_object object = { .size = pack->size };
+		enum store_result result =
+			store_stat(search->stores.items[i], pack->name, &object, census->cancel, error);
+		bool is_whole = object.size == pack->size || object.size == STORE_UNSIZED;
+
+		if (result == STORE_FAILED)
+			return false;
+		search->is_lost[number] = result != STORE_OK || !is_whole;
+	}
+	return true;
+}
+
+static bool seek_packs(void *context, size_t first, size_t end, struct error *error)
+{
+	for (size_t i = first; i < end; i++)
+		if (!seek_pack(context, i, error))
+			return false;
+	return true;
+}
+
+bool packs_count_lost(struct pack_census *census, struct error *error)
+{
+	struct search search = { .census = census };
+	bool ok = packs_list_stores(census->job, census->holder, &search.stores, error) &&
+		  thread_loop(census->count, 1, census->connections, census->cancel, seek_packs, &search,
+			      error);
+
+	free(search.stores.items);
+	for (size_t i = 0; ok && i < census->count; i++) {
+		if (search.is_lost[i]) {
+			census->lost_count++;
+			census->lost = &census->set->packs.items[i];
+		}
+	}
+	return ok;
+}
+
+bool packs_fail_lost(const char *name, struct error *error)
+{
+	return fail(error, ERROR_UNUSABLE,
+		    "its pack %s is missing or cut short (if another store has it, name that with "
+		    "--fallback-store)",
+		    name);
+}
