@@ -1,35 +1,51 @@
 /*
- * A glob is a plain base, which is opened as it stands, and then steps of one component each. The walk
- * carries the set of steps that could come next, so it lists each directory once however many `**` there are.
+ * A glob is a plain base, which is opened as it stands, and then steps, by which fs/path/glob.h walks.
+ *
+ * Symlinks that a wildcard meets are put off until all else has been walked, and then followed only where
+ * they lead to something new. That ends every cycle, and a file keeps its plain name if it has one.
  */
 #include "cachepipe/key/files.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "cachepipe/base/home.h"
+#include "cachepipe/base/name.h"
+#include "cachepipe/base/table.h"
+#include "cachepipe/checkout/git.h"
+#include "cachepipe/fs/path/glob.h"
 #include "cachepipe/fs/path/ignore.h"
+#include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/path/pattern.h"
 
-/* A set of steps is the bits of a word. */
-#define MOST_STEPS 63
-#define STEP(index) (UINT64_C(1) << (index))
+/* A symlink to a directory, which is yet to be followed. */
+struct detour {
+	char *path;
+	glob_steps next;
+};
 
 struct search {
-	struct buffer base; /* Unquoted. It ends in a slash, unless it is empty or the whole glob. */
-	const char *steps[MOST_STEPS];
-	size_t step_count;
-	uint64_t globstars, wildcards;
-	uint64_t wary; /* The wildcards from the first `**` on. */
+	const struct key_context *context;
+	const char *directory; /* The working directory. Here and below, the root is "". */
+	struct buffer base;    /* Unquoted. It ends in a slash, unless it is empty or the whole glob. */
+	const char *start;     /* Where that leads, without symlinks. */
+	struct glob glob;
+	glob_steps wary; /* The wildcards from the first `**` on, which pass over what a restore may bring. */
 
-	struct buffer path; /* Absolute: where the walk is. */
-	size_t start_length;
+	struct glob_walk walk;
 	struct key_ignore ignore;
+	struct table walked; /* For each directory, by device and inode, the steps that it was listed with. */
+	struct {
+		struct detour *items;
+		size_t count, capacity;
+	} detours;
+	bool is_on_detour;
 
-	const struct cancel *cancel;
+	struct git_names tracked; /* Below `start`. Git is asked when the first ignored directory is met. */
+	bool has_asked_git;
+
 	struct strings *names;
 };
 
@@ -55,151 +71,262 @@ static bool extend_base(struct buffer *base, const char *component, bool is_last
 	return is_last || buffer_append(base, "/", 1);
 }
 
-static void add_step(struct search *search, const char *component)
-{
-	uint64_t step = STEP(search->step_count);
-
-	search->steps[search->step_count++] = component;
-	if (strlen(component) >= 2 && !component[strspn(component, "*")])
-		search->globstars |= step;
-	if (pattern_is_glob(component))
-		search->wildcards |= step;
-	if (search->globstars)
-		search->wary |= search->wildcards & step;
-}
-
 /* Cuts `rest`, a copy of `glob`, into the base and the steps. */
-static bool parse_glob(struct search *search, const char *glob, char *rest, struct error *error)
+static bool parse(struct search *search, const char *glob, char *rest, struct error *error)
 {
+	if (!*glob || glob[strlen(glob) - 1] == '/')
+		return fail(error, ERROR_USAGE,
+			    "the glob '%s' names directories (write '%s**' for their files)", glob, glob);
 	if (*rest == '/' && !buffer_append(&search->base, "/", 1))
 		return fail_memory(error);
-	while (rest) {
+	for (const char *copy = rest; rest;) {
 		const char *component = strsep(&rest, "/");
 
-		if (!*component && !rest)
-			return fail(error, ERROR_USAGE,
-				    "the glob '%s' names directories (write '%s**' for their files)", glob,
-				    glob);
-		if (!*component || strcmp(component, ".") == 0)
-			continue;
-		if (search->step_count == 0 && !pattern_is_glob(component)) {
-			if (!extend_base(&search->base, component, !rest))
-				return fail_memory(error);
-		} else if (strcmp(component, "..") == 0) {
-			return fail(error, ERROR_USAGE, "the glob '%s' has '..' after a wildcard", glob);
-		} else if (search->step_count == MOST_STEPS) {
-			return fail(error, ERROR_USAGE, "the glob '%s' has more than %d components", glob,
-				    MOST_STEPS);
-		} else {
-			add_step(search, component);
-		}
+		if (pattern_is_glob(component))
+			return glob_parse(&search->glob, glob + (component - copy), glob, error);
+		if (*component && strcmp(component, ".") != 0 &&
+		    !extend_base(&search->base, component, !rest))
+			return fail_memory(error);
 	}
 	return true;
 }
 
-/* A symlink may dangle or loop, and anything may vanish. */
-static bool is_absent(void)
+static glob_steps find_wary_steps(const struct glob *glob)
 {
-	return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+	glob_steps first_globstar = glob->globstars & -glob->globstars;
+
+	return first_globstar ? glob->wildcards & ~(first_globstar - 1) : 0;
 }
 
-static bool is_never_entered(const char *name)
+/* A symlink may dangle or loop, and anything may vanish. Behind a detour, much may be none of our business.
+ */
+static bool is_absent(const struct search *search)
 {
-	return strcmp(name, ".git") == 0 || strcmp(name, "node_modules") == 0 ||
-	       text_starts_with(name, ".cachepipe");
+	return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
+	       (errno == EACCES && search->is_on_detour);
 }
 
-/* Which of `steps` match `name`. */
-static uint64_t matching(const struct search *search, uint64_t steps, const char *name)
+static bool is_never_entered(const char *leaf)
 {
-	if (is_never_entered(name))
-		steps &= ~search->wary;
-	for (size_t i = 0; i < search->step_count; i++)
-		if (steps & STEP(i) && !pattern_match(search->steps[i], name))
-			steps &= ~STEP(i);
-	return steps;
+	return strcmp(leaf, ".git") == 0 || strcmp(leaf, "node_modules") == 0 ||
+	       text_starts_with(leaf, ".cachepipe");
 }
 
-/* Adds the steps after any `**`, which may match nothing. */
-static uint64_t widened(const struct search *search, uint64_t steps)
+/* Where the walk is, relative to the start. */
+static const char *here(const struct search *search)
 {
-	for (size_t i = 0; i + 1 < search->step_count; i++)
-		steps |= (steps & search->globstars & STEP(i)) << 1;
-	return steps;
+	return buffer_text(&search->walk.path) + strlen(search->start) + 1;
 }
 
-static bool list_directory(const char *path, struct strings *entries, struct error *error)
+/* Takes `relative` if it is a regular file, or a symlink to one. */
+static bool take(struct search *search, const char *relative, struct error *error)
 {
-	DIR *directory = opendir(*path ? path : "/");
-	const struct dirent *entry;
+	char *path = text_printf("%s/%s", search->start, relative);
+	struct stat status;
+	bool ok = true;
 
-	if (!directory)
-		return is_absent() || fail_errno(error, "cannot list %s for the key", path);
-	for (errno = 0; (entry = readdir(directory)); errno = 0)
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-		    !strings_add(entries, entry->d_name))
-			break;
-
-	bool ok = (!entry && errno == 0) || fail_errno(error, "cannot list %s for the key", path);
-
-	closedir(directory);
+	if (!path)
+		return fail_memory(error);
+	if (stat(path, &status) != 0)
+		ok = is_absent(search) || fail_errno(error, "cannot examine %s for the key", path);
+	else if (S_ISREG(status.st_mode))
+		ok = strings_addf(search->names, "%s%s", buffer_text(&search->base), relative) ||
+		     fail_memory(error);
+	free(path);
 	return ok;
 }
 
-static bool walk(struct search *search, uint64_t steps, struct error *error);
-
-/* Looks at the entry that `search->path` names, which the steps in `matched` have matched. */
-static bool visit(struct search *search, uint64_t matched, struct error *error)
+static bool ask_git(struct search *search, struct error *error)
 {
-	const uint64_t last = STEP(search->step_count - 1);
-	const char *path = buffer_text(&search->path);
-	struct stat status;
+	const struct key_context *context = search->context;
+	struct error refusal;
 
-	if (lstat(path, &status) != 0)
-		return is_absent() || fail_errno(error, "cannot examine %s for the key", path);
-
-	bool is_link = S_ISLNK(status.st_mode);
-
-	if (is_link && !(matched & (last | ~search->wildcards)))
+	search->has_asked_git = true;
+	if (!git_is_checkout(search->start) ||
+	    git_list_tracked(search->start, &search->tracked, context->cancel, &refusal))
 		return true;
-	if (is_link && stat(path, &status) != 0)
-		return is_absent() || fail_errno(error, "cannot follow %s for the key", path);
-	if (S_ISREG(status.st_mode) && matched & last)
-		return strings_addf(search->names, "%s%s", buffer_text(&search->base),
-				    path + search->start_length + 1) ||
-		       fail_memory(error);
-	if (!S_ISDIR(status.st_mode))
-		return true;
-	if (is_link)
-		matched &= ~search->wildcards;
-	if (matched & search->wary && key_ignore_covers(&search->ignore, path))
-		matched &= ~search->wary;
-
-	uint64_t next = (matched & search->globstars) | (matched & ~last) << 1;
-
-	return !next || walk(search, next, error);
+	if (!cancel_check(context->cancel, error))
+		return false;
+	warning(context->warnings,
+		"the key leaves out any file that is tracked in an ignored directory, since git cannot tell: "
+		"%s",
+		refusal.message);
+	return true;
 }
 
-static bool walk(struct search *search, uint64_t steps, struct error *error)
+/* Whether the rest of the glob matches all of `relative`. */
+static bool matches_rest(const struct glob *glob, glob_steps next, const char *relative)
 {
-	struct buffer *path = &search->path;
-	struct strings entries = { 0 };
-	size_t length = path->size;
-	bool ok = cancel_check(search->cancel, error) && list_directory(buffer_text(path), &entries, error) &&
-		  (!search->wary || key_ignore_enter(&search->ignore, buffer_text(path), error));
+	char leaf[NAME_COMPONENT_LIMIT + 1];
 
-	steps = widened(search, steps);
-	for (size_t i = 0; ok && i < entries.count; i++) {
-		uint64_t matched = matching(search, steps, entries.items[i]);
+	for (;;) {
+		size_t length = strcspn(relative, "/");
 
-		path->size = length;
-		if (matched)
-			ok = (buffer_printf(path, "/%s", entries.items[i]) || fail_memory(error)) &&
-			     visit(search, matched, error);
+		if (length >= sizeof(leaf))
+			return false;
+		*(char *)mempcpy(leaf, relative, length) = '\0';
+
+		glob_steps matched = glob_match(glob, next, leaf);
+
+		if (relative[length] == '\0')
+			return glob_is_complete(glob, matched);
+		next = glob_inside(glob, matched);
+		relative += length + 1;
 	}
-	if (ok && search->wary)
+}
+
+/* The walk is at an ignored directory, where only what git tracks counts. */
+static bool take_tracked(struct search *search, glob_steps next, struct error *error)
+{
+	const struct git_names *tracked = &search->tracked;
+
+	if (!search->has_asked_git && !ask_git(search, error))
+		return false;
+	for (size_t i = git_names_first_below(tracked, here(search)); i < tracked->count; i++) {
+		const char *rest = name_within(tracked->items[i], here(search));
+
+		if (!rest)
+			break;
+		if (matches_rest(&search->glob, next, rest) && !take(search, tracked->items[i], error))
+			return false;
+	}
+	return true;
+}
+
+/* Lists the directory where the walk is. On a detour, only with the steps that it has not yet seen. */
+static bool enter(struct search *search, glob_steps next, struct error *error)
+{
+	const char *path = buffer_text(&search->walk.path);
+	struct stat status;
+
+	if (!next)
+		return true;
+	if (stat(*path ? path : "/", &status) != 0)
+		return is_absent(search) || fail_errno(error, "cannot examine %s for the key", path);
+
+	glob_steps *walked = table_at(&search->walked, status.st_dev, status.st_ino);
+
+	if (!walked)
+		return fail_memory(error);
+	if (search->is_on_detour)
+		next &= ~*walked;
+	if (!next)
+		return true;
+	*walked |= next;
+	if (search->wary && !key_ignore_enter(&search->ignore, path, error))
+		return false;
+
+	bool ok = glob_list(&search->walk, next, error);
+
+	if (search->wary)
 		key_ignore_leave(&search->ignore);
-	strings_free(&entries);
+	return ok;
+}
+
+static bool visit_directory(struct search *search, glob_steps matched, struct error *error)
+{
+	const struct glob *glob = &search->glob;
+	const char *path = buffer_text(&search->walk.path);
+	bool is_ignored = (matched & search->wary) && key_ignore_covers(&search->ignore, path);
+
+	if (is_ignored && !take_tracked(search, glob_inside(glob, matched & search->wary), error))
+		return false;
+	if (is_ignored || is_never_entered(name_leaf(path)))
+		matched &= ~search->wary;
+	return enter(search, glob_inside(glob, matched), error);
+}
+
+static bool put_off(struct search *search, glob_steps next, struct error *error)
+{
+	char *path = strdup(buffer_text(&search->walk.path));
+
+	if (!path || !array_grow(&search->detours)) {
+		free(path);
+		return fail_memory(error);
+	}
+	search->detours.items[search->detours.count++] = (struct detour){ path, next };
+	return true;
+}
+
+/* The walk is at something that is no directory. Should it be a symlink to one, the glob goes on in there. */
+static bool visit_link(struct search *search, glob_steps matched, struct error *error)
+{
+	const struct glob *glob = &search->glob;
+	const char *path = buffer_text(&search->walk.path);
+	glob_steps by_wildcard = search->context->follows_no_links ? 0 : matched & glob->wildcards;
+	struct stat status;
+
+	if (!glob_inside(glob, matched) || stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+		return true;
+	if (key_ignore_covers(&search->ignore, path))
+		by_wildcard &= ~search->wary;
+	if (glob_inside(glob, by_wildcard) && !put_off(search, glob_inside(glob, by_wildcard), error))
+		return false;
+	return enter(search, glob_inside(glob, matched & ~glob->wildcards), error);
+}
+
+static bool visit(void *context, glob_steps matched, bool is_directory, struct error *error)
+{
+	struct search *search = context;
+
+	if (is_directory)
+		return visit_directory(search, matched, error);
+	if (is_never_entered(name_leaf(here(search))))
+		matched &= ~search->wary;
+	if (glob_is_complete(&search->glob, matched) && !take(search, here(search), error))
+		return false;
+	return visit_link(search, matched, error);
+}
+
+static bool may_skip(void *context, const char *path)
+{
+	(void)path;
+	return is_absent(context);
+}
+
+static bool walk_from(struct search *search, const char *path, glob_steps next, struct error *error)
+{
+	search->walk.path.size = 0;
+	if (!buffer_append(&search->walk.path, path, strlen(path)))
+		return fail_memory(error);
+	key_ignore_free(&search->ignore);
+	if (search->wary && !key_ignore_begin(&search->ignore, search->directory, path, error))
+		return false;
+	return enter(search, next, error);
+}
+
+/* A symlink to a directory above it is a cycle, and one into node_modules leads to what a restore brings. */
+static bool is_worth_following(const struct search *search, const char *link)
+{
+	char *target = realpath(link, NULL), *above = strdup(link), *parent = NULL;
+
+	if (above) {
+		path_to_parent(above);
+		parent = realpath(above, NULL);
+	}
+
+	bool is_cycle =
+		!target || !parent || path_within(parent, target) || path_within(search->start, target);
+	const char *inside = is_cycle ? NULL : path_within(target, search->start);
+	bool is_restored = search->wary && inside && pattern_match("**/node_modules/**", inside);
+
+	free(parent);
+	free(above);
+	free(target);
+	return !is_cycle && !is_restored;
+}
+
+static bool walk_all(struct search *search, struct error *error)
+{
+	bool ok = walk_from(search, search->start, GLOB_FIRST_STEP, error);
+
+	search->is_on_detour = true;
+	for (size_t i = 0; ok && i < search->detours.count; i++) {
+		const struct detour detour = search->detours.items[i];
+
+		if (is_worth_following(search, detour.path))
+			ok = walk_from(search, detour.path, detour.next, error);
+	}
 	return ok;
 }
 
@@ -208,21 +335,23 @@ static const char *without_root(const char *path)
 	return strcmp(path, "/") == 0 ? "" : path;
 }
 
-static bool find_below(struct search *search, const char *base, const char *directory, struct error *error)
+static bool find_below(struct search *search, const char *base, struct error *error)
 {
 	char *real = realpath(base, NULL);
 
 	if (!real)
-		return is_absent() || fail_errno(error, "cannot examine %s for the key", base);
+		return is_absent(search) || fail_errno(error, "cannot examine %s for the key", base);
+	search->start = without_root(real);
+	search->wary = find_wary_steps(&search->glob);
+	search->walk = (struct glob_walk){ .glob = &search->glob,
+					   .cancel = search->context->cancel,
+					   .purpose = " for the key",
+					   .follows_links = true,
+					   .visit = visit,
+					   .may_skip = may_skip,
+					   .context = search };
 
-	const char *start = without_root(real);
-
-	search->start_length = strlen(start);
-
-	bool ok =
-		(buffer_append(&search->path, start, search->start_length) || fail_memory(error)) &&
-		(!search->wary || key_ignore_begin(&search->ignore, without_root(directory), start, error)) &&
-		walk(search, STEP(0), error);
+	bool ok = walk_all(search, error);
 
 	free(real);
 	return ok;
@@ -234,27 +363,41 @@ static bool find_one(struct search *search, const char *path, struct error *erro
 	struct stat status;
 
 	if (stat(path, &status) != 0)
-		return is_absent() || fail_errno(error, "cannot examine %s for the key", path);
+		return is_absent(search) || fail_errno(error, "cannot examine %s for the key", path);
 	if (S_ISDIR(status.st_mode))
 		return fail(error, ERROR_USAGE, "cannot hash '%s': it is a directory (add /** for its files)",
 			    *name ? name : ".");
 	return !S_ISREG(status.st_mode) || strings_add(search->names, name) || fail_memory(error);
 }
 
+static void free_search(struct search *search)
+{
+	for (size_t i = 0; i < search->detours.count; i++)
+		free(search->detours.items[i].path);
+	free(search->detours.items);
+	git_names_free(&search->tracked);
+	table_free(&search->walked);
+	key_ignore_free(&search->ignore);
+	buffer_free(&search->walk.path);
+	glob_free(&search->glob);
+	buffer_free(&search->base);
+}
+
 bool key_files_find(const char *glob, const char *directory, const struct key_context *context,
 		    struct strings *names, struct error *error)
 {
-	struct search search = { .cancel = context->cancel, .names = names };
+	struct search search = { .context = context, .directory = without_root(directory), .names = names };
 	char *copy = strdup(glob);
-	char *base = NULL;
-	bool ok = (copy || fail_memory(error)) && parse_glob(&search, glob, copy, error) &&
-		  (base = key_files_path(buffer_text(&search.base), directory, error)) &&
-		  (search.step_count ? find_below(&search, base, directory, error)
-				     : find_one(&search, base, error));
+	bool ok = copy ? parse(&search, glob, copy, error) : fail_memory(error);
+	char *base = ok ? key_files_path(buffer_text(&search.base), directory, error) : NULL;
 
-	key_ignore_free(&search.ignore);
-	buffer_free(&search.path);
-	buffer_free(&search.base);
+	if (!base)
+		ok = false;
+	else if (search.glob.steps.count > 0)
+		ok = find_below(&search, base, error);
+	else
+		ok = find_one(&search, base, error);
+	free_search(&search);
 	free(base);
 	free(copy);
 	return ok;

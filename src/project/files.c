@@ -12,12 +12,13 @@
 
 bool files_list(struct planner *planner, struct error *error)
 {
+	const struct key_context context = { .cancel = planner->context.cancel, .follows_no_links = true };
 	struct strings *files = &planner->files;
 
 	if (planner->has_files)
 		return true;
 	strings_free(files);
-	if (!key_files_find("**/*", planner->places.work.resolved, &planner->context, files, error))
+	if (!key_files_find("**/*", planner->places.work.resolved, &context, files, error))
 		return false;
 	if (files->count > 1)
 		qsort((void *)files->items, files->count, sizeof(*files->items), name_compare_indirect);

@@ -5,6 +5,7 @@
 #include <wctype.h>
 
 #include "cachepipe/base/name.h"
+#include "cachepipe/fs/path/glob.h"
 #include "fuzz.h"
 
 /* The end of a class, such as "[:alpha:]", at `at`; or NULL. */
@@ -74,11 +75,21 @@ static void try_glob(const char *glob, char *name)
 	if (means_the_same_to_fnmatch(glob))
 		require(matches == (fnmatch(glob, name, FNM_PATHNAME) == 0));
 
-	/* Pruning a walk must never lose a match. */
-	for (char *slash = name; matches && (slash = strchr(slash, '/')); *slash++ = '/') {
-		*slash = '\0';
-		require(pattern_may_match_below(glob, name));
+	/* A walk must find the same, one component at a time. It is given no ".", nor a quoted slash. */
+	struct glob steps = { 0 };
+	struct error error;
+
+	if (name_is_valid(glob) && name_is_valid(name) && strcmp(glob, ".") != 0 && !strpbrk(glob, "[\\") &&
+	    glob_parse(&steps, glob, glob, &error)) {
+		glob_steps next = GLOB_FIRST_STEP, matched = 0;
+		char *copy = strdup(name);
+
+		for (char *rest = copy; rest; next = glob_inside(&steps, matched))
+			matched = glob_match(&steps, next, strsep(&rest, "/"));
+		require(glob_is_complete(&steps, matched) == matches);
+		free(copy);
 	}
+	glob_free(&steps);
 }
 
 static void try_rule(const char *line, const char *name)

@@ -8,7 +8,8 @@
  * `directory`, a path without symlinks, unless the glob starts at "~" or at an absolute path outside it.
  *
  * From a `**` on, wildcards pass over .git, node_modules, cachepipe's own directories and any directory that
- * a .gitignore ignores. No wildcard leads through a symlink.
+ * a .gitignore ignores; but what git tracks in an ignored one is found. Wildcards lead through a symlink to a
+ * directory that they have not reached otherwise.
  */
 bool key_files_find(const char *glob, const char *directory, const struct key_context *context,
 		    struct strings *names, struct error *error);

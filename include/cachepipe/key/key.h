@@ -16,6 +16,7 @@ struct key_context {
 	const struct warnings *warnings;
 	const struct warnings *details; /* Hears the name of each file that is hashed; may be NULL. */
 	struct strings *hashed;         /* Gets those names too; may be NULL. */
+	bool follows_no_links;          /* No wildcard leads through a symlink. */
 
 	struct revision revision; /* Found when a template first needs it. */
 };

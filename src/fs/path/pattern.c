@@ -186,17 +186,6 @@ bool pattern_match(const char *pattern, const char *name)
 	}
 }
 
-bool pattern_may_match_below(const char *pattern, const char *name)
-{
-	while (*name && !skip_globstar(pattern)) {
-		if (!take_component(&pattern, &name) || !*pattern)
-			return false;
-		pattern++;
-		name += *name == '/';
-	}
-	return *pattern != '\0';
-}
-
 /* The length without the line's end, and without trailing spaces unless they are quoted. */
 static size_t trimmed_length(const char *line)
 {

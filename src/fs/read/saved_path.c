@@ -8,8 +8,8 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
+#include "cachepipe/fs/path/glob.h"
 #include "cachepipe/fs/path/path.h"
-#include "fs/path/listing.h"
 #include "fs/read/watch.h"
 #include "fs/share/marker.h"
 
@@ -95,80 +95,85 @@ static bool is_own(const struct saved_paths *saved_paths, const char *path)
 /* A glob is matched below its top, which is the only part where symlinks are followed. */
 struct search {
 	struct saved_paths *saved_paths;
-	const char *glob;
 	char *top, *top_spelled, *top_path;
-	struct strings pending; /* Directories, by name. */
+	struct glob glob;
+	struct glob_walk walk;
 	bool matched;
 };
 
-static bool consider(struct search *search, const char *name, bool is_directory, struct error *error)
+static bool add_match(struct search *search, const char *name, const char *relative, struct error *error)
 {
-	struct saved_paths *saved_paths = search->saved_paths;
-
-	if (is_covered(saved_paths, name, is_directory) ||
-	    name_is_reserved(name) != name_is_reserved(search->top))
-		return true;
-	if (!pattern_match(search->glob, name))
-		return !is_directory || !pattern_may_match_below(search->glob, name) ||
-		       strings_add(&search->pending, name) || fail_memory(error);
-
-	char *path = name_join(search->top_path, name_within(name, search->top));
-	char *spelled = name_join(search->top_spelled, name_within(name, search->top));
+	const char *path = buffer_text(&search->walk.path);
+	char *spelled = name_join(search->top_spelled, relative);
 	struct stat status;
-	bool ok = (path && spelled) || fail_memory(error);
+	bool ok = spelled || fail_memory(error);
 
 	search->matched = true;
-	if (ok && !is_own(saved_paths, path))
+	if (ok && !is_own(search->saved_paths, path))
 		ok = lstat(path, &status) == 0
-			     ? add_saved_path(saved_paths, name, path, spelled, &status, true, error)
+			     ? add_saved_path(search->saved_paths, name, path, spelled, &status, true, error)
 			     : errno == ENOENT || fail_errno(error, "cannot read %s", spelled);
 	free(spelled);
-	free(path);
 	return ok;
 }
 
-static bool search_directory(struct search *search, const char *name, struct error *error)
+static bool visit(void *context, glob_steps matched, bool is_directory, struct error *error)
 {
-	struct listing listing = { 0 };
-	char *path = name_join(search->top_path, name_within(name, search->top));
-	int fd = path ? directory_open(AT_FDCWD, path) : -1;
-	bool ok = (fd >= 0 && listing_read(&listing, fd)) || errno == ENOENT || errno == ENOTDIR ||
-		  saved_paths_skip_unreadable(search->saved_paths, path ? path : name) ||
-		  fail_errno(error, "cannot search %s", path ? path : name);
+	struct search *search = context;
+	const char *relative = path_within(buffer_text(&search->walk.path), search->top_path);
+	char *name = name_join(search->top, relative);
 
-	for (size_t i = 0; ok && i < listing.count; i++) {
-		if (directory_is_lost_and_found(fd, listing.items[i].name))
-			continue;
+	if (!name)
+		return fail_memory(error);
 
-		char *child = name_join(name, listing.items[i].name);
+	bool is_wanted = !is_covered(search->saved_paths, name, is_directory) &&
+			 name_is_reserved(name) == name_is_reserved(search->top);
+	bool ok = true;
 
-		ok = child ? consider(search, child, listing.items[i].is_directory, error)
-			   : fail_memory(error);
-		free(child);
-	}
-	io_close(fd);
-	free(path);
-	listing_free(&listing);
+	if (is_wanted && glob_is_complete(&search->glob, matched))
+		ok = add_match(search, name, relative, error);
+	else if (is_wanted && is_directory)
+		ok = glob_list(&search->walk, glob_inside(&search->glob, matched), error);
+	free(name);
 	return ok;
+}
+
+static bool may_skip(void *context, const char *path)
+{
+	const struct search *search = context;
+
+	return saved_paths_skip_unreadable(search->saved_paths, path);
+}
+
+static bool search_below_top(struct search *search, const struct places *places, const char *glob,
+			     struct error *error)
+{
+	search->top_spelled = places_path(places, search->top, error);
+	if (!search->top_spelled || !glob_parse(&search->glob, name_within(glob, search->top), glob, error))
+		return false;
+	search->top_path = path_resolve(search->top_spelled);
+	if (!search->top_path)
+		return fail_errno(error, "cannot search %s", search->top_spelled);
+	search->walk = (struct glob_walk){ .glob = &search->glob,
+					   .cancel = search->saved_paths->cancel,
+					   .purpose = "",
+					   .visit = visit,
+					   .may_skip = may_skip,
+					   .context = search };
+	if (strcmp(search->top_path, "/") != 0 && !buffer_printf(&search->walk.path, "%s", search->top_path))
+		return fail_memory(error);
+	return glob_list(&search->walk, GLOB_FIRST_STEP, error);
 }
 
 static bool add_glob(struct saved_paths *saved_paths, const struct places *places, const char *glob,
 		     bool *found, struct error *error)
 {
-	struct search search = { .saved_paths = saved_paths, .glob = glob, .top = places_glob_top(glob) };
-	bool ok = (search.top && strings_add(&search.pending, search.top)) || fail_memory(error);
+	struct search search = { .saved_paths = saved_paths, .top = places_glob_top(glob) };
+	bool ok = search.top ? search_below_top(&search, places, glob, error) : fail_memory(error);
 
-	ok = ok && (search.top_spelled = places_path(places, search.top, error));
-	if (ok && !(search.top_path = path_resolve(search.top_spelled)))
-		ok = fail_errno(error, "cannot search %s", search.top_spelled);
-	while (ok && search.pending.count > 0) {
-		char *name = search.pending.items[--search.pending.count];
-
-		ok = cancel_check(saved_paths->cancel, error) && search_directory(&search, name, error);
-		free(name);
-	}
 	*found = search.matched;
-	strings_free(&search.pending);
+	buffer_free(&search.walk.path);
+	glob_free(&search.glob);
 	free(search.top_path);
 	free(search.top_spelled);
 	free(search.top);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cachepipe/fs/path/glob.h"
 #include "unit.h"
 
 static enum pattern_verdict judge(const char *lines, const char *name, bool is_directory)
@@ -67,13 +68,29 @@ START_TEST(quoted_and_unclosed_marks_are_plain)
 }
 END_TEST
 
+/* Whether a walk by the glob looks inside the directory `name`. */
+static bool is_entered(const char *text, const char *name)
+{
+	struct glob glob = { 0 };
+	struct error error;
+	glob_steps next = GLOB_FIRST_STEP;
+	char *copy = strdup(name);
+
+	ck_assert(glob_parse(&glob, text, text, &error));
+	for (char *rest = *copy ? copy : NULL; rest;)
+		next = glob_inside(&glob, glob_match(&glob, next, strsep(&rest, "/")));
+	free(copy);
+	glob_free(&glob);
+	return next != 0;
+}
+
 START_TEST(a_walk_can_be_pruned)
 {
-	ck_assert(pattern_may_match_below("a/*/c", ""));
-	ck_assert(pattern_may_match_below("a/*/c", "a/b"));
-	ck_assert(pattern_may_match_below("a/**/c", "a/x/y/c"));
-	ck_assert(!pattern_may_match_below("a/*/c", "a/b/c"));
-	ck_assert(!pattern_may_match_below("a/**", "b"));
+	ck_assert(is_entered("a/*/c", ""));
+	ck_assert(is_entered("a/*/c", "a/b"));
+	ck_assert(is_entered("a/**/c", "a/x/y/c"));
+	ck_assert(!is_entered("a/*/c", "a/b/c"));
+	ck_assert(!is_entered("a/**", "b"));
 }
 END_TEST
 

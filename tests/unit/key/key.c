@@ -202,7 +202,7 @@ START_TEST(gitignore_files_above_count_only_within_the_repository)
 }
 END_TEST
 
-START_TEST(no_wildcard_leads_through_a_symlink_and_no_fifo_is_opened)
+START_TEST(a_symlink_adds_no_second_name_and_no_fifo_is_opened)
 {
 	sandbox_enter();
 	put_empty("real/x");
@@ -244,5 +244,5 @@ UNIT_MAIN("key", only_a_dash_or_a_known_scheme_is_a_location,
 	  the_hash_covers_names_and_bytes_and_not_the_place, a_double_star_skips_what_a_restore_would_bring,
 	  gitignore_files_count_at_every_level_and_only_for_directories,
 	  gitignore_files_above_count_only_within_the_repository,
-	  no_wildcard_leads_through_a_symlink_and_no_fifo_is_opened,
-	  globs_reach_the_parent_and_the_home_directory, cancellation_stops_the_hashing)
+	  a_symlink_adds_no_second_name_and_no_fifo_is_opened, globs_reach_the_parent_and_the_home_directory,
+	  cancellation_stops_the_hashing)

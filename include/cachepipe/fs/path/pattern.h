@@ -17,9 +17,6 @@ bool pattern_is_glob(const char *pattern);
  */
 bool pattern_match(const char *pattern, const char *name);
 
-/* Whether something below the directory `name` ("" for the top) could match. */
-bool pattern_may_match_below(const char *pattern, const char *name);
-
 /* A copy of `pattern` whose first `length` bytes match only themselves, or NULL. */
 char *pattern_quote(const char *pattern, size_t length);
 
