@@ -140,3 +140,26 @@ setup() {
 	tar -cf "$CACHEPIPE_STORE/key.tar.zst" tree
 	CACHEPIPE_SPLIT=auto cachepipe run -C out key tree -- test -f tree/large
 }
+
+@test "a later volume of several is refused by name" {
+	random_file tree/large 50K
+	echo small >tree/small
+	for options in '--format=gnu' '--format=posix' '--format=gnu --label=set' '--format=posix --label=set'; do
+		# shellcheck disable=SC2086
+		tar $options --sort=name -c --multi-volume --tape-length=40 -f one.tar -f two.tar tree </dev/null
+		run -1 cachepipe restore -C out - <two.tar
+		contains "$output" 'later volume of a multi-volume tar'
+		[[ ! -e out/tree ]]
+	done
+
+	tar --label='Volume 2 of nothing' -cf labelled.tar tree
+	cachepipe restore -C out - <labelled.tar
+	diff -r tree out/tree
+}
+
+@test "a sparse file in star's format is refused by name" {
+	helper forge tar star.tar f:before:text 'S:holes:a map and data'
+	run -1 cachepipe restore -C out - <star.tar
+	contains "$output" "'holes' is a sparse file in star's format"
+	[[ ! -e out/before ]]
+}

@@ -5,6 +5,7 @@ usage: forge.py native|tar OUTPUT ITEM...
 An item is an entry, or for a native archive one of the directives below.
 
     d:NAME  f:NAME[:TEXT]  s:NAME:LINK  h:NAME:LINK  p:NAME (a FIFO)  x:NAME (a setuid file)
+    S:NAME:TEXT (marked as sparse, as star does it)
 
     path=NAME[:KIND]    declare a saved path (a directory unless KIND is f or s)
     cut                 start a new frame
@@ -21,7 +22,7 @@ import tarfile
 
 LEAD = bytes.fromhex("28b52ffd2000010000")
 TYPES = {"d": tarfile.DIRTYPE, "f": tarfile.REGTYPE, "x": tarfile.REGTYPE, "s": tarfile.SYMTYPE,
-         "h": tarfile.LNKTYPE, "p": tarfile.FIFOTYPE}
+         "h": tarfile.LNKTYPE, "p": tarfile.FIFOTYPE, "S": b"S"}
 
 
 def sha(data):
@@ -54,7 +55,7 @@ def zstd_frame(data):
 def entry(item):
     kind, name, rest = (item.split(":", 2) + [""])[:3]
     info = tarfile.TarInfo(name)
-    data = rest.encode() if kind in "fx" else b""
+    data = rest.encode() if kind in "fxS" else b""
     info.type, info.size, info.mtime = TYPES[kind], len(data), 1600000000
     info.mode = {"d": 0o755, "x": 0o6755}.get(kind, 0o644)
     info.linkname = rest if kind in "sh" else ""

@@ -6,8 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "archive/tar/dialect.h"
 #include "cachepipe/archive/wire.h"
 #include "cachepipe/base/name.h"
+#include "cachepipe/base/number.h"
+
+/* Enough for a volume's header, and for a block that starts in one loan of bytes and ends in the next. */
+#define WINDOW_SIZE (8 * KIB)
 
 struct tar_reader {
 	struct archive *archive;
@@ -16,9 +21,60 @@ struct tar_reader {
 	struct buffer unread; /* Of a tar in memory; not owned. */
 	bool source_failed;
 	struct error source_error;
+
+	/* Of a tar from a source, for dialect.h: what that lent last, and the bytes just before. */
+	const uint8_t *lent;
+	size_t lent_size;
+	uint64_t lent_from; /* Their place in the tar. */
+	uint8_t window[WINDOW_SIZE];
+
 	char name[NAME_LIMIT + 1];
 	char link[NAME_LIMIT + 1];
 };
+
+/* Slides the window over what was lent, before the source takes that back. */
+static void remember_lent(struct tar_reader *reader)
+{
+	size_t fresh = (size_t)least(reader->lent_size, WINDOW_SIZE);
+
+	if (fresh == 0)
+		return;
+	memmove(reader->window, reader->window + fresh, WINDOW_SIZE - fresh);
+	memcpy(reader->window + WINDOW_SIZE - fresh, reader->lent + reader->lent_size - fresh, fresh);
+	reader->lent_from += reader->lent_size;
+	reader->lent_size = 0;
+}
+
+/* Copies bytes of the tar, if they are still at hand. */
+static bool recall(const struct tar_reader *reader, uint64_t start, size_t size, uint8_t *bytes)
+{
+	if (start + WINDOW_SIZE < reader->lent_from || start + size > reader->lent_from + reader->lent_size)
+		return false;
+
+	size_t older = start < reader->lent_from ? (size_t)least(reader->lent_from - start, size) : 0;
+
+	if (older > 0)
+		memcpy(bytes, reader->window + WINDOW_SIZE - (reader->lent_from - start), older);
+	if (older < size)
+		memcpy(bytes + older, reader->lent + (start + older - reader->lent_from), size - older);
+	return true;
+}
+
+static bool borrow(struct tar_reader *reader, const void **data, size_t *size)
+{
+	remember_lent(reader);
+	if (!reader->source(reader->context, data, size, &reader->source_error))
+		return false;
+	reader->lent = *data;
+	reader->lent_size = *size;
+
+	uint8_t start[WINDOW_SIZE];
+	size_t start_size = (size_t)least(reader->lent_from + *size, WINDOW_SIZE);
+
+	if (reader->lent_from >= WINDOW_SIZE || !recall(reader, 0, start_size, start))
+		return true;
+	return dialect_check_start(start, start_size, &reader->source_error);
+}
 
 static la_ssize_t supply(struct archive *archive, void *context, const void **data)
 {
@@ -29,7 +85,7 @@ static la_ssize_t supply(struct archive *archive, void *context, const void **da
 	*data = reader->unread.data;
 	reader->unread.size = 0;
 	if (reader->source && !reader->source_failed)
-		reader->source_failed = !reader->source(reader->context, data, &size, &reader->source_error);
+		reader->source_failed = !borrow(reader, data, &size);
 	return reader->source_failed ? -1 : (la_ssize_t)size;
 }
 
@@ -162,6 +218,15 @@ static bool is_about_character_sets(struct archive *archive)
 	return text && (strstr(text, "convert") || strstr(text, "translate"));
 }
 
+static bool check_dialect(const struct tar_reader *reader, struct error *error)
+{
+	uint8_t block[TAR_BLOCK];
+
+	if (!reader->source || !recall(reader, tar_reader_position(reader) - TAR_BLOCK, TAR_BLOCK, block))
+		return true;
+	return dialect_check_header(block, reader->name, error);
+}
+
 bool tar_reader_next(struct tar_reader *reader, struct entry *entry, struct error *error)
 {
 	struct archive_entry *header;
@@ -183,7 +248,7 @@ bool tar_reader_next(struct tar_reader *reader, struct entry *entry, struct erro
 		(struct owner){ (uint32_t)archive_entry_uid(header), (uint32_t)archive_entry_gid(header) };
 	entry->mtime.tv_sec = archive_entry_mtime(header);
 	entry->mtime.tv_nsec = archive_entry_mtime_nsec(header);
-	if (!tidy(archive_entry_pathname(header), reader->name, error) ||
+	if (!tidy(archive_entry_pathname(header), reader->name, error) || !check_dialect(reader, error) ||
 	    !classify(reader, header, entry, error))
 		return false;
 	return entry->kind == ENTRY_DIRECTORY || strcmp(entry->name, ".") != 0 ||
