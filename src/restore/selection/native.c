@@ -124,33 +124,57 @@ static bool is_glob_served(const struct selection *selection, const struct heade
 	return false;
 }
 
+static size_t count_targets(const struct selection *selection)
+{
+	return selection->destination.targets.count;
+}
+
+/* Chooses what the archive has under one of the names that a PATH may stand for, and says whether that serves
+ * the PATH. */
+static bool choose_name(struct selection *selection, const struct header *header, const char *name,
+			bool *is_served, struct error *error)
+{
+	size_t before = count_targets(selection);
+
+	if (!choose_literal(selection, header, name, error))
+		return false;
+	*is_served = was_asked(selection, header, name);
+	if (pattern_is_glob(name)) {
+		if (count_targets(selection) == before && !choose_glob(selection, header, name, error))
+			return false;
+		if (count_targets(selection) > before && is_glob_served(selection, header, name))
+			*is_served = true;
+		return true;
+	}
+
+	/* The save looked for it and found nothing, so --clean has to leave nothing there either. */
+	bool was_absent = *is_served && count_targets(selection) == before;
+
+	if (was_absent && selection->job->clean)
+		return selection_add_target(selection, name, name, true, error);
+	return true;
+}
+
+/* Tries a PATH's names in turn, up to the first that the archive knows anything of. */
 static bool choose_request(struct selection *selection, const struct header *header, struct request *request,
 			   struct error *error)
 {
-	const size_t *targets = &selection->destination.targets.count, before = *targets;
+	size_t before = count_targets(selection);
+	bool chose_some = false;
 
-	for (size_t i = 0; i < request->names.count && !request->matched && *targets == before; i++) {
-		const char *name = request->names.items[i];
-		bool is_glob = pattern_is_glob(name);
+	for (size_t i = 0; i < request->names.count && !request->matched && !chose_some; i++) {
+		if (!choose_name(selection, header, request->names.items[i], &request->matched, error))
+			return false;
+		chose_some = count_targets(selection) > before;
+	}
+	if (request->matched)
+		return true;
 
-		if (!choose_literal(selection, header, name, error) ||
-		    (is_glob && *targets == before && !choose_glob(selection, header, name, error)))
-			return false;
-		request->matched =
-			(is_glob && *targets > before && is_glob_served(selection, header, name)) ||
-			was_asked(selection, header, name);
-		if (selection->job->clean && request->matched && !is_glob && *targets == before &&
-		    !selection_add_target(selection, name, name, true, error))
-			return false;
-	}
-	if (!request->matched) {
-		warning(selection->job->warnings, "the archive was saved without the PATH '%s'%s",
-			request->typed,
-			pattern_is_glob(request->typed) && *targets == before
-				? " (a glob matches the saved paths, not what is in them)"
-				: "");
-		selection->short_of_path = true;
-	}
+	bool is_idle_glob = pattern_is_glob(request->typed) && !chose_some;
+
+	warning(selection->job->warnings, "the archive was saved without the PATH '%s'%s", request->typed,
+		is_idle_glob ? " (a glob matches the saved paths, not what is in them)" : "");
+	selection->short_of_path = true;
 	return true;
 }
 
