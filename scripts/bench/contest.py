@@ -22,6 +22,7 @@ class Bench:
     given_trees: Mapping[str, Path]
     chosen_trees: Sequence[str]
     options: Sequence[str]
+    other_program: Path | None = None
 
     def tree(self, name: str) -> trees.Tree:
         return trees.prepare(self.work / "trees", name, self.scale, self.given_trees.get(name))

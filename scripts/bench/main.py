@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import advice
+import against
 import azure
 import github
 import incremental_save
@@ -27,7 +28,8 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
                   studies.serial, studies.overhead, studies.split, studies.frames, stalls.stalls, stalls.sweep,
                   incremental_save.histories, incremental_save.ageing, incremental_save.incremental_saves,
                   incremental_save.incremental_scaling,
-                  advice.advice, azure.azure, github.github, portable.static)
+                  advice.advice, against.against,
+                  azure.azure, github.github, portable.static)
 }
 MEDIA = {"tmpfs": Path(f"/dev/shm/cachepipe-bench-{os.getuid()}"), "disk": BUILD / "bench/work"}
 
@@ -60,6 +62,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--keep", action="store_true", help="leave the trees for the next run")
     add("--no-peers", action="store_true", help="run only cachepipe in rows")
     add("--options", default="", help="further options for cachepipe, as in --options='-j 4'")
+    add("--against", type=Path, metavar="PROGRAM", help="another cachepipe, for the study of that name")
     add("--chart", type=Path, default=BUILD / "bench/chart.svg", help="where to draw the first medium's ratios")
     arguments = parser.parse_intermixed_args()
 
@@ -87,7 +90,8 @@ def main() -> None:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     benches = {medium: Bench(medium, work, arguments.runs, arguments.scale, arguments.use, arguments.tree,
-                             shlex.split(arguments.options)) for medium, work in MEDIA.items()}
+                             shlex.split(arguments.options),
+                          arguments.against and arguments.against.resolve()) for medium, work in MEDIA.items()}
     media = list(MEDIA) if arguments.on == "both" else [arguments.on]
     for work in MEDIA.values():
         work.mkdir(parents=True, exist_ok=True)
