@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "cachepipe/base/name.h"
 #include "fs/write/step.h"
 
 struct publishing {
@@ -43,24 +44,48 @@ static bool needs_file_marker(const struct publishing *publishing, const struct 
 	       (publishing->count > 1 || turn_is_marked_beside(step->target));
 }
 
+static bool lacks_parent(const struct step *step)
+{
+	const char *path = step->target->path;
+
+	return step->action == STEP_CREATE && (size_t)(name_leaf(path) - path) > step->nearest + 1;
+}
+
+/* Marks the files whose directories exist, or else those whose directories must be made for it. */
+static bool mark_files(struct publishing *publishing, bool makes_parents, bool *has_marked,
+		       struct error *error)
+{
+	for (size_t i = 0; i < publishing->count; i++) {
+		const struct step *step = &publishing->steps[i];
+
+		if (!needs_file_marker(publishing, step) || lacks_parent(step) != makes_parents)
+			continue;
+		if (!turn_mark_files(&publishing->turn, step->target, error))
+			return false;
+		*has_marked = true;
+	}
+	return true;
+}
+
 static bool take_turn(struct publishing *publishing, struct error *error)
 {
 	struct turn *turn = &publishing->turn;
 	const struct step *steps = publishing->steps;
+	bool has_marked = false;
 
 	for (size_t i = 0; i < publishing->count; i++)
 		if (steps[i].action == STEP_MERGE && !turn_mark_tree(turn, steps[i].target, error))
 			return false;
-	for (size_t i = 0; i < publishing->count; i++)
-		if (needs_file_marker(publishing, &steps[i]) &&
-		    !turn_mark_files(turn, steps[i].target, error))
-			return false;
-	if (!turn_check_above(turn, error))
+	if (!mark_files(publishing, false, &has_marked, error) || !turn_check_above(turn, error))
 		return false;
 	for (size_t i = 0; i < publishing->count; i++)
 		if (!cancel_check(publishing->destination->cancel, error) || !step_check(&steps[i], error))
 			return false;
-	return true;
+
+	/* Only now, so that a restore that is refused leaves no trace in the mtime of a directory. */
+	has_marked = false;
+	return mark_files(publishing, true, &has_marked, error) &&
+	       (!has_marked || turn_check_above(turn, error));
 }
 
 /*
