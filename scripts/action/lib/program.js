@@ -68,7 +68,7 @@ function cacheArguments(/** @type {string} */ key) {
 
 	if (!key || paths.length === 0)
 		throw new UsageError(`Input required and not supplied: ${key ? 'path' : 'key'}`);
-	return [...rules.map((rule) => `--exclude=${rule}`), '{env:ACTION_CACHE_KEY}', ...paths];
+	return ['--no-follow', ...rules.map((rule) => `--exclude=${rule}`), '{env:ACTION_CACHE_KEY}', ...paths];
 }
 
 /** @param {string} key */
