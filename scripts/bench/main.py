@@ -90,8 +90,8 @@ def main() -> None:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     benches = {medium: Bench(medium, work, arguments.runs, arguments.scale, arguments.use, arguments.tree,
-                             shlex.split(arguments.options),
-                          arguments.against and arguments.against.resolve()) for medium, work in MEDIA.items()}
+                             shlex.split(arguments.options), arguments.against and arguments.against.resolve())
+               for medium, work in MEDIA.items()}
     media = list(MEDIA) if arguments.on == "both" else [arguments.on]
     for work in MEDIA.values():
         work.mkdir(parents=True, exist_ok=True)
