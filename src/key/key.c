@@ -20,7 +20,7 @@ struct expansion {
 
 bool key_is_location(const char *argument)
 {
-	static const char *const schemes[] = { "http://", "https://", "s3://", "file://" };
+	static const char *const schemes[] = { "http://", "https://", "s3://", "az://", "gs://", "file://" };
 
 	for (size_t i = 0; i < COUNT_OF(schemes); i++)
 		if (strncasecmp(argument, schemes[i], strlen(schemes[i])) == 0)
