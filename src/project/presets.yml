@@ -146,7 +146,7 @@ caches:
     kind: outputs
     paths: ["$(go env GOCACHE)"]
     optional-files: [go.mod, go.sum, go.work, go.work.sum]
-    tools: [go env GOVERSION GOOS GOARCH CGO_ENABLED]
+    tools: [go version, go env GOOS GOARCH CGO_ENABLED]
     optional-tools: ["${CC:-cc} --version"]
 ---
 preset: uv
