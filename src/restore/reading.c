@@ -30,6 +30,7 @@ void reading_close(struct reading *reading)
 {
 	download_close(reading->download);
 	local_cache_close(reading->local_cache);
+	state_free(reading->state);
 	manifest_free(&reading->manifest);
 	header_free(&reading->header);
 	index_free(&reading->index);
@@ -75,6 +76,7 @@ void reading_add_tally(struct reading *reading, struct tally *tally)
 	reading->job->progress->entries += tally->entries;
 	reading->job->progress->content_bytes += tally->content_bytes;
 	reading->files += tally->files;
+	reading->reused_bytes += tally->reused_bytes;
 	for (int64_t newest = reading->newest; tally->newest > newest;)
 		if (atomic_compare_exchange_weak(&reading->newest, &newest, tally->newest))
 			break;

@@ -5,6 +5,7 @@
 #include "cachepipe/job/budget.h"
 #include "cachepipe/job/lookup.h"
 #include "cachepipe/job/report.h"
+#include "cachepipe/job/state.h"
 #include "cachepipe/store/transfer/download.h"
 #include "restore/local_cache.h"
 
@@ -40,6 +41,8 @@ struct reading {
 	_Atomic int64_t newest;        /* The latest mtime among the entries that were counted. */
 	_Atomic uint64_t reused_bytes; /* Content that did not have to be fetched. */
 	struct report_split split;
+	struct state *state; /* For the state directory, with its `moment`; or NULL. */
+	int64_t stamped_at;
 };
 
 /* Close it whatever the result. */
@@ -55,7 +58,7 @@ const struct attachment *reading_want(struct reading *reading, const char *tag, 
 
 /* The entries that one worker has delivered since it last told the others. Starts zeroed. */
 struct tally {
-	uint64_t entries, files, content_bytes;
+	uint64_t entries, files, content_bytes, reused_bytes;
 	int64_t newest;
 };
 

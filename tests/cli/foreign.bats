@@ -142,19 +142,19 @@ setup() {
 }
 
 @test "a later volume of several is refused by name" {
-	random_file tree/large 50K
-	echo small >tree/small
+	random_file long/large 50K
+	echo small >long/small
 	for options in '--format=gnu' '--format=posix' '--format=gnu --label=set' '--format=posix --label=set'; do
 		# shellcheck disable=SC2086
-		tar $options --sort=name -c --multi-volume --tape-length=40 -f one.tar -f two.tar tree </dev/null
+		tar $options --sort=name -c --multi-volume --tape-length=40 -f one.tar -f two.tar long </dev/null
 		run -1 cachepipe restore -C out - <two.tar
 		contains "$output" 'later volume of a multi-volume tar'
-		[[ ! -e out/tree ]]
+		[[ ! -e out/long ]]
 	done
 
-	tar --label='Volume 2 of nothing' -cf labelled.tar tree
+	tar --label='Volume 2 of nothing' -cf labelled.tar long
 	cachepipe restore -C out - <labelled.tar
-	diff -r tree out/tree
+	diff -r long out/long
 }
 
 @test "a sparse file in star's format is refused by name" {

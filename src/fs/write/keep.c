@@ -87,11 +87,16 @@ static void wait_for_next_tick(const struct stat *status)
 		nanosleep(&(struct timespec){ .tv_nsec = (long)(TICK - age) }, NULL);
 }
 
+bool keep_find(struct keeper *keeper, const struct target *target, const struct entry *entry,
+	       struct stat *status)
+{
+	return look(keeper, target, entry, status) && S_ISREG(status->st_mode);
+}
+
 bool keep_examine(struct keeper *keeper, const struct target *target, const struct entry *entry,
 		  struct stat *status)
 {
-	if (!look(keeper, target, entry, status) || !S_ISREG(status->st_mode) ||
-	    (uint64_t)status->st_size != entry->size)
+	if (!keep_find(keeper, target, entry, status) || (uint64_t)status->st_size != entry->size)
 		return false;
 	wait_for_next_tick(status);
 	return true;

@@ -44,7 +44,7 @@ static void go_through_uses(const struct delivery *delivery, size_t *places, str
 		for (; item->fate == FATE_DELIVER && use.run < item->first_run + item->run_count; use.run++) {
 			const struct run *run = &roster->runs.items[use.run];
 
-			if (run->frame != RUN_DELIVERED) {
+			if (!roster->is_run_delivered[use.run]) {
 				if (uses)
 					uses[places[run->frame]] = use;
 				places[run->frame]++;
@@ -114,7 +114,7 @@ static bool deliver_uses(const struct delivery *delivery, struct courier *courie
 		size += run->size;
 	}
 	if (shipment->is_local)
-		courier->sink->reading->reused_bytes += size;
+		courier->worker.tally.reused_bytes += size;
 	return true;
 }
 

@@ -4,8 +4,5 @@
 #include "restore/incremental/roster.h"
 #include "restore/source/crew.h"
 
-/* A run with this for its frame has been delivered already, from bytes that the destination had. */
-#define RUN_DELIVERED UINT32_MAX
-
 /* Delivers the crew's entries whose fate it is. The crew's `context` is the roster. */
 bool delivery_run(const struct crew *crew, struct error *error);

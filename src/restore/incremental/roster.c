@@ -95,7 +95,7 @@ static bool stand_in(struct roster *roster, struct item *link, const struct item
 	copy.leaf = link->leaf;
 	copy.volume = link->volume;
 	copy.fate = FATE_DELIVER;
-	copy.next_name = 0;
+	copy.is_linked = false;
 	copy.first_run = (uint32_t)roster->runs.count;
 	*link = copy;
 	for (uint32_t i = 0; i < original->run_count; i++)
@@ -122,8 +122,7 @@ static bool add_link(struct builder *builder, struct item *link, uint32_t origin
 		}
 		link->shares = (uint32_t)*known;
 	}
-	link->next_name = roster->items[link->shares].next_name;
-	roster->items[link->shares].next_name = (uint32_t)roster->count;
+	roster->items[link->shares].is_linked = true;
 	return true;
 }
 
@@ -202,11 +201,22 @@ static bool add_items(struct builder *builder, struct manifest_cursor *cursor, s
 	return false;
 }
 
+static bool add_notes(struct roster *roster, const struct sink *sink, struct error *error)
+{
+	bool has_stamps = sink->type->selection && sink->reading->job->state_directory;
+
+	roster->is_run_delivered = calloc(roster->runs.count + 1, sizeof(*roster->is_run_delivered));
+	roster->stamps = has_stamps ? calloc(roster->count + 1, sizeof(*roster->stamps)) : NULL;
+	if (!roster->is_run_delivered || (has_stamps && !roster->stamps))
+		return fail_memory(error);
+	return true;
+}
+
 bool roster_read(struct roster *roster, struct sink *sink, struct error *error)
 {
 	struct builder builder = { .roster = roster, .sink = sink };
 	struct manifest_cursor *cursor = manifest_cursor_new(&sink->reading->manifest, error);
-	bool ok = cursor && add_items(&builder, cursor, error);
+	bool ok = cursor && add_items(&builder, cursor, error) && add_notes(roster, sink, error);
 
 	manifest_cursor_free(cursor);
 	table_free(&builder.stand_ins);
@@ -219,6 +229,8 @@ void roster_free(struct roster *roster)
 	for (size_t i = 0; i < roster->maps.count; i++)
 		free(roster->maps.items[i].items);
 	free(roster->maps.items);
+	free(roster->stamps);
+	free(roster->is_run_delivered);
 	free(roster->runs.items);
 	buffer_free(&roster->text);
 	free(roster->items);
@@ -247,6 +259,12 @@ struct entry roster_entry(const struct roster *roster, const struct item *item, 
 	else if (item->kind == ENTRY_HARDLINK)
 		entry.link = spell(roster, &roster->items[item->shares], spelling->link);
 	return entry;
+}
+
+void roster_stamp(const struct roster *roster, const struct item *file, struct stamp stamp)
+{
+	if (roster->stamps)
+		roster->stamps[file - roster->items] = stamp;
 }
 
 bool roster_place_data(const struct roster *roster, const struct item *file, uint64_t offset, uint64_t size,

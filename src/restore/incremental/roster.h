@@ -29,11 +29,11 @@ struct item {
 		uint32_t symlink; /* Its text. */
 		uint32_t shares;  /* Of a hard link: the item that it links to. */
 	};
-	uint32_t next_name; /* Chains an item and its hard links together; 0 at the end. */
 	uint32_t volume;
 	uint16_t mode;
-	uint8_t kind; /* An `enum entry_kind`. */
-	uint8_t fate; /* An `enum fate`. */
+	uint8_t kind;   /* An `enum entry_kind`. */
+	uint8_t fate;   /* An `enum fate`. */
+	bool is_linked; /* A wanted hard link shares it. */
 };
 
 /* Starts zeroed. */
@@ -46,6 +46,9 @@ struct roster {
 		struct extents *items;
 		size_t count, capacity;
 	} maps;
+
+	bool *is_run_delivered; /* For each run, whether it has been, from bytes that the destination had. */
+	struct stamp *stamps;   /* For each item; zero where unknown. NULL if no state will be written. */
 };
 
 /* Room for the names of one entry. */
@@ -60,11 +63,8 @@ void roster_free(struct roster *roster);
 /* The entry points into `spelling`. */
 struct entry roster_entry(const struct roster *roster, const struct item *item, struct spelling *spelling);
 
-/* The next name of the same file, or NULL. */
-static inline struct item *roster_next_name(const struct roster *roster, const struct item *item)
-{
-	return item->next_name ? &roster->items[item->next_name] : NULL;
-}
+/* Notes that the file with this stamp has the item's bytes, if the roster keeps stamps. */
+void roster_stamp(const struct roster *roster, const struct item *file, struct stamp stamp);
 
 /*
  * Appends to `places` where in the file its data belongs, from `offset` for `size` bytes. The data is the

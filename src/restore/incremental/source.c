@@ -1,9 +1,9 @@
 /*
  * The source for an incremental cache.
  *
- *	manifest ─▶ roster ─▶ delivery ─▶ sink
- *	                         ▲
- *	                packs ─ supply
+ *	manifest ─▶ roster ─▶ present ─▶ delivery ─▶ sink ─▶ memo
+ *	                         ▲ tables    ▲ frames
+ *	                         └─ supply ──┘
  */
 #include "restore/source/source.h"
 #include "cachepipe/job/packs.h"
@@ -12,6 +12,8 @@
 
 #include "restore/incremental/courier.h"
 #include "restore/incremental/delivery.h"
+#include "restore/incremental/memo.h"
+#include "restore/incremental/present.h"
 #include "restore/incremental/tables.h"
 #include "restore/split/arms.h"
 
@@ -63,12 +65,18 @@ static bool check_tables(const struct crew *crew, struct error *error)
 static bool deliver(struct sink *sink, struct roster *roster, struct error *error)
 {
 	struct crew crew = crew_for_all(sink, roster->count);
+	bool writes_tree = sink->type->selection;
 
 	crew.context = roster;
 	if (sink->type->checks_all && !check_tables(&crew, error))
 		return false;
-	return source_should_split(sink) ? deliver_in_two_arms(&crew, roster, error)
-					 : delivery_run(&crew, error);
+	if (writes_tree && !present_compare(roster, &crew, error))
+		return false;
+
+	bool ok = source_should_split(sink) ? deliver_in_two_arms(&crew, roster, error)
+					    : delivery_run(&crew, error);
+
+	return ok && (!writes_tree || memo_prepare(roster, &crew, error));
 }
 
 static bool read_entries(struct sink *sink, bool (*feed)(struct sink *, struct roster *, struct error *),

@@ -44,6 +44,7 @@ bool tables_fetch(struct tables *tables, const struct crew *crew, const bool *wa
 	tables->of_pack = calloc(set->packs.count + 1, sizeof(*tables->of_pack));
 	if (!tables->of_pack)
 		return fail_memory(error);
+	tables->set = set;
 	tables->count = set->packs.count;
 	if (list_tables(&parts, set, wanted, error))
 		fetching.supply = supply_open(crew, &parts, error);
@@ -61,4 +62,21 @@ void tables_free(struct tables *tables)
 		free(tables->of_pack[i].items);
 	free(tables->of_pack);
 	*tables = (struct tables){ 0 };
+}
+
+const struct chunk *tables_chunks_of(const struct tables *tables, const struct run *run, size_t *count)
+{
+	return pack_chunks_of(&tables->of_pack[tables->set->frames.items[run->frame].pack], run, count);
+}
+
+bool tables_vouch_for(const struct tables *tables, const struct run *run, const uint8_t *bytes)
+{
+	size_t count;
+	const struct chunk *chunks = tables_chunks_of(tables, run, &count);
+
+	for (size_t i = 0; chunks && i < count; i++)
+		if (!digest_matches(bytes + (chunks[i].offset - run->offset), chunks[i].size,
+				    chunks[i].digest))
+			return false;
+	return chunks;
 }

@@ -5,6 +5,7 @@
 
 /* Starts zeroed. */
 struct tables {
+	const struct pack_set *set;
 	struct chunks *of_pack; /* Empty for a pack that was not wanted. */
 	size_t count;
 };
@@ -13,3 +14,9 @@ struct tables {
  * result. */
 bool tables_fetch(struct tables *tables, const struct crew *crew, const bool *wanted, struct error *error);
 void tables_free(struct tables *tables);
+
+/* As `pack_chunks_of`. */
+const struct chunk *tables_chunks_of(const struct tables *tables, const struct run *run, size_t *count);
+
+/* Whether these are the bytes of the run. */
+bool tables_vouch_for(const struct tables *tables, const struct run *run, const uint8_t *bytes);

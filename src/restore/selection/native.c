@@ -301,13 +301,17 @@ static bool may_have_hardlinks(const struct stats *stats, const char *path)
 bool selection_open_stage_dirs(struct selection *selection, const struct header *header,
 			       const struct stats *stats, bool may_keep, struct error *error)
 {
+	/* Of a plain archive, what the caller excludes is staged for the sake of hard links, and taken out
+	 * again. */
+	bool stages_excluded = selection->excludes_more && !(header->features & HEADER_INCREMENTAL);
+
 	for (size_t i = 0; i < selection->destination.targets.count; i++) {
 		struct target *target = &selection->destination.targets.items[i];
 		const struct header_path *saved = header_path_of(header, target->name);
 		const char *path = saved ? saved->name : target->name;
 
 		/* A hard link to a file that the caller excludes would give it a new name. */
-		target->may_keep = may_keep && !selection->excludes_more && access(target->path, F_OK) == 0;
+		target->may_keep = may_keep && !stages_excluded && access(target->path, F_OK) == 0;
 		if ((target->stage_dir = selection_stage_dir_of(selection, target->name)))
 			continue;
 		if (!array_grow(&selection->zones))

@@ -22,6 +22,8 @@ enum sink_need {
 
 #define SINK_NO_VOLUME 0
 
+struct selection;
+
 /* What one worker keeps between its calls to a sink. Starts zeroed. */
 struct sink_worker {
 	struct tally tally;
@@ -59,6 +61,10 @@ struct sink_type {
 	 * that it shares with those that it may be a hard link to. Any other link comes as a file of its own.
 	 */
 	uint32_t (*volume_of)(const struct sink *sink, const struct entry *entry);
+
+	/* A sink that writes a tree has this, so that the source can see what is there already. Others have
+	 * NULL. */
+	struct selection *(*selection)(struct sink *sink);
 
 	/* From any worker, in any order. The sink counts the entry, or passes over one that it does not need.
 	 */

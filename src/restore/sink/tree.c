@@ -175,6 +175,7 @@ struct tree_sink tree_sink(void)
 		.prepare = tree_prepare,
 		.wants = tree_wants,
 		.volume_of = tree_volume_of,
+		.selection = selection_of,
 		.take = tree_take,
 		.begin_foreign = tree_begin_foreign,
 		.take_foreign = tree_take_foreign,

@@ -32,7 +32,11 @@ void keep_close(struct keeper *keeper);
 bool keep_examine(struct keeper *keeper, const struct target *target, const struct entry *entry,
 		  struct stat *status);
 
-/* Opens for reading the file that `keep_examine` has just found; or -1. */
+/* The same for a file of any size. It will do for `keep_file` only if it is known without being read. */
+bool keep_find(struct keeper *keeper, const struct target *target, const struct entry *entry,
+	       struct stat *status);
+
+/* Opens for reading the file that either has just found; or -1. */
 int keep_open(const struct keeper *keeper, const struct target *target, const struct entry *entry);
 
 /*

@@ -1,0 +1,381 @@
+/*
+ * There are two passes, each on all the workers. The first only asks for each file's status. The second, for
+ * the files that are left in doubt, needs the tables of their packs, which are not fetched otherwise.
+ */
+#include "restore/incremental/present.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cachepipe/base/io.h"
+#include "restore/incremental/memo.h"
+#include "restore/incremental/salvage.h"
+#include "restore/selection/selection.h"
+
+/* A worker takes so many entries at a time, or fewer once there is this much to read in them. */
+#define BATCH_ITEMS 512
+#define BATCH_BYTES (4 * MIB)
+
+/* It reads this much before it hashes any, so that the two can be timed apart. */
+#define READ_AHEAD (512 * KIB)
+
+struct comparison {
+	struct roster *roster;
+	const struct crew *crew;
+	struct selection *selection;
+	struct state *known; /* In the first pass. */
+	struct tables tables;
+	int64_t began; /* By `stamp_clock`. */
+
+	pthread_mutex_t lock; /* Guards `next`, and the fates of the items from there on. */
+	size_t next;
+};
+
+struct batch {
+	struct item *items;
+	size_t count;
+};
+
+/* A run of a file that has been read, and is yet to be hashed. */
+struct sample {
+	struct item *file;
+	const struct run *run;
+	size_t offset; /* In the examiner's `bytes`. */
+};
+
+/* One worker. */
+struct examiner {
+	struct comparison *comparison;
+	struct ledger *ledger;
+	struct courier courier;
+	struct stat statuses[BATCH_ITEMS];
+	struct buffer bytes;
+	struct {
+		struct sample *items;
+		size_t count, capacity;
+	} samples;
+};
+
+typedef bool examine_batch(struct examiner *examiner, struct batch batch, struct error *error);
+
+static struct batch take_batch(struct comparison *comparison)
+{
+	const struct roster *roster = comparison->roster;
+	uint64_t bytes = 0;
+
+	pthread_mutex_lock(&comparison->lock);
+
+	struct batch batch = { .items = roster->items + comparison->next };
+
+	for (; comparison->next < roster->count && batch.count < BATCH_ITEMS && bytes < BATCH_BYTES;
+	     comparison->next++) {
+		const struct item *item = &batch.items[batch.count++];
+
+		bytes += item->fate == FATE_COMPARE ? item->size : 0;
+	}
+	pthread_mutex_unlock(&comparison->lock);
+	return batch;
+}
+
+static bool examine_all(struct comparison *comparison, examine_batch *examine, struct ledger *ledger,
+			struct error *error)
+{
+	struct examiner *examiner = calloc(1, sizeof(*examiner));
+	bool ok = true;
+
+	if (!examiner)
+		return fail_memory(error);
+	examiner->comparison = comparison;
+	examiner->ledger = ledger;
+	examiner->courier = (struct courier){ .sink = comparison->crew->sink, .roster = comparison->roster };
+	for (struct batch batch; ok && (batch = take_batch(comparison)).count > 0;) {
+		ok = cancel_check(comparison->crew->cancel, error) && examine(examiner, batch, error);
+		courier_report(&examiner->courier, ledger);
+	}
+	courier_close(&examiner->courier);
+	buffer_free(&examiner->bytes);
+	free(examiner->samples.items);
+	free(examiner);
+	return ok;
+}
+
+/* A file of the roster, and where it would be. It holds until the examiner's courier is used again. */
+struct subject {
+	struct entry entry;
+	const struct target *target;
+	struct keeper *keeper;
+};
+
+static struct subject subject_of(struct examiner *examiner, const struct item *file)
+{
+	struct courier *courier = &examiner->courier;
+	const struct entry entry = roster_entry(courier->roster, file, &courier->spelling);
+
+	return (struct subject){ entry, selection_target_of(examiner->comparison->selection, entry.name),
+				 &courier->worker.keeper };
+}
+
+static bool keep(struct examiner *examiner, struct item *file, const struct stat *status, struct error *error)
+{
+	const struct comparison *comparison = examiner->comparison;
+	struct reading *reading = comparison->crew->sink->reading;
+	const struct subject subject = subject_of(examiner, file);
+	const struct stamp stamp = stamp_of(status);
+
+	if (!keep_file(&comparison->selection->destination, subject.target, &subject.entry, status, error))
+		return false;
+	file->fate = FATE_KEEP;
+	if (stamp_is_settled(&stamp, comparison->began))
+		roster_stamp(comparison->roster, file, stamp);
+	examiner->courier.worker.tally.reused_bytes += file->size;
+	return reading_count(reading, &examiner->courier.worker.tally, &subject.entry, error);
+}
+
+static bool is_known_to_be_right(const struct comparison *comparison, const struct item *file,
+				 const struct stat *status)
+{
+	const struct stamp stamp = stamp_of(status);
+	const struct run *known;
+	size_t count;
+
+	if (file->size == 0)
+		return true;
+	if (file->map || !state_find(comparison->known, &stamp, &known, &count))
+		return false;
+	return count == file->run_count &&
+	       memcmp(known, &comparison->roster->runs.items[file->first_run], count * sizeof(*known)) == 0;
+}
+
+static bool look_at(struct examiner *examiner, struct item *file, struct error *error)
+{
+	const struct subject subject = subject_of(examiner, file);
+	struct stat status;
+
+	if (!keep_find(subject.keeper, subject.target, &subject.entry, &status))
+		return true;
+
+	bool has_its_size = (uint64_t)status.st_size == file->size;
+
+	if (has_its_size && is_known_to_be_right(examiner->comparison, file, &status))
+		return keep(examiner, file, &status, error);
+	if (has_its_size || salvage_may_pay(file, (uint64_t)status.st_size))
+		file->fate = FATE_COMPARE;
+	return true;
+}
+
+static bool look_at_batch(struct examiner *examiner, struct batch batch, struct error *error)
+{
+	for (struct item *item = batch.items; item < batch.items + batch.count; item++)
+		if (item->fate == FATE_DELIVER && item->kind == ENTRY_FILE && !look_at(examiner, item, error))
+			return false;
+	return true;
+}
+
+static void hash_samples(struct examiner *examiner)
+{
+	ledger_tap(examiner->ledger, STAGE_FILES);
+	for (size_t i = 0; i < examiner->samples.count; i++) {
+		const struct sample *sample = &examiner->samples.items[i];
+
+		if (!tables_vouch_for(&examiner->comparison->tables, sample->run,
+				      examiner->bytes.data + sample->offset))
+			sample->file->fate = FATE_DELIVER;
+	}
+	examiner->samples.count = 0;
+	examiner->bytes.size = 0;
+	ledger_tap(examiner->ledger, STAGE_CODEC);
+}
+
+/* Reads what the file has in the place of a run, which stands at `offset` in its data. */
+static bool take_sample(struct examiner *examiner, struct item *file, int fd, const struct run *run,
+			uint64_t offset)
+{
+	struct extents *places = &examiner->courier.places;
+	struct buffer *bytes = &examiner->bytes;
+	const struct sample sample = { file, run, bytes->size };
+
+	places->count = 0;
+	if (!roster_place_data(examiner->comparison->roster, file, offset, run->size, places))
+		return false;
+	if (!buffer_reserve(bytes, run->size) || !array_grow(&examiner->samples))
+		return false;
+	for (size_t i = 0; i < places->count; i++) {
+		const struct extent *place = &places->items[i];
+
+		if (io_read_at(fd, bytes->data + bytes->size, place->size, place->offset) !=
+		    (ssize_t)place->size)
+			return false;
+		bytes->size += place->size;
+	}
+	examiner->samples.items[examiner->samples.count++] = sample;
+	return true;
+}
+
+static bool is_hole(int fd, uint64_t start, uint64_t end)
+{
+	off_t data = start < end ? lseek(fd, (off_t)start, SEEK_DATA) : (off_t)end;
+
+	return data < 0 ? errno == ENXIO : (uint64_t)data >= end;
+}
+
+static bool has_its_holes(const struct roster *roster, const struct item *file, int fd)
+{
+	const struct extents *map = &roster->maps.items[file->map - 1];
+	uint64_t start = 0;
+
+	for (size_t i = 0; i < map->count; i++) {
+		if (!is_hole(fd, start, map->items[i].offset))
+			return false;
+		start = map->items[i].offset + map->items[i].size;
+	}
+	return is_hole(fd, start, file->size);
+}
+
+/* False if it could not be read. A difference that shows on the way changes its fate, and ends the reading.
+ */
+static bool sample_file(struct examiner *examiner, struct item *file, int fd)
+{
+	const struct roster *roster = examiner->comparison->roster;
+	uint64_t offset = 0;
+
+	if (file->map && !has_its_holes(roster, file, fd))
+		return false;
+	for (uint32_t i = 0; i < file->run_count && file->fate == FATE_COMPARE; i++) {
+		const struct run *run = &roster->runs.items[file->first_run + i];
+
+		if (cancel_raised(examiner->comparison->crew->cancel) ||
+		    !take_sample(examiner, file, fd, run, offset))
+			return false;
+		offset += run->size;
+		if (examiner->bytes.size >= READ_AHEAD)
+			hash_samples(examiner);
+	}
+	return true;
+}
+
+/* A file that cannot be read is simply replaced. */
+static void read_file(struct examiner *examiner, struct item *file, struct stat *status)
+{
+	const struct subject subject = subject_of(examiner, file);
+	bool is_there = keep_examine(subject.keeper, subject.target, &subject.entry, status);
+	int fd = is_there ? keep_open(subject.keeper, subject.target, &subject.entry) : -1;
+
+	if (fd < 0 || !sample_file(examiner, file, fd))
+		file->fate = FATE_DELIVER;
+	io_close(fd);
+}
+
+static bool salvage_file(struct examiner *examiner, const struct item *file, struct error *error)
+{
+	struct comparison *comparison = examiner->comparison;
+	const struct subject subject = subject_of(examiner, file);
+	struct stat status;
+
+	if (!keep_find(subject.keeper, subject.target, &subject.entry, &status) ||
+	    !salvage_may_pay(file, (uint64_t)status.st_size))
+		return true;
+
+	int fd = keep_open(subject.keeper, subject.target, &subject.entry);
+	bool ok =
+		fd < 0 || salvage(&examiner->courier, &comparison->tables, file, fd, examiner->ledger, error);
+
+	io_close(fd);
+	return ok;
+}
+
+static bool read_batch(struct examiner *examiner, struct batch batch, struct error *error)
+{
+	bool was_in_doubt[BATCH_ITEMS];
+
+	for (size_t i = 0; i < batch.count; i++) {
+		was_in_doubt[i] = batch.items[i].fate == FATE_COMPARE;
+		if (was_in_doubt[i])
+			read_file(examiner, &batch.items[i], &examiner->statuses[i]);
+	}
+	hash_samples(examiner);
+	for (size_t i = 0; i < batch.count; i++) {
+		struct item *file = &batch.items[i];
+
+		if (file->fate == FATE_COMPARE && !keep(examiner, file, &examiner->statuses[i], error))
+			return false;
+		if (was_in_doubt[i] && file->fate == FATE_DELIVER && !salvage_file(examiner, file, error))
+			return false;
+	}
+	return true;
+}
+
+static bool look(void *context, struct ledger *ledger, struct error *error)
+{
+	return examine_all(context, look_at_batch, ledger, error);
+}
+
+static bool read_and_hash(void *context, struct ledger *ledger, struct error *error)
+{
+	return examine_all(context, read_batch, ledger, error);
+}
+
+static bool first_pass(struct comparison *comparison, struct error *error)
+{
+	struct sink *sink = comparison->crew->sink;
+
+	comparison->known = memo_new_state(sink);
+	if (!comparison->known)
+		return fail_memory(error);
+	state_load_files(comparison->known, &sink->reading->manifest.set);
+	ledger_tap(comparison->crew->ledger, STAGE_FILES);
+
+	bool ok = crew_run(comparison->crew, look, comparison, error);
+
+	state_free(comparison->known);
+	return ok;
+}
+
+static bool second_pass(struct comparison *comparison, struct error *error)
+{
+	const struct pack_set *set = &comparison->crew->sink->reading->manifest.set;
+	struct roster *roster = comparison->roster;
+	bool is_wanted[PACK_LIMIT] = { false }, is_any_in_doubt = false;
+
+	for (const struct item *item = roster->items; item < roster->items + roster->count; item++) {
+		if (item->fate != FATE_COMPARE)
+			continue;
+		is_any_in_doubt = true;
+		for (uint32_t i = 0; i < item->run_count; i++)
+			is_wanted[set->frames.items[roster->runs.items[item->first_run + i].frame].pack] =
+				true;
+	}
+	if (!is_any_in_doubt)
+		return true;
+	comparison->next = 0;
+	return tables_fetch(&comparison->tables, comparison->crew, is_wanted, error) &&
+	       crew_run(comparison->crew, read_and_hash, comparison, error);
+}
+
+static bool is_anything_there(const struct destination *destination)
+{
+	for (size_t i = 0; i < destination->targets.count; i++)
+		if (destination->targets.items[i].may_keep)
+			return true;
+	return false;
+}
+
+bool present_compare(struct roster *roster, const struct crew *crew, struct error *error)
+{
+	struct comparison comparison = {
+		.roster = roster,
+		.crew = crew,
+		.selection = crew->sink->type->selection(crew->sink),
+		.began = stamp_clock(),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+
+	if (roster->count == 0 || !is_anything_there(&comparison.selection->destination))
+		return true;
+
+	bool ok = first_pass(&comparison, error) && second_pass(&comparison, error);
+
+	tables_free(&comparison.tables);
+	return ok;
+}

@@ -1,0 +1,14 @@
+/*
+ * What the destination has already, so that a restore fetches and writes only what differs.
+ *
+ * A file stays if the state directory knows it by its stamp, or else if it hashes to the digests in the
+ * packs' tables. Its size and mtime prove nothing. A large file that differs still gives what it has
+ * (salvage.h).
+ */
+#pragma once
+
+#include "restore/incremental/roster.h"
+#include "restore/source/crew.h"
+
+/* For a sink that writes a tree. Keeps the files that are right, and changes their fate to FATE_KEEP. */
+bool present_compare(struct roster *roster, const struct crew *crew, struct error *error);
