@@ -13,9 +13,10 @@ from contest import OBJECT, Bench, timed
 from stores import MB, Link, Store, open_store, serving
 from timing import BUILD, CORES, ROOT, TOOLS, Series, emptied, progress, run, seconds, shell, table
 
-# Each is just large enough for its runs to get advice.
-SCALES = {"noise": 0.5, "text": 0.125, "1-gib": 0.35, "tiny": 1.0, "one-file": 1.0}
-LINKS = {"each connection slow": Link(down=15 * MB, up=5 * MB), "full": Link(total=8 * MB), "fast": Link(),
+# Their makers and scales. Each is just large enough for its runs to get advice.
+TREES = {"noise": ("noise", 0.5), "little noise": ("noise", 0.1), "text": ("text", 0.125), "much text": ("text", 0.9),
+         "tiny": ("tiny", 0.6), "one-file": ("one-file", 1.0)}
+LINKS = {"each connection slow": Link(down=15 * MB, up=5 * MB), "full": Link(total=6 * MB), "fast": Link(),
          "far": Link(delay_ms=600)}
 
 
@@ -44,7 +45,7 @@ def cases() -> list[Case]:
     each_slow = Run("$SAVE", "each connection slow")
     few = Run("$RESTORE --connections 4", "each connection slow", "--connections 20 --memory 256M")
     waiting = Run(f"{slow_calls} $RESTORE -j 1", saved_with="")
-    high, full = Run("$SAVE --level 9 --frame-size 2M"), Run("$SAVE --level 1", "full")
+    high, full = Run("$SAVE --level 9 --frame-size 2M"), Run("$SAVE --part-size 5M --level 1", "full")
     spilling = Run(f"{slow}/tmp $SAVE --staging file", "fast")
     starved = Run(f"{slow}/tmp $SAVE --part-size 16M --memory 40M", "fast")
     return [
@@ -58,23 +59,25 @@ def cases() -> list[Case]:
         Case("One worker", "text", "more --workers", replace(high, line=f"{high.line} -j 1"), high),
         Case("One core", "text", "more cores", replace(high, line=f"{one_core} {high.line}"), high),
         Case("Memory for one worker", "text", "more --memory", replace(high, line=f"{high.line} --memory 64M"), high),
-        Case("The link is full", "text", "a higher --level", full, replace(full, line="$SAVE --level 5")),
+        Case("The link is full", "text", "a higher --level",
+             full, replace(full, line="$SAVE --part-size 5M --level 3")),
         Case("The link is full", "text", "a faster link", full, replace(full, store="fast")),
         Case("The same, restoring", "text", "saving at a higher --level",
-             Run("$RESTORE", "full", "--level 1"), Run("$RESTORE", "full", "--level 5")),
+             Run("$RESTORE", "full", "--level 1"), Run("$RESTORE", "full", "--level 3")),
         Case("The store is far away", "one-file", "a store that answers sooner",
              Run("$SAVE", "far"), Run("$SAVE", "fast")),
         Case("Requests fail", "one-file", "why requests were retried", Run("$SAVE", "failing"), Run("$SAVE", "fast")),
-        Case("The spill is slow", "text", "--staging memory", spilling, replace(spilling, line=f"{slow}/tmp $SAVE")),
-        Case("The spill is slow", "text", "a faster --spill-dir",
+        Case("The spill is slow", "little noise", "--staging memory",
+             spilling, replace(spilling, line=f"{slow}/tmp $SAVE")),
+        Case("The spill is slow", "little noise", "a faster --spill-dir",
              spilling, replace(spilling, line=f"{spilling.line} --spill-dir $WORK")),
-        Case("Parts spill for want of memory", "text", "the spill: try more --memory",
+        Case("Parts spill for want of memory", "little noise", "the spill: try more --memory",
              starved, replace(starved, line=f"{slow}/tmp $SAVE --part-size 16M")),
-        Case("The store's disk is slow", "text", "a faster disk for the store",
-             Run(f"{slow}/local $SAVE --level 1"), Run("$SAVE --level 1")),
+        Case("The store's disk is slow", "little noise", "a faster disk for the store",
+             Run(f"{slow}/local $SAVE"), Run("$SAVE")),
         Case("The pipe's reader is slow", "text", "a faster program at the other end",
              Run("$PIPE | (sleep 1.5; cat >/dev/null)"), Run("$PIPE | cat >/dev/null")),
-        Case("Another tool's archive", "1-gib", "saving it with cachepipe",
+        Case("Another tool's archive", "much text", "saving it with cachepipe",
              Run("$UNPACK <$WORK/foreign.tar.gz"), Run("$RESTORE", saved_with="")),
     ]
 
@@ -101,10 +104,10 @@ class Course:
                        for name, link in LINKS.items()}
         self.stores["local"] = stack.enter_context(open_store(bench.work / "local", "local"))
         self.stores["failing"] = stack.enter_context(failing(bench, self.stores["fast"]))
-        self.trees = {name: trees.prepare(bench.work / "small-trees", name, bench.scale * scale, None)
-                      for name, scale in SCALES.items()}
+        self.trees = {name: trees.prepare(bench.work / "small-trees" / name, maker, bench.scale * scale, None)
+                      for name, (maker, scale) in TREES.items()}
         self.timed: dict[str, Series] = {}
-        run(shell(f"tar -cf - {trees.NAME} | gzip -1 >{bench.work}/foreign.tar.gz"), self.trees["1-gib"].parent)
+        run(shell(f"tar -cf - {trees.NAME} | gzip -1 >{bench.work}/foreign.tar.gz"), self.trees["much text"].parent)
 
     def command(self, line: str) -> str:
         program, work = BUILD / "cachepipe", self.bench.work

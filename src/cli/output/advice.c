@@ -224,14 +224,20 @@ static void offer_connections(struct advisor *advisor)
 	say(advisor, ", unless the link is full");
 }
 
-/* A higher level takes several times the work for a tenth fewer bytes, so most of the cores must be idle. */
+/*
+ * A higher level takes about three times the work, for about a tenth fewer bytes. So most of the cores must
+ * be idle, and the time in which the link waits for zstd, as it does for the first part, must be slight.
+ */
 static void offer_higher_level(struct advisor *advisor)
 {
 	const struct advice_facts *facts = advisor->facts;
+	const int64_t *spent = facts->report->ledger.spent;
+	bool has_room = busy_cores(facts->report) < usable_cores(facts) / 3.0 &&
+			spent[STAGE_CODEC] < spent[STAGE_NETWORK] / 20;
 
 	if (!facts->saving)
 		offer(advisor, "saving at a higher --level");
-	else if (facts->job->level < HIGH_LEVEL && busy_cores(facts->report) < usable_cores(facts) / 4.0)
+	else if (has_room && facts->job->level < HIGH_LEVEL)
 		offer_option(advisor, "a higher --level", (unsigned)facts->job->level);
 }
 

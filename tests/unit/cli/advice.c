@@ -118,6 +118,8 @@ START_TEST(level_is_left_alone_where_it_would_change_nothing)
 	report.archive_bytes = MIB;
 	ck_assert(!says("--level"));
 	blame(STAGE_NETWORK);
+	ck_assert(!says("--level"));
+	report.ledger.spent[STAGE_CODEC] = 100 * MILLISECOND;
 	report.usage.cpu_time = 14 * SECOND;
 	ck_assert(!says("--level"));
 }
@@ -189,6 +191,7 @@ END_TEST
 START_TEST(higher_level_is_advised_only_for_what_compresses)
 {
 	blame(STAGE_NETWORK);
+	report.ledger.spent[STAGE_CODEC] = 100 * MILLISECOND;
 	ck_assert(says("a higher --level (now 3)"));
 	job.level = 19;
 	ck_assert(!says("--level"));
