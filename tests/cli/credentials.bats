@@ -214,6 +214,24 @@ round_trip() {
 	equal "$(relay_count /latest/)" 0
 }
 
+@test "a slow metadata service is waited for, as long and as often as the AWS variables say" {
+	new_session
+	use_instance
+	relay_rule method=PUT nth=1 delay=1.3
+	relay_rule method=PUT nth=2-4 hold=forever
+	relay_rule method=PUT status=200 body=opaque
+	relay_rule "path=^$ROLES\$" status=200 body=ci-role
+	relay_rule status=200 "body=$(session_json Token)"
+	cachepipe save key tree
+	equal "$(relay_count ^PUT)" 1
+	AWS_METADATA_SERVICE_TIMEOUT=0.2 run -1 cachepipe ls
+	contains "$output" 'no answer in 0.2s'
+	AWS_METADATA_SERVICE_TIMEOUT=0.5 AWS_METADATA_SERVICE_NUM_ATTEMPTS=9 cachepipe ls
+	relay_saw ^PUT 5
+	AWS_METADATA_SERVICE_NUM_ATTEMPTS=none run -1 cachepipe ls
+	contains "$output" AWS_METADATA_SERVICE_NUM_ATTEMPTS
+}
+
 @test "CACHEPIPE_NO_METADATA keeps the instance's and the container's services from being asked" {
 	local value
 

@@ -3,6 +3,7 @@
 
 #include "cachepipe/http/url.h"
 #include "fuzz.h"
+#include "store/azure/listing.h"
 #include "store/s3/auth/parse.h"
 #include "store/s3/reply.h"
 #include "store/webdav/listing.h"
@@ -18,7 +19,7 @@ static void try_header(char *text)
 	require(!reply_number(text, &number) || number <= INT64_MAX);
 	require(!reply_content_range(text, &range) || (range.start <= range.end && range.end <= range.total));
 	require(reply_date(text) >= 0 && reply_retry_after(text, 1) >= 0);
-	if (url_parse(text, "https://store.invalid/a/b", &url, &error)) {
+	if (explained(url_parse(text, "https://store.invalid/a/b", &url, &error))) {
 		require(text_starts_with(url.scheme, "http") && !strpbrk(url.host, "\r\n"));
 		url_free(&url);
 	}
@@ -28,13 +29,13 @@ static void try_header(char *text)
 static void try_listings(const uint8_t *data, size_t size)
 {
 	bool (*const parsers[])(const void *, size_t, struct page *,
-				struct error *) = { s3_parse_page, webdav_parse_index,
+				struct error *) = { s3_parse_page, azure_parse_page, webdav_parse_index,
 						    webdav_parse_multistatus };
 
 	for (size_t i = 0; i < COUNT_OF(parsers); i++) {
 		struct page page = { 0 };
 
-		require(parsers[i](data, size, &page, &error) || error.kind != ERROR_NONE);
+		explained(parsers[i](data, size, &page, &error));
 		for (size_t item = 0; item < page.count; item++)
 			require(page.items[item].name && page.items[item].modified >= 0);
 		page_free(&page);
@@ -50,7 +51,7 @@ static void try_credentials(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < COUNT_OF(parsers); i++) {
 		struct credentials got = { 0 };
 
-		if (parsers[i](data, size, &got, &error)) {
+		if (explained(parsers[i](data, size, &got, &error))) {
 			require(*got.access_key && *got.secret_key && !fuzz_has_control(got.access_key));
 			require(!got.session_token || !fuzz_has_control(got.session_token));
 		}
@@ -63,7 +64,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char *text = fuzz_text(data, size);
 	struct s3_reply reply;
 
-	error.kind = ERROR_NONE;
 	try_listings(data, size);
 	try_credentials(data, size);
 	try_header(text);

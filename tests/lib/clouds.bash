@@ -35,6 +35,7 @@ use_azurite() {
 	blob PUT '?restype=container' --data '' >/dev/null
 	export AZURE_STORAGE_ACCOUNT=$AZURE_ACCOUNT AZURE_STORAGE_KEY=$AZURE_KEY
 	export AZURE_STORAGE_SERVICE_ENDPOINT=$SERVER/$AZURE_ACCOUNT CACHEPIPE_STORE=az://$CONTAINER/cache
+	export AZURE_POD_IDENTITY_AUTHORITY_HOST=$SERVER
 }
 
 # azure_sas [PERMISSIONS [EXPIRY]]: the query of a shared access signature for the whole account.
@@ -85,10 +86,43 @@ use_gcs() {
 		"Principal": "*", "Action": ["s3:*"], "Resource": ["arn:aws:s3:::'"$BUCKET"'*"]}]}'
 	SERVER=$GCS
 	export STORAGE_EMULATOR_HOST=$GCS CLOUDSDK_AUTH_ACCESS_TOKEN=ya29.write-0123456789
-	export CACHEPIPE_STORE=gs://$BUCKET/cache
+	export CACHEPIPE_STORE=gs://$BUCKET/cache GCE_METADATA_HOST=${GCS#http://}
 }
 
 # behind_gcs HELPER...: runs one of S3's helpers on the bucket in MinIO itself.
 behind_gcs() {
 	SERVER=$MINIO AWS_REGION=$S3_REGION AWS_ACCESS_KEY_ID=$S3_KEY AWS_SECRET_ACCESS_KEY=$S3_SECRET "$@"
+}
+
+# A mock of an identity service, at $IDENTITY. The forms that it is sent go to the file "forms".
+use_identity() {
+	relay_start
+	IDENTITY=$RELAY
+	relay_rule method=POST "keep-body=$PWD/forms"
+}
+
+# grants TOKEN LIFE [CONDITION...]: has the mock give the token, to last so many seconds.
+grants() {
+	relay_rule "${@:3}" status=200 "body={\"access_token\": \"$1\", \"expires_in\": $2}"
+}
+
+# form_field NAME: its decoded value in the first form that has it.
+form_field() {
+	local value
+
+	value=$(grep -oP "(^|&)$1=\\K[^&]*" forms | head -n 1)
+	printf '%b' "${value//%/\\x}"
+}
+
+# keeps_secrets SECRET...: a save and a restore of "tree" work, and show none of these however much they tell.
+keeps_secrets() {
+	local secret
+
+	run -0 cachepipe save -v --json --overwrite --trace save.trace key tree
+	echo "$output" >told
+	run -0 cachepipe restore -v --json --fail-on-miss --trace restore.trace -C "$(fresh)" key
+	same_tree tree out/tree
+	for secret; do
+		lacks "$output$(cat told save.trace restore.trace)" "$secret"
+	done
 }
