@@ -98,7 +98,8 @@ bool retry_send(struct retry *retry, struct retry_policy *policy, struct transpo
 
 	bool answered = transport_send(transport, &attempt, reply, cancel, error);
 
-	if (reply->status >= 200 && advice_for(reply->status) == RETRY_NEVER)
+	/* 100 Continue counts, since a long upload may be the first request. */
+	if (reply->status >= 100 && advice_for(reply->status) == RETRY_NEVER)
 		policy->has_answered = true;
 	if (answered) {
 		retry->advice = advice_for(reply->status);
