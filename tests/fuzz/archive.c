@@ -1,7 +1,7 @@
 /* Our framing and index, read forward and from the footer; the tar inside; and other tools' archives. */
 #include "cachepipe/archive/decoder.h"
 #include "cachepipe/archive/reader.h"
-#include "cachepipe/archive/tar/tar.h"
+#include "cachepipe/archive/tar/scan.h"
 #include "cachepipe/base/name.h"
 #include "fuzz.h"
 
@@ -43,6 +43,19 @@ static void read_tar(struct tar_reader *reader)
 	tar_reader_free(reader);
 }
 
+static void scan_tar(const struct buffer *tar)
+{
+	struct tar_scan scan = { .tar = tar };
+	struct entry entry;
+	const uint8_t *data;
+
+	while (explained(tar_scan_next(&scan, &entry, &data, &error)) && entry.name) {
+		require(name_is_valid(entry.name));
+		require(!data || (data >= tar->data && entry.size <= (size_t)(tar->data + tar->size - data)));
+	}
+	tar_scan_close(&scan);
+}
+
 static void unpack(const struct frame *frame)
 {
 	static ZSTD_DCtx *decompressor;
@@ -62,6 +75,7 @@ static void unpack(const struct frame *frame)
 	if (frame->tar_size <= MOST_UNPACKED && explained(frame_unpack(frame, decompressor, &tar, &error))) {
 		require(tar.size == frame->tar_size);
 		read_tar(tar_reader_of(&tar, &error));
+		scan_tar(&tar);
 	}
 	buffer_free(&tar);
 }
@@ -148,6 +162,7 @@ static void read_foreign(struct stream_in in, const uint8_t *data, size_t size)
 		require(buffer_append(&tar, chunk, got));
 	if (tar.size > 0)
 		read_tar(tar_reader_of(&tar, &error));
+	scan_tar(&tar);
 	buffer_free(&tar);
 	decoder_free(decoder);
 }

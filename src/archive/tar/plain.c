@@ -93,15 +93,13 @@ static void put_block(char *at, char type, const char *name, unsigned mode, uint
 	memcpy(at, &block, sizeof(block));
 }
 
-bool tar_plain_header(const struct entry *entry, struct buffer *out)
+/* Returns the header's size. */
+static size_t put_header(char start[LARGEST_HEADER], const struct entry *entry)
 {
-	if (!buffer_reserve(out, LARGEST_HEADER))
-		return false;
-
 	bool is_directory = entry->kind == ENTRY_DIRECTORY;
 	char name[NAME_LIMIT + 2];
 	size_t length = (size_t)(stpcpy(stpcpy(name, entry->name), is_directory ? "/" : "") - name);
-	char *at = (char *)out->data + out->size, *records = at + TAR_BLOCK, *end = records;
+	char *at = start, *records = at + TAR_BLOCK, *end = records;
 
 	/* Only a reader that does not know pax would see the short name. */
 	if (length > sizeof(((struct ustar *)0)->name)) {
@@ -120,6 +118,87 @@ bool tar_plain_header(const struct entry *entry, struct buffer *out)
 	}
 	put_block(at, is_directory ? '5' : '0', name, entry->mode, entry->size, (uint64_t)entry->mtime.tv_sec,
 		  entry->owner);
-	out->size = (size_t)(at + TAR_BLOCK - (char *)out->data);
+	return (size_t)(at + TAR_BLOCK - start);
+}
+
+bool tar_plain_header(const struct entry *entry, struct buffer *out)
+{
+	if (!buffer_reserve(out, LARGEST_HEADER))
+		return false;
+	out->size += put_header((char *)out->data + out->size, entry);
 	return true;
+}
+
+/* What is no digit gives nonsense, which the comparison at the end will not let pass. */
+static uint64_t get_digits(const char *at, size_t width, unsigned base)
+{
+	uint64_t value = 0;
+
+	for (size_t i = 0; i < width; i++)
+		value = value * base + (unsigned char)(at[i] - '0') % base;
+	return value;
+}
+
+#define GET_OCTAL(field) get_digits(field, sizeof(field) - 1, 8)
+
+/* Takes the name and the nanoseconds from where `put_header` would have put them. */
+static void guess_records(const char *records, size_t size, const char **name, size_t *length,
+			  long *nanoseconds)
+{
+	const char *end = records + size, *key = memchr(records, ' ', size);
+	const size_t key_size = strlen(" path=");
+
+	if (key && (size_t)(end - key) > key_size && memcmp(key, " path=", key_size) == 0) {
+		uint64_t record_size = get_digits(records, (size_t)(key - records), 10);
+
+		if (record_size > size || records + record_size <= key + key_size)
+			return;
+		records += record_size;
+		*name = key + key_size;
+		*length = (size_t)(records - 1 - *name);
+	}
+	if (end - records > 10)
+		*nanoseconds = (long)get_digits(end - 10, 9, 10);
+}
+
+/* This is no parser of tar. It guesses at an entry, makes that entry's header, and compares. */
+size_t tar_plain_recognize(const uint8_t *bytes, size_t size, struct entry *entry, char name[NAME_LIMIT + 2])
+{
+	const struct ustar *first = (const void *)bytes;
+
+	if (size < TAR_BLOCK)
+		return 0;
+
+	uint64_t records_size = first->type == 'x' ? GET_OCTAL(first->size) : 0;
+	uint64_t skipped = records_size > 0 ? TAR_BLOCK + records_size + tar_padding(records_size) : 0;
+
+	if (skipped > size - TAR_BLOCK)
+		return 0;
+
+	const struct ustar *block = (const void *)(bytes + skipped);
+	const char *text = block->name;
+	size_t length = strnlen(text, sizeof(block->name));
+	bool is_directory = block->type == '5';
+
+	*entry = (struct entry){
+		.name = name,
+		.kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE,
+		.mode = GET_OCTAL(block->mode) & 0777,
+		.size = is_directory ? 0 : GET_OCTAL(block->size),
+		.mtime.tv_sec = (time_t)GET_OCTAL(block->mtime),
+		.owner = { (uint32_t)GET_OCTAL(block->user), (uint32_t)GET_OCTAL(block->group) },
+	};
+	if (records_size > 0)
+		guess_records((const char *)bytes + TAR_BLOCK, (size_t)records_size, &text, &length,
+			      &entry->mtime.tv_nsec);
+	if (length <= is_directory || length - is_directory > NAME_LIMIT)
+		return 0;
+	*(char *)mempcpy(name, text, length - is_directory) = '\0';
+	if (!name_is_valid(name) || (!is_directory && strcmp(name, ".") == 0) || !tar_plain_fits(entry))
+		return 0;
+
+	char header[LARGEST_HEADER];
+	size_t header_size = put_header(header, entry);
+
+	return header_size <= size && memcmp(header, bytes, header_size) == 0 ? header_size : 0;
 }

@@ -268,6 +268,11 @@ bool tar_reader_data(struct tar_reader *reader, const void **data, struct extent
 	return status == ARCHIVE_OK || status == ARCHIVE_EOF || explain(reader, error);
 }
 
+bool tar_reader_skip(struct tar_reader *reader, struct error *error)
+{
+	return archive_read_data_skip(reader->archive) == ARCHIVE_OK || explain(reader, error);
+}
+
 uint64_t tar_reader_position(const struct tar_reader *reader)
 {
 	return (uint64_t)archive_filter_bytes(reader->archive, 0);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cachepipe/archive/tar/tar.h"
+#include "cachepipe/archive/tar/scan.h"
 
 static bool fail_mismatch(const struct frame *frame, struct error *error)
 {
@@ -46,46 +46,43 @@ struct progress {
 	char last_name[NAME_LIMIT + 1];
 };
 
-static bool unpack_entry(struct unpacker *unpacker, const struct frame *frame, struct tar_reader *reader,
-			 struct parcel *parcel, struct progress *seen, struct error *error)
+static bool unpack_entry(struct unpacker *unpacker, const struct frame *frame, const struct parcel *parcel,
+			 struct progress *seen, struct error *error)
 {
 	const struct entry *entry = &parcel->entry;
-	struct extent extent = { 0 };
-	const void *data = NULL;
 
-	if (!check_entry(&unpacker->sink->reading->header, entry, error) ||
-	    (entry->size > 0 && !tar_reader_data(reader, &data, &extent, error)))
+	if (!check_entry(&unpacker->sink->reading->header, entry, error))
 		return false;
 
 	/* Strict order, within the descriptor's names, is what rules out two entries of one name. */
 	bool in_order = seen->entries == 0 ? strcmp(entry->name, buffer_text(&frame->first_name)) == 0
 					   : name_compare(seen->last_name, entry->name) < 0;
 
-	if (!in_order || seen->entries == frame->entries || extent.offset != 0 || extent.size != entry->size)
+	if (!in_order || seen->entries == frame->entries || (entry->size > 0 && !parcel->data))
 		return fail_mismatch(frame, error);
 	memcpy(seen->last_name, entry->name, strlen(entry->name) + 1);
 	seen->content_bytes += entry->size;
-	parcel->data = data;
 	return deliver(unpacker, frame->first_entry + seen->entries++, parcel, error);
 }
 
-static bool unpack_entries(struct unpacker *unpacker, const struct frame *frame, struct tar_reader *reader,
+static bool unpack_entries(struct unpacker *unpacker, const struct frame *frame, struct tar_scan *scan,
 			   struct error *error)
 {
 	struct parcel parcel = { .kind = PARCEL_WHOLE };
 	struct progress seen = { 0 };
 
 	for (;;) {
-		if (!cancel_check(unpacker->cancel, error) || !tar_reader_next(reader, &parcel.entry, error))
+		if (!cancel_check(unpacker->cancel, error) ||
+		    !tar_scan_next(scan, &parcel.entry, &parcel.data, error))
 			return false;
 		if (!parcel.entry.name)
 			break;
-		if (!unpack_entry(unpacker, frame, reader, &parcel, &seen, error))
+		if (!unpack_entry(unpacker, frame, &parcel, &seen, error))
 			return false;
 	}
 	return (seen.entries == frame->entries && seen.content_bytes == frame->content_bytes &&
 		strcmp(seen.last_name, buffer_text(&frame->last_name)) == 0 &&
-		!tar_reader_saw_end_marker(reader)) ||
+		!tar_scan_saw_end_marker(scan)) ||
 	       fail_mismatch(frame, error);
 }
 
@@ -133,10 +130,16 @@ static bool unpack_tar(struct unpacker *unpacker, const struct frame *frame, str
 	if (frame->kind == FRAME_NEXT_PIECE)
 		return deliver_piece(unpacker, frame,
 				     &(struct entry){ .name = buffer_text(&frame->first_name) }, error);
+	if (frame->kind == FRAME_ENTRIES) {
+		struct tar_scan scan = { .tar = &unpacker->tar };
+		bool ok = unpack_entries(unpacker, frame, &scan, error);
+
+		tar_scan_close(&scan);
+		return ok;
+	}
 
 	struct tar_reader *reader = tar_reader_of(&unpacker->tar, error);
-	bool ok = reader && (frame->kind == FRAME_ENTRIES ? unpack_entries : unpack_first_piece)(
-				    unpacker, frame, reader, error);
+	bool ok = reader && unpack_first_piece(unpacker, frame, reader, error);
 
 	tar_reader_free(reader);
 	return ok;

@@ -49,6 +49,9 @@ bool tar_reader_next(struct tar_reader *reader, struct entry *entry, struct erro
 bool tar_reader_data(struct tar_reader *reader, const void **data, struct extent *extent,
 		     struct error *error);
 
+/* Passes over what is left of the entry's data, and its padding. */
+bool tar_reader_skip(struct tar_reader *reader, struct error *error);
+
 /* The bytes of tar consumed. */
 uint64_t tar_reader_position(const struct tar_reader *reader);
 
