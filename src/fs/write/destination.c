@@ -24,6 +24,7 @@ bool destination_add(struct destination *destination, struct target target, stru
 		return fail_memory(error);
 	}
 	destination->targets.items[destination->targets.count++] = target;
+	destination->caller = (struct owner){ geteuid(), getegid() };
 	return true;
 }
 

@@ -115,8 +115,7 @@ int keep_open(const struct keeper *keeper, const struct target *target, const st
 static bool is_as_new(const struct destination *destination, const struct entry *entry,
 		      const struct stat *status)
 {
-	const struct owner owner =
-		destination->sets_owners ? entry->owner : (struct owner){ geteuid(), getegid() };
+	const struct owner owner = destination->sets_owners ? entry->owner : destination->caller;
 
 	return status->st_uid == owner.user && status->st_gid == owner.group &&
 	       (status->st_mode & 07000) == 0;

@@ -1,6 +1,7 @@
 #include "restore/incremental/memo.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/thread.h"
@@ -18,7 +19,7 @@ struct stamping {
 	const struct selection *selection;
 };
 
-struct state *memo_new_state(struct sink *sink)
+static struct state *new_state(struct sink *sink)
 {
 	const struct selection *selection = sink->type->selection(sink);
 	const struct job *job = selection->job;
@@ -34,6 +35,36 @@ struct state *memo_new_state(struct sink *sink)
 
 	strings_free(&asked);
 	return state;
+}
+
+bool memo_recall(struct memo *memo, struct sink *sink, struct error *error)
+{
+	const struct reading *reading = sink->reading;
+
+	memo->known = new_state(sink);
+	if (!memo->known)
+		return fail_memory(error);
+
+	const struct state_origin *origin = state_load_origin(memo->known);
+
+	if (origin && origin->was_restored && reading->key)
+		memo->has_same_origin = strcmp(origin->key, reading->key) == 0 &&
+					strcmp(origin->store, store_name(reading->store)) == 0;
+	state_load_files(memo->known, &reading->manifest.set);
+	return true;
+}
+
+void memo_forget(struct memo *memo, const struct roster *roster)
+{
+	state_free(memo->known);
+	memo->known = NULL;
+	memo->is_up_to_date = memo->has_same_origin;
+	for (const struct item *item = roster->items; item < roster->items + roster->count; item++) {
+		bool could_be_known = item->kind == ENTRY_FILE && item->size > 0 && !item->map;
+
+		if (could_be_known && item->fate != FATE_KEEP && item->fate != FATE_SKIP)
+			memo->is_up_to_date = false;
+	}
 }
 
 /* A file that came in pieces, or has been linked to, was changed after it was written. */
@@ -108,19 +139,20 @@ static uint64_t unsettled_bytes(const struct roster *roster, int64_t moment)
 	return size;
 }
 
-bool memo_prepare(struct roster *roster, const struct crew *crew, struct error *error)
+bool memo_prepare(const struct memo *memo, struct roster *roster, const struct crew *crew,
+		  struct error *error)
 {
 	struct reading *reading = crew->sink->reading;
 	struct selection *selection = crew->sink->type->selection(crew->sink);
 	struct stamping stamping = { roster, selection };
 
-	if (!roster->stamps)
+	if (!roster->stamps || memo->is_up_to_date)
 		return true;
 	selection->destination.workers = crew->workers;
 	if (!destination_finish(&selection->destination, error) ||
 	    !thread_loop(roster->count, GRAIN, crew->workers, crew->cancel, stamp_late, &stamping, error))
 		return false;
-	reading->state = memo_new_state(crew->sink);
+	reading->state = new_state(crew->sink);
 	if (!reading->state)
 		return fail_memory(error);
 	add_files(reading->state, &stamping);
@@ -139,8 +171,8 @@ void memo_write(struct sink *sink)
 		return;
 	if (reading->state) {
 		state_write(reading->state, &origin, &reading->manifest.set, reading->stamped_at);
-	} else if (reading->job->incremental && !reading->foreign) {
-		reading->state = memo_new_state(sink);
+	} else if (reading->job->incremental && !reading->foreign && !reading_is_incremental(reading)) {
+		reading->state = new_state(sink);
 		if (reading->state)
 			state_write(reading->state, &origin, NULL, 0);
 	}

@@ -11,11 +11,22 @@
 #include "restore/incremental/roster.h"
 #include "restore/source/crew.h"
 
-/* For a sink that writes a tree: an empty state for its PATHs, or NULL if out of memory. */
-struct state *memo_new_state(struct sink *sink);
+/* What the directory said before this restore. Starts zeroed; free `known`. */
+struct memo {
+	struct state *known;
+	bool has_same_origin; /* That the tree was last restored from this very key. */
+	bool is_up_to_date;   /* And it knew every file, so that there is nothing to add. */
+};
 
-/* After its last entry: has that sink complete what it has staged, and leaves the state in the reading. */
-bool memo_prepare(struct roster *roster, const struct crew *crew, struct error *error);
+/* For a sink that writes a tree. */
+bool memo_recall(struct memo *memo, struct sink *sink, struct error *error);
+
+/* Frees what is known, once the files that it vouches for have been kept, and no others. */
+void memo_forget(struct memo *memo, const struct roster *roster);
+
+/* After the last entry: has that sink complete what it has staged, and leaves a new state in the reading. */
+bool memo_prepare(const struct memo *memo, struct roster *roster, const struct crew *crew,
+		  struct error *error);
 
 /*
  * Once any sink has finished: writes that state, if there is one. Of a plain archive only the origin is

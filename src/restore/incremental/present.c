@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
-#include "restore/incremental/memo.h"
 #include "restore/incremental/salvage.h"
 #include "restore/selection/selection.h"
 
@@ -25,7 +24,7 @@ struct comparison {
 	struct roster *roster;
 	const struct crew *crew;
 	struct selection *selection;
-	struct state *known; /* In the first pass. */
+	const struct state *known; /* In the first pass. */
 	struct tables tables;
 	int64_t began; /* By `stamp_clock`. */
 
@@ -316,22 +315,6 @@ static bool read_and_hash(void *context, struct ledger *ledger, struct error *er
 	return examine_all(context, read_batch, ledger, error);
 }
 
-static bool first_pass(struct comparison *comparison, struct error *error)
-{
-	struct sink *sink = comparison->crew->sink;
-
-	comparison->known = memo_new_state(sink);
-	if (!comparison->known)
-		return fail_memory(error);
-	state_load_files(comparison->known, &sink->reading->manifest.set);
-	ledger_tap(comparison->crew->ledger, STAGE_FILES);
-
-	bool ok = crew_run(comparison->crew, look, comparison, error);
-
-	state_free(comparison->known);
-	return ok;
-}
-
 static bool second_pass(struct comparison *comparison, struct error *error)
 {
 	const struct pack_set *set = &comparison->crew->sink->reading->manifest.set;
@@ -353,29 +336,34 @@ static bool second_pass(struct comparison *comparison, struct error *error)
 	       crew_run(comparison->crew, read_and_hash, comparison, error);
 }
 
-static bool is_anything_there(const struct destination *destination)
+bool present_is_possible(struct sink *sink)
 {
-	for (size_t i = 0; i < destination->targets.count; i++)
-		if (destination->targets.items[i].may_keep)
+	const struct selection *selection = sink->type->selection ? sink->type->selection(sink) : NULL;
+
+	for (size_t i = 0; selection && i < selection->destination.targets.count; i++)
+		if (selection->destination.targets.items[i].may_keep)
 			return true;
 	return false;
 }
 
-bool present_compare(struct roster *roster, const struct crew *crew, struct error *error)
+bool present_compare(struct roster *roster, const struct crew *crew, struct memo *memo, struct error *error)
 {
 	struct comparison comparison = {
 		.roster = roster,
 		.crew = crew,
 		.selection = crew->sink->type->selection(crew->sink),
+		.known = memo->known,
 		.began = stamp_clock(),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 
-	if (roster->count == 0 || !is_anything_there(&comparison.selection->destination))
+	if (roster->count == 0)
 		return true;
 
-	bool ok = first_pass(&comparison, error) && second_pass(&comparison, error);
+	bool ok = crew_run(crew, look, &comparison, error);
 
+	memo_forget(memo, roster);
+	ok = ok && second_pass(&comparison, error);
 	tables_free(&comparison.tables);
 	return ok;
 }

@@ -7,8 +7,10 @@
  */
 #pragma once
 
-#include "restore/incremental/roster.h"
-#include "restore/source/crew.h"
+#include "restore/incremental/memo.h"
 
-/* For a sink that writes a tree. Keeps the files that are right, and changes their fate to FATE_KEEP. */
-bool present_compare(struct roster *roster, const struct crew *crew, struct error *error);
+/* Whether the sink, which is prepared, writes a tree where there is one already. */
+bool present_is_possible(struct sink *sink);
+
+/* If so: keeps the files that are right, and changes their fate to FATE_KEEP. The memo has been recalled. */
+bool present_compare(struct roster *roster, const struct crew *crew, struct memo *memo, struct error *error);

@@ -10,9 +10,9 @@
 
 #include <stdlib.h>
 
+#include "cachepipe/base/thread.h"
 #include "restore/incremental/courier.h"
 #include "restore/incremental/delivery.h"
-#include "restore/incremental/memo.h"
 #include "restore/incremental/present.h"
 #include "restore/incremental/tables.h"
 #include "restore/split/arms.h"
@@ -20,8 +20,18 @@
 /* How finely a split that chooses its own share is told where the work lies. */
 #define COST_ENTRIES 64
 
-static bool list_entries(struct sink *sink, struct roster *roster, struct error *error)
+/* What the steps hand on to each other. */
+struct course {
+	struct sink *sink;
+	struct roster roster;
+	bool has_old_tree;
+	struct memo memo;
+};
+
+static bool list_entries(struct course *course, struct error *error)
 {
+	struct sink *sink = course->sink;
+	const struct roster *roster = &course->roster;
 	struct courier courier = { .sink = sink, .roster = roster };
 	bool ok = true;
 
@@ -62,40 +72,53 @@ static bool check_tables(const struct crew *crew, struct error *error)
 	return ok;
 }
 
-static bool deliver(struct sink *sink, struct roster *roster, struct error *error)
+static bool deliver(struct course *course, struct error *error)
 {
+	struct sink *sink = course->sink;
+	struct roster *roster = &course->roster;
 	struct crew crew = crew_for_all(sink, roster->count);
-	bool writes_tree = sink->type->selection;
 
 	crew.context = roster;
 	if (sink->type->checks_all && !check_tables(&crew, error))
 		return false;
-	if (writes_tree && !present_compare(roster, &crew, error))
+	if (course->has_old_tree && !present_compare(roster, &crew, &course->memo, error))
 		return false;
 
 	bool ok = source_should_split(sink) ? deliver_in_two_arms(&crew, roster, error)
 					    : delivery_run(&crew, error);
 
-	return ok && (!writes_tree || memo_prepare(roster, &crew, error));
+	return ok && (!sink->type->selection || memo_prepare(&course->memo, roster, &crew, error));
 }
 
-static bool read_entries(struct sink *sink, bool (*feed)(struct sink *, struct roster *, struct error *),
+/* The roster and the state directory take about as long as each other, and are read side by side. */
+static bool load(void *context, size_t first, size_t end, struct error *error)
+{
+	struct course *course = context;
+
+	if (first == 0 && !roster_read(&course->roster, course->sink, error))
+		return false;
+	return end < 2 || memo_recall(&course->memo, course->sink, error);
+}
+
+static bool read_entries(struct sink *sink, bool (*feed)(struct course *, struct error *),
 			 struct error *error)
 {
 	struct reading *reading = sink->reading;
 	const struct stats *stats = &reading->manifest.stats;
-	struct roster roster = { 0 };
 
 	if (!budget_check_size(reading->job, stats->entries, stats->content_bytes, error))
 		return false;
 	if (!source_prepare(sink, error))
 		return false;
 
-	bool ok = roster_read(&roster, sink, error);
+	struct course course = { .sink = sink, .has_old_tree = present_is_possible(sink) };
+	bool ok = thread_loop(course.has_old_tree ? 2 : 1, 1, reading->budget.workers, &reading->cancel, load,
+			      &course, error);
 
 	ledger_tap(reading->ledger, STAGE_CODEC);
-	ok = ok && feed(sink, &roster, error);
-	roster_free(&roster);
+	ok = ok && feed(&course, error);
+	state_free(course.memo.known);
+	roster_free(&course.roster);
 	return ok;
 }
 

@@ -54,7 +54,8 @@ struct destination {
 		struct stage_dir **items;
 		size_t count, capacity;
 	} stage_dirs;
-	struct table swept; /* See sweep.h. */
+	struct owner caller; /* Whose a new file is. */
+	struct table swept;  /* See sweep.h. */
 	struct kept kept;
 	int64_t finished_at; /* By `clock_now`; 0 until then. */
 
