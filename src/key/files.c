@@ -118,6 +118,12 @@ static const char *here(const struct search *search)
 	return buffer_text(&search->walk.path) + strlen(search->start) + 1;
 }
 
+static bool add_name(struct search *search, const char *relative, struct error *error)
+{
+	return strings_addf(search->names, "%s%s", buffer_text(&search->base), relative) ||
+	       fail_memory(error);
+}
+
 /* Takes `relative` if it is a regular file, or a symlink to one. */
 static bool take(struct search *search, const char *relative, struct error *error)
 {
@@ -130,8 +136,7 @@ static bool take(struct search *search, const char *relative, struct error *erro
 	if (stat(path, &status) != 0)
 		ok = is_absent(search) || fail_errno(error, "cannot examine %s for the key", path);
 	else if (S_ISREG(status.st_mode))
-		ok = strings_addf(search->names, "%s%s", buffer_text(&search->base), relative) ||
-		     fail_memory(error);
+		ok = add_name(search, relative, error);
 	free(path);
 	return ok;
 }
@@ -273,6 +278,8 @@ static bool visit(void *context, glob_steps matched, bool is_directory, struct e
 		return visit_directory(search, matched, error);
 	if (is_never_entered(name_leaf(here(search))))
 		matched &= ~search->wary;
+	if (search->walk.is_at_regular_file)
+		return !glob_is_complete(&search->glob, matched) || add_name(search, here(search), error);
 	if (glob_is_complete(&search->glob, matched) && !take(search, here(search), error))
 		return false;
 	return visit_link(search, matched, error);

@@ -78,7 +78,7 @@ static bool check_command(const char *text, struct error *error)
 		if (spec_list_has(&words, operators[i]))
 			ok = fail(error, ERROR_USAGE,
 				  "'%s' means nothing without a shell (write sh -c '...')", operators[i]);
-	if (!ok && words.count == 0)
+	if (!ok)
 		error->kind = ERROR_USAGE;
 	strings_free(&words);
 	return ok;

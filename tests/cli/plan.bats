@@ -156,7 +156,7 @@ refused() {
 	put .cachepipe.yml 'caches: [{preset: nothing-like-it}]'
 	run -2 cachepipe plan
 	equal "$(sed -n '/^.Sh PRESETS/,/^.Sh/s/^\.It Cm //p' "$ROOT/man/cachepipe-config.5" | xargs)" \
-		"$(sed 's/.*choose from: \(.*\))/\1/' <<<"$output")"
+		"$(tr -d ')' <<<"${output##*choose from: }")"
 }
 
 @test "a mistake in the file is exit 2, with its line and a suggestion" {

@@ -119,6 +119,7 @@ bool glob_list(struct glob_walk *walk, glob_steps next, struct error *error)
 		if (!matched)
 			continue;
 		walk->path.size = length;
+		walk->is_at_regular_file = item->is_regular;
 		ok = buffer_printf(&walk->path, "/%s", item->name) || fail_memory(error);
 		ok = ok && walk->visit(walk->context, matched, item->is_directory, error);
 	}

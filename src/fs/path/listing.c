@@ -31,7 +31,8 @@ static bool add(struct listing *listing, int fd, const struct dirent *found)
 		errno = ENOMEM;
 		return false;
 	}
-	listing->items[listing->count++].is_directory = is_directory(fd, found);
+	listing->items[listing->count++] = (struct listing_item){ .is_directory = is_directory(fd, found),
+								  .is_regular = found->d_type == DT_REG };
 	return true;
 }
 

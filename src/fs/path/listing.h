@@ -6,6 +6,7 @@
 struct listing_item {
 	const char *name;
 	bool is_directory;
+	bool is_regular; /* False too where the file system does not say. */
 };
 
 /* Starts zeroed, and can be reused. */

@@ -118,7 +118,8 @@ static bool survey_collision(const struct merge *merge, const char *directory, s
 
 	if (from.at < 0 || fstatat(from.at, from.leaf, &staged, AT_SYMLINK_NOFOLLOW) != 0)
 		return !merge->destination->clean || directory_is_lost_and_found(to.at, to.leaf) ||
-		       merge_clean(merge, to.at, directory, &(struct listing_item){ to.leaf, true }, true,
+		       merge_clean(merge, to.at, directory,
+				   &(struct listing_item){ .name = to.leaf, .is_directory = true }, true,
 				   error);
 	if (S_ISDIR(staged.st_mode))
 		return strings_add(below, to.leaf) || fail_memory(error);

@@ -37,7 +37,8 @@ glob_steps glob_inside(const struct glob *glob, glob_steps matched);
 
 struct glob_walk {
 	const struct glob *glob;
-	struct buffer path; /* Where the walk is: absolute, and empty for the root. */
+	struct buffer path;      /* Where the walk is: absolute, and empty for the root. */
+	bool is_at_regular_file; /* During a visit, if the listing says so; that spares a stat. */
 	const struct cancel *cancel;
 	const char *purpose; /* Follows the path in an error, as in " for the key". */
 	bool follows_links;  /* In `path`. Otherwise a symlink there is taken as no directory. */
