@@ -115,6 +115,8 @@ static size_t on_send(char *data, size_t one, size_t size, void *context)
 		exchange->flow = TRANSPORT_FAILED;
 		return CURL_READFUNC_ABORT;
 	}
+	if (source->sent)
+		*source->sent += got;
 	reply->sent += got;
 	reply->sent_all = got == 0 || reply->sent == source->size;
 	exchange->active_at = clock_now();

@@ -83,11 +83,15 @@ static bool link_up(struct batcher *batcher, struct node *node)
 	return link.entry.link;
 }
 
-static size_t most_weight(const struct batcher *batcher)
+static size_t choose_most_weight(const struct batcher *batcher)
 {
-	bool ramping = batcher->batches < RAMP && batcher->rules.size <= JOB_DEFAULT_FRAME_SIZE;
+	const struct batch_rules *rules = &batcher->rules;
+	size_t larger = rules->larger_size ? *rules->larger_size : 0;
+	bool ramping = batcher->batches < RAMP && rules->size <= JOB_DEFAULT_FRAME_SIZE;
 
-	return ramping ? batcher->rules.size >> (RAMP - batcher->batches) : batcher->rules.size;
+	if (larger > rules->size)
+		return larger;
+	return ramping ? rules->size >> (RAMP - batcher->batches) : rules->size;
 }
 
 static bool add_node(struct batch *batch, struct node *node)
@@ -105,12 +109,14 @@ static bool add_node(struct batch *batch, struct node *node)
  */
 static enum cut offer_entry(struct batcher *batcher, struct node *node, size_t weight)
 {
-	size_t most = most_weight(batcher), least = most / 4, spacing = most / 8 * 3;
+	size_t most = batcher->batch.most_weight, least = most / 4, spacing = most / 8 * 3;
 
 	if (batcher->weight > 0 && batcher->weight + weight > most)
 		return CUT_BEFORE;
 
-	bool chosen = name_hash(node->entry.name, strlen(node->entry.name), 0) % spacing < weight;
+	bool is_filled_up = most > batcher->rules.size;
+	bool chosen =
+		!is_filled_up && name_hash(node->entry.name, strlen(node->entry.name), 0) % spacing < weight;
 
 	if (!add_node(&batcher->batch, node))
 		return CUT_FAILED;
@@ -139,7 +145,7 @@ static enum cut offer_piece(struct batcher *batcher, struct node *node)
 {
 	const struct extent whole = { .size = node->entry.size };
 	struct frame_piece *piece = &batcher->batch.piece;
-	uint64_t room = most_weight(batcher) - batcher->data_done % most_weight(batcher);
+	uint64_t room = batcher->batch.most_weight - batcher->data_done % batcher->batch.most_weight;
 
 	batcher->batch.kind = batcher->data_done == 0 ? FRAME_FIRST_PIECE : FRAME_NEXT_PIECE;
 	piece->file_size = node->entry.size;
@@ -186,6 +192,9 @@ static enum cut offer(struct batcher *batcher, struct node *node)
 
 enum cut batcher_offer(struct batcher *batcher, struct node *node, struct error *error)
 {
+	if (batcher->batch.nodes.count == 0)
+		batcher->batch.most_weight = choose_most_weight(batcher);
+
 	enum cut cut = offer(batcher, node);
 
 	batcher->offered_before = cut == CUT_BEFORE;

@@ -12,6 +12,7 @@
 /* Starts zeroed. A piece has one node. */
 struct batch {
 	enum frame_kind kind;
+	size_t most_weight;
 	struct {
 		struct node *items;
 		size_t count, capacity;
@@ -24,7 +25,9 @@ void batcher_clear_batch(struct batch *batch);
 void batcher_free_batch(struct batch *batch);
 
 struct batch_rules {
-	size_t size;           /* The most that a batch weighs. */
+	size_t size; /* The most that a batch weighs. */
+	/* May be NULL. Another thread may set this above `size`, and batches are then filled up to it. */
+	const _Atomic size_t *larger_size;
 	bool links_span_paths; /* A hard link may share an entry of another saved path. */
 	size_t names_ahead;    /* See `parallel_walk_ahead`. */
 };

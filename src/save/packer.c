@@ -2,24 +2,23 @@
 
 #include <string.h>
 
+#include "cachepipe/base/number.h"
 #include "save/batch_reader.h"
 
-bool packer_open(struct packer *packer, const struct job *job, const struct saved_paths *saved_paths,
+bool packer_open(struct packer *packer, const struct effort *effort, const struct saved_paths *saved_paths,
 		 struct error *error)
 {
-	*packer = (struct packer){ .frame_size = job->frame_size,
-				   .is_slow = frame_is_slow(job->level),
-				   .reader.saved_paths = saved_paths };
-	return (packer->writer = tar_writer_new(error)) &&
-	       (packer->compressor =
-			frame_compressor(job->level, job->frame_size > JOB_DEFAULT_FRAME_SIZE, error));
+	*packer = (struct packer){ .effort = effort,
+				   .reader.saved_paths = saved_paths,
+				   .writer = tar_writer_new(error) };
+	return packer->writer != NULL;
 }
 
 void packer_close(struct packer *packer)
 {
 	read_close(&packer->reader);
 	tar_writer_free(packer->writer);
-	ZSTD_freeCCtx(packer->compressor);
+	effort_free_compressor(&packer->compressor);
 	buffer_free(&packer->tar);
 }
 
@@ -31,7 +30,7 @@ static enum read_result append_data(struct packer *packer, const struct node *no
 
 	for (size_t i = 0; i < extents->count; i++)
 		size += extents->items[i].size;
-	if (tar->size + size + padding > packer->frame_size + FRAME_SLACK) {
+	if (tar->size + size + padding > packer->tar_limit) {
 		batch_fail_changed(node, ERROR_CHANGED, error);
 		return READ_FAILED;
 	}
@@ -52,7 +51,7 @@ static enum read_result take_entry(void *context, const struct node *node, struc
 
 	if (!tar_writer_header(packer->writer, &node->entry, NULL, &packer->tar, error))
 		return READ_FAILED;
-	if (packer->tar.size > packer->frame_size + FRAME_SLACK) {
+	if (packer->tar.size > packer->tar_limit) {
 		batch_fail_changed(node, ERROR_CHANGED, error);
 		return READ_FAILED;
 	}
@@ -87,7 +86,14 @@ bool packer_read(struct packer *packer, struct batch *batch, struct error *error
 {
 	if (batch->kind == FRAME_END)
 		return true;
-	if (!buffer_renew(&packer->tar, packer->frame_size + FRAME_SLACK))
+
+	size_t limit = most(batch->most_weight, packer->effort->job->frame_size) + FRAME_SLACK;
+
+	/* Frames become smaller again when the memory is needed elsewhere. */
+	if (limit < packer->tar_limit)
+		buffer_free(&packer->tar);
+	packer->tar_limit = limit;
+	if (!buffer_renew(&packer->tar, limit))
 		return fail_memory(error);
 	packer->batch = batch;
 	return batch_read(&packer->reader, batch, batch->kind == FRAME_ENTRIES ? take_entry : take_piece,
@@ -124,6 +130,6 @@ bool packer_compress(struct packer *packer, struct batch *batch, struct frame *f
 		return true;
 	if (!set_name(&frame->first_name, first) || !set_name(&frame->last_name, last))
 		return fail_memory(error);
-	return frame_pack(frame, packer->compressor, &packer->tar,
-			  packer->is_slow ? packer->reader.saved_paths->cancel : NULL, error);
+	return effort_pack(packer->effort, &packer->compressor, &packer->tar, frame,
+			   packer->reader.saved_paths->cancel, error);
 }

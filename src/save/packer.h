@@ -2,21 +2,21 @@
 #pragma once
 
 #include "cachepipe/archive/tar/tar.h"
-#include "cachepipe/job/job.h"
 #include "save/batcher.h"
+#include "save/effort.h"
 
 struct packer {
-	size_t frame_size;
-	bool is_slow;
+	const struct effort *effort;
 	struct file_reader reader;
 	struct tar_writer *writer;
-	ZSTD_CCtx *compressor;
+	struct compressor compressor;
 	struct buffer tar;
+	size_t tar_limit;
 	struct batch *batch; /* The one being read. */
 };
 
 /* Close it whatever the result. */
-bool packer_open(struct packer *packer, const struct job *job, const struct saved_paths *saved_paths,
+bool packer_open(struct packer *packer, const struct effort *effort, const struct saved_paths *saved_paths,
 		 struct error *error);
 void packer_close(struct packer *packer);
 

@@ -54,7 +54,7 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 	struct packer packer;
 	struct batch batch = { 0 };
 	uint64_t number;
-	bool ok = packer_open(&packer, pipeline->saving->job, &pipeline->saving->saved_paths, error);
+	bool ok = packer_open(&packer, &pipeline->saving->effort, &pipeline->saving->saved_paths, error);
 
 	while (ok &&
 	       (ok = parallel_walk_next(pipeline->parallel_walk, &packer.reader, &batch, &number, error)) &&
@@ -98,7 +98,10 @@ static bool upload_frame(struct archive_upload *archive, struct frame *frame, st
 
 	if (all_vanished)
 		return true;
-	return check_room(archive, frame, error) && writer_frame(&archive->writer, frame, error);
+	if (!check_room(archive, frame, error) || !writer_frame(&archive->writer, frame, error))
+		return false;
+	effort_review(&archive->saving->effort, frame, archive->upload, &archive->saving->report->ledger);
+	return true;
 }
 
 static bool upload_frames(struct pipeline *pipeline, struct error *error)
@@ -144,9 +147,11 @@ static bool open_pipeline(struct pipeline *pipeline, struct error *error)
 	pipeline->reorder = reorder_new(pipeline->window, &saving->cancel, error);
 	if (!pipeline->reorder)
 		return false;
-	pipeline->parallel_walk = parallel_walk_new(&saving->saved_paths,
-						    (struct batch_rules){ .size = saving->job->frame_size },
-						    saving->budget.workers, &saving->cancel, error);
+	pipeline->parallel_walk =
+		parallel_walk_new(&saving->saved_paths,
+				  (struct batch_rules){ .size = saving->job->frame_size,
+							.larger_size = &saving->effort.frame_size },
+				  saving->budget.workers, &saving->cancel, error);
 	return pipeline->parallel_walk != NULL;
 }
 

@@ -62,7 +62,7 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 	struct packer packer;
 	struct batch batch = { 0 };
 	uint64_t number;
-	bool ok = packer_open(&packer, comparison->job, &comparison->saved_paths, error);
+	bool ok = packer_open(&packer, &comparison->archive->saving->effort, &comparison->saved_paths, error);
 
 	while (ok) {
 		ok = parallel_walk_next(comparison->parallel_walk, &packer.reader, &batch, &number, error);

@@ -7,7 +7,7 @@ static bool describe(struct saving *saving, struct error *error)
 	const struct saved_paths *saved_paths = &saving->saved_paths;
 	struct header *header = &saving->header;
 
-	header->frame_size = (uint32_t)saving->job->frame_size;
+	header->frame_size = (uint32_t)effort_frame_limit(&saving->effort);
 	header->asked = saved_paths->asked;
 	header->excludes = saving->scope->exclude_lines;
 	if (store_has(saving->job->store, STORE_MATCHES) &&
@@ -36,6 +36,7 @@ bool saving_open(struct saving *saving, const struct job *job, const struct scop
 				 .warnings = job->warnings,
 				 .cancel = &saving->cancel },
 	};
+	effort_init(&saving->effort, job, &saving->budget, &report->ledger);
 	cancel_init(&saving->cancel, job->cancel);
 	job->progress->archive_bytes = 0;
 	if (!saved_paths_find_settled(&saving->saved_paths, &scope->places, &job->paths, error)) {

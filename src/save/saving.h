@@ -7,12 +7,14 @@
 #include "cachepipe/job/scope.h"
 #include "cachepipe/sources/sources.h"
 #include "cachepipe/store/transfer/upload.h"
+#include "save/effort.h"
 
 struct saving {
 	const struct job *job;
 	const struct scope *scope;
 	struct report *report; /* Its ledger is the calling thread's. */
 	struct budget budget;
+	struct effort effort;
 	struct cancel cancel;
 	struct saved_paths saved_paths;
 	struct header header;

@@ -31,7 +31,8 @@ struct transport_source {
 	bool (*read)(void *context, uint64_t offset, void *data, size_t size, size_t *got,
 		     struct error *error);
 	void *context;
-	uint64_t size; /* TRANSPORT_UNSIZED sends it in chunks, until `read` gets nothing. */
+	uint64_t size;          /* TRANSPORT_UNSIZED sends it in chunks, until `read` gets nothing. */
+	_Atomic uint64_t *sent; /* Grows as the bytes go to the socket; may be NULL. */
 };
 
 enum transport_flow {

@@ -68,6 +68,7 @@ struct job {
 	bool skip_unreadable;
 	bool keep_owners;
 	int level;
+	bool level_is_auto; /* `level` is only where it starts; see save/effort.h. */
 	size_t frame_size;
 	enum job_split split;
 	bool split_is_optional; /* Do without a split that cannot be had, rather than fail. */

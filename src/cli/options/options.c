@@ -219,9 +219,9 @@ const struct option_spec options_table[] = {
 	{ "local-cache-size", "SIZE", SETS(SIZE, local_cache_size), MOVING, .agent = true,
 	  .help = "The most to keep there (10G)" },
 
-	{ "level", "N", SETS(COUNT, level), SAVING, .least = 1, .most = 22, .agent = true,
+	{ "level", "N", SETS(COUNT, level), SAVING, .least = 1, .most = 22, .choices = "auto", .agent = true,
 	  .heading = "Speed and resources",
-	  .help = "The zstd level, from 1 to 22 (3)" },
+	  .help = "The zstd level, from 1 to 22 (3), or" },
 	{ "frame-size", "SIZE", SETS(SIZE, frame_size), SAVING, .least = JOB_MIN_FRAME_SIZE,
 	  .most = JOB_MAX_FRAME_SIZE, .agent = true,
 	  .help = "Largest frame; more packs tighter, in more memory (8M)" },

@@ -102,7 +102,7 @@ extern const struct options options_defaults;
 /* Each names the type of the field that it sets. */
 enum option_type {
 	OPTION_SWITCH, /* int, which becomes `value`. */
-	OPTION_COUNT,  /* uint64_t */
+	OPTION_COUNT,  /* uint64_t; 0 for the one word in `choices`. */
 	OPTION_SIZE,   /* uint64_t */
 	OPTION_TIME,   /* int64_t */
 	OPTION_SHARE,  /* double */

@@ -250,6 +250,7 @@ static void take_implied(const struct parser *parser)
 	imply(parser, "incremental", "true");
 	imply(parser, "mark-used", "true");
 	imply(parser, "exact-first", "true");
+	imply(parser, "level", "auto");
 }
 
 static bool take_environment(const struct parser *parser, struct error *error)

@@ -36,6 +36,10 @@ static bool set_switch(int *field, const struct option_spec *option, const char 
 static bool set_count(uint64_t *field, const struct option_spec *option, const char *text,
 		      struct error *error)
 {
+	if (option->choices && strcmp(text, option->choices) == 0) {
+		*field = 0;
+		return true;
+	}
 	errno = 0;
 	*field = strtoull(text, NULL, 10);
 
@@ -45,8 +49,9 @@ static bool set_count(uint64_t *field, const struct option_spec *option, const c
 		return valid || fail(error, ERROR_USAGE, "'%s' is not a whole number of at least %" PRIu64,
 				     text, option->least);
 	return (valid && *field <= option->most) ||
-	       fail(error, ERROR_USAGE, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64, text,
-		    option->least, option->most);
+	       fail(error, ERROR_USAGE, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64 "%s%s",
+		    text, option->least, option->most, option->choices ? ", or " : "",
+		    option->choices ? option->choices : "");
 }
 
 static bool set_size(uint64_t *field, const struct option_spec *option, const char *text, struct error *error)

@@ -90,7 +90,10 @@ bool pack_upload_add(struct pack_upload *packs, const struct frame *frame, uint3
 				      .chunk_count = chunk_count };
 	memcpy(added->digest, frame->digest, DIGEST_SIZE);
 	packs->pack.frame_count++;
-	return append(packs, &frame->packed, error);
+	if (!append(packs, &frame->packed, error))
+		return false;
+	effort_review(&packs->saving->effort, frame, packs->upload, &packs->saving->report->ledger);
+	return true;
 }
 
 void pack_upload_close(struct pack_upload *packs)

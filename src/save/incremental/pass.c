@@ -47,7 +47,7 @@ struct worker {
 	struct hasher hasher;
 	struct batch batch;
 	struct raw_frame frame;
-	ZSTD_CCtx *compressor;
+	struct compressor compressor;
 };
 
 static bool hash_batch(struct worker *worker, uint64_t number, struct error *error)
@@ -75,11 +75,12 @@ static bool compress_frame(struct worker *worker, struct error *error)
 	struct pass *pass = worker->pass;
 	struct raw_frame *raw = &worker->frame;
 	struct packed_frame *slot = &pass->frames[raw->number % pass->window];
-	const struct cancel *cancel = frame_is_slow(pass->saving->job->level) ? &pass->cancel : NULL;
+	const struct effort *effort = &pass->saving->effort;
 
 	if (!reorder_reserve(pass->frame_order, raw->number, worker->ledger))
 		return cancel_check(&pass->cancel, error);
-	if (raw->chunk_count > 0 && !frame_pack(&slot->frame, worker->compressor, &raw->data, cancel, error))
+	if (raw->chunk_count > 0 &&
+	    !effort_pack(effort, &worker->compressor, &raw->data, &slot->frame, &pass->cancel, error))
 		return false;
 	ledger_tap(worker->ledger, STAGE_CODEC);
 
@@ -150,18 +151,16 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 {
 	struct pass *pass = context;
 	const struct pass_plan *plan = pass->plan;
-	const struct job *job = pass->saving->job;
 	struct worker worker = {
 		.pass = pass,
 		.ledger = ledger,
 		.hasher = { .reader.saved_paths = &pass->saved_paths,
 			    .inventory = plan->inventory,
 			    .known = plan->known },
-		.compressor = frame_compressor(job->level, job->frame_size > JOB_DEFAULT_FRAME_SIZE, error),
 	};
-	bool ok = worker.compressor && work_on_batches(&worker, error);
+	bool ok = work_on_batches(&worker, error);
 
-	ZSTD_freeCCtx(worker.compressor);
+	effort_free_compressor(&worker.compressor);
 	framer_free_frame(&worker.frame);
 	batcher_free_batch(&worker.batch);
 	read_close(&worker.hasher.reader);

@@ -4,6 +4,7 @@
 #include "cachepipe/pipeline/staging.h"
 #include "cachepipe/store/transfer/upload.h"
 #include "store/driver.h"
+#include "store/transfer/gauge.h"
 
 /* The first member of each sender's own state. */
 struct upload {
@@ -13,6 +14,8 @@ struct upload {
 	bool overwrite;
 	uint64_t size; /* Before the write in progress. */
 	uint64_t capacity;
+	struct gauge gauge;
+	size_t memory;        /* The most that its buffers have held. */
 	struct cancel cancel; /* A child of the job's, also raised on closing. */
 	struct error outcome; /* ERROR_NONE once committed. */
 };

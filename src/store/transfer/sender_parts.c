@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/number.h"
 #include "cachepipe/base/thread.h"
 #include "store/transfer/sender.h"
 
@@ -198,6 +199,7 @@ static enum store_result send_part(struct parts *parts, const struct slot *slot,
 	if (is_dropped(parts))
 		return STORE_MISSING;
 	sender_body_init(&body, slot->staging, ledger);
+	body.source.sent = &parts->upload.gauge.sent;
 
 	enum store_result result = CALL_WITH_RETRIES(&call, put_once(parts, &call, slot, &part));
 
@@ -250,6 +252,17 @@ static void run_connection(void *context)
 	}
 }
 
+/* Slots keep their memory, and the first free one is taken, so the last one used tells how much there is. */
+static void note_queued(struct parts *parts, const struct slot *slot)
+{
+	struct upload *upload = &parts->upload;
+	size_t used_slots = (size_t)(slot - parts->slots) + 1;
+
+	upload->gauge.ready += parts->filled;
+	upload->memory =
+		least(most(upload->memory, (used_slots + 1) * parts->part_size), upload->budget.memory);
+}
+
 static bool queue_part(struct parts *parts, struct ledger *ledger, struct error *error)
 {
 	struct slot *slot = parts->filling;
@@ -273,6 +286,7 @@ static bool queue_part(struct parts *parts, struct ledger *ledger, struct error 
 	bool all_busy = parts->unsent > parts->started;
 
 	gate_unlock(&parts->gate);
+	note_queued(parts, slot);
 	parts->filling = NULL;
 	parts->filled = 0;
 	if (!ok)

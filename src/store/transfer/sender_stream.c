@@ -6,6 +6,7 @@
  * the job again. That second time, like every time with a server that needs the length first, the whole
  * archive is staged, spilling if it must, and only then sent.
  */
+#include "cachepipe/base/number.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/base/units.h"
 #include "store/transfer/sender.h"
@@ -105,7 +106,9 @@ static enum store_result send_chunks(struct stream *stream)
 {
 	struct upload *upload = &stream->upload;
 	struct call call = sender_call(upload, &stream->error);
-	struct transport_source source = { .read = read_chunk, .context = stream, .size = TRANSPORT_UNSIZED };
+	struct transport_source source = {
+		.read = read_chunk, .context = stream, .size = TRANSPORT_UNSIZED, .sent = &upload->gauge.sent
+	};
 	enum store_result result;
 
 	for (;;) {
@@ -145,6 +148,9 @@ static bool write_stream(struct upload *upload, const void *data, size_t size, s
 		if (!thread_start(&stream->thread, "connection", 1, run_connection, stream, error))
 			return false;
 	}
+	if (stream->thread.running)
+		upload->gauge.ready = upload->size + size;
+	upload->memory = least(upload->size + size, stream->share);
 	return staging_append(stream->staging, data, size, ledger, error);
 }
 

@@ -46,6 +46,7 @@ static bool open_whole(struct upload *upload, uint64_t size_bound, struct error 
 static bool write_whole(struct upload *upload, const void *data, size_t size, struct ledger *ledger,
 			struct error *error)
 {
+	upload->memory = least(upload->size + size, upload->budget.memory);
 	return staging_append(((struct whole *)upload)->staging, data, size, ledger, error);
 }
 

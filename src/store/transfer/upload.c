@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cachepipe/base/clock.h"
 #include "cachepipe/base/units.h"
 #include "store/transfer/sender.h"
 
@@ -44,6 +45,16 @@ struct upload *upload_open(struct store *store, const char *key, bool overwrite,
 uint64_t upload_capacity(const struct upload *upload)
 {
 	return upload->capacity;
+}
+
+int64_t upload_backlog(struct upload *upload)
+{
+	return gauge_backlog(&upload->gauge, clock_now());
+}
+
+size_t upload_memory(const struct upload *upload)
+{
+	return upload->memory;
 }
 
 static bool has_room(const struct upload *upload, size_t size, struct error *error)

@@ -21,6 +21,15 @@ struct upload *upload_open(struct store *store, const char *key, bool overwrite,
 /* The largest object that this upload can become; UINT64_MAX if the store sets no bound. */
 uint64_t upload_capacity(const struct upload *upload);
 
+/*
+ * The time that the link will need for what waits for it; 0 where that is not known. The link's speed is
+ * learnt from one call to the next, so call this often.
+ */
+int64_t upload_backlog(struct upload *upload);
+
+/* How much of its budget of memory it has come to use. */
+size_t upload_memory(const struct upload *upload);
+
 /* Copies the bytes, waiting for room if the link is behind. */
 bool upload_write(struct upload *upload, const void *data, size_t size, struct ledger *ledger,
 		  struct error *error);
