@@ -14,6 +14,7 @@ import against
 import azure
 import github
 import incremental_save
+import options
 import portable
 import stalls
 import studies
@@ -28,6 +29,7 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
                   studies.serial, studies.overhead, studies.split, studies.frames, stalls.stalls, stalls.sweep,
                   incremental_save.histories, incremental_save.ageing, incremental_save.incremental_saves,
                   incremental_save.incremental_scaling,
+                  options.level, options.signing, options.first_release,
                   advice.advice, against.against,
                   azure.azure, github.github, portable.static)
 }
