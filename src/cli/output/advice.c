@@ -164,7 +164,7 @@ static bool lower_level_is_faster(const struct advice_facts *facts)
 	const struct report *report = facts->report;
 	bool mostly_hashed = report->reused_bytes > report->content_bytes / 2;
 
-	if (!facts->saving || mostly_hashed)
+	if (!facts->saving || mostly_hashed || facts->job->level_is_auto)
 		return false;
 	return facts->job->level > (compresses(report) ? 1 : JOB_DEFAULT_LEVEL);
 }
@@ -235,6 +235,8 @@ static void offer_higher_level(struct advisor *advisor)
 	bool has_room = busy_cores(facts->report) < usable_cores(facts) / 3.0 &&
 			spent[STAGE_CODEC] < spent[STAGE_NETWORK] / 20;
 
+	if (facts->saving && facts->job->level_is_auto)
+		return;
 	if (!facts->saving)
 		offer(advisor, "saving at a higher --level");
 	else if (has_room && facts->job->level < HIGH_LEVEL)
