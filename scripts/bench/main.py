@@ -13,6 +13,7 @@ import advice
 import against
 import azure
 import github
+import incremental_restore
 import incremental_save
 import options
 import portable
@@ -28,7 +29,8 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
     for study in (studies.slow_link, studies.small, studies.many_files, studies.many_bytes, studies.latency,
                   studies.serial, studies.overhead, studies.split, studies.frames, stalls.stalls, stalls.sweep,
                   incremental_save.histories, incremental_save.ageing, incremental_save.incremental_saves,
-                  incremental_save.incremental_scaling,
+                  incremental_save.incremental_scaling, incremental_restore.incremental_restores,
+                  incremental_restore.incremental_times, incremental_restore.incremental_restore_scaling,
                   options.level, options.signing, options.first_release,
                   advice.advice, against.against,
                   azure.azure, github.github, portable.static)
