@@ -255,12 +255,16 @@ static bool configure(struct exchange *exchange, struct curl_slist **headers)
 
 	for (size_t i = 0; ok && request->headers && i < request->headers->count; i++)
 		ok = add_header(headers, request->headers->items[i]);
+
+	/* After a name that it could not resolve, libcurl 7.76 keeps its buffer, and refuses to resize it. */
+	if (request->sink)
+		(void)SET(BUFFERSIZE, BUFFER_SIZE);
 	return ok && set_route(easy, request) && set_failover(easy, request) && set_trust(easy, exchange) &&
 	       set_identity(easy, request) && set_body(easy, exchange) &&
 	       SET(CUSTOMREQUEST, request->method) && SET(HTTPHEADER, *headers) &&
 	       SET(USERAGENT, "cachepipe/" CACHEPIPE_VERSION) && SET(HEADERFUNCTION, on_header) &&
 	       SET(HEADERDATA, exchange) && SET(WRITEFUNCTION, on_body) && SET(WRITEDATA, exchange) &&
-	       SET(ERRORBUFFER, exchange->cause) && (!request->sink || SET(BUFFERSIZE, BUFFER_SIZE));
+	       SET(ERRORBUFFER, exchange->cause);
 }
 
 static bool is_transient(CURLcode code)
