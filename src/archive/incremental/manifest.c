@@ -93,7 +93,7 @@ static void decode_pack(struct wire_in *in, struct pack_set *set, uint32_t numbe
 		in->malformed = true;
 }
 
-static bool decode(struct manifest *manifest, struct error *error)
+bool manifest_decode(struct manifest *manifest, struct error *error)
 {
 	struct wire_in in = { .at = manifest->attachment.data, .left = manifest->attachment.size };
 
@@ -134,7 +134,7 @@ bool manifest_read(struct reader *reader, const struct header *header, struct in
 		if (strcmp(attachment->tag, MANIFEST_TAG) == 0 && attachment_is_present(attachment)) {
 			manifest->attachment = attachment->data;
 			attachment->data = (struct buffer){ 0 };
-			return decode(manifest, error);
+			return manifest_decode(manifest, error);
 		}
 	}
 	return fail_damaged(error, "its list of entries is missing");

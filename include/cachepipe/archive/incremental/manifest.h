@@ -41,6 +41,9 @@ bool manifest_packs_of(const struct header *header, struct pack_set *set, struct
 bool manifest_read(struct reader *reader, const struct header *header, struct index *index,
 		   struct manifest *manifest, struct error *error);
 
+/* The last step of that, for a manifest that has only its `header` and its `attachment`. */
+bool manifest_decode(struct manifest *manifest, struct error *error);
+
 /* The bytes of packs that a restore into an empty directory fetches. */
 uint64_t manifest_fetch_size(const struct manifest *manifest);
 
