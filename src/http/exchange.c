@@ -130,6 +130,7 @@ static int on_rewind(void *context, curl_off_t offset, int origin)
 
 	if (origin != SEEK_SET || exchange->request->source->size == TRANSPORT_UNSIZED)
 		return exchange->reply->sent == 0 ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
+	exchange->reply->sent_twice |= exchange->reply->sent_all;
 	exchange->reply->sent = (uint64_t)offset;
 	exchange->reply->sent_all = exchange->reply->sent == exchange->request->source->size;
 	return CURL_SEEKFUNC_OK;

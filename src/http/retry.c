@@ -98,6 +98,8 @@ bool retry_send(struct retry *retry, struct retry_policy *policy, struct transpo
 
 	bool answered = transport_send(transport, &attempt, reply, cancel, error);
 
+	retry->repeats += reply->sent_twice;
+
 	/* 100 Continue counts, since a long upload may be the first request. */
 	if (reply->status >= 100 && advice_for(reply->status) == RETRY_NEVER)
 		policy->has_answered = true;

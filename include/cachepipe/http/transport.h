@@ -22,8 +22,9 @@ struct transport_reply {
 	uint64_t sent;          /* Bytes of the request's body. */
 	uint64_t received;      /* Bytes of the reply's body. */
 	bool sent_all;
-	bool transient; /* After a failure: the network is to blame, so trying again may help. */
-	bool stalled;   /* After a failure: the server was silent for too long. */
+	bool sent_twice; /* A kept connection closed on the body, and the server may have acted on it. */
+	bool transient;  /* After a failure: the network is to blame, so trying again may help. */
+	bool stalled;    /* After a failure: the server was silent for too long. */
 };
 
 /* A request body that can be read again from any offset. It may block, which is never taken for a stall. */
