@@ -1,0 +1,123 @@
+# Entries that are of no use: the search goes past them, and a save replaces them.
+load ../lib/harness
+load ../lib/stores
+
+setup() {
+	harness_setup
+	use_directory
+	sample_tree tree
+}
+
+# age KEY WHEN
+age() {
+	touch -d "$2" "$CACHEPIPE_STORE/$1.tar.zst"
+}
+
+@test "a restore goes on past an empty or cut object, and fails only if nothing else matches" {
+	cachepipe save k-old tree
+	age k-old '1 hour ago'
+	for size in 0 5 100000; do
+		head -c "$size" "$CACHEPIPE_STORE/k-old.tar.zst" >"$CACHEPIPE_STORE/k-new.tar.zst"
+		run -0 cachepipe restore --json=report -C "$(fresh)" --fallback k- k-new
+		equal "$(grep -c 'warning: passing over k-new' <<<"$output")" 1
+		equal "$(jq -c '[.result, .matched_key]' report)" '["fallback","k-old"]'
+		same_tree tree out/tree
+		equal "$(ls -A out)" tree
+		run -1 cachepipe restore -C "$(fresh)" --fallback none- k-new
+		equal "$(ls -A out)" ''
+		run -1 cachepipe verify --fallback k- k-new
+	done
+}
+
+@test "a save replaces an empty, cut or junk object in every store, and no sound one" {
+	cachepipe save - tree >sound
+	tar --zstd -cf foreign tree
+	: >empty
+	head -c 100000 sound >halved
+	echo 'Bad gateway' >junk
+	for store in directory minio nginx; do
+		"use_$store"
+		cachepipe save key tree
+		for planted in empty:saved halved:saved junk:saved sound:exists foreign:exists; do
+			case $store in
+			directory) cp "${planted%:*}" "$CACHEPIPE_STORE/key.tar.zst" ;;
+			minio) s3 PUT cache/key.tar.zst -T "${planted%:*}" ;;
+			nginx) cp "${planted%:*}" "$NGINX_DIR/key.tar.zst" ;;
+			esac
+			equal "$(result_of save key tree)" "${planted#*:}"
+			cachepipe verify -q key
+		done
+	done
+}
+
+@test "damage in the middle of an archive is healed by the save that follows the restore" {
+	cachepipe save key tree
+	printf damage | dd of="$CACHEPIPE_STORE/key.tar.zst" bs=1 seek=50000 conv=notrunc status=none
+	run -1 cachepipe restore -C "$(fresh)" key
+	equal "$(result_of save key tree)" saved
+	equal "$(result_of save key tree)" exists
+	cachepipe verify key
+}
+
+@test "run replaces its damaged key though a fallback served" {
+	cachepipe save k-old tree
+	cp "$CACHEPIPE_STORE"/k-{old,new}.tar.zst
+	printf damage | dd of="$CACHEPIPE_STORE/k-new.tar.zst" bs=1 seek=50000 conv=notrunc status=none
+	cachepipe run --state-dir /dev/null/none --fallback k- k-new tree -- true
+	cachepipe verify k-new
+}
+
+@test "a cache without files is saved with a warning, yields as a fallback, and is replaced" {
+	for kind in no-incremental incremental; do
+		rm -rf "$CACHEPIPE_STORE"
+		mkdir -p failed/tree/lib
+		run -0 cachepipe save "--$kind" -C failed k-new tree
+		contains "$output" 'no file'
+		equal "$(field .matched_key restore -C "$(fresh)" --fallback k- other)" k-new
+		[[ -d out/tree/lib ]]
+		cachepipe save "--$kind" k-old tree
+		age k-old '1 hour ago'
+		equal "$(field .matched_key restore -C "$(fresh)" --fallback k- other)" k-old
+		same_tree tree out/tree
+		equal "$(result_of save "--$kind" -C failed k-new tree)" exists
+		equal "$(result_of save "--$kind" k-new tree)" saved
+		equal "$(result_of save "--$kind" -C failed k-new tree)" exists
+	done
+}
+
+@test "a hit without files does not make run skip its command for ever" {
+	mkdir modules
+	cachepipe save key modules
+	cachepipe run --skip-on-hit key modules -- touch modules/installed
+	cachepipe run --skip-on-hit -C "$(fresh)" key modules -- false
+	[[ -e out/modules/installed ]]
+}
+
+@test "two jobs that use one key for different PATHs are told so" {
+	mkdir other
+	touch other/file
+	cachepipe save key tree
+	for command in 'save key other' 'run key other -- true' 'run key tree -- true'; do
+		# shellcheck disable=SC2086
+		run -0 cachepipe $command
+		warning=$(grep -F '{paths}' <<<"$output")
+		contains "$warning" "'tree'"
+		contains "$warning" "'other'"
+	done
+	for command in 'save key tree' 'save key ./tree/' 'save key tree absent' 'restore key tree/lib'; do
+		# shellcheck disable=SC2086
+		run -0 cachepipe $command
+		lacks "$output" '{paths}'
+	done
+}
+
+@test "--exact-first tries the key in every store before any fallback" {
+	cachepipe save k-old tree
+	cachepipe save --store main k-new tree
+	search=(restore --lookup-only --fallback k- --fallback-store main k-new)
+	equal "$(field .matched_key "${search[@]}")" k-old
+	equal "$(field .matched_key "${search[@]}" --exact-first)" k-new
+	equal "$(CACHEPIPE_EXACT_FIRST=true field .matched_key "${search[@]}")" k-new
+	cachepipe rm --store main k-new
+	equal "$(field .matched_key "${search[@]}" --exact-first)" k-old
+}

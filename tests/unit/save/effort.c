@@ -1,0 +1,133 @@
+/* The rules of --level auto, with an upload and a ledger whose readings the test sets. */
+#include "save/effort.h"
+
+#include "cachepipe/base/clock.h"
+#include "store/transfer/gauge.h"
+#include "unit.h"
+
+static struct job job;
+static struct budget budget;
+static struct ledger ledger;
+static struct effort effort;
+static int64_t backlog;
+static size_t taken_by_upload;
+
+int64_t __wrap_upload_backlog(struct upload *upload);
+int64_t __wrap_upload_backlog(struct upload *upload)
+{
+	(void)upload;
+	return backlog;
+}
+
+size_t __wrap_upload_memory(const struct upload *upload);
+size_t __wrap_upload_memory(const struct upload *upload)
+{
+	(void)upload;
+	return taken_by_upload;
+}
+
+static void begin(void)
+{
+	job = (struct job){ .level = 3, .level_is_auto = true, .frame_size = 8 * MIB };
+	budget = (struct budget){ .memory = 128 * MIB, .workers = 2, .spare_frames = 2 };
+	ledger = (struct ledger){ 0 };
+	backlog = 0;
+	taken_by_upload = 0;
+	effort_init(&effort, &job, &budget, &ledger);
+}
+
+/* Frames of this ratio go by, each after a wait for `stage`. */
+static void pass(int frames, enum stage stage, unsigned ratio)
+{
+	for (int i = 0; i < frames; i++) {
+		ledger.spent[stage] += 200 * MILLISECOND;
+		effort_review(&effort, &(struct frame){ .tar_size = 8 * MIB, .packed_size = 8 * MIB / ratio },
+			      NULL, &ledger);
+	}
+}
+
+static bool is(int level, size_t frame_size)
+{
+	return effort.level == level && effort.frame_size == frame_size;
+}
+
+START_TEST(effort_follows_the_wait)
+{
+	begin();
+	pass(10, STAGE_NETWORK, 8);
+	ck_assert(is(9, 32 * MIB));
+	pass(10, STAGE_CODEC, 8);
+	ck_assert(is(1, 8 * MIB));
+	pass(10, STAGE_FILES, 8);
+	ck_assert(is(3, 8 * MIB));
+}
+
+START_TEST(backlog_raises_it_before_anyone_waits)
+{
+	begin();
+	backlog = 600 * MILLISECOND;
+	pass(5, STAGE_CODEC, 8);
+	ck_assert(is(6, 32 * MIB));
+}
+
+START_TEST(fixed_level_stays)
+{
+	begin();
+	job.level_is_auto = false;
+	backlog = 10 * SECOND;
+	pass(10, STAGE_NETWORK, 8);
+	ck_assert(is(3, 8 * MIB) && effort_frame_limit(&effort) == 8 * MIB);
+}
+
+START_TEST(nothing_is_spent_on_what_does_not_compress)
+{
+	begin();
+	pass(10, STAGE_NETWORK, 1);
+	ck_assert(is(3, 8 * MIB));
+	pass(10, STAGE_NETWORK, 2);
+	ck_assert(is(9, 8 * MIB));
+}
+
+START_TEST(memory_that_the_upload_takes_is_given_up)
+{
+	begin();
+	taken_by_upload = 40 * MIB;
+	pass(10, STAGE_NETWORK, 8);
+	ck_assert(is(7, 32 * MIB));
+	taken_by_upload = 80 * MIB;
+	pass(10, STAGE_NETWORK, 8);
+	ck_assert(is(7, 8 * MIB));
+	budget.memory = 48 * MIB;
+	ck_assert(effort_frame_limit(&effort) == 8 * MIB);
+}
+
+START_TEST(packs_keep_their_frames_and_at_least_the_default)
+{
+	begin();
+	job.incremental = true;
+	pass(10, STAGE_CODEC, 8);
+	ck_assert(is(3, 8 * MIB));
+	pass(10, STAGE_NETWORK, 8);
+	ck_assert(is(9, 8 * MIB));
+}
+
+START_TEST(link_is_measured_only_while_it_has_something_to_send)
+{
+	struct gauge gauge = { .ready = 8000000 };
+
+	ck_assert_int_eq(gauge_backlog(&gauge, SECOND), 0);
+
+	/* Connecting took a second, and the socket's buffer then took a megabyte at once. */
+	gauge.sent = 1000000;
+	ck_assert_int_eq(gauge_backlog(&gauge, 2 * SECOND), 0);
+	gauge.sent = 2000000;
+	ck_assert_int_eq(gauge_backlog(&gauge, 2100 * MILLISECOND), 600 * MILLISECOND);
+	gauge.sent = 8000000;
+	gauge.ready = 16000000;
+	ck_assert_int_eq(gauge_backlog(&gauge, 60 * SECOND), 800 * MILLISECOND);
+}
+
+UNIT_MAIN("effort", effort_follows_the_wait, backlog_raises_it_before_anyone_waits, fixed_level_stays,
+	  nothing_is_spent_on_what_does_not_compress, memory_that_the_upload_takes_is_given_up,
+	  packs_keep_their_frames_and_at_least_the_default,
+	  link_is_measured_only_while_it_has_something_to_send)
