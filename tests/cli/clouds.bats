@@ -32,6 +32,34 @@ PART='comp=block&|partNumber='
 	done
 }
 
+@test "a signed incremental cache shares its parent's packs, survives faults, and is pruned with them" {
+	openssl genpkey -algorithm ed25519 -out signer.pem
+	openssl genpkey -algorithm ed25519 -out stranger.pem
+	for cloud in "${CLOUDS[@]}"; do
+		"use_$cloud"
+		use_relay
+		signed=(--sign-key signer.pem --state-dir "$cloud.state")
+		rm -rf tree
+		random_file tree/noise 2M
+		relay_rule method=PUT path=packs nth=1 cut-upload=1K
+		relay_rule method=PUT path=c-1 nth=1 lose-reply
+		equal "$(result_of save --incremental "${signed[@]}" c-1 tree)" saved
+		echo more >tree/new
+		equal "$(field '[.parent_key, .archive_bytes < 100000] | join(" ")' \
+			save --incremental "${signed[@]}" c-2 --fallback c- tree)" 'c-1 true'
+		cachepipe save --sign-key stranger.pem c-3 tree
+		cachepipe rm c-1
+		relay_rule method=GET path=packs nth=1 cut=1000
+		relay_rule method=GET path=packs nth=2 status=503
+		equal "$(field '[.matched_key, .signer != null] | join(" ")' \
+			restore --mark-used --sign-key signer.pem -C "$(fresh)" c-4 --fallback c-)" 'c-2 true'
+		same_tree tree out/tree
+		cachepipe prune --max-size 1
+		equal "$(listed)" ''
+		relay_saw '^DELETE.*packs' 2
+	done
+}
+
 @test "parts and ranges move in parallel, and the wait for them is the network's" {
 	random_file tree/noise 11M
 	for cloud in "${CLOUDS[@]}"; do

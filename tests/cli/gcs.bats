@@ -80,6 +80,8 @@ unusable() {
 	use_file "$SERVICE_ACCOUNT"' | .private_key |= gsub("\n"; "\\n")'
 	unusable 'escaped twice'
 	GOOGLE_APPLICATION_CREDENTIALS=$(base64 -w 0 credentials.json) unusable 'looks like its content'
+	sed '2s/,$/,,/' credentials.json >broken.json
+	GOOGLE_APPLICATION_CREDENTIALS=broken.json unusable 'broken.json: it is not a JSON object: there is a mistake on line 2'
 	iconv -t utf-16 credentials.json >wide.json
 	GOOGLE_APPLICATION_CREDENTIALS=wide.json unusable UTF-16
 	GOOGLE_APPLICATION_CREDENTIALS=absent.json unusable 'absent.json: No such file'

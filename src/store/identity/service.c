@@ -102,15 +102,21 @@ bool service_echoes(const char *message, const char *secret)
 json_t *service_load_json(const void *text, size_t size, struct error *error)
 {
 	size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-	json_t *root = json_loadb((const char *)text + mark, size - mark, 0, NULL);
+	json_error_t mistake = { 0 };
+	json_t *root = json_loadb((const char *)text + mark, size - mark, 0, &mistake);
 
 	if (json_is_object(root))
 		return root;
+	if (size == 0)
+		error_set(error, ERROR_FAILED, "it is empty");
+	else if (memchr(text, '\0', size))
+		error_set(error, ERROR_FAILED, "it is in UTF-16, or is not text");
+	else if (!root && mistake.line > 1)
+		error_set(error, ERROR_FAILED, "it is not a JSON object: there is a mistake on line %d",
+			  mistake.line);
+	else
+		error_set(error, ERROR_FAILED, "it is not a JSON object");
 	json_decref(root);
-	error_set(error, ERROR_FAILED, "it is %s",
-		  size == 0                  ? "empty"
-		  : memchr(text, '\0', size) ? "in UTF-16, or is not text"
-					     : "not a JSON object");
 	return NULL;
 }
 
