@@ -80,7 +80,9 @@ restored() {
 	equal "$(cat deps/file)" one
 
 	rm -r deps out
-	auto restore --memory 16M
+	relay_rule method=GET delay=0.1
+	auto restore --memory 16M --trace "$SCRATCH/trace"
+	jq -es 'map(select(.cache)) | group_by(.cache) | (.[0] | map(.end) | max) <= (.[1] | map(.start) | min)' "$SCRATCH/trace"
 	equal "$(cat deps/file out/file | xargs)" 'one one'
 }
 
@@ -149,6 +151,33 @@ restored() {
 	commit_all
 	run -0 auto restore --only my-out
 	contains "$output" 'its key differs in the lock files, the commit'
+}
+
+@test "the longest names, variants and branches find their fallbacks and their nearest, on GitHub too" {
+	long=$(printf 'x%.0s' {1..64})
+	put .cachepipe.yml "caches: [{name: $long, paths: [out]}]"
+	git checkout -q -b "$long$long"
+	for store in use_directory use_github; do
+		$store
+		commit_all
+		expected=$long=saved save_as $store --variant "$long"
+		commit_all
+		equal "$(restored --variant "$long")" $store
+		run -0 auto restore --variant other
+		contains "$output" 'it differs in the variant'
+	done
+}
+
+@test "a branch that changed nothing of what main's store gave it saves nothing to its own" {
+	save_as one
+	git checkout -q -b topic
+	export CACHEPIPE_FALLBACK_STORE=$CACHEPIPE_STORE CACHEPIPE_STORE=$SCRATCH/branches
+	auto restore
+	auto save
+	equal "$(reported save) $(cachepipe ls)" 'deps=exists my-out=exists '
+	put out/more more
+	auto save
+	equal "$(reported save)" 'deps=exists my-out=saved'
 }
 
 @test "a job that missed its key and then finds it saved suggests --variant" {

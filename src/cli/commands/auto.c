@@ -1,12 +1,8 @@
 #include "cli/commands/auto.h"
 
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "cachepipe/job/missed.h"
-#include "cachepipe/project/key_parts.h"
 #include "cli/output/log.h"
+#include "cli/output/nearest.h"
 
 bool auto_make_plan(struct session *session, struct error *error)
 {
@@ -55,7 +51,9 @@ static struct job describe_job(const struct session *session, const struct plann
 	job.update = job.update || planned->is_updated;
 
 	/* A key that is never saved is never an exact hit, and --skip-on-hit would then never skip. */
-	job.only_if_changed = !session->options->skip_on_hit || planned->is_outputs;
+	bool needs_key = session->options->skip_on_hit && !planned->is_outputs;
+
+	job.only_if_changed = !needs_key && !job.overwrite;
 	return job;
 }
 
@@ -82,64 +80,6 @@ bool auto_add_caches(struct session *session, struct error *error)
 	return true;
 }
 
-struct nearest {
-	char *key;
-	unsigned distance;
-	int64_t modified;
-};
-
-/* Of two as near, the newer wins. False if the store cannot say. */
-static bool look_for_nearer(const struct cache *cache, struct store *store, struct nearest *nearest)
-{
-	struct store_listing listing = { 0 };
-	struct error ignored;
-	char *prefix = text_printf("%s.", cache->name);
-	bool is_listed =
-		prefix && store_list(store, prefix, &listing, cache->job.cancel, &ignored) == STORE_OK;
-
-	for (size_t i = 0; is_listed && i < listing.count; i++) {
-		struct store_object *object = &listing.items[i];
-		unsigned distance = key_parts_distance(cache->job.key, object->key);
-		bool is_newer = distance == nearest->distance && object->modified > nearest->modified;
-
-		if (distance < nearest->distance || is_newer) {
-			free(nearest->key);
-			*nearest = (struct nearest){ object->key, distance, object->modified };
-			object->key = NULL;
-		}
-	}
-	store_listing_free(&listing);
-	free(prefix);
-	return is_listed;
-}
-
-static void log_difference(const char *key, const char *other, const char *what)
-{
-	struct buffer parts = { 0 };
-
-	if (key_parts_describe(key, other, &parts) && parts.size > 0)
-		log_info("  %s differs in %s", what, buffer_text(&parts));
-	buffer_free(&parts);
-}
-
-static void explain_miss(const struct cache *cache)
-{
-	const struct job *job = &cache->job;
-	struct nearest nearest = { .distance = UINT_MAX };
-	bool is_listed = look_for_nearer(cache, job->store, &nearest);
-
-	for (size_t i = 0; i < job->fallback_store_count; i++)
-		if (!look_for_nearer(cache, job->fallback_stores[i], &nearest))
-			is_listed = false;
-	if (nearest.key && nearest.distance > 0) {
-		log_info("  the nearest key is %s", nearest.key);
-		log_difference(job->key, nearest.key, "it");
-	} else if (!nearest.key && is_listed) {
-		log_info("  no cache called %s has been saved yet", cache->name);
-	}
-	free(nearest.key);
-}
-
 /* Whether another job with the same key might build something else. */
 static bool may_need_variant(const struct session *session, const struct cache *cache)
 {
@@ -150,10 +90,8 @@ void auto_explain_restore(const struct session *session, const struct cache *cac
 {
 	enum report_result result = cache->report.result;
 
-	if (result == REPORT_FALLBACK)
-		log_difference(cache->job.key, cache->report.matched_key, "its key");
-	else if (result == REPORT_MISS)
-		explain_miss(cache);
+	if (session->options->verbosity >= 0)
+		nearest_log(cache);
 	if (!cache->job.will_save && may_need_variant(session, cache))
 		missed_note(&cache->job, result == REPORT_MISS || result == REPORT_FALLBACK);
 }

@@ -28,6 +28,7 @@ static void print_overview(FILE *file)
 	fprintf(file,
 		"\n%s\nExample:\n  export CACHEPIPE_STORE=s3://ci-cache/myrepo   # or leave it, for a local "
 		"store\n"
+		"  cachepipe run --auto -- cargo test            # finds the project's caches itself\n"
 		"  %s\n\n"
 		"Exit status: 0 done (a miss too), 1 failed, 2 usage error, 3 no match under\n"
 		"--fail-on-miss, 4 failed with the destination partly updated.\n\n"
