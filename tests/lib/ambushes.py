@@ -110,6 +110,42 @@ class Save(Job):
         return "whole" if published else "untouched"
 
 
+class IncrementalSave(Job):
+    """It replaces its own parent, of which so little is left that it takes a second pass."""
+    name = "incremental save"
+
+    def __init__(self, how, tools):
+        super().__init__(how, tools)
+        plant("earlier", 1)
+        expect_status(self.start(source="earlier", store="parent"), 0)
+        self.trees = {"untouched": model.snapshot(b"earlier"), "whole": model.snapshot(b"from")}
+
+    def prepare(self):
+        for name in "other", "state":
+            model.remove(name)
+        run(["cp", "-a", "parent", "other"], check=True)
+
+    def start(self, source="from", store="other", **options):
+        return cachepipe("save", "--incremental", "--update", "--state-dir=state", "-C", source, f"--store={store}",
+                         "key", **options)
+
+    def restored(self):
+        model.remove("to")
+        expect_status(cachepipe("restore", "-C", "to", "--store=other", "--state-dir=elsewhere", "key"), 0)
+        found = model.snapshot(b"to")
+        return next((state for state, tree in self.trees.items()
+                     if not any(model.differences(part(tree, path), part(found, path)) for path in PATHS)), "wrong")
+
+    def check(self, result):
+        state = self.restored()
+        expect(state != "wrong", "the key holds neither tree")
+        if result.returncode >= 0 and not self.killed:
+            expect((state == "whole") == (result.returncode == 0), f"it ended with {result.returncode}, and is {state}")
+        expect_status(self.start(), 0)
+        expect(self.restored() == "whole", "the next save did not store the tree")
+        return state
+
+
 class Restore(Job):
     def __init__(self, how, tools, name, key, over):
         super().__init__(how, tools)
@@ -180,7 +216,8 @@ def main():
     plant("from", 2)
     expect_status(cachepipe("save", "-C", "from", "--store=store", "key"), 0)
     run(["tar", "--posix", "--zstd", "-cf", "store/foreign.tar.zst", "-C", "from", *PATHS], check=True)
-    for job in (Save(how, tools), Restore(how, tools, "restore into nothing", "key", False),
+    for job in (Save(how, tools), IncrementalSave(how, tools),
+                Restore(how, tools, "restore into nothing", "key", False),
                 Restore(how, tools, "merge", "key", True), Restore(how, tools, "foreign merge", "foreign", True)):
         total = int(job.strike(0)[1])
         outcomes = collections.Counter()
