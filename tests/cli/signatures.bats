@@ -249,3 +249,14 @@ passed_over() {
 	cachepipe restore --trust main.pub --signed-as k-linux -C "$(fresh)" - < <(cat archive)
 	same_tree tree out/tree
 }
+
+@test "the signed fixtures restore, whole" {
+	local kind
+
+	export CACHEPIPE_STORE=$ROOT/tests/fixtures/signed-1
+	for kind in plain incremental; do
+		cachepipe restore -C "$kind" --fail-on-miss --trust "$CACHEPIPE_STORE/signer.pub" "$kind" tree
+		diff "$CACHEPIPE_STORE.txt" <(cd "$kind" && "$ROOT/tests/fixtures/describe" tree)
+		run -3 cachepipe restore -C refused --fail-on-miss --trust main.pub "$kind" tree
+	done
+}
