@@ -20,7 +20,7 @@ has_the_keys_of_a_report() {
 		"entries", "workers", "elapsed_s")]' <<<"$1" | tr -d '"[]')" \
 		"archive_bytes,command,content_bytes,elapsed_s,entries,error,files,io,io.busy_bytes_per_s,$(
 		)io.busy_s,io.errors,io.operations,io.requested_bytes,io.requests,io.retries,$(
-		)io.transferred_bytes,key,matched_key,parent_key,result,reused_bytes,$(
+		)io.transferred_bytes,key,matched_key,parent_key,result,reused_bytes,signer,$(
 		)spill,spill.bytes,spill.process_s,spill.read_s,$(
 		)spill.write_s,split,split.arms,split.marshal_s,stall,stall.codec_s,stall.files_s,stall.network_s"
 }
@@ -135,7 +135,7 @@ sys.exit(os.waitstatus_to_exitcode(pty.spawn(["sh", "-c", "stty cols 60; exec \"
 	cachepipe save key tree
 	truncate -s -10 "$CACHEPIPE_STORE/key.tar.zst"
 	run -1 cachepipe restore -C out key
-	contains "$output" 'save it again with --overwrite'
+	contains "$output" 'The next save of key on this agent replaces it'
 	run -0 cachepipe restore -C out --soft-fail --json=report key
 	contains "${lines[0]}" 'cachepipe: warning: '
 	holds '.result == "error"' report

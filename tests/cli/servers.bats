@@ -120,7 +120,7 @@ behind_relay() {
 
 @test "a store that is down for longer than the usual retries last is waited for" {
 	saved_behind_relay minio 6M
-	relay_rule method=GET nth=2-8 status=503
+	relay_rule method=GET path=key.tar nth=2-8 status=503
 	relay_rule method=PUT nth=1-7 reset-connection
 	restores --connections 1 &
 	equal "$(result_of save --connections 1 --part-size 5M other tree)" saved
