@@ -38,23 +38,38 @@ static bool add_matched(struct selection *selection, const char *name, const cha
 	return ok;
 }
 
+static bool is_same(const char *path, const char *name)
+{
+	return strcmp(path, name) == 0;
+}
+
+static bool is_glob_above(const char *path, const char *name)
+{
+	return pattern_is_glob(path) && selection_match(path, name) > 0;
+}
+
+static bool is_above(const char *path, const char *name)
+{
+	return name_within(name, path) || (name_is_valid(name) && selection_match(path, name) > 0);
+}
+
+static bool is_wider(const char *path, const char *glob)
+{
+	return pattern_match(path, glob) && (strstr(path, "**") || !strstr(glob, "**"));
+}
+
 /* Only a save with --no-follow has a symlink that no wildcard matched. */
-static bool is_named_symlink(const struct header *header, const char *name)
+static bool is_named_symlink(const struct selection *selection, const struct header *header, const char *name)
 {
 	const struct header_path *saved = header_path_of(header, name);
 
-	if (!saved || saved->kind != ENTRY_SYMLINK)
-		return false;
-	for (size_t i = 0; i < header->asked.count; i++)
-		if (strcmp(header->asked.items[i], name) == 0)
-			return true;
-	return false;
+	return saved && saved->kind == ENTRY_SYMLINK && asked_find(&selection->asked, name, is_same);
 }
 
 static bool add_named(struct selection *selection, const struct header *header, const char *name,
 		      struct error *error)
 {
-	if (is_named_symlink(header, name))
+	if (is_named_symlink(selection, header, name))
 		return selection_add_unfollowed(selection, name, error);
 	return selection_add_target(selection, name, name, true, error);
 }
@@ -76,11 +91,19 @@ static bool choose_literal(struct selection *selection, const struct header *hea
 static bool choose_glob(struct selection *selection, const struct header *header, const char *glob,
 			struct error *error)
 {
-	for (size_t i = 0; i < header->paths.count; i++)
-		if (selection_match(glob, header->paths.items[i].name) > 0 &&
-		    !add_matched(selection, header->paths.items[i].name, glob, error))
-			return false;
-	return true;
+	const struct header_path *paths = header->paths.items;
+	char *stem = strndup(glob, asked_stem(glob));
+	bool ok = stem || fail_memory(error);
+
+	/* The names that start with the stem stand together, and it has their place in the order. */
+	if (ok && name_is_reserved(stem) != name_is_reserved(glob))
+		*stem = '\0';
+	for (size_t i = ok && *stem ? first_from(stem, paths, header->paths.count, sizeof(*paths)) : 0;
+	     ok && i < header->paths.count && text_starts_with(paths[i].name, stem); i++)
+		if (selection_match(glob, paths[i].name) > 0)
+			ok = add_matched(selection, paths[i].name, glob, error);
+	free(stem);
+	return ok;
 }
 
 /* Whether the save would have taken `name` in, had it existed. */
@@ -89,18 +112,11 @@ static bool was_asked(const struct selection *selection, const struct header *he
 	bool is_glob = pattern_is_glob(name);
 	const struct header_path *saved = is_glob ? NULL : header_path_of(header, name);
 	size_t named = saved ? strlen(saved->name) : 0;
-	bool within = saved;
 
-	if (saved && name[named] == '\0')
+	if ((saved && name[named] == '\0') || asked_find(&selection->asked, name, is_same))
 		return true;
-	for (size_t i = 0; i < header->asked.count; i++) {
-		const char *asked = header->asked.items[i];
 
-		if (strcmp(name, asked) == 0)
-			return true;
-		within = within || (!is_glob && (name_within(name, asked) ||
-						 (name_is_valid(name) && selection_match(asked, name) > 0)));
-	}
+	bool within = saved || (!is_glob && asked_find(&selection->asked, name, is_above));
 
 	/* What only the save excluded, the caller has not got. */
 	return within && (!pattern_rules_cover(&selection->spared, name, named, true) ||
@@ -111,17 +127,9 @@ static bool was_asked(const struct selection *selection, const struct header *he
  * Before a save, a glob stands for more than the saved paths that it matches, unless it narrows one of
  * theirs.
  */
-static bool is_glob_served(const struct selection *selection, const struct header *header, const char *glob)
+static bool is_glob_served(const struct selection *selection, const char *glob)
 {
-	if (!selection->job->will_save)
-		return true;
-	for (size_t i = 0; i < header->asked.count; i++) {
-		const char *asked = header->asked.items[i];
-
-		if (pattern_match(asked, glob) && (strstr(asked, "**") || !strstr(glob, "**")))
-			return true;
-	}
-	return false;
+	return !selection->job->will_save || asked_find(&selection->asked, glob, is_wider);
 }
 
 static size_t count_targets(const struct selection *selection)
@@ -142,7 +150,7 @@ static bool choose_name(struct selection *selection, const struct header *header
 	if (pattern_is_glob(name)) {
 		if (count_targets(selection) == before && !choose_glob(selection, header, name, error))
 			return false;
-		if (count_targets(selection) > before && is_glob_served(selection, header, name))
+		if (count_targets(selection) > before && is_glob_served(selection, name))
 			*is_served = true;
 		return true;
 	}
@@ -178,14 +186,13 @@ static bool choose_request(struct selection *selection, const struct header *hea
 	return true;
 }
 
-/* A saved path is followed as far as the save followed it. `globs` are those among the save's PATHs. */
-static bool add_saved(struct selection *selection, const struct header *header, const struct strings *globs,
-		      const struct header_path *path, struct error *error)
+/* A saved path is followed as far as the save followed it. */
+static bool add_saved(struct selection *selection, const struct header *header, const char *name,
+		      struct error *error)
 {
-	for (size_t i = 0; i < globs->count; i++)
-		if (selection_match(globs->items[i], path->name) > 0)
-			return add_matched(selection, path->name, globs->items[i], error);
-	return add_named(selection, header, path->name, error);
+	const char *glob = asked_find(&selection->asked, name, is_glob_above);
+
+	return glob ? add_matched(selection, name, glob, error) : add_named(selection, header, name, error);
 }
 
 static bool refuse_outside(const struct selection *selection, struct error *error)
@@ -220,18 +227,11 @@ static bool refuse_outside(const struct selection *selection, struct error *erro
 
 static bool choose_all(struct selection *selection, const struct header *header, struct error *error)
 {
-	/* The strings stay the header's, since the targets point to them. */
-	struct strings globs = { .items = calloc(header->asked.count + 1, sizeof(char *)) };
-	bool ok = globs.items || fail_memory(error);
-
-	for (size_t i = 0; ok && i < header->asked.count; i++)
-		if (pattern_is_glob(header->asked.items[i]))
-			globs.items[globs.count++] = header->asked.items[i];
-	for (size_t i = 0; ok && i < header->paths.count; i++)
-		ok = cancel_check(selection->destination.cancel, error) &&
-		     add_saved(selection, header, &globs, &header->paths.items[i], error);
-	free(globs.items);
-	return ok && refuse_outside(selection, error);
+	for (size_t i = 0; i < header->paths.count; i++)
+		if (!cancel_check(selection->destination.cancel, error) ||
+		    !add_saved(selection, header, header->paths.items[i].name, error))
+			return false;
+	return refuse_outside(selection, error);
 }
 
 static void drop_nested(struct destination *destination)
@@ -265,6 +265,8 @@ bool selection_choose(struct selection *selection, const struct header *header, 
 	const struct strings *own = &selection->scope.exclude_lines;
 
 	selection->destination.excludes = &selection->spared;
+	if (!asked_open(&selection->asked, &header->asked))
+		return fail_memory(error);
 	if (!scope_add_rules(&selection->spared, &header->excludes, error) ||
 	    !scope_add_rules(&selection->spared, own, error))
 		return false;
@@ -282,12 +284,14 @@ bool selection_choose(struct selection *selection, const struct header *header, 
 
 bool selection_is_whole(const struct selection *selection, const struct header *header)
 {
-	const struct destination *destination = &selection->destination;
+	for (size_t i = 0; i < header->paths.count; i++) {
+		const char *name = header->paths.items[i].name;
+		const struct target *target = selection_target_of(selection, name);
 
-	for (size_t i = 0; i < destination->targets.count && i < header->paths.count; i++)
-		if (strcmp(destination->targets.items[i].name, header->paths.items[i].name) != 0)
+		if (!target || strcmp(target->name, name) != 0)
 			return false;
-	return destination->targets.count == header->paths.count;
+	}
+	return true;
 }
 
 static bool may_have_hardlinks(const struct stats *stats, const char *path)

@@ -76,6 +76,7 @@ void selection_free(struct selection *selection)
 	free(selection->requests);
 	free(selection->zones.items);
 	pattern_rules_free(&selection->spared);
+	asked_free(&selection->asked);
 	table_free(&selection->targets_by_name);
 	scope_free(&selection->scope);
 }

@@ -9,6 +9,7 @@
 #include "cachepipe/base/table.h"
 #include "cachepipe/fs/write/destination.h"
 #include "cachepipe/job/scope.h"
+#include "restore/selection/asked.h"
 
 /* One PATH. */
 struct request {
@@ -31,6 +32,7 @@ struct selection {
 	bool short_of_path;
 
 	/* For an archive of ours. */
+	struct asked asked;
 	struct {
 		struct zone *items; /* In order. */
 		size_t count, capacity;
