@@ -1,6 +1,5 @@
 #include "job/state_file.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,6 +11,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/digest.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 
 #define KEPT_SECONDS (30 * 24 * 3600)
 
@@ -109,16 +109,21 @@ static bool looks_ours(const char *name)
 	return strlen(name) >= 16 && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789") == strlen(name);
 }
 
-static void remove_old_files(DIR *folder)
+static void remove_old_files(int folder)
 {
 	int64_t before = clock_wall() / SECOND - KEPT_SECONDS;
+	struct listing listing = { 0 };
 	struct stat status;
 
-	for (const struct dirent *item; (item = readdir(folder));)
-		if (looks_ours(item->d_name) &&
-		    fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	listing_read(&listing, folder); /* If that fails, they stay for now. */
+	for (size_t i = 0; i < listing.count; i++) {
+		const char *name = listing.items[i].name;
+
+		if (looks_ours(name) && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
 		    status.st_mtime < before)
-			unlinkat(dirfd(folder), item->d_name, 0);
+			unlinkat(folder, name, 0);
+	}
+	listing_free(&listing);
 }
 
 /* What is missing of a path is made for this user alone, as the XDG rules ask. */
@@ -139,14 +144,13 @@ void state_file_write(const struct job *job, const char *folder, const char *nam
 		return;
 
 	char *path = text_printf("%s/%s", job->state_directory, folder);
-	DIR *directory = path && make_directories(path) ? opendir(path) : NULL;
+	int directory = path && make_directories(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
-	if (directory && replace(dirfd(directory), name, parts, count))
+	if (directory >= 0 && replace(directory, name, parts, count))
 		remove_old_files(directory);
 	else
 		warning(job->warnings, "cannot write to %s: %s (later jobs will be slower; use --state-dir)",
 			job->state_directory, strerror(errno));
-	if (directory)
-		closedir(directory);
+	io_close(directory);
 	free(path);
 }

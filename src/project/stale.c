@@ -3,7 +3,6 @@
  * installs nothing would otherwise save an old node_modules under the new lock file's key. Whatever installs
  * changes the tree, and so gives something near its top a ctime that is later than the lock file's.
  */
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "project/planner.h"
 
 /* Reaches the packages in .venv/lib/python3/site-packages. */
@@ -31,17 +31,13 @@ static bool has_changed_since(int parent, const char *name, int64_t moment, int 
 		return true;
 
 	int fd = depth < DEEPEST ? openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
-	DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
-	bool found = false;
+	struct listing listing = { 0 };
+	bool is_listed = fd >= 0 && listing_read(&listing, fd), found = false;
 
-	if (!directory) {
-		io_close(fd);
-		return false;
-	}
-	for (const struct dirent *entry; !found && (entry = readdir(directory));)
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			found = has_changed_since(fd, entry->d_name, moment, depth + 1);
-	closedir(directory);
+	for (size_t i = 0; is_listed && !found && i < listing.count; i++)
+		found = has_changed_since(fd, listing.items[i].name, moment, depth + 1);
+	listing_free(&listing);
+	io_close(fd);
 	return found;
 }
 

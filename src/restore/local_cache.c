@@ -1,6 +1,5 @@
 #include "restore/local_cache.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,6 +10,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
@@ -167,17 +167,12 @@ static bool note_file(const struct local_cache *cache, const char *name, struct 
 
 static bool list_files(const struct local_cache *cache, struct held_files *files)
 {
-	int fd = openat(cache->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *listing = fd >= 0 ? fdopendir(fd) : NULL;
-	bool ok = true;
+	struct listing listing = { 0 };
+	bool ok = listing_read(&listing, cache->directory);
 
-	if (!listing) {
-		io_close(fd);
-		return false;
-	}
-	for (const struct dirent *item; ok && (item = readdir(listing));)
-		ok = !is_ours(item->d_name) || note_file(cache, item->d_name, files);
-	closedir(listing);
+	for (size_t i = 0; ok && i < listing.count; i++)
+		ok = !is_ours(listing.items[i].name) || note_file(cache, listing.items[i].name, files);
+	listing_free(&listing);
 	return ok;
 }
 

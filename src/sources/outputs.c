@@ -1,10 +1,10 @@
 #include "sources/outputs.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/listing.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/read/saved_path.h"
@@ -17,17 +17,13 @@ bool outputs_is_own_name(const char *leaf)
 /* One that cannot be listed may hold anything. */
 static bool is_empty_directory(const char *path)
 {
-	DIR *directory = opendir(path);
-	const struct dirent *item = NULL;
+	struct listing listing = { 0 };
+	bool is_empty = listing_read_path(&listing, path) || errno == ENOENT;
 
-	if (!directory)
-		return errno == ENOENT;
-	do
-		item = readdir(directory);
-	while (item && (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0 ||
-			outputs_is_own_name(item->d_name)));
-	closedir(directory);
-	return item == NULL;
+	for (size_t i = 0; is_empty && i < listing.count; i++)
+		is_empty = outputs_is_own_name(listing.items[i].name);
+	listing_free(&listing);
+	return is_empty;
 }
 
 static bool add_found(struct outputs *outputs, const struct saved_path *found, const char *top)

@@ -1,6 +1,5 @@
 #include "sources/register.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,6 +11,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/textfile.h"
 #include "cachepipe/fs/path/path.h"
@@ -202,21 +202,17 @@ bool register_lock(struct sources_register *book, struct cancel *cancel, struct 
 bool register_list(const struct sources_register *book, const char *suffix, struct strings *names,
 		   struct error *error)
 {
-	DIR *directory = opendir(book->path);
-	const struct dirent *item;
+	struct listing listing = { 0 };
+	bool ok = listing_read_path(&listing, book->path) || errno == ENOENT ||
+		  fail_errno(error, "cannot list %s", book->path);
 
-	if (!directory)
-		return errno == ENOENT || fail_errno(error, "cannot list %s", book->path);
-	for (errno = 0; (item = readdir(directory)); errno = 0) {
-		const char *dot = strrchr(item->d_name, '.');
+	for (size_t i = 0; ok && i < listing.count; i++) {
+		const char *name = listing.items[i].name, *dot = strrchr(name, '.');
 
-		if (dot && strcmp(dot, suffix) == 0 && !strings_add(names, item->d_name))
-			break;
+		if (dot && strcmp(dot, suffix) == 0)
+			ok = strings_add(names, name) || fail_memory(error);
 	}
-
-	bool ok = (!item && errno == 0) || fail_errno(error, "cannot list %s", book->path);
-
-	closedir(directory);
+	listing_free(&listing);
 	return ok;
 }
 

@@ -1,6 +1,5 @@
 #include "sources/survey.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,6 +7,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/base/machine.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/base/thread.h"
@@ -56,38 +56,19 @@ static bool is_left_out(const struct walk *walk, const char *path)
 	       git_names_have(&walk->ignored, path_within(path, walk->root));
 }
 
-static int is_child(const struct dirent *item)
-{
-	return strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0;
-}
-
-static int compare_children(const struct dirent **a, const struct dirent **b)
-{
-	return strcmp((*a)->d_name, (*b)->d_name);
-}
-
-static bool is_directory(const struct dirent *item, const char *path)
-{
-	struct stat status;
-
-	if (item->d_type != DT_UNKNOWN)
-		return item->d_type == DT_DIR;
-	return path && lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 static bool walk_directory(struct walk *walk, size_t index, struct error *error);
 
-static bool add_child(struct walk *walk, size_t parent, const struct dirent *item, struct error *error)
+static bool add_child(struct walk *walk, size_t parent, const struct listing_item *item, struct error *error)
 {
 	struct survey *survey = walk->survey;
 	size_t index = survey->count;
-	char *path = name_join(survey->items[parent].path, item->d_name);
+	char *path = name_join(survey->items[parent].path, item->name);
 
 	if (path && is_left_out(walk, path)) {
 		free(path);
 		return true;
 	}
-	if (!add_source(survey, path, parent, is_directory(item, path), error))
+	if (!add_source(survey, path, parent, item->is_directory, error))
 		return false;
 	return survey->items[index].kind != ENTRY_DIRECTORY || walk_directory(walk, index, error);
 }
@@ -110,20 +91,24 @@ static bool digest_names(const struct survey *survey, size_t index, struct error
 static bool walk_directory(struct walk *walk, size_t index, struct error *error)
 {
 	struct survey *survey = walk->survey;
-	struct dirent **children = NULL;
-	int count = scandir(survey->items[index].path, &children, is_child, compare_children);
+	struct listing children = { 0 };
 
-	if (count < 0)
-		return errno == EACCES || errno == ENOENT || errno == ENOTDIR ||
+	if (!listing_read_path(&children, survey->items[index].path)) {
+		int cause = errno;
+
+		listing_free(&children);
+		errno = cause;
+		return cause == EACCES || cause == ENOENT || cause == ENOTDIR ||
 		       fail_errno(error, "cannot list the sources in %s", survey->items[index].path);
+	}
 
 	bool ok = cancel_check(walk->site->job->cancel, error);
+	size_t count = children.count;
 
-	for (int i = 0; i < count; i++) {
-		ok = ok && add_child(walk, index, children[i], error);
-		free(children[i]);
-	}
-	free((void *)children);
+	listing_sort(&children);
+	for (size_t i = 0; ok && i < count; i++)
+		ok = add_child(walk, index, &children.items[i], error);
+	listing_free(&children);
 	survey->items[index].end = survey->count;
 
 	/* A directory that only leads to outputs is one itself, and a new checkout will not have it. */

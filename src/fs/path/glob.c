@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/pattern.h"
-#include "fs/path/listing.h"
 
 #define STEP(index) (GLOB_FIRST_STEP << (index))
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/path.h"
-#include "fs/path/listing.h"
 #include "fs/read/watch.h"
 #include "fs/share/marker.h"
 

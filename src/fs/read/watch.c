@@ -8,8 +8,8 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/linux.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/protocol.h"
-#include "fs/path/listing.h"
 
 /* What a build may delete without harm: so many entries, or else this share of them. */
 #define FEW 8

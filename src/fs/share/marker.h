@@ -11,8 +11,8 @@
 #pragma once
 
 #include "cachepipe/base/cancel.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/protocol.h"
-#include "fs/path/listing.h"
 #include "fs/share/claim.h"
 
 #define MARKER_DIGEST_LENGTH 16

@@ -9,10 +9,10 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/write/stage_dir.h"
-#include "fs/path/listing.h"
 #include "fs/share/claim.h"
 #include "fs/share/latch.h"
 #include "fs/write/remove.h"

@@ -1,8 +1,8 @@
 /* Moving a staged directory's content into one that exists, descending only where directories collide. */
 #pragma once
 
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/write/destination.h"
-#include "fs/path/listing.h"
 #include "fs/share/turn.h"
 
 struct merge {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/directory.h"
-#include "fs/path/listing.h"
 
 struct level {
 	struct listing listing;

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/directory.h"
-#include "fs/path/listing.h"
 #include "fs/share/claim.h"
 #include "fs/share/latch.h"
 #include "fs/write/descend.h"

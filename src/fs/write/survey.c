@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
-#include "fs/path/listing.h"
 #include "fs/write/descend.h"
 #include "fs/write/kept.h"
 #include "fs/write/remove.h"

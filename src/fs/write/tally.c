@@ -6,8 +6,8 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/directory.h"
-#include "fs/path/listing.h"
 #include "fs/write/descend.h"
 
 /* A restore that has nothing to wait for publishes well within this, and counts only once. */

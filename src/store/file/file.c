@@ -4,7 +4,6 @@
  */
 #include "store/file/file.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -18,6 +17,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/http/url.h"
 
@@ -207,44 +207,39 @@ static enum store_result remove_object(struct call *call, const struct store_ver
 	return reported(call, &span, result);
 }
 
-static bool is_link(DIR *stream, const struct dirent *entry)
+static bool is_link(int directory, const char *name)
 {
 	struct stat status;
 
-	if (entry->d_type != DT_UNKNOWN)
-		return entry->d_type == DT_LNK;
-	return fstatat(dirfd(stream), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-	       S_ISLNK(status.st_mode);
+	return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || S_ISLNK(status.st_mode);
 }
 
-static bool read_entries(DIR *stream, struct page *page)
+static bool add_entry(int directory, const char *name, struct page *page)
 {
-	for (;;) {
-		struct stat status;
+	struct stat status;
 
-		errno = 0;
+	/* What has just been removed, or is a link to nowhere, is no object. */
+	if (fstatat(directory, name, &status, 0) != 0)
+		return errno == ENOENT || errno == ESTALE || errno == ELOOP || errno == ENOTDIR;
 
-		struct dirent *entry = readdir(stream);
+	struct page_item item = { .name = (char *)name,
+				  .directory = S_ISDIR(status.st_mode),
+				  .is_link = S_ISDIR(status.st_mode) && is_link(directory, name),
+				  .size = (uint64_t)status.st_size,
+				  .modified = modified(&status) };
 
-		if (!entry)
-			return errno == 0;
+	return !(item.directory || S_ISREG(status.st_mode)) || page_add(page, &item);
+}
 
-		/* What has just been removed, or is a link to nowhere, is no object. */
-		if (fstatat(dirfd(stream), entry->d_name, &status, 0) != 0) {
-			if (errno == ENOENT || errno == ESTALE || errno == ELOOP || errno == ENOTDIR)
-				continue;
-			return false;
-		}
+static bool read_entries(int directory, struct page *page)
+{
+	struct listing listing = { 0 };
+	bool ok = listing_read(&listing, directory);
 
-		struct page_item item = { .name = entry->d_name,
-					  .directory = S_ISDIR(status.st_mode),
-					  .is_link = S_ISDIR(status.st_mode) && is_link(stream, entry),
-					  .size = (uint64_t)status.st_size,
-					  .modified = modified(&status) };
-
-		if ((item.directory || S_ISREG(status.st_mode)) && !page_add(page, &item))
-			return false;
-	}
+	for (size_t i = 0; ok && i < listing.count; i++)
+		ok = add_entry(directory, listing.items[i].name, page);
+	listing_free(&listing);
+	return ok;
 }
 
 static enum store_result list_objects(struct call *call, const struct page_request *request,
@@ -255,12 +250,11 @@ static enum store_result list_objects(struct call *call, const struct page_reque
 	call_start_request(call, &span, "readdir", SPAN_METADATA, 0, 0);
 
 	char *path = naming_join(call->operation->backend->name, request->directory);
-	DIR *stream = path ? opendir(path) : NULL;
-	bool ok = (stream ? read_entries(stream, page) : errno == ENOENT) ||
+	int directory = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	bool ok = (directory >= 0 ? read_entries(directory, page) : errno == ENOENT) ||
 		  fail_errno(call->error, "cannot list %s", path_of(call));
 
-	if (stream)
-		closedir(stream);
+	io_close(directory);
 	free(path);
 	return reported(call, &span, ok ? STORE_OK : STORE_FAILED);
 }

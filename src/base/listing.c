@@ -1,4 +1,4 @@
-#include "fs/path/listing.h"
+#include "cachepipe/base/listing.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -54,9 +54,9 @@ static bool read_all(struct listing *listing, int fd)
 	return size == 0;
 }
 
-bool listing_read(struct listing *listing, int fd)
+static bool read_at(struct listing *listing, int at, const char *path)
 {
-	int readable = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int readable = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	listing->count = 0;
 	listing->names.size = 0;
@@ -72,6 +72,16 @@ bool listing_read(struct listing *listing, int fd)
 		name += strlen(name) + 1;
 	}
 	return ok;
+}
+
+bool listing_read(struct listing *listing, int fd)
+{
+	return read_at(listing, fd, ".");
+}
+
+bool listing_read_path(struct listing *listing, const char *path)
+{
+	return read_at(listing, AT_FDCWD, path);
 }
 
 static int compare_items(const void *a, const void *b)

@@ -18,6 +18,7 @@ struct listing {
 
 /* Lists the directory `fd`, without "." and "..", in no order. Failure empties it, and sets `errno`. */
 bool listing_read(struct listing *listing, int fd);
+bool listing_read_path(struct listing *listing, const char *path);
 
 /* By the bytes of the names. */
 void listing_sort(struct listing *listing);
