@@ -37,3 +37,12 @@ explore() {
 	! sanitized || impossible "a sanitizer has its own allocator"
 	explore as_user ambushes starve "$TOOLS" 12
 }
+
+@test "saves, restores and prunes that run at once and are killed leave only trees and archives that were" {
+	explore crowd "$TOOLS" 40
+}
+
+@test "edits, branches, builds, saves and restores in any order give the program of a clean build" {
+	need make ninja git
+	explore random_builds 200
+}

@@ -1,0 +1,89 @@
+# Not under sanitizers: the time goes to compilers, and sources.bats covers the same code.
+load ../lib/harness
+load ../lib/repository
+load ../lib/projects
+load ../lib/builds
+
+# Any branch may get any other's outputs here, which leaves it to --sources alone to keep the program right.
+choose_cache() {
+	local family
+
+	family=build-{workspace}-$("${VERSION[@]}" | sha256sum | cut -c1-8)
+	CACHE=(--sources . --clean "$family-{commit}" --fallback "$family-" "${OUTPUTS[@]}")
+}
+
+@test "make: only what changed is built" {
+	only_what_changed_is_built make
+}
+
+@test "make: each branch gets its own program" {
+	each_branch_gets_its_own_program make
+}
+
+@test "make: every kind of change is noticed" {
+	every_kind_of_change_is_noticed make
+}
+
+@test "make: no accident gives a wrong program" {
+	no_accident_gives_a_wrong_program make
+}
+
+@test "cmake: only what changed is built" {
+	export CACHEPIPE_INCREMENTAL=true
+	only_what_changed_is_built cmake
+}
+
+@test "cmake: each branch gets its own program" {
+	export CACHEPIPE_INCREMENTAL=true
+	each_branch_gets_its_own_program cmake
+}
+
+@test "cmake: every kind of change is noticed" {
+	export CACHEPIPE_INCREMENTAL=true
+	every_kind_of_change_is_noticed cmake
+}
+
+@test "cmake: no accident gives a wrong program" {
+	export CACHEPIPE_INCREMENTAL=true
+	no_accident_gives_a_wrong_program cmake
+}
+
+@test "cargo: only what changed is built" {
+	only_what_changed_is_built cargo
+}
+
+@test "cargo: each branch gets its own program" {
+	each_branch_gets_its_own_program cargo
+}
+
+@test "cargo: every kind of change is noticed" {
+	every_kind_of_change_is_noticed cargo
+}
+
+@test "cargo: no accident gives a wrong program" {
+	no_accident_gives_a_wrong_program cargo
+}
+
+@test "go: only what changed is built" {
+	export CACHEPIPE_INCREMENTAL=true
+	only_what_changed_is_built go
+}
+
+@test "go: each branch gets its own program" {
+	export CACHEPIPE_INCREMENTAL=true
+	each_branch_gets_its_own_program go
+}
+
+@test "go: every kind of change is noticed" {
+	export CACHEPIPE_INCREMENTAL=true
+	every_kind_of_change_is_noticed go
+}
+
+@test "go: no accident gives a wrong program" {
+	export CACHEPIPE_INCREMENTAL=true
+	no_accident_gives_a_wrong_program go
+}
+
+@test "go: a test that reads testdata is not run again until that changes" {
+	go_tests_are_not_run_again
+}
