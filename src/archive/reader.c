@@ -42,7 +42,8 @@ static bool take_section(struct reader *reader, struct buffer *section, enum sec
 	       reader_bytes(reader, section, size - SECTION_PREFIX_SIZE, error);
 }
 
-/* Keeps an optional section that was just read, if it is wanted or the signature; any other is only checked.
+/*
+ * Keeps an optional section that was just read, if it is wanted or the signature; any other is only checked.
  */
 static bool note_optional(struct reader *reader, const struct buffer *section, struct error *error)
 {

@@ -6,7 +6,8 @@
 
 void digester_begin(struct digester *digester)
 {
-	/* OpenSSL 3.0 crashes later if it ran out of memory while starting up, which only this call reveals.
+	/*
+	 * OpenSSL 3.0 crashes later if it ran out of memory while starting up, which only this call reveals.
 	 */
 	digester->state = OSSL_LIB_CTX_get0_global_default() ? EVP_MD_CTX_new() : NULL;
 	digester->failed = !digester->state || !EVP_DigestInit_ex(digester->state, EVP_sha256(), NULL);

@@ -52,8 +52,10 @@ static json_t *event_field(const struct ci *ci, const char *object, const char *
 	return json_object_get(json_object_get(ci->event, object), field);
 }
 
-/* In a pull_request_target job GITHUB_REF is a branch of the base repository, and only the event has the
- * number. */
+/*
+ * In a pull_request_target job GITHUB_REF is a branch of the base repository, and only the event has the
+ * number.
+ */
 static const char *github_pull_request(struct ci *ci)
 {
 	const char *in_ref = after(variable("GITHUB_REF"), "refs/pull/");
@@ -121,8 +123,10 @@ static void read_circleci(struct ci *ci)
 	ci->branch = variable("CIRCLE_BRANCH");
 }
 
-/* A multibranch project sets BRANCH_NAME, and ends JOB_NAME with the branch. Others have the Git plugin's
- * names. */
+/*
+ * A multibranch project sets BRANCH_NAME, and ends JOB_NAME with the branch. Others have the Git plugin's
+ * names.
+ */
 static void read_jenkins(struct ci *ci)
 {
 	const char *multibranch = variable("BRANCH_NAME"), *job = variable("JOB_NAME");
@@ -141,8 +145,9 @@ static void read_jenkins(struct ci *ci)
 
 static const struct service {
 	const char *name;
-	const char *
-		signs[2]; /* Variables, either of which gives it away. A container may be passed only some. */
+
+	/* Variables, either of which gives it away. A container may be passed only some. */
+	const char *signs[2];
 	void (*read)(struct ci *ci);
 } services[] = {
 	{ "GitHub Actions", { "GITHUB_ACTIONS", "GITHUB_REF" }, read_github },

@@ -32,8 +32,10 @@ struct session {
 
 void session_init(struct session *session, const struct options *options);
 
-/* Starts the clock of --timeout, and makes `job` and `caches` ready. All refusals come before the store is
- * touched. */
+/*
+ * Starts the clock of --timeout, and makes `job` and `caches` ready. All refusals come before the store is
+ * touched.
+ */
 bool session_open(struct session *session, struct error *error);
 
 /* Starts that clock again, with a new `job.cancel`, after `session_pause`. `status` is the watchdog's. */

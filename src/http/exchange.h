@@ -15,8 +15,9 @@ struct exchange {
 	struct error *error;
 	CURLM *multi;
 	CURL *easy;
-	bool without_bundle; /* Of the system's CAs, trust only its directory. Cleared if a CA file is named.
-			      */
+
+	/* Of the system's CAs, trust only its directory. Cleared if a CA file is named. */
+	bool without_bundle;
 
 	bool wants_bundle; /* It failed before anything was sent, and might not with the bundle. */
 

@@ -199,8 +199,10 @@ static enum store_result try_name(struct lookup *lookup, struct store *store, co
 
 	enum store_result result = ask(lookup, store, key, match);
 
-	/* On NFS, an object that another machine replaces can go stale between its opening and its first
-	 * read. */
+	/*
+	 * On NFS, an object that another machine replaces can go stale between its opening and its first
+	 * read.
+	 */
 	if (result == STORE_FAILED && lookup->error->kind == ERROR_CHANGED)
 		result = ask(lookup, store, key, match);
 
@@ -269,7 +271,8 @@ static bool copy_fallbacks(struct lookup *lookup)
 	return true;
 }
 
-/* The store shows only the newest key of a prefix, so past one that is of no use the next fallback is tried.
+/*
+ * The store shows only the newest key of a prefix, so past one that is of no use the next fallback is tried.
  */
 static enum store_result try_all_fallbacks(struct lookup *lookup, const struct step *step,
 					   struct match *match)

@@ -5,7 +5,7 @@
 #include "cachepipe/base/thread.h"
 
 struct search {
-	const struct pack_census *census;
+	const struct pack_check *check;
 	struct pack_stores stores;
 	bool is_lost[PACK_LIMIT];
 };
@@ -34,14 +34,14 @@ bool packs_list_stores(const struct job *job, struct store *holder, struct pack_
 
 static bool seek_pack(struct search *search, size_t number, struct error *error)
 {
-	const struct pack_census *census = search->census;
-	const struct pack *pack = &census->set->packs.items[number];
+	const struct pack_check *check = search->check;
+	const struct pack *pack = &check->set->packs.items[number];
 
-	search->is_lost[number] = pack_is_used(census->set, pack);
+	search->is_lost[number] = pack_is_used(check->set, pack);
 	for (size_t i = 0; i < search->stores.count && search->is_lost[number]; i++) {
 		struct store_object object = { .size = pack->size };
 		enum store_result result =
-			store_stat(search->stores.items[i], pack->name, &object, census->cancel, error);
+			store_stat(search->stores.items[i], pack->name, &object, check->cancel, error);
 		bool is_whole = object.size == pack->size || object.size == STORE_UNSIZED;
 
 		if (result == STORE_FAILED)
@@ -59,18 +59,17 @@ static bool seek_packs(void *context, size_t first, size_t end, struct error *er
 	return true;
 }
 
-bool packs_count_lost(struct pack_census *census, struct error *error)
+bool packs_count_lost(struct pack_check *check, struct error *error)
 {
-	struct search search = { .census = census };
-	bool ok = packs_list_stores(census->job, census->holder, &search.stores, error) &&
-		  thread_loop(census->count, 1, census->connections, census->cancel, seek_packs, &search,
-			      error);
+	struct search search = { .check = check };
+	bool ok = packs_list_stores(check->job, check->holder, &search.stores, error) &&
+		  thread_loop(check->count, 1, check->connections, check->cancel, seek_packs, &search, error);
 
 	free(search.stores.items);
-	for (size_t i = 0; ok && i < census->count; i++) {
+	for (size_t i = 0; ok && i < check->count; i++) {
 		if (search.is_lost[i]) {
-			census->lost_count++;
-			census->lost = &census->set->packs.items[i];
+			check->lost_count++;
+			check->lost = &check->set->packs.items[i];
 		}
 	}
 	return ok;

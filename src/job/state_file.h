@@ -9,7 +9,8 @@ int state_file_open(const struct job *job, const char *folder, const char *name)
 /* Replaces `part` with the file's next one. False if that is missing or damaged. */
 bool state_file_read_part(int fd, struct buffer *part);
 
-/* Replaces the file, whole, or warns. It also removes the folder's files that were not written for a month.
+/*
+ * Replaces the file, whole, or warns. It also removes the folder's files that were not written for a month.
  */
 void state_file_write(const struct job *job, const char *folder, const char *name, const struct buffer *parts,
 		      size_t count);

@@ -14,7 +14,8 @@ static bool is_pem(const char *source)
 	return strstr(source, "-----") != NULL;
 }
 
-/* What names no file may be a private key that has lost its BEGIN line. Those are base64, which has no dot.
+/*
+ * What names no file may be a private key that has lost its BEGIN line. Those are base64, which has no dot.
  */
 static bool is_safe_to_show(const char *source)
 {

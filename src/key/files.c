@@ -98,7 +98,8 @@ static glob_steps find_wary_steps(const struct glob *glob)
 	return first_globstar ? glob->wildcards & ~(first_globstar - 1) : 0;
 }
 
-/* A symlink may dangle or loop, and anything may vanish. Behind a detour, much may be none of our business.
+/*
+ * A symlink may dangle or loop, and anything may vanish. Behind a detour, much may be none of our business.
  */
 static bool is_absent(const struct search *search)
 {

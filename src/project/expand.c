@@ -23,8 +23,10 @@ static bool run_tool(struct tools *tools, const char *directory, const char *com
 	bool ok = program_split(command, command, &words, error) &&
 		  program_run(&tool, output, tools->cancel, error);
 
-	/* Standard error comes second, since it also has the chatter of a first use, which must not change a
-	 * key. */
+	/*
+	 * Standard error comes second, since it also has the chatter of a first use, which must not change a
+	 * key.
+	 */
 	if (ok && output->size == 0) {
 		tool.errors = PROGRAM_STDERR_MERGED;
 		ok = program_run(&tool, output, tools->cancel, error);

@@ -1,5 +1,7 @@
-/* A cache's key and its fallbacks; key_parts.h shows their form. A change to any part makes every cache miss
- * once. */
+/*
+ * A cache's key and its fallbacks; key_parts.h shows their form. A change to any part makes every cache miss
+ * once.
+ */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -292,8 +294,10 @@ static bool add_fallback(const struct search *search, const struct branch *branc
 			    branch->name ? branch->name : "no branch", same_files ? "these" : "any");
 }
 
-/* Where the base is a guess between two names, a job on either is on the base, and does not look at the
- * other. */
+/*
+ * Where the base is a guess between two names, a job on either is on the base, and does not look at the
+ * other.
+ */
 static bool is_on_base(const struct revision *revision)
 {
 	for (size_t i = 0; revision->branch.name && i < revision->base_count; i++)

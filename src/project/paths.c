@@ -112,7 +112,8 @@ static bool add_member(const struct planner *planner, struct planned *cache, con
 	return ok;
 }
 
-/* A file that git does not track may be the build's own, and would give a save another key than its restore.
+/*
+ * A file that git does not track may be the build's own, and would give a save another key than its restore.
  */
 static bool is_checked_out(const struct planner *planner, const char *name, bool *is_in)
 {

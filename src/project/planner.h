@@ -45,7 +45,8 @@ bool files_is_foreign(const char *name);
 bool files_first(const struct planner *planner, const char *directory, const struct strings *names,
 		 const char **first, struct error *error);
 
-/* Sets `found` if the file has any of `texts` in it, or there are none. One that cannot be read has nothing.
+/*
+ * Sets `found` if the file has any of `texts` in it, or there are none. One that cannot be read has nothing.
  */
 bool files_hold(const struct planner *planner, const char *directory, const char *name,
 		const struct strings *texts, bool *found, struct error *error);
@@ -69,8 +70,10 @@ bool detect_presets(struct planner *planner, struct specs *specs, struct error *
 
 /* paths.c */
 
-/* Fills in `paths`, `excludes`, `sources` and `clean`. Unless `may_ask`, leaves out what needs a tool's
- * answer. */
+/*
+ * Fills in `paths`, `excludes`, `sources` and `clean`. Unless `may_ask`, leaves out what needs a tool's
+ * answer.
+ */
 bool paths_find(struct planner *planner, struct planned *cache, bool may_ask, struct error *error);
 
 /* The absolute path that a PATH or a glob stands for, without symlinks, as a new string. */

@@ -82,7 +82,8 @@ static bool add_from_afar(struct strings *list, const char *from, const char *to
 	return ok;
 }
 
-/* Adds what the user's entry says to a cache of the preset, which may have been made for another directory.
+/*
+ * Adds what the user's entry says to a cache of the preset, which may have been made for another directory.
  */
 static bool apply_use(const struct project *project, struct spec *spec, bool is_last)
 {

@@ -15,7 +15,8 @@
 /* Every entry is held against every exclusion. A PATH with more tracked files is git's, and is dropped. */
 #define MOST_EXCLUSIONS 256
 
-/* The nearest directory that has a .git, as a new string; or NULL, which `*ok` tells from a lack of memory.
+/*
+ * The nearest directory that has a .git, as a new string; or NULL, which `*ok` tells from a lack of memory.
  */
 static char *find_top(const char *directory, bool *ok)
 {

@@ -39,5 +39,5 @@ void local_cache_drop_damaged(struct local_cache *cache, const uint8_t name[DIGE
 void local_cache_write(struct local_cache *cache, const uint8_t name[DIGEST_SIZE],
 		       const struct buffer *pieces, size_t count);
 
-/* What a worker may use, beside its crew's `transfer`, to fetch one frame that the cache has lost. */
+/* What a worker may use, beside its worker group's `transfer`, to fetch one frame that the cache has lost. */
 struct store_budget local_cache_refetch_budget(const struct store_budget *transfer);

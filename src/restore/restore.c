@@ -16,7 +16,8 @@
 #include "restore/sink/tree.h"
 #include "restore/sink/verifier.h"
 
-/* To go on as after a plain miss or failure would build on a tree that an earlier restore left half merged.
+/*
+ * To go on as after a plain miss or failure would build on a tree that an earlier restore left half merged.
  */
 static void check_left_behind(const struct job *job, struct report *report)
 {

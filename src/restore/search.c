@@ -7,7 +7,7 @@
 #include "cachepipe/job/lookup.h"
 #include "cachepipe/job/suspect.h"
 #include "restore/attempt.h"
-#include "restore/incremental/memo.h"
+#include "restore/incremental/state_update.h"
 #include "restore/sink/verifier.h"
 
 /* How often an object may be replaced while it is being read. */
@@ -107,7 +107,7 @@ static enum verdict fill_sink(struct search *search, const struct match *match, 
 	/* The index, the attachments and the signature have been checked, and nothing has been shown yet. */
 	if (!sink->type->finish(sink, &report->error))
 		return VERDICT_FAILED;
-	memo_write(sink);
+	state_update_write(sink);
 	report_reading(sink->reading, report);
 	if (sink == search->sink) {
 		reading_report_counts(sink->reading, report);

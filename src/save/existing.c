@@ -38,8 +38,10 @@ static enum report_doubt doubt_index(const struct job *job, const struct index *
 	return DOUBT_NONE;
 }
 
-/* An archive that was cut has lost its footer. One that has it is whole, unless a restore has shown
- * otherwise. */
+/*
+ * An archive that was cut has lost its footer. One that has it is whole, unless a restore has shown
+ * otherwise.
+ */
 static enum report_doubt doubt_tail(const struct job *job, uint64_t size, const struct buffer *tail)
 {
 	enum report_doubt doubt = DOUBT_SOUNDNESS;

@@ -5,9 +5,10 @@
 #include "cachepipe/job/report.h"
 
 enum existing {
-	EXISTING_NONE,    /* The key is free. */
-	EXISTING_STANDS,  /* It holds a cache, which only `update` may replace; but see the report's `doubt`.
-			   */
+	EXISTING_NONE, /* The key is free. */
+
+	/* It holds a cache, which only `update` may replace; but see the report's `doubt`. */
+	EXISTING_STANDS,
 	EXISTING_YIELDS,  /* Whatever it holds is to be replaced. */
 	EXISTING_UNKNOWN, /* The store failed, and the report has the error. */
 };

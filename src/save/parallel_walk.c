@@ -75,7 +75,8 @@ static bool examine(struct file_reader *reader, struct handful *handful, struct 
 	return true;
 }
 
-/* Entered and left with the lock held. A failure leaves the handful unfinished, so that nobody gets past it.
+/*
+ * Entered and left with the lock held. A failure leaves the handful unfinished, so that nobody gets past it.
  */
 static bool add_handful(struct parallel_walk *parallel_walk, struct file_reader *reader, struct error *error)
 {

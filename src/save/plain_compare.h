@@ -1,4 +1,5 @@
-/* Comparing the tree with a plain archive, as two streams of tar: so the level and the frames do not matter.
+/*
+ * Comparing the tree with a plain archive, as two streams of tar: so the level and the frames do not matter.
  */
 #pragma once
 

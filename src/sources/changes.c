@@ -24,7 +24,7 @@ struct loss {
 };
 
 struct comparison {
-	struct survey *survey;
+	struct source_list *list;
 	const struct site *site;
 	int64_t newest, now;
 	struct findings *findings; /* One for each source. */
@@ -35,15 +35,15 @@ struct comparison {
 	const struct source *stray;
 };
 
-void changes_mark_all(struct survey *survey)
+void changes_mark_all(struct source_list *list)
 {
-	for (size_t i = 0; i < survey->count; i++)
-		survey->items[i].is_changed = true;
+	for (size_t i = 0; i < list->count; i++)
+		list->items[i].is_changed = true;
 }
 
 static size_t index_of(const struct comparison *comparison, const struct source *source)
 {
-	return (size_t)(source - comparison->survey->items);
+	return (size_t)(source - comparison->list->items);
 }
 
 /* A hash of what follows the last dot in a name, or 0 if nothing does. */
@@ -73,7 +73,7 @@ static bool note_loss(struct comparison *comparison, char *path, struct error *e
 		return true;
 	while (!directory && strcmp(path, "/") != 0) {
 		path_to_parent(path);
-		directory = survey_find(comparison->survey, path);
+		directory = source_list_find(comparison->list, path);
 	}
 	if (!directory)
 		return true;
@@ -88,7 +88,7 @@ static bool note_loss(struct comparison *comparison, char *path, struct error *e
 	return true;
 }
 
-/* The recorded name is only ever looked up in the survey, so it cannot lead anywhere else. */
+/* The recorded name is only ever looked up in the source list, so it cannot lead anywhere else. */
 static bool compare_one(struct comparison *comparison, const char *root, const struct recorded *recorded,
 			struct error *error)
 {
@@ -97,7 +97,7 @@ static bool compare_one(struct comparison *comparison, const char *root, const s
 	if (!path)
 		return fail_memory(error);
 
-	struct source *source = survey_find(comparison->survey, path);
+	struct source *source = source_list_find(comparison->list, path);
 	bool was_file = recorded->kind == ENTRY_FILE || recorded->kind == ENTRY_SYMLINK;
 	bool is_gone =
 		was_file && (!source || source->kind == ENTRY_DIRECTORY || source->kind == ENTRY_SPECIAL);
@@ -124,7 +124,7 @@ static char *locate(const struct site *site, const char *name, struct error *err
 	char *path = spelled ? path_resolve(spelled) : NULL;
 
 	if (spelled && !path && errno != ENOMEM)
-		return spelled; /* It cannot be reached, and so holds none of the survey. */
+		return spelled; /* It cannot be reached, and so holds none of the source list. */
 	if (spelled && !path)
 		(void)fail_memory(error);
 	free(spelled);
@@ -155,7 +155,7 @@ static bool compare(struct comparison *comparison, const struct buffer *record, 
 
 static void mark_children(const struct comparison *comparison, size_t directory)
 {
-	struct source *sources = comparison->survey->items;
+	struct source *sources = comparison->list->items;
 
 	for (size_t child = directory + 1; child < sources[directory].end; child = sources[child].end)
 		sources[child].is_changed = true;
@@ -174,12 +174,12 @@ static bool set_add(struct table *set, uint64_t high, uint64_t low)
 /* Finds the suffixes of the files that are gone and have left no sibling of their kind. */
 static bool find_lonely_suffixes(const struct comparison *comparison, struct table *suffixes)
 {
-	const struct survey *survey = comparison->survey;
+	const struct source_list *list = comparison->list;
 	struct table left = { 0 };
 	bool ok = true;
 
-	for (size_t i = 0; ok && i < survey->count; i++) {
-		const struct source *source = &survey->items[i];
+	for (size_t i = 0; ok && i < list->count; i++) {
+		const struct source *source = &list->items[i];
 
 		if (source->kind != ENTRY_DIRECTORY && comparison->findings[source->parent].has_lost_file)
 			ok = set_add(&left, source->parent, suffix_of(source->path));
@@ -196,15 +196,15 @@ static bool find_lonely_suffixes(const struct comparison *comparison, struct tab
 
 static bool spread_losses(const struct comparison *comparison, struct error *error)
 {
-	const struct survey *survey = comparison->survey;
+	const struct source_list *list = comparison->list;
 	struct table suffixes = { 0 };
 	bool ok = find_lonely_suffixes(comparison, &suffixes) || fail_memory(error);
 
-	for (size_t i = 0; ok && i < survey->count; i++) {
+	for (size_t i = 0; ok && i < list->count; i++) {
 		if (comparison->findings[i].has_lost_file)
 			mark_children(comparison, i);
-		if (table_has(&suffixes, 0, suffix_of(survey->items[i].path)))
-			survey->items[i].is_changed = true;
+		if (table_has(&suffixes, 0, suffix_of(list->items[i].path)))
+			list->items[i].is_changed = true;
 	}
 	table_free(&suffixes);
 	return ok;
@@ -217,12 +217,13 @@ static void mark_all_below(const struct comparison *comparison, const struct sou
 	if (comparison->findings[first].has_all_changed)
 		return;
 	for (size_t i = first; i < top->end; i++) {
-		comparison->survey->items[i].is_changed = true;
+		comparison->list->items[i].is_changed = true;
 		comparison->findings[i].has_all_changed = true;
 	}
 }
 
-/* Whether a build that reads `target`, which is no source, could take it for what it has already built from.
+/*
+ * Whether a build that reads `target`, which is no source, could take it for what it has already built from.
  */
 static bool may_look_old(const struct comparison *comparison, const char *target)
 {
@@ -242,7 +243,7 @@ static bool follow(struct comparison *comparison, const struct source *link, str
 	if (!target)
 		return errno != ENOMEM || fail_memory(error); /* No build gets through it either. */
 
-	const struct source *source = survey_find(comparison->survey, target);
+	const struct source *source = source_list_find(comparison->list, target);
 
 	if (source)
 		mark_all_below(comparison, source);
@@ -258,12 +259,12 @@ static bool follow(struct comparison *comparison, const struct source *link, str
 /* A directory that one symlink leads to may hold more of them. */
 static bool follow_links(struct comparison *comparison, struct error *error)
 {
-	const struct survey *survey = comparison->survey;
+	const struct source_list *list = comparison->list;
 
 	for (bool has_followed = true; has_followed;) {
 		has_followed = false;
-		for (size_t i = 0; i < survey->count; i++) {
-			const struct source *source = &survey->items[i];
+		for (size_t i = 0; i < list->count; i++) {
+			const struct source *source = &list->items[i];
 
 			if (source->kind != ENTRY_SYMLINK || !source->is_changed ||
 			    comparison->findings[i].is_followed)
@@ -276,18 +277,18 @@ static bool follow_links(struct comparison *comparison, struct error *error)
 	return true;
 }
 
-bool changes_find(struct survey *survey, const struct site *site, const struct buffer *record, int64_t newest,
-		  const struct source **stray, struct error *error)
+bool changes_find(struct source_list *list, const struct site *site, const struct buffer *record,
+		  int64_t newest, const struct source **stray, struct error *error)
 {
-	struct comparison comparison = { .survey = survey,
+	struct comparison comparison = { .list = list,
 					 .site = site,
 					 .newest = newest,
 					 .now = clock_wall(),
-					 .findings = calloc(survey->count + 1, sizeof(struct findings)) };
+					 .findings = calloc(list->count + 1, sizeof(struct findings)) };
 
 	if (!comparison.findings)
 		return fail_memory(error);
-	changes_mark_all(survey);
+	changes_mark_all(list);
 
 	bool ok = compare(&comparison, record, error) && spread_losses(&comparison, error) &&
 		  follow_links(&comparison, error);

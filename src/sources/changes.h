@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "sources/survey.h"
+#include "sources/source_list.h"
 
 /*
  * Sets `is_changed` for each source, and `recorded_time` for the others. `newest` is the latest time among
@@ -20,8 +20,8 @@
  * `stray` becomes NULL, or a symlink that has come to lead out of the sources, to something that may be older
  * than that. No time that we may set can tell a build of that change.
  */
-bool changes_find(struct survey *survey, const struct site *site, const struct buffer *record, int64_t newest,
-		  const struct source **stray, struct error *error);
+bool changes_find(struct source_list *list, const struct site *site, const struct buffer *record,
+		  int64_t newest, const struct source **stray, struct error *error);
 
 /* What stands in for that where there is no record. */
-void changes_mark_all(struct survey *survey);
+void changes_mark_all(struct source_list *list);

@@ -28,19 +28,19 @@ static size_t shared_length(const char *a, const char *b)
 }
 
 /* The sources at and below a root. There are none if all of it is cached. */
-static const struct source *sources_of(const struct survey *survey, const struct root *root, size_t *count)
+static const struct source *sources_of(const struct source_list *list, const struct root *root, size_t *count)
 {
-	const struct source *first = survey_find(survey, root->path);
+	const struct source *first = source_list_find(list, root->path);
 
-	*count = first ? first->end - (size_t)(first - survey->items) : 0;
+	*count = first ? first->end - (size_t)(first - list->items) : 0;
 	return first;
 }
 
-static void encode_root(const struct survey *survey, const struct root *root, struct wire_out *out)
+static void encode_root(const struct source_list *list, const struct root *root, struct wire_out *out)
 {
 	const char *previous = "";
 	size_t count;
-	const struct source *sources = sources_of(survey, root, &count);
+	const struct source *sources = sources_of(list, root, &count);
 
 	wire_put_string(out, root->name);
 	wire_put_varint(out, count);
@@ -58,21 +58,21 @@ static void encode_root(const struct survey *survey, const struct root *root, st
 	}
 }
 
-bool record_encode(const struct survey *survey, const struct site *site, struct buffer *record,
+bool record_encode(const struct source_list *list, const struct site *site, struct buffer *record,
 		   struct error *error)
 {
 	struct wire_out out = { .buffer = record };
 
 	wire_put_varint(&out, site->roots.count);
 	for (size_t i = 0; i < site->roots.count; i++)
-		encode_root(survey, &site->roots.items[i], &out);
+		encode_root(list, &site->roots.items[i], &out);
 	return !out.failed || fail_memory(error);
 }
 
-static void digest_root(const struct survey *survey, const struct root *root, struct digester *digester)
+static void digest_root(const struct source_list *list, const struct root *root, struct digester *digester)
 {
 	size_t count;
-	const struct source *sources = sources_of(survey, root, &count);
+	const struct source *sources = sources_of(list, root, &count);
 
 	for (size_t i = 0; i < count; i++) {
 		const char *name = path_within(sources[i].path, root->path);
@@ -88,14 +88,14 @@ static void digest_root(const struct survey *survey, const struct root *root, st
 	}
 }
 
-bool record_digest_content(const struct survey *survey, const struct site *site, uint8_t digest[DIGEST_SIZE],
-			   struct error *error)
+bool record_digest_content(const struct source_list *list, const struct site *site,
+			   uint8_t digest[DIGEST_SIZE], struct error *error)
 {
 	struct digester digester;
 
 	digester_begin(&digester);
 	for (size_t i = 0; i < site->roots.count; i++)
-		digest_root(survey, &site->roots.items[i], &digester);
+		digest_root(list, &site->roots.items[i], &digester);
 	return digester_end(&digester, digest, error);
 }
 

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "cachepipe/archive/wire.h"
-#include "sources/survey.h"
+#include "sources/source_list.h"
 
-/* Appends the record of a survey of this site. Each source gets the mtime in its stamp. */
-bool record_encode(const struct survey *survey, const struct site *site, struct buffer *record,
+/* Appends the record of a source list of this site. Each source gets the mtime in its stamp. */
+bool record_encode(const struct source_list *list, const struct site *site, struct buffer *record,
 		   struct error *error);
 
 /* A digest of all that the record says of files and symlinks, but for their times. */
-bool record_digest_content(const struct survey *survey, const struct site *site, uint8_t digest[DIGEST_SIZE],
-			   struct error *error);
+bool record_digest_content(const struct source_list *list, const struct site *site,
+			   uint8_t digest[DIGEST_SIZE], struct error *error);
 
 /* One source in a record. */
 struct recorded {

@@ -19,7 +19,7 @@ enum {
 	FLAG_EXPOSED = 1 << 2,
 };
 
-/* A cache's file in the register. The paths are absolute, or relative to the top of the checkout. */
+/* A cache's file in the registry. The paths are absolute, or relative to the top of the checkout. */
 struct entry_file {
 	struct buffer bytes;
 	const char *directory; /* The working directory, which the PATHs start from. */
@@ -31,7 +31,7 @@ struct file_name {
 	char text[32];
 };
 
-/* What reading the registers comes to. */
+/* What reading the registries comes to. */
 struct tally {
 	bool is_known;         /* This cache is in them. */
 	bool has_any_put_back; /* Of the others that share its sources. */
@@ -105,7 +105,7 @@ static bool name_cache(struct sharing *sharing, struct error *error)
 	struct wire_out out = { .buffer = &identity };
 	uint8_t digest[DIGEST_SIZE];
 
-	encode_identity(sharing->site, sharing->registers.items[0].top, &out);
+	encode_identity(sharing->site, sharing->registries.items[0].top, &out);
 
 	bool ok = out.failed ? fail_memory(error) : digest_of(identity.data, identity.size, digest, error);
 
@@ -115,38 +115,38 @@ static bool name_cache(struct sharing *sharing, struct error *error)
 	return ok;
 }
 
-static int compare_registers(const void *a, const void *b)
+static int compare_registries(const void *a, const void *b)
 {
-	return strcmp(((const struct sources_register *)a)->path, ((const struct sources_register *)b)->path);
+	return strcmp(((const struct source_registry *)a)->path, ((const struct source_registry *)b)->path);
 }
 
-static bool has_register(const struct sharing *sharing, const struct sources_register *book)
+static bool has_registry(const struct sharing *sharing, const struct source_registry *registry)
 {
-	for (size_t i = 0; i < sharing->registers.count; i++)
-		if (compare_registers(&sharing->registers.items[i], book) == 0)
+	for (size_t i = 0; i < sharing->registries.count; i++)
+		if (compare_registries(&sharing->registries.items[i], registry) == 0)
 			return true;
 	return false;
 }
 
 /* They are sorted so that everyone locks them in one order. */
-static bool locate_registers(struct sharing *sharing, struct error *error)
+static bool locate_registries(struct sharing *sharing, struct error *error)
 {
 	const struct site *site = sharing->site;
 
 	for (size_t i = 0; i < site->roots.count; i++) {
-		struct sources_register book;
-		bool ok = register_locate(&book, site, site->roots.items[i].path, error) &&
-			  (array_grow(&sharing->registers) || fail_memory(error));
+		struct source_registry registry;
+		bool ok = source_registry_locate(&registry, site, site->roots.items[i].path, error) &&
+			  (array_grow(&sharing->registries) || fail_memory(error));
 
-		if (ok && !has_register(sharing, &book))
-			sharing->registers.items[sharing->registers.count++] = book;
+		if (ok && !has_registry(sharing, &registry))
+			sharing->registries.items[sharing->registries.count++] = registry;
 		else
-			register_close(&book);
+			source_registry_close(&registry);
 		if (!ok)
 			return false;
 	}
-	qsort(sharing->registers.items, sharing->registers.count, sizeof(struct sources_register),
-	      compare_registers);
+	qsort(sharing->registries.items, sharing->registries.count, sizeof(struct source_registry),
+	      compare_registries);
 	return true;
 }
 
@@ -200,21 +200,22 @@ static bool note_other(struct sharing *sharing, const struct entry_file *file, c
 	return ok;
 }
 
-static bool read_file(struct sharing *sharing, const struct sources_register *book, const char *name,
+static bool read_file(struct sharing *sharing, const struct source_registry *registry, const char *name,
 		      struct tally *tally, struct error *error)
 {
 	struct entry_file file = { 0 };
-	bool is_sound = register_read(book, name, &file.bytes) && decode(&file);
+	bool is_sound = source_registry_read(registry, name, &file.bytes) && decode(&file);
 	bool ok = true;
 
 	if (strcmp(name, own_file(sharing, CACHE_SUFFIX).text) == 0) {
 		tally->is_known = is_sound;
 		sharing->own = file.sharer;
 	} else if (is_sound) {
-		ok = note_other(sharing, &file, book->top, tally, error);
+		ok = note_other(sharing, &file, registry->top, tally, error);
 	} else {
 		tally->has_any_put_back = true;
-		error_set(&sharing->failure, ERROR_FAILED, "cannot read %s/%s (remove it)", book->path, name);
+		error_set(&sharing->failure, ERROR_FAILED, "cannot read %s/%s (remove it)", registry->path,
+			  name);
 	}
 	strings_free(&file.roots);
 	strings_free(&file.paths);
@@ -222,16 +223,16 @@ static bool read_file(struct sharing *sharing, const struct sources_register *bo
 	return ok;
 }
 
-static bool read_register(struct sharing *sharing, const struct sources_register *book, struct tally *tally,
-			  struct error *error)
+static bool read_registry(struct sharing *sharing, const struct source_registry *registry,
+			  struct tally *tally, struct error *error)
 {
 	struct strings names = { 0 };
 	bool ok = true;
 
-	if (!register_list(book, CACHE_SUFFIX, &names, &sharing->failure))
+	if (!source_registry_list(registry, CACHE_SUFFIX, &names, &sharing->failure))
 		tally->has_any_put_back = true;
 	for (size_t i = 0; ok && i < names.count; i++)
-		ok = read_file(sharing, book, names.items[i], tally, error);
+		ok = read_file(sharing, registry, names.items[i], tally, error);
 	strings_free(&names);
 	return ok;
 }
@@ -240,7 +241,7 @@ static bool look_at_own_paths(struct sharing *sharing, struct error *error)
 {
 	const struct site *site = sharing->site;
 	struct outputs outputs = { 0 };
-	bool ok = outputs_find(&outputs, &site->scope.places, &site->paths, sharing->registers.items[0].top,
+	bool ok = outputs_find(&outputs, &site->scope.places, &site->paths, sharing->registries.items[0].top,
 			       site->job->cancel, error);
 
 	sharing->is_filled = outputs.are_filled;
@@ -254,14 +255,15 @@ bool sharing_open(struct sharing *sharing, struct site *site, bool to_write, str
 	struct tally tally = { 0 };
 
 	*sharing = (struct sharing){ .site = site };
-	if (!locate_registers(sharing, error) || !name_cache(sharing, error))
+	if (!locate_registries(sharing, error) || !name_cache(sharing, error))
 		return false;
-	for (size_t i = 0; i < sharing->registers.count; i++) {
-		struct sources_register *book = &sharing->registers.items[i];
+	for (size_t i = 0; i < sharing->registries.count; i++) {
+		struct source_registry *registry = &sharing->registries.items[i];
 
 		if (to_write)
-			register_lock(book, site->job->cancel, &sharing->failure);
-		if (!cancel_check(site->job->cancel, error) || !read_register(sharing, book, &tally, error))
+			source_registry_lock(registry, site->job->cancel, &sharing->failure);
+		if (!cancel_check(site->job->cancel, error) ||
+		    !read_registry(sharing, registry, &tally, error))
 			return false;
 	}
 	if (!look_at_own_paths(sharing, error))
@@ -274,9 +276,9 @@ bool sharing_open(struct sharing *sharing, struct site *site, bool to_write, str
 
 void sharing_close(struct sharing *sharing)
 {
-	for (size_t i = 0; i < sharing->registers.count; i++)
-		register_close(&sharing->registers.items[i]);
-	free(sharing->registers.items);
+	for (size_t i = 0; i < sharing->registries.count; i++)
+		source_registry_close(&sharing->registries.items[i]);
+	free(sharing->registries.items);
 	strings_free(&sharing->held);
 }
 
@@ -292,17 +294,18 @@ bool sharing_write(struct sharing *sharing, struct error *error)
 {
 	bool ok = look_at_own_paths(sharing, error);
 
-	for (size_t i = 0; ok && i < sharing->registers.count; i++) {
-		const struct sources_register *book = &sharing->registers.items[i];
+	for (size_t i = 0; ok && i < sharing->registries.count; i++) {
+		const struct source_registry *registry = &sharing->registries.items[i];
 		struct buffer bytes = { 0 };
 
-		if (book->lock < 0)
+		if (registry->lock < 0)
 			continue;
-		ok = encode(sharing, book->top, &bytes) || fail_memory(error);
+		ok = encode(sharing, registry->top, &bytes) || fail_memory(error);
 		if (ok)
-			register_write(book, own_file(sharing, CACHE_SUFFIX).text, &bytes, &sharing->failure);
+			source_registry_write(registry, own_file(sharing, CACHE_SUFFIX).text, &bytes,
+					      &sharing->failure);
 		if (!sharing->is_filled)
-			register_remove(book, own_file(sharing, RECORD_SUFFIX).text);
+			source_registry_remove(registry, own_file(sharing, RECORD_SUFFIX).text);
 		buffer_free(&bytes);
 	}
 	return ok;
@@ -310,13 +313,15 @@ bool sharing_write(struct sharing *sharing, struct error *error)
 
 void sharing_keep_record(struct sharing *sharing, const struct buffer *record)
 {
-	const struct sources_register *book = &sharing->registers.items[0];
+	const struct source_registry *registry = &sharing->registries.items[0];
 
-	if (book->lock >= 0)
-		register_write(book, own_file(sharing, RECORD_SUFFIX).text, record, &sharing->failure);
+	if (registry->lock >= 0)
+		source_registry_write(registry, own_file(sharing, RECORD_SUFFIX).text, record,
+				      &sharing->failure);
 }
 
 bool sharing_read_record(const struct sharing *sharing, struct buffer *record)
 {
-	return register_read(&sharing->registers.items[0], own_file(sharing, RECORD_SUFFIX).text, record);
+	return source_registry_read(&sharing->registries.items[0], own_file(sharing, RECORD_SUFFIX).text,
+				    record);
 }

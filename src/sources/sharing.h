@@ -10,12 +10,12 @@
  */
 #pragma once
 
-#include "sources/register.h"
+#include "sources/source_registry.h"
 
-/* What the register says of one cache, besides its PATHs and sources. */
+/* What the registry says of one cache, besides its PATHs and sources. */
 struct sharer {
-	bool is_filled_outside; /* It has outputs outside the checkout, which another container may not see.
-				 */
+	/* It has outputs outside the checkout, which another container may not see. */
+	bool is_filled_outside;
 	bool has_put_back;
 	bool is_exposed;
 	int64_t newest; /* The latest time among the outputs that it last restored. */
@@ -28,18 +28,18 @@ struct sharing {
 	bool is_filled; /* Its own PATHs. */
 
 	struct {
-		struct sources_register *items; /* Several, if the sources lie in several checkouts. */
+		struct source_registry *items; /* Several, if the sources lie in several checkouts. */
 		size_t count, capacity;
-	} registers;
+	} registries;
 	struct strings held; /* The roots that other caches hold. */
 	char holder[256];    /* A PATH of one of those, for people. */
 
-	/* Of the kind ERROR_NONE, unless a register cannot be kept. Then no time may go back. */
+	/* Of the kind ERROR_NONE, unless a registry cannot be kept. Then no time may go back. */
 	struct error failure;
 };
 
 /*
- * Reads the registers, and leaves the other caches' PATHs out of the site. With `to_write`, it first waits
+ * Reads the registries, and leaves the other caches' PATHs out of the site. With `to_write`, it first waits
  * for their locks. Close the sharing whatever the result.
  */
 bool sharing_open(struct sharing *sharing, struct site *site, bool to_write, struct error *error);
@@ -47,7 +47,9 @@ void sharing_close(struct sharing *sharing);
 
 bool sharing_is_held(const struct sharing *sharing, const char *path);
 
-/* Looks at this cache's PATHs again, and writes `own` to the registers. A failure to is kept in `failure`. */
+/*
+ * Looks at this cache's PATHs again, and writes `own` to the registries. A failure to is kept in `failure`.
+ */
 bool sharing_write(struct sharing *sharing, struct error *error);
 
 /* The record of the sources as this cache's last restore found them. Reading is false if there is none. */

@@ -10,7 +10,7 @@
 
 struct sources_snapshot {
 	struct site site;
-	struct survey survey;
+	struct source_list list;
 };
 
 /*
@@ -20,16 +20,16 @@ struct sources_snapshot {
 static bool mark_missed_changes(struct sources_snapshot *snapshot, const struct sharing *sharing,
 				struct error *error)
 {
-	struct survey *survey = &snapshot->survey;
+	struct source_list *list = &snapshot->list;
 	struct buffer record = { 0 };
 	const struct source *stray;
 	bool ok = true;
 
 	if (sharing_read_record(sharing, &record) &&
-	    !changes_find(survey, &snapshot->site, &record, sharing->own.newest, &stray, error))
+	    !changes_find(list, &snapshot->site, &record, sharing->own.newest, &stray, error))
 		ok = error->kind == ERROR_CORRUPT; /* Then more of them are marked than need be. */
-	for (size_t i = 0; i < survey->count; i++) {
-		struct source *source = &survey->items[i];
+	for (size_t i = 0; i < list->count; i++) {
+		struct source *source = &list->items[i];
 		bool looks_old = source->is_changed && source->stamp.mtime <= sharing->own.newest;
 
 		source->is_changed = looks_old || sharing->own.is_exposed;
@@ -42,7 +42,7 @@ static bool take(struct sources_snapshot *snapshot, struct error *error)
 {
 	struct sharing sharing;
 	bool ok = sharing_open(&sharing, &snapshot->site, false, error) &&
-		  survey_take(&snapshot->survey, &snapshot->site, error) &&
+		  source_list_take(&snapshot->list, &snapshot->site, error) &&
 		  mark_missed_changes(snapshot, &sharing, error);
 
 	sharing_close(&sharing);
@@ -64,7 +64,7 @@ bool sources_snapshot_take(struct sources_snapshot **snapshot, const struct job 
 		return fail_memory(error);
 	if (!site_open(&taken->site, job, NULL, error) || !take(taken, error))
 		return false;
-	if (!record_digest_content(&taken->survey, &taken->site, digest, error))
+	if (!record_digest_content(&taken->list, &taken->site, digest, error))
 		return false;
 	return header_add_note(header, SOURCES_NOTE, digest, sizeof(digest)) || fail_memory(error);
 }
@@ -73,7 +73,7 @@ void sources_snapshot_free(struct sources_snapshot *snapshot)
 {
 	if (!snapshot)
 		return;
-	survey_free(&snapshot->survey);
+	source_list_free(&snapshot->list);
 	site_free(&snapshot->site);
 	free(snapshot);
 }
@@ -84,7 +84,7 @@ static bool date_source(void *context, struct source *source, struct source_plac
 	const int64_t *now = context;
 
 	(void)error;
-	if (source->is_changed || !survey_is_current(source, place))
+	if (source->is_changed || !source_is_current(source, place))
 		source->stamp.mtime = *now;
 	return true;
 }
@@ -97,12 +97,12 @@ bool sources_snapshot_attach(struct sources_snapshot *snapshot, struct writer *w
 	if (!snapshot)
 		return true;
 
-	bool ok = survey_visit(&snapshot->survey, snapshot->site.job, NULL, date_source, &now, error) &&
-		  record_encode(&snapshot->survey, &snapshot->site, &record, error);
+	bool ok = source_list_visit(&snapshot->list, snapshot->site.job, NULL, date_source, &now, error) &&
+		  record_encode(&snapshot->list, &snapshot->site, &record, error);
 
 	if (ok && record.size > SOURCES_LIMIT)
 		ok = fail(error, ERROR_FAILED, "there are too many sources to record (%zu)",
-			  snapshot->survey.count);
+			  snapshot->list.count);
 	ok = ok && writer_attach(writer, SOURCES_TAG, record.data, record.size, error);
 	buffer_free(&record);
 	return ok;

@@ -1,4 +1,4 @@
-#include "sources/survey.h"
+#include "sources/source_list.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,33 +19,33 @@
 #define GRAIN 64
 
 struct walk {
-	struct survey *survey;
+	struct source_list *list;
 	const struct site *site;
 	const char *root;
 	struct git_names ignored;
 };
 
 /* Takes `path` over, even on failure. */
-static bool add_source(struct survey *survey, char *path, size_t parent, bool is_directory,
+static bool add_source(struct source_list *list, char *path, size_t parent, bool is_directory,
 		       struct error *error)
 {
-	if (!path || !array_grow(survey)) {
+	if (!path || !array_grow(list)) {
 		free(path);
 		return fail_memory(error);
 	}
-	survey->items[survey->count] = (struct source){ .path = path,
-							.parent = parent,
-							.end = survey->count + 1,
-							.kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE };
-	survey->count++;
+	list->items[list->count] = (struct source){ .path = path,
+						    .parent = parent,
+						    .end = list->count + 1,
+						    .kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE };
+	list->count++;
 	return strlen(path) <= NAME_LIMIT ||
 	       fail(error, ERROR_FAILED, "the path of the source %s is longer than %d bytes", path,
 		    NAME_LIMIT);
 }
 
-static void drop_last(struct survey *survey)
+static void drop_last(struct source_list *list)
 {
-	free(survey->items[--survey->count].path);
+	free(list->items[--list->count].path);
 }
 
 static bool is_left_out(const struct walk *walk, const char *path)
@@ -60,27 +60,27 @@ static bool walk_directory(struct walk *walk, size_t index, struct error *error)
 
 static bool add_child(struct walk *walk, size_t parent, const struct listing_item *item, struct error *error)
 {
-	struct survey *survey = walk->survey;
-	size_t index = survey->count;
-	char *path = name_join(survey->items[parent].path, item->name);
+	struct source_list *list = walk->list;
+	size_t index = list->count;
+	char *path = name_join(list->items[parent].path, item->name);
 
 	if (path && is_left_out(walk, path)) {
 		free(path);
 		return true;
 	}
-	if (!add_source(survey, path, parent, item->is_directory, error))
+	if (!add_source(list, path, parent, item->is_directory, error))
 		return false;
-	return survey->items[index].kind != ENTRY_DIRECTORY || walk_directory(walk, index, error);
+	return list->items[index].kind != ENTRY_DIRECTORY || walk_directory(walk, index, error);
 }
 
-static bool digest_names(const struct survey *survey, size_t index, struct error *error)
+static bool digest_names(const struct source_list *list, size_t index, struct error *error)
 {
-	struct source *directory = &survey->items[index];
+	struct source *directory = &list->items[index];
 	struct digester digester;
 
 	digester_begin(&digester);
-	for (size_t child = index + 1; child < directory->end; child = survey->items[child].end) {
-		const char *leaf = name_leaf(survey->items[child].path);
+	for (size_t child = index + 1; child < directory->end; child = list->items[child].end) {
+		const char *leaf = name_leaf(list->items[child].path);
 
 		digester_add(&digester, leaf, strlen(leaf) + 1);
 	}
@@ -90,16 +90,16 @@ static bool digest_names(const struct survey *survey, size_t index, struct error
 /* Adds what lies below the source that was added last. A directory that cannot be listed has no digest. */
 static bool walk_directory(struct walk *walk, size_t index, struct error *error)
 {
-	struct survey *survey = walk->survey;
+	struct source_list *list = walk->list;
 	struct listing children = { 0 };
 
-	if (!listing_read_path(&children, survey->items[index].path)) {
+	if (!listing_read_path(&children, list->items[index].path)) {
 		int cause = errno;
 
 		listing_free(&children);
 		errno = cause;
 		return cause == EACCES || cause == ENOENT || cause == ENOTDIR ||
-		       fail_errno(error, "cannot list the sources in %s", survey->items[index].path);
+		       fail_errno(error, "cannot list the sources in %s", list->items[index].path);
 	}
 
 	bool ok = cancel_check(walk->site->job->cancel, error);
@@ -109,23 +109,23 @@ static bool walk_directory(struct walk *walk, size_t index, struct error *error)
 	for (size_t i = 0; ok && i < count; i++)
 		ok = add_child(walk, index, &children.items[i], error);
 	listing_free(&children);
-	survey->items[index].end = survey->count;
+	list->items[index].end = list->count;
 
 	/* A directory that only leads to outputs is one itself, and a new checkout will not have it. */
-	bool holds_only_outputs =
-		count > 0 && survey->count == index + 1 && survey->items[index].parent != index;
+	bool holds_only_outputs = count > 0 && list->count == index + 1 && list->items[index].parent != index;
 
 	if (ok && holds_only_outputs) {
-		drop_last(survey);
+		drop_last(list);
 		return true;
 	}
-	return ok && digest_names(survey, index, error);
+	return ok && digest_names(list, index, error);
 }
 
-static bool walk_root(struct survey *survey, const struct site *site, const char *root, struct error *error)
+static bool walk_root(struct source_list *list, const struct site *site, const char *root,
+		      struct error *error)
 {
 	const struct job *job = site->job;
-	struct walk walk = { .survey = survey, .site = site, .root = root };
+	struct walk walk = { .list = list, .site = site, .root = root };
 	struct error refusal;
 
 	if (site_leaves_out(site, root)) {
@@ -139,8 +139,8 @@ static bool walk_root(struct survey *survey, const struct site *site, const char
 			refusal.message);
 	}
 
-	size_t index = survey->count;
-	bool ok = add_source(survey, strdup(root), index, true, error) && walk_directory(&walk, index, error);
+	size_t index = list->count;
+	bool ok = add_source(list, strdup(root), index, true, error) && walk_directory(&walk, index, error);
 
 	git_names_free(&walk.ignored);
 	return ok;
@@ -211,35 +211,35 @@ static bool examine(void *context, struct source *source, struct source_place pl
 	return source->kind != ENTRY_SYMLINK || digest_link(source, place, error);
 }
 
-bool survey_take(struct survey *survey, const struct site *site, struct error *error)
+bool source_list_take(struct source_list *list, const struct site *site, struct error *error)
 {
 	for (size_t i = 0; i < site->roots.count; i++)
-		if (!walk_root(survey, site, site->roots.items[i].path, error))
+		if (!walk_root(list, site, site->roots.items[i].path, error))
 			return false;
-	return survey_visit(survey, site->job, NULL, examine, site->job->cancel, error) &&
+	return source_list_visit(list, site->job, NULL, examine, site->job->cancel, error) &&
 	       cancel_check(site->job->cancel, error);
 }
 
-void survey_free(struct survey *survey)
+void source_list_free(struct source_list *list)
 {
-	while (survey->count > 0)
-		drop_last(survey);
-	free(survey->items);
-	*survey = (struct survey){ 0 };
+	while (list->count > 0)
+		drop_last(list);
+	free(list->items);
+	*list = (struct source_list){ 0 };
 }
 
-struct source *survey_find(const struct survey *survey, const char *path)
+struct source *source_list_find(const struct source_list *list, const char *path)
 {
-	if (survey->count == 0)
+	if (list->count == 0)
 		return NULL;
-	return bsearch((const void *)&path, survey->items, survey->count, sizeof(struct source),
+	return bsearch((const void *)&path, list->items, list->count, sizeof(struct source),
 		       name_compare_indirect);
 }
 
 struct visit {
-	const struct survey *survey;
+	const struct source_list *list;
 	bool (*is_wanted)(void *context, const struct source *source);
-	survey_visitor *visitor;
+	source_visitor *visitor;
 	void *context;
 	int top; /* The root of the file system. */
 };
@@ -251,7 +251,7 @@ static bool visit_share(void *context, size_t first, size_t end, struct error *e
 	bool ok = true;
 
 	for (size_t i = first; ok && i < end; i++) {
-		struct source *source = &visit->survey->items[i];
+		struct source *source = &visit->list->items[i];
 		struct source_place place;
 
 		if (visit->is_wanted && !visit->is_wanted(visit->context, source))
@@ -264,23 +264,23 @@ static bool visit_share(void *context, size_t first, size_t end, struct error *e
 	return ok;
 }
 
-bool survey_visit(const struct survey *survey, const struct job *job,
-		  bool (*is_wanted)(void *context, const struct source *source), survey_visitor *visitor,
-		  void *context, struct error *error)
+bool source_list_visit(const struct source_list *list, const struct job *job,
+		       bool (*is_wanted)(void *context, const struct source *source), source_visitor *visitor,
+		       void *context, struct error *error)
 {
-	struct visit visit = { survey, is_wanted, visitor, context, directory_open(AT_FDCWD, "/") };
+	struct visit visit = { list, is_wanted, visitor, context, directory_open(AT_FDCWD, "/") };
 	unsigned workers = job->workers ? job->workers : machine_cores();
 
 	if (visit.top < 0)
 		return fail_errno(error, "cannot open /");
 
-	bool ok = thread_loop(survey->count, GRAIN, workers, job->cancel, visit_share, &visit, error);
+	bool ok = thread_loop(list->count, GRAIN, workers, job->cancel, visit_share, &visit, error);
 
 	io_close(visit.top);
 	return ok;
 }
 
-bool survey_is_current(const struct source *source, struct source_place place)
+bool source_is_current(const struct source *source, struct source_place place)
 {
 	struct stat status;
 

@@ -26,17 +26,17 @@ struct source {
 };
 
 /* In the order of `name_compare`, so each directory is followed by what is below it. Starts zeroed. */
-struct survey {
+struct source_list {
 	struct source *items;
 	size_t count, capacity;
 };
 
-/* Free the survey whatever the result. */
-bool survey_take(struct survey *survey, const struct site *site, struct error *error);
-void survey_free(struct survey *survey);
+/* Free the source list whatever the result. */
+bool source_list_take(struct source_list *list, const struct site *site, struct error *error);
+void source_list_free(struct source_list *list);
 
 /* The source with this path, or NULL. */
-struct source *survey_find(const struct survey *survey, const char *path);
+struct source *source_list_find(const struct source_list *list, const char *path);
 
 /* A source, reached without following a symlink. */
 struct source_place {
@@ -45,13 +45,13 @@ struct source_place {
 };
 
 /* Does something with one source. Many threads call it at once. */
-typedef bool survey_visitor(void *context, struct source *source, struct source_place place,
+typedef bool source_visitor(void *context, struct source *source, struct source_place place,
 			    struct error *error);
 
 /* Visits each source for which `is_wanted` holds, or all of them if that is NULL. */
-bool survey_visit(const struct survey *survey, const struct job *job,
-		  bool (*is_wanted)(void *context, const struct source *source), survey_visitor *visitor,
-		  void *context, struct error *error);
+bool source_list_visit(const struct source_list *list, const struct job *job,
+		       bool (*is_wanted)(void *context, const struct source *source), source_visitor *visitor,
+		       void *context, struct error *error);
 
-/* Whether the source still has the stamp that the survey saw. */
-bool survey_is_current(const struct source *source, struct source_place place);
+/* Whether the source still has the stamp that the source list saw. */
+bool source_is_current(const struct source *source, struct source_place place);

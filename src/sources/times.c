@@ -21,7 +21,7 @@
 struct sources_times {
 	struct site site;
 	struct sharing sharing;
-	struct survey survey;
+	struct source_list list;
 	bool has_record;
 	int64_t newest; /* A changed source must be newer than this. */
 
@@ -46,7 +46,7 @@ void sources_times_close(struct sources_times *times)
 {
 	if (!times)
 		return;
-	survey_free(&times->survey);
+	source_list_free(&times->list);
 	sharing_close(&times->sharing);
 	site_free(&times->site);
 	free(times);
@@ -69,7 +69,8 @@ bool sources_announce(const struct job *job, struct error *error)
 
 static bool set_time(struct source_place place, struct timespec mtime)
 {
-	/* Whoever may write to a file may make both its times the present; any other setting needs its owner.
+	/*
+	 * Whoever may write to a file may make both its times the present; any other setting needs its owner.
 	 */
 	const struct timespec both[] = { { .tv_nsec = mtime.tv_nsec == UTIME_NOW ? UTIME_NOW : UTIME_OMIT },
 					 mtime };
@@ -85,7 +86,8 @@ static bool set_recorded_time(const struct source *source, struct source_place p
 	return set_time(place, (struct timespec){ .tv_sec = (time_t)seconds, .tv_nsec = (long)rest });
 }
 
-/* The present is the file system's, which may be coarser than ours, or a server's. So the result is checked.
+/*
+ * The present is the file system's, which may be coarser than ours, or a server's. So the result is checked.
  */
 static bool make_newer(struct source *source, struct source_place place, int64_t than, struct cancel *cancel,
 		       struct error *error)
@@ -122,9 +124,10 @@ static bool advance_one(void *context, struct source *source, struct source_plac
 	const struct sources_times *times = context;
 	struct cancel *cancel = times->site.job->cancel;
 
-	/* Another name of the file may need the later time, and one that has changed since it was read does.
+	/*
+	 * Another name of the file may need the later time, and one that has changed since it was read does.
 	 */
-	bool is_sure = !source->is_changed && !source->is_hard_linked && survey_is_current(source, place);
+	bool is_sure = !source->is_changed && !source->is_hard_linked && source_is_current(source, place);
 
 	if (is_sure && set_recorded_time(source, place)) {
 		source->stamp.mtime = source->recorded_time;
@@ -135,7 +138,7 @@ static bool advance_one(void *context, struct source *source, struct source_plac
 
 static bool advance(struct sources_times *times, struct error *error)
 {
-	return survey_visit(&times->survey, times->site.job, is_too_old, advance_one, times, error);
+	return source_list_visit(&times->list, times->site.job, is_too_old, advance_one, times, error);
 }
 
 /* Restored times are never shifted, since ninja keeps them in its log. So it is we who must catch up. */
@@ -160,8 +163,8 @@ static bool find_changes(struct sources_times *times, const struct attachment *r
 
 	times->has_record = attachment_is_present(record);
 	if (!times->has_record)
-		changes_mark_all(&times->survey);
-	else if (!changes_find(&times->survey, &times->site, &record->data, times->newest, &stray, error))
+		changes_mark_all(&times->list);
+	else if (!changes_find(&times->list, &times->site, &record->data, times->newest, &stray, error))
 		return false;
 	return !stray || fail(error, ERROR_UNUSABLE,
 			      "the symlink %s has changed and leads out of the sources, so a build might not "
@@ -181,7 +184,7 @@ bool sources_times_advance(struct sources_times **times, const struct job *job,
 	struct sources_times *opened = *times;
 
 	opened->newest = archive->newest;
-	if (!survey_take(&opened->survey, &opened->site, error) ||
+	if (!source_list_take(&opened->list, &opened->site, error) ||
 	    !find_changes(opened, archive->record, error))
 		return false;
 	if (!advance(opened, error))
@@ -192,7 +195,7 @@ bool sources_times_advance(struct sources_times **times, const struct job *job,
 /* For a cache that is exposed, and keeps outputs that it had. */
 static bool make_all_new(struct sources_times *times, struct error *error)
 {
-	changes_mark_all(&times->survey);
+	changes_mark_all(&times->list);
 	times->newest = clock_wall();
 	if (!advance(times, error))
 		return fail(error, ERROR_PARTIAL, "%s; stale outputs may now look fresh (remove the PATHs)",
@@ -214,14 +217,14 @@ bool sources_after_miss(const struct job *job, struct error *error)
 		warning(job->warnings,
 			"making every source new: another cache has put their times back, and this "
 			"one's PATHs hold files that were not restored");
-		ok = survey_take(&times->survey, &times->site, error) && make_all_new(times, error) &&
+		ok = source_list_take(&times->list, &times->site, error) && make_all_new(times, error) &&
 		     sharing_write(&times->sharing, error);
 	}
 	sources_times_close(times);
 	return ok;
 }
 
-/* Publishing may have changed a directory's time since the survey. */
+/* Publishing may have changed a directory's time since the source list. */
 static bool is_to_go_back(void *context, const struct source *source)
 {
 	(void)context;
@@ -240,7 +243,7 @@ static bool put_back_one(void *context, struct source *source, struct source_pla
 		times->held += !is_directory;
 	else if (source->is_hard_linked)
 		times->linked++;
-	else if ((is_directory || survey_is_current(source, place)) && !set_recorded_time(source, place))
+	else if ((is_directory || source_is_current(source, place)) && !set_recorded_time(source, place))
 		times->refusal = errno;
 	return true;
 }
@@ -248,8 +251,8 @@ static bool put_back_one(void *context, struct source *source, struct source_pla
 static void count_sources(const struct sources_times *times, struct report_sources *report)
 {
 	*report = (struct report_sources){ .were_judged = true };
-	for (size_t i = 0; i < times->survey.count; i++) {
-		const struct source *source = &times->survey.items[i];
+	for (size_t i = 0; i < times->list.count; i++) {
+		const struct source *source = &times->list.items[i];
 
 		if (source->kind != ENTRY_FILE && source->kind != ENTRY_SYMLINK)
 			continue;
@@ -289,7 +292,7 @@ static void explain(const struct sources_times *times, bool is_exact, struct rep
 }
 
 /* The other caches must know of it before any time goes back. */
-static bool write_register(struct sources_times *times, struct error *error)
+static bool write_registry(struct sources_times *times, struct error *error)
 {
 	struct buffer record = { 0 };
 
@@ -297,7 +300,7 @@ static bool write_register(struct sources_times *times, struct error *error)
 		return true;
 
 	bool ok = sharing_write(&times->sharing, error) &&
-		  record_encode(&times->survey, &times->site, &record, error);
+		  record_encode(&times->list, &times->site, &record, error);
 
 	if (ok)
 		sharing_keep_record(&times->sharing, &record);
@@ -322,10 +325,10 @@ bool sources_times_settle(struct sources_times *times, bool is_exact, struct rep
 		return false;
 
 	/* From here on a failure costs only a rebuild, and is the reason that the report gives. */
-	write_register(times, &sharing->failure);
+	write_registry(times, &sharing->failure);
 	if (goes_back && sharing->failure.kind == ERROR_NONE)
-		survey_visit(&times->survey, times->site.job, is_to_go_back, put_back_one, times,
-			     &sharing->failure);
+		source_list_visit(&times->list, times->site.job, is_to_go_back, put_back_one, times,
+				  &sharing->failure);
 	explain(times, is_exact, report);
 	return true;
 }

@@ -9,8 +9,10 @@
 #include "cachepipe/store/store.h"
 #include "store/naming.h"
 
-/* A store is a directory of a backend, so its packs, its marks and the stores nested in it share that
- * backend. */
+/*
+ * A store is a directory of a backend, so its packs, its marks and the stores nested in it share that
+ * backend.
+ */
 struct store {
 	struct backend *backend;
 	bool owns_backend;
@@ -30,10 +32,11 @@ bool store_key_at(const struct store *store, const char *name, char key[KEY_LIMI
 struct operation {
 	const struct store *store;
 	struct backend *backend;
-	char *source;     /* The backend's name and the object's together, fit for messages. */
-	const char *name; /* The object's, within the backend. Empty for the store itself, and in a store of
-			     one object. */
-	char *key;        /* NULL in both those cases. */
+	char *source; /* The backend's name and the object's together, fit for messages. */
+
+	/* The object's, within the backend. Empty for the store itself, and in a store of one object. */
+	const char *name;
+	char *key; /* NULL in both those cases. */
 	struct span span;
 };
 
@@ -57,8 +60,10 @@ struct call call_aside(const struct call *call, struct error *error);
 /* After a failed attempt: waits and returns true if another is due. Otherwise the error is final. */
 bool call_again(struct call *call);
 
-/* Evaluates `attempt`, an `enum store_result`, until it does not fail or no other is due, and gives its last
- * value. */
+/*
+ * Evaluates `attempt`, an `enum store_result`, until it does not fail or no other is due, and gives its last
+ * value.
+ */
 #define CALL_WITH_RETRIES(call, attempt)                                                                     \
 	__extension__({                                                                                      \
 		enum store_result latest;                                                                    \

@@ -104,8 +104,9 @@ struct part {
 	size_t number; /* From 1. */
 	uint64_t offset;
 	const struct transport_source *source;
-	char *receipt; /* What `complete` needs to know of it, if anything: set by the driver, and freed for
-			  it. */
+
+	/* What `complete` needs to know of it, if anything: set by the driver, and freed for it. */
+	char *receipt;
 };
 
 struct part_limits {
@@ -156,8 +157,10 @@ struct driver {
 	void (*close)(struct backend *backend);
 
 	enum store_result (*stat)(struct call *call, struct look *look);
-	/* If `only` is not NULL, STORE_EXISTS where the store sees another version. NULL with
-	 * STORE_IMMUTABLE. */
+	/*
+	 * If `only` is not NULL, STORE_EXISTS where the store sees another version. NULL with
+	 * STORE_IMMUTABLE.
+	 */
 	enum store_result (*remove)(struct call *call, const struct store_version *only);
 	/* STORE_MISSING if the store turns out not to list. NULL if it never does. */
 	enum store_result (*list)(struct call *call, const struct page_request *request, struct page *page);

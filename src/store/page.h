@@ -25,7 +25,8 @@ struct page {
 bool page_add(struct page *page, const struct page_item *item);
 void page_free(struct page *page);
 
-/* Takes `start` off the items' names, and the last slash off directories'. A name that lacks it is emptied.
+/*
+ * Takes `start` off the items' names, and the last slash off directories'. A name that lacks it is emptied.
  */
 void page_strip(struct page *page, const char *start);
 

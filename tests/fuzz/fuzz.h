@@ -14,8 +14,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 #define require(condition)                                                                                   \
 	((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), abort()))
 
-/* The value of `call`, which must fill in the variable `error` if it fails. What an earlier call left does
- * not count. */
+/*
+ * The value of `call`, which must fill in the variable `error` if it fails. What an earlier call left does
+ * not count.
+ */
 #define explained(call) (error.kind = ERROR_NONE, error.message[0] = '\0', fuzz_explained(call, &error))
 
 static inline bool fuzz_explained(bool ok, const struct error *error)

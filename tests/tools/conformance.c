@@ -206,7 +206,8 @@ static enum store_result gather_all(const struct gather_plan *plan, size_t *miss
 	return result;
 }
 
-/* The large pack is there already. The second store is only asked for what the first lacks, or has cut short.
+/*
+ * The large pack is there already. The second store is only asked for what the first lacks, or has cut short.
  */
 static void ranges_of_many_objects_are_one_stream(struct store *store)
 {

@@ -31,7 +31,8 @@ bool git_list_ignored(const char *directory, struct git_names *names, struct can
 
 bool git_names_have(const struct git_names *names, const char *name);
 
-/* The index of the first name below `directory`, which may be "."; the others follow it. `count` if none is.
+/*
+ * The index of the first name below `directory`, which may be "."; the others follow it. `count` if none is.
  */
 size_t git_names_first_below(const struct git_names *names, const char *directory);
 

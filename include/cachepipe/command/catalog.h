@@ -23,9 +23,10 @@ struct shelf {
 struct catalog {
 	struct shelf *items;
 	size_t count, capacity;
-	size_t passed_over;   /* Directories that may be nested stores, where the request is not recursive. */
-	atomic_uint unlisted; /* Nested stores that could not be listed. Each was a warning, and its shelf is
-				 empty. */
+	size_t passed_over; /* Directories that may be nested stores, where the request is not recursive. */
+
+	/* Nested stores that could not be listed. Each was a warning, and its shelf is empty. */
+	atomic_uint unlisted;
 };
 
 /* Fails if the job's own store cannot be listed. Free `catalog` either way. */

@@ -23,7 +23,8 @@ bool xml_is(const struct xml_element *element, unsigned depth, const char *name)
 /* Replaces `*kept` with a copy of `text`. False means out of memory. */
 bool xml_keep(char **kept, const char *text);
 
-/* Where the text of one of the root's children goes, cut to fit. With `name` NULL, it gets the root's name.
+/*
+ * Where the text of one of the root's children goes, cut to fit. With `name` NULL, it gets the root's name.
  */
 struct xml_field {
 	const char *name;
@@ -36,6 +37,8 @@ struct xml_field {
 		name, array, sizeof(array)                                                                   \
 	}
 
-/* Leaves the fields that are absent as they are. False if the document is not whole, perhaps after some
- * fields. */
+/*
+ * Leaves the fields that are absent as they are. False if the document is not whole, perhaps after some
+ * fields.
+ */
 bool xml_read_fields(const void *body, size_t size, const struct xml_field *fields, size_t count);

@@ -36,7 +36,8 @@ struct lookup *lookup_open(const struct job *job, enum lookup_depth depth, struc
 /* NULL is fine. */
 void lookup_close(struct lookup *lookup);
 
-/* The next match, for the caller to free; STORE_MISSING after the last. Its time is charged to the network.
+/*
+ * The next match, for the caller to free; STORE_MISSING after the last. Its time is charged to the network.
  */
 enum store_result lookup_next(struct lookup *lookup, struct match *match, struct ledger *ledger,
 			      struct error *error);

@@ -15,7 +15,7 @@ bool packs_list_stores(const struct job *job, struct store *holder, struct pack_
 		       struct error *error);
 
 /* Set all but the results. */
-struct pack_census {
+struct pack_check {
 	const struct job *job;
 	struct store *holder;
 	const struct pack_set *set;
@@ -27,7 +27,7 @@ struct pack_census {
 	const struct pack *lost; /* and one of them, or NULL. */
 };
 
-bool packs_count_lost(struct pack_census *census, struct error *error);
+bool packs_count_lost(struct pack_check *check, struct error *error);
 
 /* The error of a restore that lacks a pack. */
 bool packs_fail_lost(const char *name, struct error *error);

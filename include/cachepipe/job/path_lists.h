@@ -1,5 +1,7 @@
-/* Two jobs that use one key for different PATHs, of which neither ever gets what it needs. Lists are of
- * names. */
+/*
+ * Two jobs that use one key for different PATHs, of which neither ever gets what it needs. Lists are of
+ * names.
+ */
 #pragma once
 
 #include "cachepipe/job/job.h"

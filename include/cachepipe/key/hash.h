@@ -14,7 +14,8 @@
 bool key_hash_files(const struct strings *globs, bool optional, const struct key_context *context,
 		    char hash[KEY_HASH_LENGTH + 1], struct error *error);
 
-/* 12 digits for the PATHs' names in an archive, each once, in byte order; so their spelling does not matter.
+/*
+ * 12 digits for the PATHs' names in an archive, each once, in byte order; so their spelling does not matter.
  */
 bool key_hash_paths(const struct key_context *context, char hash[KEY_HASH_LENGTH + 1], struct error *error);
 

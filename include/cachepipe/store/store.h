@@ -73,8 +73,10 @@ bool store_is_location(const char *text);
 struct store *store_open(const char *location, const struct store_config *config, struct error *error);
 struct store *store_open_object(const char *url, const struct store_config *config, struct error *error);
 
-/* A store to read from after `first`, with its settings; but its headers only if they are meant for this
- * kind. */
+/*
+ * A store to read from after `first`, with its settings; but its headers only if they are meant for this
+ * kind.
+ */
 struct store *store_open_fallback(const char *location, const struct store *first, struct error *error);
 
 /* The store in the directory `name` of `parent`, which must outlive it. */
@@ -163,8 +165,10 @@ struct store_listing {
 	size_t count;
 	size_t capacity;
 
-	/* Of a listing with no prefix: the directories that may be nested stores, and whether it saw these
-	 * parts. */
+	/*
+	 * Of a listing with no prefix: the directories that may be nested stores, and whether it saw these
+	 * parts.
+	 */
 	struct strings nested;
 	bool has_packs, has_marks;
 };

@@ -24,8 +24,10 @@ static bool refill(struct column_reader *column)
 	if (column->ended || column->malformed || column->out_of_memory)
 		return false;
 
-	/* With all its input at hand, zstd stops only when the output is full, or the frame or the input
-	 * ends. */
+	/*
+	 * With all its input at hand, zstd stops only when the output is full, or the frame or the input
+	 * ends.
+	 */
 	size_t result = ZSTD_decompressStream(column->decompressor, &out, &column->packed);
 
 	if (ZSTD_isError(result)) {

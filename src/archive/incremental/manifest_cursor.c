@@ -143,7 +143,8 @@ static uint64_t read_map(struct manifest_cursor *cursor, uint64_t file_size)
 	return data_size;
 }
 
-/* Reads a run of a file that has `left` bytes of data to go, into `previous_run`. False if it is malformed.
+/*
+ * Reads a run of a file that has `left` bytes of data to go, into `previous_run`. False if it is malformed.
  */
 static bool read_run(struct manifest_cursor *cursor, uint64_t left)
 {

@@ -222,7 +222,8 @@ static void keep_deadline(void *context)
 	}
 }
 
-/* Reads what a pipe has ready, and keeps it unless `text` is past `limit`. An ended pipe is no longer polled.
+/*
+ * Reads what a pipe has ready, and keeps it unless `text` is past `limit`. An ended pipe is no longer polled.
  */
 static bool drain(const struct child *child, struct pollfd *pipe, struct buffer *text, size_t limit,
 		  struct error *error)
@@ -241,7 +242,8 @@ static bool drain(const struct child *child, struct pollfd *pipe, struct buffer 
 	return text->size > limit || buffer_append(text, chunk, (size_t)size) || fail_memory(error);
 }
 
-/* Reads until the output ends. A daemon that the program leaves behind may hold its standard error for ever.
+/*
+ * Reads until the output ends. A daemon that the program leaves behind may hold its standard error for ever.
  */
 static bool collect(struct child *child, struct buffer *output, struct error *error)
 {
@@ -324,7 +326,8 @@ static bool supervise(struct child *child, struct buffer *output, struct error *
 bool program_run(const struct program *program, struct buffer *output, struct cancel *cancel,
 		 struct error *error)
 {
-	/* A group of its own lets us kill its children too, but would keep it from prompting on a terminal.
+	/*
+	 * A group of its own lets us kill its children too, but would keep it from prompting on a terminal.
 	 */
 	bool may_prompt = program->errors == PROGRAM_STDERR_SHARED && isatty(STDERR_FILENO);
 	struct child child = { .program = program,

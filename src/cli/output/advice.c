@@ -243,8 +243,10 @@ static void offer_higher_level(struct advisor *advisor)
 		offer_option(advisor, "a higher --level", (unsigned)facts->job->level);
 }
 
-/* The spill counts as the network. One thread is at the pipeline's end of it, and the connections at the
- * other. */
+/*
+ * The spill counts as the network. One thread is at the pipeline's end of it, and the connections at the
+ * other.
+ */
 static bool spill_is_slow(const struct advice_facts *facts)
 {
 	const struct spill *spill = &facts->report->spill;

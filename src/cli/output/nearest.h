@@ -3,6 +3,7 @@
 
 #include "cachepipe/command/cache.h"
 
-/* After its restore: logs how its key differs from the match, or after a miss from the nearest in the stores.
+/*
+ * After its restore: logs how its key differs from the match, or after a miss from the nearest in the stores.
  */
 void nearest_log(const struct cache *cache);

@@ -99,7 +99,8 @@ static bool spawn(char **argv, char **variables, const char *directory, struct c
 		become(argv, variables, directory, ends[1]);
 	io_close(ends[1]);
 
-	/* Awaiting comes first, so that signals are passed on even to a child that hangs on its way to exec.
+	/*
+	 * Awaiting comes first, so that signals are passed on even to a child that hangs on its way to exec.
 	 */
 	if (child > 0)
 		await(child, end);

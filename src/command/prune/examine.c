@@ -1,5 +1,7 @@
-/* Finding out what stands under each key: whether it is cachepipe's, which version it is, and which packs it
- * names. */
+/*
+ * Finding out what stands under each key: whether it is cachepipe's, which version it is, and which packs it
+ * names.
+ */
 #include <stdlib.h>
 
 #include "cachepipe/archive/incremental/manifest.h"

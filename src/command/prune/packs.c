@@ -49,8 +49,10 @@ struct known_pack *packs_find(const struct pruner *pruner, const char *name)
 		       sizeof(struct known_pack), by_name);
 }
 
-/* Notes what each candidate needs or has let go of. Returns one that stays and whose needs are unknown, or
- * NULL. */
+/*
+ * Notes what each candidate needs or has let go of. Returns one that stays and whose needs are unknown, or
+ * NULL.
+ */
 static const struct candidate *note_needs(struct pruner *pruner, const struct candidates *candidates)
 {
 	const struct candidate *unknown = NULL;

@@ -14,7 +14,8 @@
 /* A younger leftover may belong to a save that is still running. */
 #define LEFTOVER_AGE (SECOND * 60 * 60 * 24)
 
-/* A pack's name. Manifests name no store, so all the copies that the catalog has of it stay or go together.
+/*
+ * A pack's name. Manifests name no store, so all the copies that the catalog has of it stay or go together.
  */
 struct known_pack {
 	const char *name;
@@ -72,8 +73,10 @@ struct pruner {
 
 /* examine.c */
 
-/* Makes a failure on one object a warning. False if there have been too many for that, or the job is
- * cancelled. */
+/*
+ * Makes a failure on one object a warning. False if there have been too many for that, or the job is
+ * cancelled.
+ */
 bool pruner_tolerate(struct pruner *pruner, const struct error *error);
 
 /* Adds one for each key in the catalog. */
@@ -91,7 +94,8 @@ bool candidates_examine(struct candidates *candidates, struct pruner *pruner,
 /* Whether the rules could remove the candidate or count it, so that it must be examined. */
 bool rules_concern(const struct pruner *pruner, const struct candidate *candidate);
 
-/* Sets `is_doomed`. `order` has a pointer to each candidate, and is left with the least recently used first.
+/*
+ * Sets `is_doomed`. `order` has a pointer to each candidate, and is left with the least recently used first.
  */
 void rules_judge(struct pruner *pruner, struct candidate **order);
 

@@ -127,8 +127,10 @@ void watch_note_file(struct watch *watch, int at, const char *leaf, const struct
 					 is_during_save(watch, status->st_ctim) &&
 					 clock_before(status->st_mtim, watch->start);
 
-	/* One that was only renamed is no younger than its mtime. A server's clock cannot be compared with
-	 * ours. */
+	/*
+	 * One that was only renamed is no younger than its mtime. A server's clock cannot be compared with
+	 * ours.
+	 */
 	if (has_arrived_with_old_time && find_birth(at, leaf, &birth) &&
 	    clock_before(status->st_mtim, birth) && directory_is_local(at))
 		watch->met_restored_file = true;

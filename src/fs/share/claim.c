@@ -35,8 +35,10 @@ struct claim {
 	struct thread renewer;
 };
 
-/* A mount with `nolock` keeps its locks to itself, so on NFS only this mount of this boot is sure to see
- * them. */
+/*
+ * A mount with `nolock` keeps its locks to itself, so on NFS only this mount of this boot is sure to see
+ * them.
+ */
 static void find_scope(int fd, char scope[SCOPE_SIZE])
 {
 	struct statfs system;
@@ -223,7 +225,8 @@ static bool examine_once(int at, const char *name, enum claim_intent intent, int
 bool claim_examine(int at, const char *name, enum claim_intent intent, int64_t patience,
 		   struct claim_view *view)
 {
-	/* The lock is also free when its holder has finished, and has removed the claim since we opened it.
+	/*
+	 * The lock is also free when its holder has finished, and has removed the claim since we opened it.
 	 */
 	while (examine_once(at, name, intent, patience, view)) {
 		if (view->state != CLAIM_DEAD || is_still_named(at, name, &view->status))

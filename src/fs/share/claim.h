@@ -1,4 +1,5 @@
-/* A file that says that a process is at work, and by which others tell whether it still is. See protocol.h.
+/*
+ * A file that says that a process is at work, and by which others tell whether it still is. See protocol.h.
  */
 #pragma once
 

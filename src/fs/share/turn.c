@@ -26,8 +26,9 @@
 struct turn_claim {
 	struct claim *claim;
 	char *text;
-	const struct stage_dir
-		*stage_dir; /* Where it has the name below; NULL if it was made in its place. */
+
+	/* Where it has the name below; NULL if it was made in its place. */
+	const struct stage_dir *stage_dir;
 	char name[32];
 };
 

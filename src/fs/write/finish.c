@@ -78,7 +78,8 @@ static bool link_from(const struct stage_dir *source, struct cursor *cursor, con
 	return linkat(from.at, from.leaf, to.at, to.leaf, 0) == 0 || (errno == EXDEV && move_copy(from, to));
 }
 
-/* The file may belong to another PATH, and so be in any of the stage directories. `*source` is tried first.
+/*
+ * The file may belong to another PATH, and so be in any of the stage directories. `*source` is tried first.
  */
 static bool link_from_any(const struct destination *destination, size_t *source, struct cursor *cursor,
 			  const char *name, struct spot to)
@@ -240,7 +241,8 @@ static bool is_shut(const struct entry *entry)
 	return !(entry->mode & S_IRUSR) || !(entry->mode & S_IXUSR);
 }
 
-/* A directory that is kept gets its mode and time from the merge. `was_there` is false if it is not staged.
+/*
+ * A directory that is kept gets its mode and time from the merge. `was_there` is false if it is not staged.
  */
 static bool finish_staged_directory(const struct destination *destination, const struct stage_dir *stage_dir,
 				    const struct entry *entry, bool *was_there, struct error *error)

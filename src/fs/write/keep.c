@@ -14,7 +14,8 @@
 #include "cachepipe/base/linux.h"
 #include "fs/write/kept.h"
 
-/* After this many likely files in a row that were not in memory, or not equal, only one in so many is tried.
+/*
+ * After this many likely files in a row that were not in memory, or not equal, only one in so many is tried.
  */
 #define SETBACK_LIMIT 16
 

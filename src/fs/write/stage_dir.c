@@ -35,7 +35,8 @@ static bool furnish(struct stage_dir *stage_dir)
 	return stage_dir->claim && mkdirat(stage_dir->fd, STAGE_DIR_TREE, 0777) == 0;
 }
 
-/* Until it has its claim, a new stage directory looks abandoned to another restore, which may sweep it away.
+/*
+ * Until it has its claim, a new stage directory looks abandoned to another restore, which may sweep it away.
  */
 static bool try_name(struct stage_dir *stage_dir)
 {

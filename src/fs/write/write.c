@@ -48,7 +48,8 @@ static bool has_one_name(int fd)
 	return fstat(fd, &status) == 0 && status.st_nlink <= 1;
 }
 
-/* Whichever piece comes first creates the file. If it vanishes, another does so again, and the tally is off.
+/*
+ * Whichever piece comes first creates the file. If it vanishes, another does so again, and the tally is off.
  */
 static bool write_piece(struct stage_dir *stage_dir, int at, const char *leaf, const struct parcel *parcel)
 {

@@ -6,16 +6,16 @@
 
 #include "cachepipe/archive/stream.h"
 
-struct outlet {
+struct export_file {
 	const char *name;
 	int fd;
 	char *path, *temporary; /* NULL unless it is a file. */
 };
 
-/* `name` is a path, or "-". Close the outlet whatever the result. */
-bool outlet_open(struct outlet *outlet, const char *name, struct error *error);
-struct stream_out outlet_stream(struct outlet *outlet);
-bool outlet_commit(struct outlet *outlet, struct error *error);
+/* `name` is a path, or "-". Close the export file whatever the result. */
+bool export_file_open(struct export_file *output, const char *name, struct error *error);
+struct stream_out export_file_stream(struct export_file *output);
+bool export_file_commit(struct export_file *output, struct error *error);
 
 /* Removes a file that was not committed. */
-void outlet_close(struct outlet *outlet);
+void export_file_close(struct export_file *output);

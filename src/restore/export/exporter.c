@@ -4,7 +4,7 @@
 
 #include "cachepipe/archive/decoder.h"
 #include "cachepipe/base/number.h"
-#include "restore/export/outlet.h"
+#include "restore/export/export_file.h"
 
 #define COPY_SIZE MIB
 
@@ -144,16 +144,16 @@ static bool write_archive(struct exporter *exporter, struct stream_out out, stru
 
 static bool exporter_finish(struct sink *sink, struct error *error)
 {
-	struct outlet outlet;
+	struct export_file output;
 
 	if (!verifier_finish(sink, error))
 		return false;
 
-	bool ok = outlet_open(&outlet, sink->reading->job->export_file, error) &&
-		  write_archive((struct exporter *)sink, outlet_stream(&outlet), error) &&
-		  outlet_commit(&outlet, error);
+	bool ok = export_file_open(&output, sink->reading->job->export_file, error) &&
+		  write_archive((struct exporter *)sink, export_file_stream(&output), error) &&
+		  export_file_commit(&output, error);
 
-	outlet_close(&outlet);
+	export_file_close(&output);
 	ledger_tap(sink->reading->ledger, STAGE_CODEC);
 	return ok;
 }

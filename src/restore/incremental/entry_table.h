@@ -17,7 +17,7 @@ enum fate {
 	FATE_KEEP,    /* The destination has it right already. */
 };
 
-/* There may be millions, so names are offsets into the roster's `text`. */
+/* There may be millions, so names are offsets into the entry table's `text`. */
 struct item {
 	uint64_t size;
 	struct timespec mtime;
@@ -37,7 +37,7 @@ struct item {
 };
 
 /* Starts zeroed. */
-struct roster {
+struct entry_table {
 	struct item *items;
 	size_t count, capacity;
 	struct buffer text;
@@ -56,19 +56,20 @@ struct spelling {
 	char name[NAME_LIMIT + 1], link[NAME_LIMIT + 1];
 };
 
-/* Reads and checks all the entries, for a sink that is prepared. Free the roster whatever the result. */
-bool roster_read(struct roster *roster, struct sink *sink, struct error *error);
-void roster_free(struct roster *roster);
+/* Reads and checks all the entries, for a sink that is prepared. Free the entry table whatever the result. */
+bool entry_table_read(struct entry_table *entries, struct sink *sink, struct error *error);
+void entry_table_free(struct entry_table *entries);
 
 /* The entry points into `spelling`. */
-struct entry roster_entry(const struct roster *roster, const struct item *item, struct spelling *spelling);
+struct entry entry_table_entry(const struct entry_table *entries, const struct item *item,
+			       struct spelling *spelling);
 
-/* Notes that the file with this stamp has the item's bytes, if the roster keeps stamps. */
-void roster_stamp(const struct roster *roster, const struct item *file, struct stamp stamp);
+/* Notes that the file with this stamp has the item's bytes, if the entry table keeps stamps. */
+void entry_table_stamp(const struct entry_table *entries, const struct item *file, struct stamp stamp);
 
 /*
  * Appends to `places` where in the file its data belongs, from `offset` for `size` bytes. The data is the
  * file without its holes. False means out of memory.
  */
-bool roster_place_data(const struct roster *roster, const struct item *file, uint64_t offset, uint64_t size,
-		       struct extents *places);
+bool entry_table_place_data(const struct entry_table *entries, const struct item *file, uint64_t offset,
+			    uint64_t size, struct extents *places);

@@ -1,12 +1,12 @@
-/* One worker's means of handing the items of a roster to the sink. */
+/* One worker's means of handing the items of an entry table to the sink. */
 #pragma once
 
-#include "restore/incremental/roster.h"
+#include "restore/incremental/entry_table.h"
 
 /* Set the first two, and zero the rest. */
-struct courier {
+struct entry_writer {
 	struct sink *sink;
-	const struct roster *roster;
+	const struct entry_table *entries;
 
 	struct sink_worker worker;
 	struct spelling spelling;
@@ -14,14 +14,15 @@ struct courier {
 };
 
 /* Hands over an entry without any data. */
-bool courier_take_entry(struct courier *courier, const struct item *item, struct error *error);
+bool entry_writer_take_entry(struct entry_writer *writer, const struct item *item, struct error *error);
 
-/* Hands over the bytes of one run of a file, which stand at `offset` in its data. Runs may come in any order.
+/*
+ * Hands over the bytes of one run of a file, which stand at `offset` in its data. Runs may come in any order.
  */
-bool courier_take_run(struct courier *courier, const struct item *file, uint64_t offset, const uint8_t *bytes,
-		      size_t size, struct error *error);
+bool entry_writer_take_run(struct entry_writer *writer, const struct item *file, uint64_t offset,
+			   const uint8_t *bytes, size_t size, struct error *error);
 
 /* After a batch of those: tells the job's progress, and charges their time. */
-void courier_report(struct courier *courier, struct ledger *ledger);
+void entry_writer_report(struct entry_writer *writer, struct ledger *ledger);
 
-void courier_close(struct courier *courier);
+void entry_writer_close(struct entry_writer *writer);

@@ -2,7 +2,7 @@
  * There are two passes, each on all the workers. The first only asks for each file's status. The second, for
  * the files that are left in doubt, needs the tables of their packs, which are not fetched otherwise.
  */
-#include "restore/incremental/present.h"
+#include "restore/incremental/existing.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
-#include "restore/incremental/salvage.h"
+#include "restore/incremental/old_chunks.h"
 #include "restore/selection/selection.h"
 
 /* A worker takes so many entries at a time, or fewer once there is this much to read in them. */
@@ -21,8 +21,8 @@
 #define READ_AHEAD (512 * KIB)
 
 struct comparison {
-	struct roster *roster;
-	const struct crew *crew;
+	struct entry_table *entries;
+	const struct worker_group *group;
 	struct selection *selection;
 	const struct state *known; /* In the first pass. */
 	struct tables tables;
@@ -48,7 +48,7 @@ struct sample {
 struct examiner {
 	struct comparison *comparison;
 	struct ledger *ledger;
-	struct courier courier;
+	struct entry_writer writer;
 	struct stat statuses[BATCH_ITEMS];
 	struct buffer bytes;
 	struct {
@@ -61,14 +61,14 @@ typedef bool examine_batch(struct examiner *examiner, struct batch batch, struct
 
 static struct batch take_batch(struct comparison *comparison)
 {
-	const struct roster *roster = comparison->roster;
+	const struct entry_table *entries = comparison->entries;
 	uint64_t bytes = 0;
 
 	pthread_mutex_lock(&comparison->lock);
 
-	struct batch batch = { .items = roster->items + comparison->next };
+	struct batch batch = { .items = entries->items + comparison->next };
 
-	for (; comparison->next < roster->count && batch.count < BATCH_ITEMS && bytes < BATCH_BYTES;
+	for (; comparison->next < entries->count && batch.count < BATCH_ITEMS && bytes < BATCH_BYTES;
 	     comparison->next++) {
 		const struct item *item = &batch.items[batch.count++];
 
@@ -88,19 +88,22 @@ static bool examine_all(struct comparison *comparison, examine_batch *examine, s
 		return fail_memory(error);
 	examiner->comparison = comparison;
 	examiner->ledger = ledger;
-	examiner->courier = (struct courier){ .sink = comparison->crew->sink, .roster = comparison->roster };
+	examiner->writer =
+		(struct entry_writer){ .sink = comparison->group->sink, .entries = comparison->entries };
 	for (struct batch batch; ok && (batch = take_batch(comparison)).count > 0;) {
-		ok = cancel_check(comparison->crew->cancel, error) && examine(examiner, batch, error);
-		courier_report(&examiner->courier, ledger);
+		ok = cancel_check(comparison->group->cancel, error) && examine(examiner, batch, error);
+		entry_writer_report(&examiner->writer, ledger);
 	}
-	courier_close(&examiner->courier);
+	entry_writer_close(&examiner->writer);
 	buffer_free(&examiner->bytes);
 	free(examiner->samples.items);
 	free(examiner);
 	return ok;
 }
 
-/* A file of the roster, and where it would be. It holds until the examiner's courier is used again. */
+/*
+ * A file of the entry table, and where it would be. It holds until the examiner's entry writer is used again.
+ */
 struct subject {
 	struct entry entry;
 	const struct target *target;
@@ -109,17 +112,17 @@ struct subject {
 
 static struct subject subject_of(struct examiner *examiner, const struct item *file)
 {
-	struct courier *courier = &examiner->courier;
-	const struct entry entry = roster_entry(courier->roster, file, &courier->spelling);
+	struct entry_writer *writer = &examiner->writer;
+	const struct entry entry = entry_table_entry(writer->entries, file, &writer->spelling);
 
 	return (struct subject){ entry, selection_target_of(examiner->comparison->selection, entry.name),
-				 &courier->worker.keeper };
+				 &writer->worker.keeper };
 }
 
 static bool keep(struct examiner *examiner, struct item *file, const struct stat *status, struct error *error)
 {
 	const struct comparison *comparison = examiner->comparison;
-	struct reading *reading = comparison->crew->sink->reading;
+	struct reading *reading = comparison->group->sink->reading;
 	const struct subject subject = subject_of(examiner, file);
 	const struct stamp stamp = stamp_of(status);
 
@@ -127,9 +130,9 @@ static bool keep(struct examiner *examiner, struct item *file, const struct stat
 		return false;
 	file->fate = FATE_KEEP;
 	if (stamp_is_settled(&stamp, comparison->began))
-		roster_stamp(comparison->roster, file, stamp);
-	examiner->courier.worker.tally.reused_bytes += file->size;
-	return reading_count(reading, &examiner->courier.worker.tally, &subject.entry, error);
+		entry_table_stamp(comparison->entries, file, stamp);
+	examiner->writer.worker.tally.reused_bytes += file->size;
+	return reading_count(reading, &examiner->writer.worker.tally, &subject.entry, error);
 }
 
 static bool is_known_to_be_right(const struct comparison *comparison, const struct item *file,
@@ -144,7 +147,7 @@ static bool is_known_to_be_right(const struct comparison *comparison, const stru
 	if (file->map || !state_find(comparison->known, &stamp, &known, &count))
 		return false;
 	return count == file->run_count &&
-	       memcmp(known, &comparison->roster->runs.items[file->first_run], count * sizeof(*known)) == 0;
+	       memcmp(known, &comparison->entries->runs.items[file->first_run], count * sizeof(*known)) == 0;
 }
 
 static bool look_at(struct examiner *examiner, struct item *file, struct error *error)
@@ -159,7 +162,7 @@ static bool look_at(struct examiner *examiner, struct item *file, struct error *
 
 	if (has_its_size && is_known_to_be_right(examiner->comparison, file, &status))
 		return keep(examiner, file, &status, error);
-	if (has_its_size || salvage_may_pay(file, (uint64_t)status.st_size))
+	if (has_its_size || old_chunks_may_pay(file, (uint64_t)status.st_size))
 		file->fate = FATE_COMPARE;
 	return true;
 }
@@ -191,12 +194,12 @@ static void hash_samples(struct examiner *examiner)
 static bool take_sample(struct examiner *examiner, struct item *file, int fd, const struct run *run,
 			uint64_t offset)
 {
-	struct extents *places = &examiner->courier.places;
+	struct extents *places = &examiner->writer.places;
 	struct buffer *bytes = &examiner->bytes;
 	const struct sample sample = { file, run, bytes->size };
 
 	places->count = 0;
-	if (!roster_place_data(examiner->comparison->roster, file, offset, run->size, places))
+	if (!entry_table_place_data(examiner->comparison->entries, file, offset, run->size, places))
 		return false;
 	if (!buffer_reserve(bytes, run->size) || !array_grow(&examiner->samples))
 		return false;
@@ -219,9 +222,9 @@ static bool is_hole(int fd, uint64_t start, uint64_t end)
 	return data < 0 ? errno == ENXIO : (uint64_t)data >= end;
 }
 
-static bool has_its_holes(const struct roster *roster, const struct item *file, int fd)
+static bool has_its_holes(const struct entry_table *entries, const struct item *file, int fd)
 {
-	const struct extents *map = &roster->maps.items[file->map - 1];
+	const struct extents *map = &entries->maps.items[file->map - 1];
 	uint64_t start = 0;
 
 	for (size_t i = 0; i < map->count; i++) {
@@ -232,19 +235,20 @@ static bool has_its_holes(const struct roster *roster, const struct item *file, 
 	return is_hole(fd, start, file->size);
 }
 
-/* False if it could not be read. A difference that shows on the way changes its fate, and ends the reading.
+/*
+ * False if it could not be read. A difference that shows on the way changes its fate, and ends the reading.
  */
 static bool sample_file(struct examiner *examiner, struct item *file, int fd)
 {
-	const struct roster *roster = examiner->comparison->roster;
+	const struct entry_table *entries = examiner->comparison->entries;
 	uint64_t offset = 0;
 
-	if (file->map && !has_its_holes(roster, file, fd))
+	if (file->map && !has_its_holes(entries, file, fd))
 		return false;
 	for (uint32_t i = 0; i < file->run_count && file->fate == FATE_COMPARE; i++) {
-		const struct run *run = &roster->runs.items[file->first_run + i];
+		const struct run *run = &entries->runs.items[file->first_run + i];
 
-		if (cancel_raised(examiner->comparison->crew->cancel) ||
+		if (cancel_raised(examiner->comparison->group->cancel) ||
 		    !take_sample(examiner, file, fd, run, offset))
 			return false;
 		offset += run->size;
@@ -266,19 +270,19 @@ static void read_file(struct examiner *examiner, struct item *file, struct stat 
 	io_close(fd);
 }
 
-static bool salvage_file(struct examiner *examiner, const struct item *file, struct error *error)
+static bool old_chunks_file(struct examiner *examiner, const struct item *file, struct error *error)
 {
 	struct comparison *comparison = examiner->comparison;
 	const struct subject subject = subject_of(examiner, file);
 	struct stat status;
 
 	if (!keep_find(subject.keeper, subject.target, &subject.entry, &status) ||
-	    !salvage_may_pay(file, (uint64_t)status.st_size))
+	    !old_chunks_may_pay(file, (uint64_t)status.st_size))
 		return true;
 
 	int fd = keep_open(subject.keeper, subject.target, &subject.entry);
-	bool ok =
-		fd < 0 || salvage(&examiner->courier, &comparison->tables, file, fd, examiner->ledger, error);
+	bool ok = fd < 0 ||
+		  old_chunks_copy(&examiner->writer, &comparison->tables, file, fd, examiner->ledger, error);
 
 	io_close(fd);
 	return ok;
@@ -299,7 +303,7 @@ static bool read_batch(struct examiner *examiner, struct batch batch, struct err
 
 		if (file->fate == FATE_COMPARE && !keep(examiner, file, &examiner->statuses[i], error))
 			return false;
-		if (was_in_doubt[i] && file->fate == FATE_DELIVER && !salvage_file(examiner, file, error))
+		if (was_in_doubt[i] && file->fate == FATE_DELIVER && !old_chunks_file(examiner, file, error))
 			return false;
 	}
 	return true;
@@ -317,26 +321,26 @@ static bool read_and_hash(void *context, struct ledger *ledger, struct error *er
 
 static bool second_pass(struct comparison *comparison, struct error *error)
 {
-	const struct pack_set *set = &comparison->crew->sink->reading->manifest.set;
-	struct roster *roster = comparison->roster;
+	const struct pack_set *set = &comparison->group->sink->reading->manifest.set;
+	struct entry_table *entries = comparison->entries;
 	bool is_wanted[PACK_LIMIT] = { false }, is_any_in_doubt = false;
 
-	for (const struct item *item = roster->items; item < roster->items + roster->count; item++) {
+	for (const struct item *item = entries->items; item < entries->items + entries->count; item++) {
 		if (item->fate != FATE_COMPARE)
 			continue;
 		is_any_in_doubt = true;
 		for (uint32_t i = 0; i < item->run_count; i++)
-			is_wanted[set->frames.items[roster->runs.items[item->first_run + i].frame].pack] =
+			is_wanted[set->frames.items[entries->runs.items[item->first_run + i].frame].pack] =
 				true;
 	}
 	if (!is_any_in_doubt)
 		return true;
 	comparison->next = 0;
-	return tables_fetch(&comparison->tables, comparison->crew, is_wanted, error) &&
-	       crew_run(comparison->crew, read_and_hash, comparison, error);
+	return tables_fetch(&comparison->tables, comparison->group, is_wanted, error) &&
+	       worker_group_run(comparison->group, read_and_hash, comparison, error);
 }
 
-bool present_is_possible(struct sink *sink)
+bool existing_is_possible(struct sink *sink)
 {
 	const struct selection *selection = sink->type->selection ? sink->type->selection(sink) : NULL;
 
@@ -346,23 +350,24 @@ bool present_is_possible(struct sink *sink)
 	return false;
 }
 
-bool present_compare(struct roster *roster, const struct crew *crew, struct memo *memo, struct error *error)
+bool existing_compare(struct entry_table *entries, const struct worker_group *group,
+		      struct state_update *update, struct error *error)
 {
 	struct comparison comparison = {
-		.roster = roster,
-		.crew = crew,
-		.selection = crew->sink->type->selection(crew->sink),
-		.known = memo->known,
+		.entries = entries,
+		.group = group,
+		.selection = group->sink->type->selection(group->sink),
+		.known = update->known,
 		.began = stamp_clock(),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 
-	if (roster->count == 0)
+	if (entries->count == 0)
 		return true;
 
-	bool ok = crew_run(crew, look, &comparison, error);
+	bool ok = worker_group_run(group, look, &comparison, error);
 
-	memo_forget(memo, roster);
+	state_update_forget(update, entries);
 	ok = ok && second_pass(&comparison, error);
 	tables_free(&comparison.tables);
 	return ok;

@@ -3,14 +3,18 @@
  *
  * A file stays if the state directory knows it by its stamp, or else if it hashes to the digests in the
  * packs' tables. Its size and mtime prove nothing. A large file that differs still gives what it has
- * (salvage.h).
+ * (old_chunks.h).
  */
 #pragma once
 
-#include "restore/incremental/memo.h"
+#include "restore/incremental/state_update.h"
 
 /* Whether the sink, which is prepared, writes a tree where there is one already. */
-bool present_is_possible(struct sink *sink);
+bool existing_is_possible(struct sink *sink);
 
-/* If so: keeps the files that are right, and changes their fate to FATE_KEEP. The memo has been recalled. */
-bool present_compare(struct roster *roster, const struct crew *crew, struct memo *memo, struct error *error);
+/*
+ * If so: keeps the files that are right, and changes their fate to FATE_KEEP. The state update has been
+ * recalled.
+ */
+bool existing_compare(struct entry_table *entries, const struct worker_group *group,
+		      struct state_update *update, struct error *error);

@@ -1,4 +1,4 @@
-#include "restore/incremental/salvage.h"
+#include "restore/incremental/old_chunks.h"
 
 #include <string.h>
 
@@ -17,7 +17,7 @@ struct old_file {
 	struct buffer bytes;
 };
 
-bool salvage_may_pay(const struct item *file, uint64_t old_size)
+bool old_chunks_may_pay(const struct item *file, uint64_t old_size)
 {
 	return file->size > CHUNK_MOST && old_size > CHUNK_MOST && old_size / MOST_SHRINKING < file->size;
 }
@@ -85,39 +85,40 @@ static bool read_run(struct old_file *old, const struct tables *tables, const st
 	return true;
 }
 
-static bool copy_runs(struct courier *courier, const struct tables *tables, const struct item *file,
+static bool copy_runs(struct entry_writer *writer, const struct tables *tables, const struct item *file,
 		      struct old_file *old, struct ledger *ledger, struct error *error)
 {
-	const struct roster *roster = courier->roster;
+	const struct entry_table *entries = writer->entries;
 	uint64_t offset = 0;
 
 	for (uint32_t i = file->first_run; i < file->first_run + file->run_count; i++) {
-		const struct run *run = &roster->runs.items[i];
+		const struct run *run = &entries->runs.items[i];
 		bool is_there = read_run(old, tables, run);
 
 		/* The old file may have changed since it was cut. */
 		ledger_tap(ledger, STAGE_FILES);
 		is_there = is_there && tables_vouch_for(tables, run, old->bytes.data);
 		ledger_tap(ledger, STAGE_CODEC);
-		if (is_there && !courier_take_run(courier, file, offset, old->bytes.data, run->size, error))
+		if (is_there &&
+		    !entry_writer_take_run(writer, file, offset, old->bytes.data, run->size, error))
 			return false;
-		roster->is_run_delivered[i] = is_there;
-		courier->worker.tally.reused_bytes += is_there ? run->size : 0;
+		entries->is_run_delivered[i] = is_there;
+		writer->worker.tally.reused_bytes += is_there ? run->size : 0;
 		offset += run->size;
-		if (!cancel_check(&courier->sink->reading->cancel, error))
+		if (!cancel_check(&writer->sink->reading->cancel, error))
 			return false;
 	}
 	return true;
 }
 
-bool salvage(struct courier *courier, const struct tables *tables, const struct item *file, int fd,
-	     struct ledger *ledger, struct error *error)
+bool old_chunks_copy(struct entry_writer *writer, const struct tables *tables, const struct item *file,
+		     int fd, struct ledger *ledger, struct error *error)
 {
 	struct old_file old = { .fd = fd };
 
-	cut_up(&old, &courier->sink->reading->cancel, ledger);
+	cut_up(&old, &writer->sink->reading->cancel, ledger);
 
-	bool ok = copy_runs(courier, tables, file, &old, ledger, error);
+	bool ok = copy_runs(writer, tables, file, &old, ledger, error);
 
 	table_free(&old.offsets);
 	buffer_free(&old.bytes);

@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "restore/incremental/courier.h"
+#include "restore/incremental/entry_writer.h"
 #include "restore/incremental/tables.h"
 
-bool salvage_may_pay(const struct item *file, uint64_t old_size);
+bool old_chunks_may_pay(const struct item *file, uint64_t old_size);
 
 /*
  * Hands the sink the runs of `file` that the old file `fd` has, each held to the tables' digests, and marks
  * them as delivered. Trouble with the old file is no failure.
  */
-bool salvage(struct courier *courier, const struct tables *tables, const struct item *file, int fd,
-	     struct ledger *ledger, struct error *error);
+bool old_chunks_copy(struct entry_writer *writer, const struct tables *tables, const struct item *file,
+		     int fd, struct ledger *ledger, struct error *error);

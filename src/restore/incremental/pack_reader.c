@@ -1,4 +1,4 @@
-#include "restore/incremental/supply.h"
+#include "restore/incremental/pack_reader.h"
 
 #include <stdlib.h>
 
@@ -14,8 +14,8 @@ struct fetch {
 	struct gather *gather;
 };
 
-struct supply {
-	const struct crew *crew;
+struct pack_reader {
+	const struct worker_group *group;
 	struct reading *reading;
 	const struct parts *parts;
 	bool *is_local; /* For each part, whether the local cache had it at the start. */
@@ -51,17 +51,17 @@ bool parts_add_table(struct parts *parts, const struct pack_set *set, uint32_t n
 					      pack->size - pack->table_offset, pack->table_digest });
 }
 
-static const struct pack *pack_of(const struct supply *supply, const struct part *part)
+static const struct pack *pack_of(const struct pack_reader *reader, const struct part *part)
 {
-	return &supply->reading->manifest.set.packs.items[part->pack];
+	return &reader->reading->manifest.set.packs.items[part->pack];
 }
 
 /* Of `count` parts from `first`, fetches those that are not local. */
-static bool open_fetch(struct fetch *fetch, const struct supply *supply, const struct part *first,
+static bool open_fetch(struct fetch *fetch, const struct pack_reader *reader, const struct part *first,
 		       const bool *is_local, size_t count, const struct store_budget *budget,
 		       const struct ledger *ledger, struct error *error)
 {
-	struct gather_plan plan = { .stores = supply->stores.items, .store_count = supply->stores.count };
+	struct gather_plan plan = { .stores = reader->stores.items, .store_count = reader->stores.count };
 
 	plan.objects = fetch->objects = calloc(count + 1, sizeof(*fetch->objects));
 	plan.ranges = fetch->ranges = calloc(count + 1, sizeof(*fetch->ranges));
@@ -69,7 +69,7 @@ static bool open_fetch(struct fetch *fetch, const struct supply *supply, const s
 		return fail_memory(error);
 	for (size_t i = 0; i < count; i++) {
 		const struct part *part = &first[i];
-		const struct pack *pack = pack_of(supply, part);
+		const struct pack *pack = pack_of(reader, part);
 
 		if (is_local[i])
 			continue;
@@ -79,7 +79,7 @@ static bool open_fetch(struct fetch *fetch, const struct supply *supply, const s
 		fetch->ranges[plan.range_count++] =
 			(struct gather_range){ plan.object_count - 1, part->offset,
 					       part->offset + part->size };
-		supply->reading->job->progress->archive_total += part->size;
+		reader->reading->job->progress->archive_total += part->size;
 	}
 	if (plan.range_count == 0)
 		return true;
@@ -88,7 +88,7 @@ static bool open_fetch(struct fetch *fetch, const struct supply *supply, const s
 			error, ERROR_FAILED,
 			"it is an incremental cache, whose files are in the packs of its store (restore it "
 			"by its key from there, or make an archive of it with cachepipe export)");
-	fetch->gather = gather_open(&plan, budget, supply->crew->cancel, ledger, error);
+	fetch->gather = gather_open(&plan, budget, reader->group->cancel, ledger, error);
 	return fetch->gather;
 }
 
@@ -99,11 +99,11 @@ static void close_fetch(struct fetch *fetch)
 	free(fetch->objects);
 }
 
-static bool read_part(const struct supply *supply, struct fetch *fetch, struct shipment *shipment,
+static bool read_part(const struct pack_reader *reader, struct fetch *fetch, struct fetched_part *fetched,
 		      struct ledger *ledger, struct error *error)
 {
-	size_t size = (size_t)shipment->part->size;
-	struct buffer *bytes = &shipment->bytes;
+	size_t size = (size_t)fetched->part->size;
+	struct buffer *bytes = &fetched->bytes;
 
 	if (!buffer_renew(bytes, size))
 		return fail_memory(error);
@@ -114,142 +114,144 @@ static bool read_part(const struct supply *supply, struct fetch *fetch, struct s
 		return packs_fail_lost(fetch->objects[gather_missing(fetch->gather)].key, error);
 	if (result != STORE_OK)
 		return false;
-	supply->reading->job->progress->archive_bytes += bytes->size;
+	reader->reading->job->progress->archive_bytes += bytes->size;
 	if (bytes->size < size)
-		return packs_fail_lost(pack_of(supply, shipment->part)->name, error);
+		return packs_fail_lost(pack_of(reader, fetched->part)->name, error);
 	return true;
 }
 
-static bool start(struct supply *supply, struct error *error)
+static bool start(struct pack_reader *reader, struct error *error)
 {
-	const struct parts *parts = supply->parts;
-	struct local_cache *cache = supply->reading->local_cache;
+	const struct parts *parts = reader->parts;
+	struct local_cache *cache = reader->reading->local_cache;
 	uint64_t incoming = 0, count = 0;
 
-	supply->is_local = calloc(parts->count + 1, sizeof(*supply->is_local));
-	if (!supply->is_local)
+	reader->is_local = calloc(parts->count + 1, sizeof(*reader->is_local));
+	if (!reader->is_local)
 		return fail_memory(error);
-	if (!packs_list_stores(supply->reading->job, supply->reading->store, &supply->stores, error))
+	if (!packs_list_stores(reader->reading->job, reader->reading->store, &reader->stores, error))
 		return false;
 	for (size_t i = 0; i < parts->count; i++) {
-		supply->is_local[i] = local_cache_has(cache, parts->items[i].digest, parts->items[i].size);
-		incoming += supply->is_local[i] ? 0 : parts->items[i].size;
-		count += !supply->is_local[i];
+		reader->is_local[i] = local_cache_has(cache, parts->items[i].digest, parts->items[i].size);
+		incoming += reader->is_local[i] ? 0 : parts->items[i].size;
+		count += !reader->is_local[i];
 	}
 	local_cache_make_room(cache, incoming, count);
-	ledger_tap(supply->crew->ledger, STAGE_FILES);
-	return open_fetch(&supply->fetch, supply, parts->items, supply->is_local, parts->count,
-			  &supply->crew->transfer, supply->crew->ledger, error);
+	ledger_tap(reader->group->ledger, STAGE_FILES);
+	return open_fetch(&reader->fetch, reader, parts->items, reader->is_local, parts->count,
+			  &reader->group->transfer, reader->group->ledger, error);
 }
 
-struct supply *supply_open(const struct crew *crew, const struct parts *parts, struct error *error)
+struct pack_reader *pack_reader_open(const struct worker_group *group, const struct parts *parts,
+				     struct error *error)
 {
-	struct supply *supply = calloc(1, sizeof(*supply));
+	struct pack_reader *reader = calloc(1, sizeof(*reader));
 
-	if (!supply) {
+	if (!reader) {
 		(void)fail_memory(error);
 		return NULL;
 	}
-	*supply = (struct supply){ .crew = crew, .reading = crew->sink->reading, .parts = parts };
-	turns_init(&supply->turns, crew->cancel);
-	if (start(supply, error))
-		return supply;
-	supply_close(supply);
+	*reader = (struct pack_reader){ .group = group, .reading = group->sink->reading, .parts = parts };
+	turns_init(&reader->turns, group->cancel);
+	if (start(reader, error))
+		return reader;
+	pack_reader_close(reader);
 	return NULL;
 }
 
-void supply_close(struct supply *supply)
+void pack_reader_close(struct pack_reader *reader)
 {
-	if (!supply)
+	if (!reader)
 		return;
-	close_fetch(&supply->fetch);
-	ledger_tap(supply->crew->ledger, STAGE_NETWORK);
-	turns_destroy(&supply->turns);
-	free(supply->stores.items);
-	free(supply->is_local);
-	free(supply);
+	close_fetch(&reader->fetch);
+	ledger_tap(reader->group->ledger, STAGE_NETWORK);
+	turns_destroy(&reader->turns);
+	free(reader->stores.items);
+	free(reader->is_local);
+	free(reader);
 }
 
 /* For a part that has left the local cache since the start, or is damaged there. */
-static bool fetch_alone(const struct supply *supply, struct shipment *shipment, struct ledger *ledger,
+static bool fetch_alone(const struct pack_reader *reader, struct fetched_part *fetched, struct ledger *ledger,
 			struct error *error)
 {
-	const struct store_budget budget = local_cache_refetch_budget(&supply->crew->transfer);
+	const struct store_budget budget = local_cache_refetch_budget(&reader->group->transfer);
 	struct fetch fetch = { 0 };
 
-	shipment->is_local = false;
+	fetched->is_local = false;
 
-	bool ok =
-		open_fetch(&fetch, supply, shipment->part, &shipment->is_local, 1, &budget, ledger, error) &&
-		read_part(supply, &fetch, shipment, ledger, error);
+	bool ok = open_fetch(&fetch, reader, fetched->part, &fetched->is_local, 1, &budget, ledger, error) &&
+		  read_part(reader, &fetch, fetched, ledger, error);
 
 	close_fetch(&fetch);
 	return ok;
 }
 
-static bool take_local(const struct supply *supply, struct shipment *shipment, struct ledger *ledger,
+static bool take_local(const struct pack_reader *reader, struct fetched_part *fetched, struct ledger *ledger,
 		       struct error *error)
 {
-	struct local_cache *cache = supply->reading->local_cache;
-	const struct part *part = shipment->part;
-	bool found = local_cache_read(cache, part->digest, part->size, &shipment->bytes);
+	struct local_cache *cache = reader->reading->local_cache;
+	const struct part *part = fetched->part;
+	bool found = local_cache_read(cache, part->digest, part->size, &fetched->bytes);
 
 	ledger_tap(ledger, STAGE_FILES);
-	if (found && digest_matches(shipment->bytes.data, shipment->bytes.size, part->digest))
+	if (found && digest_matches(fetched->bytes.data, fetched->bytes.size, part->digest))
 		return true;
 	if (found)
 		local_cache_drop_damaged(cache, part->digest);
-	return fetch_alone(supply, shipment, ledger, error);
+	return fetch_alone(reader, fetched, ledger, error);
 }
 
-bool supply_take(struct supply *supply, struct shipment *shipment, struct ledger *ledger, struct error *error)
+bool pack_reader_take(struct pack_reader *reader, struct fetched_part *fetched, struct ledger *ledger,
+		      struct error *error)
 {
-	shipment->part = NULL;
-	shipment->is_local = false;
-	if (!turns_begin(&supply->turns, ledger, error))
+	fetched->part = NULL;
+	fetched->is_local = false;
+	if (!turns_begin(&reader->turns, ledger, error))
 		return false;
-	if (supply->next < supply->parts->count) {
-		shipment->is_local = supply->is_local[supply->next];
-		shipment->part = &supply->parts->items[supply->next++];
-		if (!shipment->is_local && !read_part(supply, &supply->fetch, shipment, ledger, error))
+	if (reader->next < reader->parts->count) {
+		fetched->is_local = reader->is_local[reader->next];
+		fetched->part = &reader->parts->items[reader->next++];
+		if (!fetched->is_local && !read_part(reader, &reader->fetch, fetched, ledger, error))
 			return false;
 	}
-	turns_end(&supply->turns, ledger);
-	return !shipment->is_local || take_local(supply, shipment, ledger, error);
+	turns_end(&reader->turns, ledger);
+	return !fetched->is_local || take_local(reader, fetched, ledger, error);
 }
 
-/* What follows from the check of a shipment. */
-static bool judge(const struct supply *supply, const struct shipment *shipment, bool passed,
+/* What follows from the check of a fetched part. */
+static bool judge(const struct pack_reader *reader, const struct fetched_part *fetched, bool passed,
 		  struct ledger *ledger, struct error *error)
 {
-	const struct reading *reading = supply->reading;
+	const struct reading *reading = reader->reading;
 
 	ledger_tap(ledger, STAGE_CODEC);
-	if (passed && !shipment->is_local) {
-		local_cache_write(reading->local_cache, shipment->part->digest, &shipment->bytes, 1);
+	if (passed && !fetched->is_local) {
+		local_cache_write(reading->local_cache, fetched->part->digest, &fetched->bytes, 1);
 		ledger_tap(ledger, STAGE_FILES);
 	}
 	if (!passed && error->kind == ERROR_CORRUPT) {
-		state_note_damaged_pack(reading->job, pack_of(supply, shipment->part)->name);
+		state_note_damaged_pack(reading->job, pack_of(reader, fetched->part)->name);
 		error->kind = ERROR_UNUSABLE;
 	}
 	return passed;
 }
 
-bool supply_unpack_frame(struct supply *supply, const struct shipment *shipment, ZSTD_DCtx *decompressor,
-			 struct buffer *data, struct ledger *ledger, struct error *error)
+bool pack_reader_unpack_frame(struct pack_reader *reader, const struct fetched_part *fetched,
+			      ZSTD_DCtx *decompressor, struct buffer *data, struct ledger *ledger,
+			      struct error *error)
 {
-	bool passed = pack_unpack_frame(&supply->reading->manifest.set, shipment->part->number,
-					shipment->bytes.data, decompressor, data, error);
+	bool passed = pack_unpack_frame(&reader->reading->manifest.set, fetched->part->number,
+					fetched->bytes.data, decompressor, data, error);
 
-	return judge(supply, shipment, passed, ledger, error);
+	return judge(reader, fetched, passed, ledger, error);
 }
 
-bool supply_decode_table(struct supply *supply, const struct shipment *shipment, struct chunks *table,
-			 struct ledger *ledger, struct error *error)
+bool pack_reader_decode_table(struct pack_reader *reader, const struct fetched_part *fetched,
+			      struct chunks *table, struct ledger *ledger, struct error *error)
 {
-	bool passed = pack_decode_table(&supply->reading->manifest.set, shipment->part->pack,
-					&shipment->bytes, table, error);
+	bool passed = pack_decode_table(&reader->reading->manifest.set, fetched->part->pack, &fetched->bytes,
+					table, error);
 
-	return judge(supply, shipment, passed, ledger, error);
+	return judge(reader, fetched, passed, ledger, error);
 }

@@ -1,10 +1,10 @@
 /*
- * Brings parts of a manifest's packs to the workers of one crew. A part comes from the local cache if that
- * has it; else from the store that held the manifest; else from the job's other stores.
+ * Brings parts of a manifest's packs to the workers of one worker group. A part comes from the local cache if
+ * that has it; else from the store that held the manifest; else from the job's other stores.
  */
 #pragma once
 
-#include "restore/source/crew.h"
+#include "restore/source/worker_group.h"
 
 /* A frame or a table. */
 struct part {
@@ -25,29 +25,31 @@ bool parts_add_frame(struct parts *parts, const struct pack_set *set, uint32_t f
 bool parts_add_table(struct parts *parts, const struct pack_set *set, uint32_t pack);
 
 /* What one worker has taken. Starts zeroed; free `bytes`. */
-struct shipment {
+struct fetched_part {
 	const struct part *part; /* NULL when there are no more. */
 	struct buffer bytes;     /* Not checked yet. */
 	bool is_local;           /* It came from the local cache. */
 };
 
-struct supply;
+struct pack_reader;
 
-/* Starts fetching. `parts` must outlive the supply. */
-struct supply *supply_open(const struct crew *crew, const struct parts *parts, struct error *error);
+/* Starts fetching. `parts` must outlive the pack reader. */
+struct pack_reader *pack_reader_open(const struct worker_group *group, const struct parts *parts,
+				     struct error *error);
 
 /* NULL is fine. */
-void supply_close(struct supply *supply);
+void pack_reader_close(struct pack_reader *reader);
 
 /* The next part, for any worker. A pack that is missing or cut is ERROR_UNUSABLE. */
-bool supply_take(struct supply *supply, struct shipment *shipment, struct ledger *ledger,
-		 struct error *error);
+bool pack_reader_take(struct pack_reader *reader, struct fetched_part *fetched, struct ledger *ledger,
+		      struct error *error);
 
 /*
- * Check a shipment against the manifest's digest and decode it. Damage is ERROR_UNUSABLE, and is noted for
- * the next save.
+ * Check a fetched part against the manifest's digest and decode it. Damage is ERROR_UNUSABLE, and is noted
+ * for the next save.
  */
-bool supply_unpack_frame(struct supply *supply, const struct shipment *shipment, ZSTD_DCtx *decompressor,
-			 struct buffer *data, struct ledger *ledger, struct error *error);
-bool supply_decode_table(struct supply *supply, const struct shipment *shipment, struct chunks *table,
-			 struct ledger *ledger, struct error *error);
+bool pack_reader_unpack_frame(struct pack_reader *reader, const struct fetched_part *fetched,
+			      ZSTD_DCtx *decompressor, struct buffer *data, struct ledger *ledger,
+			      struct error *error);
+bool pack_reader_decode_table(struct pack_reader *reader, const struct fetched_part *fetched,
+			      struct chunks *table, struct ledger *ledger, struct error *error);

@@ -1,9 +1,9 @@
 /*
  * The source for an incremental cache.
  *
- *	manifest ─▶ roster ─▶ present ─▶ delivery ─▶ sink ─▶ memo
+ *	manifest ─▶ entry table ─▶ present ─▶ unpacking ─▶ sink ─▶ state update
  *	                         ▲ tables    ▲ frames
- *	                         └─ supply ──┘
+ *	                         └─ pack reader ──┘
  */
 #include "restore/source/source.h"
 #include "cachepipe/job/packs.h"
@@ -11,10 +11,10 @@
 #include <stdlib.h>
 
 #include "cachepipe/base/thread.h"
-#include "restore/incremental/courier.h"
-#include "restore/incremental/delivery.h"
-#include "restore/incremental/present.h"
+#include "restore/incremental/entry_writer.h"
+#include "restore/incremental/existing.h"
 #include "restore/incremental/tables.h"
+#include "restore/incremental/unpacking.h"
 #include "restore/split/arms.h"
 
 /* How finely a split that chooses its own share is told where the work lies. */
@@ -23,50 +23,51 @@
 /* What the steps hand on to each other. */
 struct course {
 	struct sink *sink;
-	struct roster roster;
+	struct entry_table entries;
 	bool has_old_tree;
-	struct memo memo;
+	struct state_update update;
 };
 
 static bool list_entries(struct course *course, struct error *error)
 {
 	struct sink *sink = course->sink;
-	const struct roster *roster = &course->roster;
-	struct courier courier = { .sink = sink, .roster = roster };
+	const struct entry_table *entries = &course->entries;
+	struct entry_writer writer = { .sink = sink, .entries = entries };
 	bool ok = true;
 
-	for (size_t i = 0; ok && i < roster->count; i++)
+	for (size_t i = 0; ok && i < entries->count; i++)
 		ok = cancel_check(&sink->reading->cancel, error) &&
-		     courier_take_entry(&courier, &roster->items[i], error);
-	courier_report(&courier, sink->reading->ledger);
-	courier_close(&courier);
+		     entry_writer_take_entry(&writer, &entries->items[i], error);
+	entry_writer_report(&writer, sink->reading->ledger);
+	entry_writer_close(&writer);
 	return ok;
 }
 
-static bool deliver_in_two_arms(const struct crew *crew, const struct roster *roster, struct error *error)
+static bool deliver_in_two_arms(const struct worker_group *group, const struct entry_table *entries,
+				struct error *error)
 {
-	size_t count = (roster->count + COST_ENTRIES - 1) / COST_ENTRIES;
+	size_t count = (entries->count + COST_ENTRIES - 1) / COST_ENTRIES;
 	struct split_chunk *costs = calloc(count + 1, sizeof(*costs));
 
 	if (!costs)
 		return fail_memory(error);
-	for (size_t i = 0; i < roster->count; i++) {
+	for (size_t i = 0; i < entries->count; i++) {
 		costs[i / COST_ENTRIES].entries++;
-		if (roster->items[i].fate == FATE_DELIVER)
-			costs[i / COST_ENTRIES].bytes += roster->items[i].size;
+		if (entries->items[i].fate == FATE_DELIVER)
+			costs[i / COST_ENTRIES].bytes += entries->items[i].size;
 	}
 
-	bool ok = arms_run(crew, delivery_run, costs, count, error);
+	bool ok = arms_run(group, unpacking_run, costs, count, error);
 
 	free(costs);
 	return ok;
 }
 
 /* A restore over an existing tree, and the next save, would rely on them. */
-static bool check_tables(const struct crew *crew, struct error *error)
+static bool check_tables(const struct worker_group *group, struct error *error)
 {
 	struct tables tables = { 0 };
-	bool ok = tables_fetch(&tables, crew, NULL, error);
+	bool ok = tables_fetch(&tables, group, NULL, error);
 
 	tables_free(&tables);
 	return ok;
@@ -75,29 +76,30 @@ static bool check_tables(const struct crew *crew, struct error *error)
 static bool deliver(struct course *course, struct error *error)
 {
 	struct sink *sink = course->sink;
-	struct roster *roster = &course->roster;
-	struct crew crew = crew_for_all(sink, roster->count);
+	struct entry_table *entries = &course->entries;
+	struct worker_group group = worker_group_for_all(sink, entries->count);
 
-	crew.context = roster;
-	if (sink->type->checks_all && !check_tables(&crew, error))
+	group.context = entries;
+	if (sink->type->checks_all && !check_tables(&group, error))
 		return false;
-	if (course->has_old_tree && !present_compare(roster, &crew, &course->memo, error))
+	if (course->has_old_tree && !existing_compare(entries, &group, &course->update, error))
 		return false;
 
-	bool ok = source_should_split(sink) ? deliver_in_two_arms(&crew, roster, error)
-					    : delivery_run(&crew, error);
+	bool ok = source_should_split(sink) ? deliver_in_two_arms(&group, entries, error)
+					    : unpacking_run(&group, error);
 
-	return ok && (!sink->type->selection || memo_prepare(&course->memo, roster, &crew, error));
+	return ok &&
+	       (!sink->type->selection || state_update_prepare(&course->update, entries, &group, error));
 }
 
-/* The roster and the state directory take about as long as each other, and are read side by side. */
+/* The entry table and the state directory take about as long as each other, and are read side by side. */
 static bool load(void *context, size_t first, size_t end, struct error *error)
 {
 	struct course *course = context;
 
-	if (first == 0 && !roster_read(&course->roster, course->sink, error))
+	if (first == 0 && !entry_table_read(&course->entries, course->sink, error))
 		return false;
-	return end < 2 || memo_recall(&course->memo, course->sink, error);
+	return end < 2 || state_update_recall(&course->update, course->sink, error);
 }
 
 static bool read_entries(struct sink *sink, bool (*feed)(struct course *, struct error *),
@@ -111,14 +113,14 @@ static bool read_entries(struct sink *sink, bool (*feed)(struct course *, struct
 	if (!source_prepare(sink, error))
 		return false;
 
-	struct course course = { .sink = sink, .has_old_tree = present_is_possible(sink) };
+	struct course course = { .sink = sink, .has_old_tree = existing_is_possible(sink) };
 	bool ok = thread_loop(course.has_old_tree ? 2 : 1, 1, reading->budget.workers, &reading->cancel, load,
 			      &course, error);
 
 	ledger_tap(reading->ledger, STAGE_CODEC);
 	ok = ok && feed(&course, error);
-	state_free(course.memo.known);
-	roster_free(&course.roster);
+	state_free(course.update.known);
+	entry_table_free(&course.entries);
 	return ok;
 }
 
@@ -136,7 +138,7 @@ static bool read_names(struct sink *sink, struct error *error)
 static bool check_packs(struct sink *sink, struct error *error)
 {
 	struct reading *reading = sink->reading;
-	struct pack_census census = {
+	struct pack_check check = {
 		.job = reading->job,
 		.holder = reading->store,
 		.set = &reading->manifest.set,
@@ -144,13 +146,13 @@ static bool check_packs(struct sink *sink, struct error *error)
 		.connections = budget_for_restore(reading->job, 0, reading->spill).transfer.connections,
 		.cancel = &reading->cancel,
 	};
-	bool ok = packs_count_lost(&census, error);
+	bool ok = packs_count_lost(&check, error);
 
 	ledger_tap(reading->ledger, STAGE_NETWORK);
-	reading->lost_packs = census.lost_count;
-	if (!ok || !census.lost)
+	reading->lost_packs = check.lost_count;
+	if (!ok || !check.lost)
 		return ok;
-	packs_fail_lost(census.lost->name, error);
+	packs_fail_lost(check.lost->name, error);
 	if (sink->type->checks_all)
 		return false;
 	warning(reading->job->warnings, "this cache cannot be restored: %s", error->message);

@@ -1,4 +1,4 @@
-#include "restore/incremental/memo.h"
+#include "restore/incremental/state_update.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -9,13 +9,15 @@
 
 #define GRAIN 4096
 
-/* With this much in files whose stamps are too fresh to be trusted, hashing them again would cost more than
- * waiting. */
+/*
+ * With this much in files whose stamps are too fresh to be trusted, hashing them again would cost more than
+ * waiting.
+ */
 #define WORTH_A_WAIT (16 * MIB)
 #define LONGEST_WAIT (20 * MILLISECOND)
 
 struct stamping {
-	struct roster *roster;
+	struct entry_table *entries;
 	const struct selection *selection;
 };
 
@@ -37,33 +39,33 @@ static struct state *new_state(struct sink *sink)
 	return state;
 }
 
-bool memo_recall(struct memo *memo, struct sink *sink, struct error *error)
+bool state_update_recall(struct state_update *update, struct sink *sink, struct error *error)
 {
 	const struct reading *reading = sink->reading;
 
-	memo->known = new_state(sink);
-	if (!memo->known)
+	update->known = new_state(sink);
+	if (!update->known)
 		return fail_memory(error);
 
-	const struct state_origin *origin = state_load_origin(memo->known);
+	const struct state_origin *origin = state_load_origin(update->known);
 
 	if (origin && origin->was_restored && reading->key)
-		memo->has_same_origin = strcmp(origin->key, reading->key) == 0 &&
-					strcmp(origin->store, store_name(reading->store)) == 0;
-	state_load_files(memo->known, &reading->manifest.set);
+		update->has_same_origin = strcmp(origin->key, reading->key) == 0 &&
+					  strcmp(origin->store, store_name(reading->store)) == 0;
+	state_load_files(update->known, &reading->manifest.set);
 	return true;
 }
 
-void memo_forget(struct memo *memo, const struct roster *roster)
+void state_update_forget(struct state_update *update, const struct entry_table *entries)
 {
-	state_free(memo->known);
-	memo->known = NULL;
-	memo->is_up_to_date = memo->has_same_origin;
-	for (const struct item *item = roster->items; item < roster->items + roster->count; item++) {
+	state_free(update->known);
+	update->known = NULL;
+	update->is_up_to_date = update->has_same_origin;
+	for (const struct item *item = entries->items; item < entries->items + entries->count; item++) {
 		bool could_be_known = item->kind == ENTRY_FILE && item->size > 0 && !item->map;
 
 		if (could_be_known && item->fate != FATE_KEEP && item->fate != FATE_SKIP)
-			memo->is_up_to_date = false;
+			update->is_up_to_date = false;
 	}
 }
 
@@ -82,17 +84,17 @@ static bool stamp_late(void *context, size_t first, size_t end, struct error *er
 	struct stat status;
 
 	(void)error;
-	for (const struct item *item = stamping->roster->items + first; item < stamping->roster->items + end;
-	     item++) {
+	for (const struct item *item = stamping->entries->items + first;
+	     item < stamping->entries->items + end; item++) {
 		if (!is_stamped_late(item))
 			continue;
 
-		const char *name = roster_entry(stamping->roster, item, &spelling).name, *leaf;
+		const char *name = entry_table_entry(stamping->entries, item, &spelling).name, *leaf;
 		const struct stage_dir *stage_dir = selection_stage_dir_of(stamping->selection, name);
 		int at = directory_seek(&cursor, stage_dir->tree, name, false, &leaf);
 
 		if (at >= 0 && fstatat(at, leaf, &status, AT_SYMLINK_NOFOLLOW) == 0)
-			roster_stamp(stamping->roster, item, stamp_of(&status));
+			entry_table_stamp(stamping->entries, item, stamp_of(&status));
 	}
 	directory_leave(&cursor);
 	return true;
@@ -102,7 +104,7 @@ static void judge_device(struct state *state, const struct stamping *stamping, c
 			 uint64_t device)
 {
 	struct spelling spelling;
-	const char *name = roster_entry(stamping->roster, file, &spelling).name;
+	const char *name = entry_table_entry(stamping->entries, file, &spelling).name;
 	const struct target *target = selection_target_of(stamping->selection, name);
 
 	if (file->fate == FATE_KEEP)
@@ -113,56 +115,56 @@ static void judge_device(struct state *state, const struct stamping *stamping, c
 
 static void add_files(struct state *state, const struct stamping *stamping)
 {
-	const struct roster *roster = stamping->roster;
+	const struct entry_table *entries = stamping->entries;
 	const struct stamp *last = NULL;
 
-	for (size_t i = 0; i < roster->count; i++) {
-		const struct item *file = &roster->items[i];
-		const struct stamp *stamp = &roster->stamps[i];
+	for (size_t i = 0; i < entries->count; i++) {
+		const struct item *file = &entries->items[i];
+		const struct stamp *stamp = &entries->stamps[i];
 
 		if (stamp->size == 0)
 			continue;
 		if (!last || last->device != stamp->device)
 			judge_device(state, stamping, file, stamp->device);
-		state_add(state, stamp, &roster->runs.items[file->first_run], file->run_count);
+		state_add(state, stamp, &entries->runs.items[file->first_run], file->run_count);
 		last = stamp;
 	}
 }
 
-static uint64_t unsettled_bytes(const struct roster *roster, int64_t moment)
+static uint64_t unsettled_bytes(const struct entry_table *entries, int64_t moment)
 {
 	uint64_t size = 0;
 
-	for (size_t i = 0; i < roster->count; i++)
-		if (!stamp_is_settled(&roster->stamps[i], moment))
-			size += roster->stamps[i].size;
+	for (size_t i = 0; i < entries->count; i++)
+		if (!stamp_is_settled(&entries->stamps[i], moment))
+			size += entries->stamps[i].size;
 	return size;
 }
 
-bool memo_prepare(const struct memo *memo, struct roster *roster, const struct crew *crew,
-		  struct error *error)
+bool state_update_prepare(const struct state_update *update, struct entry_table *entries,
+			  const struct worker_group *group, struct error *error)
 {
-	struct reading *reading = crew->sink->reading;
-	struct selection *selection = crew->sink->type->selection(crew->sink);
-	struct stamping stamping = { roster, selection };
+	struct reading *reading = group->sink->reading;
+	struct selection *selection = group->sink->type->selection(group->sink);
+	struct stamping stamping = { entries, selection };
 
-	if (!roster->stamps || memo->is_up_to_date)
+	if (!entries->stamps || update->is_up_to_date)
 		return true;
-	selection->destination.workers = crew->workers;
+	selection->destination.workers = group->workers;
 	if (!destination_finish(&selection->destination, error) ||
-	    !thread_loop(roster->count, GRAIN, crew->workers, crew->cancel, stamp_late, &stamping, error))
+	    !thread_loop(entries->count, GRAIN, group->workers, group->cancel, stamp_late, &stamping, error))
 		return false;
-	reading->state = new_state(crew->sink);
+	reading->state = new_state(group->sink);
 	if (!reading->state)
 		return fail_memory(error);
 	add_files(reading->state, &stamping);
-	if (unsettled_bytes(roster, stamp_clock()) >= WORTH_A_WAIT)
-		cancel_sleep(crew->cancel, LONGEST_WAIT);
+	if (unsettled_bytes(entries, stamp_clock()) >= WORTH_A_WAIT)
+		cancel_sleep(group->cancel, LONGEST_WAIT);
 	reading->stamped_at = stamp_clock();
 	return true;
 }
 
-void memo_write(struct sink *sink)
+void state_update_write(struct sink *sink)
 {
 	struct reading *reading = sink->reading;
 	const struct state_origin origin = { reading->key, store_name(reading->store), .was_restored = true };

@@ -8,28 +8,28 @@
  */
 #pragma once
 
-#include "restore/incremental/roster.h"
-#include "restore/source/crew.h"
+#include "restore/incremental/entry_table.h"
+#include "restore/source/worker_group.h"
 
 /* What the directory said before this restore. Starts zeroed; free `known`. */
-struct memo {
+struct state_update {
 	struct state *known;
 	bool has_same_origin; /* That the tree was last restored from this very key. */
 	bool is_up_to_date;   /* And it knew every file, so that there is nothing to add. */
 };
 
 /* For a sink that writes a tree. */
-bool memo_recall(struct memo *memo, struct sink *sink, struct error *error);
+bool state_update_recall(struct state_update *update, struct sink *sink, struct error *error);
 
 /* Frees what is known, once the files that it vouches for have been kept, and no others. */
-void memo_forget(struct memo *memo, const struct roster *roster);
+void state_update_forget(struct state_update *update, const struct entry_table *entries);
 
 /* After the last entry: has that sink complete what it has staged, and leaves a new state in the reading. */
-bool memo_prepare(const struct memo *memo, struct roster *roster, const struct crew *crew,
-		  struct error *error);
+bool state_update_prepare(const struct state_update *update, struct entry_table *entries,
+			  const struct worker_group *group, struct error *error);
 
 /*
  * Once any sink has finished: writes that state, if there is one. Of a plain archive only the origin is
  * noted, and only for a job that saves incrementally.
  */
-void memo_write(struct sink *sink);
+void state_update_write(struct sink *sink);

@@ -2,27 +2,27 @@
 
 #include <stdlib.h>
 
-#include "restore/incremental/supply.h"
+#include "restore/incremental/pack_reader.h"
 
 struct fetching {
 	struct tables *tables;
-	struct supply *supply;
+	struct pack_reader *reader;
 };
 
 static bool work(void *context, struct ledger *ledger, struct error *error)
 {
 	const struct fetching *fetching = context;
-	struct shipment shipment = { 0 };
+	struct fetched_part fetched = { 0 };
 	bool ok;
 
 	do {
-		ok = supply_take(fetching->supply, &shipment, ledger, error);
-		if (ok && shipment.part)
-			ok = supply_decode_table(fetching->supply, &shipment,
-						 &fetching->tables->of_pack[shipment.part->pack], ledger,
-						 error);
-	} while (ok && shipment.part);
-	buffer_free(&shipment.bytes);
+		ok = pack_reader_take(fetching->reader, &fetched, ledger, error);
+		if (ok && fetched.part)
+			ok = pack_reader_decode_table(fetching->reader, &fetched,
+						      &fetching->tables->of_pack[fetched.part->pack], ledger,
+						      error);
+	} while (ok && fetched.part);
+	buffer_free(&fetched.bytes);
 	return ok;
 }
 
@@ -35,9 +35,10 @@ static bool list_tables(struct parts *parts, const struct pack_set *set, const b
 	return true;
 }
 
-bool tables_fetch(struct tables *tables, const struct crew *crew, const bool *wanted, struct error *error)
+bool tables_fetch(struct tables *tables, const struct worker_group *group, const bool *wanted,
+		  struct error *error)
 {
-	const struct pack_set *set = &crew->sink->reading->manifest.set;
+	const struct pack_set *set = &group->sink->reading->manifest.set;
 	struct fetching fetching = { .tables = tables };
 	struct parts parts = { 0 };
 
@@ -47,11 +48,11 @@ bool tables_fetch(struct tables *tables, const struct crew *crew, const bool *wa
 	tables->set = set;
 	tables->count = set->packs.count;
 	if (list_tables(&parts, set, wanted, error))
-		fetching.supply = supply_open(crew, &parts, error);
+		fetching.reader = pack_reader_open(group, &parts, error);
 
-	bool ok = fetching.supply && crew_run(crew, work, &fetching, error);
+	bool ok = fetching.reader && worker_group_run(group, work, &fetching, error);
 
-	supply_close(fetching.supply);
+	pack_reader_close(fetching.reader);
 	free(parts.items);
 	return ok;
 }

@@ -1,7 +1,7 @@
 /* The tables of a manifest's packs, which give the digest of every chunk. */
 #pragma once
 
-#include "restore/source/crew.h"
+#include "restore/source/worker_group.h"
 
 /* Starts zeroed. */
 struct tables {
@@ -10,9 +10,12 @@ struct tables {
 	size_t count;
 };
 
-/* Fetches and checks those of the packs that are `wanted`; all if that is NULL. Free them whatever the
- * result. */
-bool tables_fetch(struct tables *tables, const struct crew *crew, const bool *wanted, struct error *error);
+/*
+ * Fetches and checks those of the packs that are `wanted`; all if that is NULL. Free them whatever the
+ * result.
+ */
+bool tables_fetch(struct tables *tables, const struct worker_group *group, const bool *wanted,
+		  struct error *error);
 void tables_free(struct tables *tables);
 
 /* As `pack_chunks_of`. */

@@ -1,8 +1,8 @@
-/* Fetching the frames that a roster's files need, and handing all its entries to the sink. */
+/* Fetching the frames that an entry table's files need, and handing all its entries to the sink. */
 #pragma once
 
-#include "restore/incremental/roster.h"
-#include "restore/source/crew.h"
+#include "restore/incremental/entry_table.h"
+#include "restore/source/worker_group.h"
 
-/* Delivers the crew's entries whose fate it is. The crew's `context` is the roster. */
-bool delivery_run(const struct crew *crew, struct error *error);
+/* Delivers the worker group's entries whose fate it is. The worker group's `context` is the entry table. */
+bool unpacking_run(const struct worker_group *group, struct error *error);

@@ -137,8 +137,10 @@ static size_t count_targets(const struct selection *selection)
 	return selection->destination.targets.count;
 }
 
-/* Chooses what the archive has under one of the names that a PATH may stand for, and says whether that serves
- * the PATH. */
+/*
+ * Chooses what the archive has under one of the names that a PATH may stand for, and says whether that serves
+ * the PATH.
+ */
 static bool choose_name(struct selection *selection, const struct header *header, const char *name,
 			bool *is_served, struct error *error)
 {
@@ -305,8 +307,10 @@ static bool may_have_hardlinks(const struct stats *stats, const char *path)
 bool selection_open_stage_dirs(struct selection *selection, const struct header *header,
 			       const struct stats *stats, bool may_keep, struct error *error)
 {
-	/* Of a plain archive, what the caller excludes is staged for the sake of hard links, and taken out
-	 * again. */
+	/*
+	 * Of a plain archive, what the caller excludes is staged for the sake of hard links, and taken out
+	 * again.
+	 */
 	bool stages_excluded = selection->excludes_more && !(header->features & HEADER_INCREMENTAL);
 
 	for (size_t i = 0; i < selection->destination.targets.count; i++) {

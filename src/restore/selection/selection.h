@@ -81,7 +81,8 @@ bool selection_overlaps(const struct selection *selection, const char *first_nam
 struct stage_dir *selection_stage_dir_of(const struct selection *selection, const char *name);
 const struct target *selection_target_of(const struct selection *selection, const char *name);
 
-/* In another tool's, targets appear as the entries pass. `stage_dir` is NULL for an entry that is not wanted.
+/*
+ * In another tool's, targets appear as the entries pass. `stage_dir` is NULL for an entry that is not wanted.
  */
 bool selection_discover(struct selection *selection, const struct entry *entry, struct stage_dir **stage_dir,
 			struct error *error);

@@ -62,11 +62,14 @@ struct sink_type {
 	 */
 	uint32_t (*volume_of)(const struct sink *sink, const struct entry *entry);
 
-	/* A sink that writes a tree has this, so that the source can see what is there already. Others have
-	 * NULL. */
+	/*
+	 * A sink that writes a tree has this, so that the source can see what is there already. Others have
+	 * NULL.
+	 */
 	struct selection *(*selection)(struct sink *sink);
 
-	/* From any worker, in any order. The sink counts the entry, or passes over one that it does not need.
+	/*
+	 * From any worker, in any order. The sink counts the entry, or passes over one that it does not need.
 	 */
 	bool (*take)(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
 		     struct error *error);

@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "cachepipe/base/number.h"
-#include "restore/source/inflow.h"
+#include "restore/source/object_stream.h"
 
 /* A reader of one range of the object, on the main thread. */
 struct range_reader {
-	struct inflow inflow;
+	struct object_stream stream;
 	struct reader reader;
 };
 
@@ -16,15 +16,15 @@ static bool open_range(struct range_reader *opened, struct reading *reading, str
 {
 	const struct budget budget = budget_for_restore(reading->job, 0, reading->spill);
 
-	opened->inflow = (struct inflow){ .reading = reading, .ledger = reading->ledger };
-	opened->reader = (struct reader){ .in = inflow_stream(&opened->inflow) };
-	return inflow_open(&opened->inflow, &range, 1, &budget.transfer, &reading->cancel, error);
+	opened->stream = (struct object_stream){ .reading = reading, .ledger = reading->ledger };
+	opened->reader = (struct reader){ .in = object_stream_bytes(&opened->stream) };
+	return object_stream_open(&opened->stream, &range, 1, &budget.transfer, &reading->cancel, error);
 }
 
 static void close_range(struct range_reader *opened)
 {
 	reader_free(&opened->reader);
-	inflow_close(&opened->inflow);
+	object_stream_close(&opened->stream);
 }
 
 bool container_is_ours(const struct reading *reading)
@@ -188,7 +188,7 @@ bool container_read_manifest(struct reading *reading, struct error *error)
 	if (!open_range(&range, reading, rest, error))
 		return false;
 	range.reader = container_frame_reader(reading);
-	range.reader.in = inflow_stream(&range.inflow);
+	range.reader.in = object_stream_bytes(&range.stream);
 
 	bool ok = manifest_read(&range.reader, &reading->header, &reading->index, &reading->manifest, error);
 

@@ -5,8 +5,8 @@
 
 #include "cachepipe/base/number.h"
 #include "restore/source/container.h"
-#include "restore/source/inflow.h"
 #include "restore/source/local_frames.h"
+#include "restore/source/object_stream.h"
 #include "restore/source/turns.h"
 #include "restore/source/unpacker.h"
 
@@ -23,13 +23,13 @@ typedef bool read_frame(struct frame_reader *frame_reader, struct frame *frame, 
 			struct error *error);
 
 struct frame_reader {
-	const struct crew *crew;
+	const struct worker_group *group;
 	read_frame *read;
 	const bool *is_local; /* For each record of the index, whether the local cache had its frame. */
 	struct turns turns;
 
 	/* These belong to the worker whose turn it is. */
-	struct inflow inflow;
+	struct object_stream stream;
 	struct reader reader;
 	struct buffer local_bytes;
 	size_t next_record;
@@ -50,16 +50,16 @@ static bool ranges_overlap(struct split_range a, struct split_range b)
 	return a.first < b.first + b.count && b.first < a.first + a.count;
 }
 
-/* The record of the next frame from `*at` that the crew needs, or NULL. */
-static const struct index_record *next_wanted(const struct crew *crew, size_t *at)
+/* The record of the next frame from `*at` that the worker group needs, or NULL. */
+static const struct index_record *next_wanted(const struct worker_group *group, size_t *at)
 {
-	const struct sink *sink = crew->sink;
+	const struct sink *sink = group->sink;
 	const struct index *index = &sink->reading->index;
 
 	while (*at + 1 < index->records.count) {
 		const struct index_record *record = &index->records.items[(*at)++];
 
-		if (ranges_overlap(entries_touched_by(record), crew->entries) &&
+		if (ranges_overlap(entries_touched_by(record), group->entries) &&
 		    sink->type->wants(sink, record->first_name, record->last_name))
 			return record;
 	}
@@ -83,7 +83,7 @@ static bool read_aside(struct frame_reader *frame_reader, struct stream_in in,
 
 	bool ok = reader_indexed(&frame_reader->reader, record, frame, error);
 
-	frame_reader->reader.in = inflow_stream(&frame_reader->inflow);
+	frame_reader->reader.in = object_stream_bytes(&frame_reader->stream);
 	return ok;
 }
 
@@ -91,26 +91,27 @@ static bool read_aside(struct frame_reader *frame_reader, struct stream_in in,
 static bool fetch_alone(struct frame_reader *frame_reader, const struct index_record *record,
 			struct frame *frame, struct error *error)
 {
-	const struct crew *crew = frame_reader->crew;
-	const struct store_budget budget = local_cache_refetch_budget(&crew->transfer);
+	const struct worker_group *group = frame_reader->group;
+	const struct store_budget budget = local_cache_refetch_budget(&group->transfer);
 	const struct download_range range = { record->offset, record->offset + record->size };
-	struct inflow inflow = { .reading = crew->sink->reading, .ledger = frame_reader->inflow.ledger };
-	bool ok = inflow_open(&inflow, &range, 1, &budget, crew->cancel, error) &&
-		  read_aside(frame_reader, inflow_stream(&inflow), record, frame, error);
+	struct object_stream stream = { .reading = group->sink->reading,
+					.ledger = frame_reader->stream.ledger };
+	bool ok = object_stream_open(&stream, &range, 1, &budget, group->cancel, error) &&
+		  read_aside(frame_reader, object_stream_bytes(&stream), record, frame, error);
 
-	inflow_close(&inflow);
+	object_stream_close(&stream);
 	return ok;
 }
 
 static bool read_local(struct frame_reader *frame_reader, const struct index_record *record,
 		       struct frame *frame, enum got *got, struct error *error)
 {
-	struct reading *reading = frame_reader->inflow.reading;
+	struct reading *reading = frame_reader->stream.reading;
 	struct buffer *bytes = &frame_reader->local_bytes;
 	bool is_there = local_frames_read(reading, record, bytes);
 	struct wire_in in = { .at = bytes->data, .left = bytes->size };
 
-	ledger_tap(frame_reader->inflow.ledger, STAGE_FILES);
+	ledger_tap(frame_reader->stream.ledger, STAGE_FILES);
 	if (!is_there)
 		return fetch_alone(frame_reader, record, frame, error);
 	if (!read_aside(frame_reader, (struct stream_in){ read_memory, &in }, record, frame, error))
@@ -124,7 +125,7 @@ static bool read_local(struct frame_reader *frame_reader, const struct index_rec
 static bool read_indexed(struct frame_reader *frame_reader, struct frame *frame, enum got *got,
 			 struct error *error)
 {
-	const struct index_record *record = next_wanted(frame_reader->crew, &frame_reader->next_record);
+	const struct index_record *record = next_wanted(frame_reader->group, &frame_reader->next_record);
 
 	frame_reader->ended = !record;
 	if (!record)
@@ -138,7 +139,7 @@ static bool read_indexed(struct frame_reader *frame_reader, struct frame *frame,
 static bool read_forward(struct frame_reader *frame_reader, struct frame *frame, enum got *got,
 			 struct error *error)
 {
-	struct reading *reading = frame_reader->inflow.reading;
+	struct reading *reading = frame_reader->stream.reading;
 
 	if (!reader_next(&frame_reader->reader, frame, error))
 		return false;
@@ -159,7 +160,7 @@ static bool take_turn(struct frame_reader *frame_reader, struct frame *frame, en
 	*got = GOT_NOTHING;
 	if (!turns_begin(&frame_reader->turns, ledger, error))
 		return false;
-	frame_reader->inflow.ledger = ledger;
+	frame_reader->stream.ledger = ledger;
 	if (!frame_reader->ended && !frame_reader->read(frame_reader, frame, got, error))
 		return false;
 	turns_end(&frame_reader->turns, ledger);
@@ -183,8 +184,10 @@ static bool unpack(struct unpacker *unpacker, const struct frame *frame, enum go
 static bool work(void *context, struct ledger *ledger, struct error *error)
 {
 	struct frame_reader *frame_reader = context;
-	const struct crew *crew = frame_reader->crew;
-	struct unpacker unpacker = { .sink = crew->sink, .entries = crew->entries, .cancel = crew->cancel };
+	const struct worker_group *group = frame_reader->group;
+	struct unpacker unpacker = { .sink = group->sink,
+				     .entries = group->entries,
+				     .cancel = group->cancel };
 	struct frame frame = { 0 };
 	enum got got;
 	bool ok;
@@ -199,46 +202,46 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 	return ok;
 }
 
-/* `frame_reader` comes with its crew and its way of reading. */
+/* `frame_reader` comes with its worker group and its way of reading. */
 static bool run(struct frame_reader *frame_reader, const struct download_range *ranges, size_t count,
 		struct error *error)
 {
-	const struct crew *crew = frame_reader->crew;
-	struct reading *reading = crew->sink->reading;
+	const struct worker_group *group = frame_reader->group;
+	struct reading *reading = group->sink->reading;
 
-	frame_reader->inflow = (struct inflow){ .reading = reading, .ledger = crew->ledger };
+	frame_reader->stream = (struct object_stream){ .reading = reading, .ledger = group->ledger };
 	frame_reader->reader = container_frame_reader(reading);
-	frame_reader->reader.in = inflow_stream(&frame_reader->inflow);
+	frame_reader->reader.in = object_stream_bytes(&frame_reader->stream);
 	if (count > 0 &&
-	    !inflow_open(&frame_reader->inflow, ranges, count, &crew->transfer, crew->cancel, error))
+	    !object_stream_open(&frame_reader->stream, ranges, count, &group->transfer, group->cancel, error))
 		return false;
-	turns_init(&frame_reader->turns, crew->cancel);
+	turns_init(&frame_reader->turns, group->cancel);
 
-	bool ok = crew_run(crew, work, frame_reader, error);
+	bool ok = worker_group_run(group, work, frame_reader, error);
 
 	turns_destroy(&frame_reader->turns);
-	frame_reader->inflow.ledger = crew->ledger;
-	inflow_close(&frame_reader->inflow);
+	frame_reader->stream.ledger = group->ledger;
+	object_stream_close(&frame_reader->stream);
 	reader_free(&frame_reader->reader);
 	buffer_free(&frame_reader->local_bytes);
 	return ok;
 }
 
-bool frame_reader_run_forward(const struct crew *crew, struct error *error)
+bool frame_reader_run_forward(const struct worker_group *group, struct error *error)
 {
-	const struct download_range rest = { crew->sink->reading->header_size, DOWNLOAD_END };
+	const struct download_range rest = { group->sink->reading->header_size, DOWNLOAD_END };
 
-	return run(&(struct frame_reader){ .crew = crew, .read = read_forward }, &rest, 1, error);
+	return run(&(struct frame_reader){ .group = group, .read = read_forward }, &rest, 1, error);
 }
 
 /* Sorts the wanted frames into the local ones and ranges to fetch. Returns the number of ranges. */
-static size_t plan_ranges(const struct crew *crew, bool *is_local, struct download_range *ranges)
+static size_t plan_ranges(const struct worker_group *group, bool *is_local, struct download_range *ranges)
 {
-	const struct reading *reading = crew->sink->reading;
+	const struct reading *reading = group->sink->reading;
 	size_t count = 0, at = 0;
 	uint64_t size = 0, frames = 0;
 
-	for (const struct index_record *record; (record = next_wanted(crew, &at));) {
+	for (const struct index_record *record; (record = next_wanted(group, &at));) {
 		is_local[at - 1] = local_frames_have(reading, record);
 		if (is_local[at - 1])
 			continue;
@@ -255,16 +258,16 @@ static size_t plan_ranges(const struct crew *crew, bool *is_local, struct downlo
 	return count;
 }
 
-bool frame_reader_run_indexed(const struct crew *crew, struct error *error)
+bool frame_reader_run_indexed(const struct worker_group *group, struct error *error)
 {
-	size_t records = crew->sink->reading->index.records.count;
+	size_t records = group->sink->reading->index.records.count;
 	struct download_range *ranges = calloc(records, sizeof(*ranges));
 	bool *is_local = calloc(records, sizeof(*is_local));
-	struct frame_reader frame_reader = { .crew = crew, .read = read_indexed, .is_local = is_local };
+	struct frame_reader frame_reader = { .group = group, .read = read_indexed, .is_local = is_local };
 	bool ok = (ranges && is_local) || fail_memory(error);
 
 	if (ok)
-		ok = run(&frame_reader, ranges, plan_ranges(crew, is_local, ranges), error);
+		ok = run(&frame_reader, ranges, plan_ranges(group, is_local, ranges), error);
 	free(is_local);
 	free(ranges);
 	return ok;

@@ -8,7 +8,8 @@
 
 bool local_frames_have(const struct reading *reading, const struct index_record *record);
 
-/* Fills `bytes` with what the archive has at this record, held to its digests. False if they are not there.
+/*
+ * Fills `bytes` with what the archive has at this record, held to its digests. False if they are not there.
  */
 bool local_frames_read(const struct reading *reading, const struct index_record *record,
 		       struct buffer *bytes);

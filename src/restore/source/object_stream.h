@@ -4,13 +4,13 @@
 #include "restore/reading.h"
 
 /* Set the first two, and zero the rest. */
-struct inflow {
+struct object_stream {
 	struct reading *reading;
 	struct ledger *ledger; /* Is charged for the waits. Each thread that takes a turn sets its own. */
 	struct download_reader *reader;
 };
 
-bool inflow_open(struct inflow *inflow, const struct download_range *ranges, size_t count,
-		 const struct store_budget *budget, struct cancel *cancel, struct error *error);
-struct stream_in inflow_stream(struct inflow *inflow);
-void inflow_close(struct inflow *inflow);
+bool object_stream_open(struct object_stream *stream, const struct download_range *ranges, size_t count,
+			const struct store_budget *budget, struct cancel *cancel, struct error *error);
+struct stream_in object_stream_bytes(struct object_stream *stream);
+void object_stream_close(struct object_stream *stream);

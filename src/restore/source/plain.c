@@ -12,14 +12,14 @@ static bool read_stream(struct sink *sink, struct error *error)
 	if (!source_prepare(sink, error))
 		return false;
 
-	const struct crew crew = crew_for_all(sink, UINT64_MAX);
+	const struct worker_group group = worker_group_for_all(sink, UINT64_MAX);
 
-	return frame_reader_run_forward(&crew, error);
+	return frame_reader_run_forward(&group, error);
 }
 
-static bool read_in_two_arms(const struct crew *crew, struct error *error)
+static bool read_in_two_arms(const struct worker_group *group, struct error *error)
 {
-	const struct index *index = &crew->sink->reading->index;
+	const struct index *index = &group->sink->reading->index;
 	struct split_chunk *frames = calloc(index->records.count, sizeof(*frames));
 
 	if (!frames)
@@ -28,7 +28,7 @@ static bool read_in_two_arms(const struct crew *crew, struct error *error)
 		frames[i] = (struct split_chunk){ index->records.items[i].entries,
 						  index->records.items[i].content_bytes };
 
-	bool ok = arms_run(crew, frame_reader_run_indexed, frames, index->records.count, error);
+	bool ok = arms_run(group, frame_reader_run_indexed, frames, index->records.count, error);
 
 	free(frames);
 	return ok;
@@ -45,10 +45,10 @@ static bool read_indexed(struct sink *sink, struct error *error)
 		return false;
 	progress->archive_total = progress->archive_bytes;
 
-	const struct crew crew = crew_for_all(sink, stats->entries);
+	const struct worker_group group = worker_group_for_all(sink, stats->entries);
 
-	return source_should_split(sink) ? read_in_two_arms(&crew, error)
-					 : frame_reader_run_indexed(&crew, error);
+	return source_should_split(sink) ? read_in_two_arms(&group, error)
+					 : frame_reader_run_indexed(&group, error);
 }
 
 const struct source source_stream = { .index = SOURCE_MEETS_INDEX, .read = read_stream };

@@ -1,10 +1,10 @@
-#include "restore/source/crew.h"
+#include "restore/source/worker_group.h"
 
-struct crew crew_for_all(struct sink *sink, uint64_t entries)
+struct worker_group worker_group_for_all(struct sink *sink, uint64_t entries)
 {
 	struct reading *reading = sink->reading;
 
-	return (struct crew){
+	return (struct worker_group){
 		.sink = sink,
 		.entries.count = entries,
 		.workers = sink->in_order ? 1 : reading->budget.workers,
@@ -15,12 +15,12 @@ struct crew crew_for_all(struct sink *sink, uint64_t entries)
 	};
 }
 
-bool crew_run(const struct crew *crew, pool_work *work, void *context, struct error *error)
+bool worker_group_run(const struct worker_group *group, pool_work *work, void *context, struct error *error)
 {
 	struct pool *pool =
-		pool_start(crew->workers, crew->first_worker, work, context, crew->cancel, crew->ledger);
-	bool ok = pool_finish(pool, crew->cancel, crew->ledger, error);
+		pool_start(group->workers, group->first_worker, work, context, group->cancel, group->ledger);
+	bool ok = pool_finish(pool, group->cancel, group->ledger, error);
 
-	ledger_tap(crew->ledger, STAGE_FILES);
+	ledger_tap(group->ledger, STAGE_FILES);
 	return ok;
 }

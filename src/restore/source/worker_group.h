@@ -1,11 +1,14 @@
-/* The workers and connections that deliver one range of an archive's entries. A split has two such crews. */
+/*
+ * The workers and connections that deliver one range of an archive's entries. A split has two such worker
+ * groups.
+ */
 #pragma once
 
 #include "cachepipe/pipeline/pool.h"
 #include "cachepipe/pipeline/split.h"
 #include "restore/sink/sink.h"
 
-struct crew {
+struct worker_group {
 	struct sink *sink;
 	struct split_range entries;
 	unsigned workers;
@@ -17,7 +20,7 @@ struct crew {
 };
 
 /* One that has the reading's whole budget, for the first so many `entries`. */
-struct crew crew_for_all(struct sink *sink, uint64_t entries);
+struct worker_group worker_group_for_all(struct sink *sink, uint64_t entries);
 
 /* Runs `work` on each of the workers, and waits for them. */
-bool crew_run(const struct crew *crew, pool_work *work, void *context, struct error *error);
+bool worker_group_run(const struct worker_group *group, pool_work *work, void *context, struct error *error);

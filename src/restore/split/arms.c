@@ -1,7 +1,7 @@
 #include "restore/split/arms.h"
 
 struct arm {
-	struct crew crew;
+	struct worker_group group;
 	arms_deliver *deliver;
 };
 
@@ -9,9 +9,9 @@ static bool run_arm(const struct split_part *part, struct error *error)
 {
 	struct arm *arm = part->context;
 
-	arm->crew.cancel = part->cancel;
-	arm->crew.ledger = part->ledger;
-	return arm->deliver(&arm->crew, error);
+	arm->group.cancel = part->cancel;
+	arm->group.ledger = part->ledger;
+	return arm->deliver(&arm->group, error);
 }
 
 /* The arms feed the same sink and add to the same counts, so their results are one already. */
@@ -32,10 +32,11 @@ static unsigned portion(unsigned total, double share)
 	return total < 2 || part < 1 ? 1 : part < total ? part : total - 1;
 }
 
-/* The two crews start as copies of the whole. `capacity` is the first one's share of the workers. */
-static void divide(struct crew *first, struct crew *second, const struct split_plan *plan, double capacity)
+/* The two worker groups start as copies of the whole. `capacity` is the first one's share of the workers. */
+static void divide(struct worker_group *first, struct worker_group *second, const struct split_plan *plan,
+		   double capacity)
 {
-	const struct crew whole = *first;
+	const struct worker_group whole = *first;
 
 	first->entries = plan->ranges[0];
 	second->entries = plan->ranges[1];
@@ -57,12 +58,12 @@ static struct report_split describe(const struct split_timing *timing, const str
 		const struct split_arm_timing *ran = &timing->arms[i];
 
 		split.arms[i] = (struct report_arm){ ran->range.first, ran->range.count,
-						     arms[ran->arm].crew.workers, ran->elapsed };
+						     arms[ran->arm].group.workers, ran->elapsed };
 	}
 	return split;
 }
 
-bool arms_run(const struct crew *whole, arms_deliver *deliver, const struct split_chunk *costs,
+bool arms_run(const struct worker_group *whole, arms_deliver *deliver, const struct split_chunk *costs,
 	      size_t cost_count, struct error *error)
 {
 	struct reading *reading = whole->sink->reading;
@@ -82,7 +83,7 @@ bool arms_run(const struct crew *whole, arms_deliver *deliver, const struct spli
 	}
 	if (!split_plan(&split.plan, whole->entries.count, share, job->split_granularity, error))
 		return false;
-	divide(&arms[0].crew, &arms[1].crew, &split.plan, capacity);
+	divide(&arms[0].group, &arms[1].group, &split.plan, capacity);
 
 	bool ok = split_run(&split, whole->cancel, whole->ledger, &timing, error);
 

@@ -1,14 +1,14 @@
 /* A restore in two arms, each with its own workers and its own ranges of the download. */
 #pragma once
 
-#include "restore/source/crew.h"
+#include "restore/source/worker_group.h"
 
-/* Delivers the entries of one crew. */
-typedef bool arms_deliver(const struct crew *crew, struct error *error);
+/* Delivers the entries of one worker group. */
+typedef bool arms_deliver(const struct worker_group *group, struct error *error);
 
 /*
  * Divides `whole` by the job's split, runs `deliver` on both parts at once, and notes their times in the
  * reading. `costs` describe all the entries, in order, for a split that must choose its own share.
  */
-bool arms_run(const struct crew *whole, arms_deliver *deliver, const struct split_chunk *costs,
+bool arms_run(const struct worker_group *whole, arms_deliver *deliver, const struct split_chunk *costs,
 	      size_t cost_count, struct error *error);

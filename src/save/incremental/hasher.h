@@ -1,4 +1,5 @@
-/* One worker's first part of an incremental save: from a batch to the places of its bytes, or to new chunks.
+/*
+ * One worker's first part of an incremental save: from a batch to the places of its bytes, or to new chunks.
  */
 #pragma once
 

@@ -16,7 +16,7 @@ struct incremental {
 	struct inventory inventory;
 	struct state *known;
 	struct pass *pass;
-	struct listing listing; /* Of the last pass. */
+	struct tree_record record; /* Of the last pass. */
 	bool began_commit;
 };
 
@@ -47,8 +47,8 @@ static bool take_stock(struct incremental *save, struct error *error)
 static bool finish_pass(struct incremental *save, const struct manifest *baseline, bool only_compares,
 			struct error *error)
 {
-	const struct pass_plan plan = { &save->inventory, save->known, &save->listing, only_compares };
-	bool ok = listing_open(&save->listing, save->saving, &save->inventory, baseline, error) &&
+	const struct pass_plan plan = { &save->inventory, save->known, &save->record, only_compares };
+	bool ok = tree_record_open(&save->record, save->saving, &save->inventory, baseline, error) &&
 		  pass_run(save->pass, &plan, error);
 
 	pass_close(save->pass);
@@ -80,9 +80,9 @@ static bool first_pass(struct incremental *save, struct stored *baseline, bool o
 /* It reads only the files with bytes in retired frames. The others are as the first pass found them. */
 static bool second_pass(struct incremental *save, struct error *error)
 {
-	save->known = save->listing.files;
-	save->listing.files = NULL;
-	listing_close(&save->listing);
+	save->known = save->record.files;
+	save->record.files = NULL;
+	tree_record_close(&save->record);
 	save->pass = pass_open(save->saving, true, error);
 	return save->pass && finish_pass(save, NULL, false, error);
 }
@@ -107,17 +107,17 @@ static bool describe(struct header *header, const struct pack_set *set, struct e
 static enum store_result commit_manifest(struct incremental *save, struct error *error)
 {
 	struct saving *saving = save->saving;
-	struct listing *listing = &save->listing;
+	struct tree_record *record = &save->record;
 	const struct pack_set *set = &save->inventory.set;
 	enum store_result result = STORE_FAILED;
 	struct archive_upload archive;
 	struct stats text = { 0 };
 
-	if (!saving_finish_count(saving, &listing->stats, error) || !describe(&saving->header, set, error))
+	if (!saving_finish_count(saving, &record->stats, error) || !describe(&saving->header, set, error))
 		return STORE_FAILED;
 	save->began_commit =
 		saving_begin_archive(saving, &archive, error) &&
-		manifest_writer_write(listing->entries, set, &listing->stats, &archive.writer, &text, error);
+		manifest_writer_write(record->entries, set, &record->stats, &archive.writer, &text, error);
 	if (save->began_commit)
 		result = saving_commit_archive(&archive, &text, error);
 	saving_close_archive(&archive);
@@ -129,7 +129,7 @@ static void remember(struct incremental *save, const char *key, const struct sto
 {
 	const struct state_origin origin = { key, store_name(store), was_restored };
 
-	state_write(save->listing.files, &origin, &save->inventory.set, save->began);
+	state_write(save->record.files, &origin, &save->inventory.set, save->began);
 	ledger_tap(&save->saving->report->ledger, STAGE_FILES);
 }
 
@@ -140,7 +140,7 @@ static enum store_result save_tree(struct incremental *save, struct stored *base
 
 	if (!first_pass(save, baseline, false, error))
 		return STORE_FAILED;
-	if (save->listing.baseline) {
+	if (save->record.baseline) {
 		report->is_unchanged = true;
 		remember(save, save->parent.key, save->parent.store, !saving->replaces);
 		return STORE_EXISTS;
@@ -154,7 +154,7 @@ static enum store_result save_tree(struct incremental *save, struct stored *base
 	enum store_result result = commit_manifest(save, error);
 
 	if (result == STORE_OK) {
-		report->reused_bytes = save->listing.reused_bytes;
+		report->reused_bytes = save->record.reused_bytes;
 		report->parent_key = save->parent.key;
 		save->parent.key = NULL;
 		remember(save, saving->job->key, saving->job->store, false);
@@ -162,8 +162,10 @@ static enum store_result save_tree(struct incremental *save, struct stored *base
 	return result;
 }
 
-/* A commit whose reply was lost may have taken effect, or may yet. Only another's cache under the key rules
- * that out. */
+/*
+ * A commit whose reply was lost may have taken effect, or may yet. Only another's cache under the key rules
+ * that out.
+ */
 static bool has_lost_the_key(struct incremental *save)
 {
 	const struct job *job = save->saving->job;
@@ -199,7 +201,7 @@ static void withdraw_packs(struct incremental *save, enum store_result result)
 static void close_save(struct incremental *save)
 {
 	pass_close(save->pass);
-	listing_close(&save->listing);
+	tree_record_close(&save->record);
 	state_free(save->known);
 	inventory_free(&save->inventory);
 	parent_free(&save->parent);

@@ -1,8 +1,10 @@
 /*
  * An incremental save:
  *
- *	parent's manifest ─▶ its packs' tables ─▶ a pass over the tree ─▶ upkeep ─▶ packs still there? ─▶
- *manifest ▲─────────────────┘
+ *	parent's manifest ─▶ its packs' tables
+ *	                            ▼
+ *	                 a pass over the tree ─▶ upkeep ─▶ packs still there? ─▶ manifest
+ *	                            ▲──────────────┘
  *
  * The manifest is the commit. Packs that a save leaves without one are removed by `prune`.
  */

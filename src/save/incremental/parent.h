@@ -16,8 +16,10 @@ struct parent {
 	struct manifest manifest;
 	bool has_same_scope; /* See stored.h. */
 
-	/* It is being overwritten, perhaps because it is damaged, and no restore here has shown that it is
-	 * not. */
+	/*
+	 * It is being overwritten, perhaps because it is damaged, and no restore here has shown that it is
+	 * not.
+	 */
 	bool is_suspect;
 };
 

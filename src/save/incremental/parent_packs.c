@@ -175,17 +175,17 @@ bool parent_packs_read_tables(struct inventory *inventory, const struct parent *
 bool parent_packs_check(const struct inventory *inventory, const struct parent *parent, struct saving *saving,
 			struct error *error)
 {
-	struct pack_census census = { .job = saving->job,
-				      .holder = parent->store,
-				      .set = &inventory->set,
-				      .count = inventory->parent_packs,
-				      .connections = saving->budget.transfer.connections,
-				      .cancel = &saving->cancel };
-	bool ok = census.count == 0 || packs_count_lost(&census, error);
+	struct pack_check check = { .job = saving->job,
+				    .holder = parent->store,
+				    .set = &inventory->set,
+				    .count = inventory->parent_packs,
+				    .connections = saving->budget.transfer.connections,
+				    .cancel = &saving->cancel };
+	bool ok = check.count == 0 || packs_count_lost(&check, error);
 
 	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
-	if (ok && census.lost)
+	if (ok && check.lost)
 		return fail(error, ERROR_CHANGED, "the pack %s was removed or cut during the save",
-			    census.lost->name);
+			    check.lost->name);
 	return ok;
 }

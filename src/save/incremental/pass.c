@@ -34,7 +34,7 @@ struct pass {
 
 	struct reorder *batch_order;
 	struct hashed_batch *batches;
-	struct framer framer; /* With the listing, it belongs to whoever has claimed the next batch. */
+	struct framer framer; /* With the record, it belongs to whoever has claimed the next batch. */
 
 	struct reorder *frame_order;
 	struct packed_frame *frames;
@@ -96,7 +96,7 @@ static bool compress_frame(struct worker *worker, struct error *error)
 
 static bool check_comparison(const struct pass *pass, struct error *error)
 {
-	bool differs = !pass->plan->listing->baseline || pass->framer.placed.chunks.count > 0;
+	bool differs = !pass->plan->record->baseline || pass->framer.placed.chunks.count > 0;
 
 	if (pass->plan->only_compares && differs)
 		return fail(error, ERROR_CHANGED, "the tree differs from the manifest");
@@ -114,7 +114,7 @@ static bool place_batch(struct worker *worker, struct hashed_batch *hashed, stru
 	ledger_tap(worker->ledger, STAGE_CODEC);
 	if (framed == FRAMED_FAILED)
 		return false;
-	if (framed == FRAMED_ALL && !listing_add(pass->plan->listing, hashed, error))
+	if (framed == FRAMED_ALL && !tree_record_add(pass->plan->record, hashed, error))
 		return false;
 	if (!check_comparison(pass, error))
 		return false;

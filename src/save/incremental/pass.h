@@ -3,13 +3,13 @@
  *
  *	walk ─▶ workers: read ┆ hash ─▶ reorder ─▶ workers: place ┆ zstd ─▶ reorder ┆ pack
  *
- * The same workers do both halves. Chunks are placed in frames, and entries listed, in the order of the tree,
- *by whichever worker finds the next batch ready; it then compresses the frame that it filled while another
- *places.
+ * The same workers do both halves. Chunks are placed in frames, and entries listed, in the order of the
+ * tree, by whichever worker finds the next batch ready; it then compresses the frame that it filled while
+ * another places.
  */
 #pragma once
 
-#include "save/incremental/listing.h"
+#include "save/incremental/tree_record.h"
 
 struct pass;
 
@@ -25,9 +25,10 @@ void pass_close(struct pass *pass);
 struct pass_plan {
 	struct inventory *inventory; /* It gains the new packs, and learns which chunks the tree uses. */
 	struct state *known;         /* The files that need not be read. */
-	struct listing *listing;     /* Newly opened. */
-	bool only_compares; /* Upload nothing, and fail as soon as the tree differs from the listing's
-			       baseline. */
+	struct tree_record *record;  /* Newly opened. */
+
+	/* Upload nothing, and fail as soon as the tree differs from the record's baseline. */
+	bool only_compares;
 };
 
 /* Once for each pass. */

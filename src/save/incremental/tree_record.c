@@ -1,35 +1,35 @@
-#include "save/incremental/listing.h"
+#include "save/incremental/tree_record.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "save/batch_reader.h"
 
-bool listing_open(struct listing *listing, const struct saving *saving, struct inventory *inventory,
-		  const struct manifest *baseline, struct error *error)
+bool tree_record_open(struct tree_record *record, const struct saving *saving, struct inventory *inventory,
+		      const struct manifest *baseline, struct error *error)
 {
 	struct error ignored;
 
-	*listing = (struct listing){
+	*record = (struct tree_record){
 		.saving = saving,
 		.inventory = inventory,
 		.files = state_new(saving->job, &saving->scope->places, &saving->saved_paths.asked),
 		.baseline = baseline ? manifest_cursor_new(baseline, &ignored) : NULL,
 		.entries = manifest_writer_new(error),
 	};
-	return (listing->files && listing->entries) || fail_memory(error);
+	return (record->files && record->entries) || fail_memory(error);
 }
 
-void listing_close(struct listing *listing)
+void tree_record_close(struct tree_record *record)
 {
-	manifest_writer_free(listing->entries);
-	stats_free(&listing->stats);
-	state_free(listing->files);
-	manifest_cursor_free(listing->baseline);
-	table_free(&listing->first_links);
-	read_free_node(&listing->file);
-	free(listing->runs.items);
-	*listing = (struct listing){ 0 };
+	manifest_writer_free(record->entries);
+	stats_free(&record->stats);
+	state_free(record->files);
+	manifest_cursor_free(record->baseline);
+	table_free(&record->first_links);
+	read_free_node(&record->file);
+	free(record->runs.items);
+	*record = (struct tree_record){ 0 };
 }
 
 static bool are_same_bytes(const void *a, const void *b, size_t size)
@@ -68,24 +68,24 @@ static bool are_same(const struct manifest_entry *a, const struct manifest_entry
 }
 
 /* An entry without a name is the end. */
-static void compare(struct listing *listing, const struct manifest_entry *next)
+static void compare(struct tree_record *record, const struct manifest_entry *next)
 {
 	struct manifest_entry old;
 	struct error ignored;
 
-	if (!listing->baseline || (manifest_next(listing->baseline, &old, &ignored) && are_same(&old, next)))
+	if (!record->baseline || (manifest_next(record->baseline, &old, &ignored) && are_same(&old, next)))
 		return;
-	manifest_cursor_free(listing->baseline);
-	listing->baseline = NULL;
+	manifest_cursor_free(record->baseline);
+	record->baseline = NULL;
 }
 
-static bool link_up(struct listing *listing, const struct node *node, struct manifest_entry *next,
+static bool link_up(struct tree_record *record, const struct node *node, struct manifest_entry *next,
 		    struct error *error)
 {
 	if (!node->shared && node->entry.kind != ENTRY_HARDLINK)
 		return true;
 
-	uint64_t *first = table_at(&listing->first_links, read_generation(node), node->inode);
+	uint64_t *first = table_at(&record->first_links, read_generation(node), node->inode);
 
 	if (!first)
 		return fail_memory(error);
@@ -98,61 +98,61 @@ static bool link_up(struct listing *listing, const struct node *node, struct man
 	return true;
 }
 
-static bool note_file(struct listing *listing, const struct node *node, struct error *error)
+static bool note_file(struct tree_record *record, const struct node *node, struct error *error)
 {
-	const struct runs *runs = &listing->runs;
+	const struct runs *runs = &record->runs;
 	const struct stamp stamp = hasher_stamp(node);
 	const struct saved_path *path = node->saved_path;
 	uint64_t size = 0;
 
 	for (const struct run *run = runs->items; run < runs->items + runs->count; run++) {
 		size += run->size;
-		if (run->frame < listing->inventory->set.frames.count)
-			inventory_mark(listing->inventory, run);
-		if (run->frame < listing->inventory->parent_frames)
-			listing->reused_bytes += run->size;
+		if (run->frame < record->inventory->set.frames.count)
+			inventory_mark(record->inventory, run);
+		if (run->frame < record->inventory->parent_frames)
+			record->reused_bytes += run->size;
 	}
 
 	/* Two pieces saw different seams, so the file was written to, and its time put back. */
 	if (size != batcher_data_size(node))
 		return batch_fail_changed(node, ERROR_CHANGED, error);
-	state_judge_device(listing->files, node->device, path->path,
+	state_judge_device(record->files, node->device, path->path,
 			   name_within(node->entry.name, path->name));
-	state_add(listing->files, &stamp, runs->items, runs->count);
+	state_add(record->files, &stamp, runs->items, runs->count);
 	return true;
 }
 
-static bool add_entry(struct listing *listing, const struct node *node, struct error *error)
+static bool add_entry(struct tree_record *record, const struct node *node, struct error *error)
 {
 	struct manifest_entry next = { .entry = node->entry,
-				       .number = listing->stats.entries,
+				       .number = record->stats.entries,
 				       .map = node->map,
-				       .runs = listing->runs.items,
-				       .run_count = listing->runs.count };
+				       .runs = record->runs.items,
+				       .run_count = record->runs.count };
 
-	if (!link_up(listing, node, &next, error))
+	if (!link_up(record, node, &next, error))
 		return false;
-	if (node->entry.kind == ENTRY_FILE && !note_file(listing, node, error))
+	if (node->entry.kind == ENTRY_FILE && !note_file(record, node, error))
 		return false;
-	compare(listing, &next);
-	listing->runs.count = 0;
-	return manifest_writer_add(listing->entries, &next, error) &&
-	       saving_count(listing->saving, &listing->stats, node, error);
+	compare(record, &next);
+	record->runs.count = 0;
+	return manifest_writer_add(record->entries, &next, error) &&
+	       saving_count(record->saving, &record->stats, node, error);
 }
 
-static bool add_parts(struct listing *listing, const struct chunks *parts, size_t first, size_t end,
+static bool add_parts(struct tree_record *record, const struct chunks *parts, size_t first, size_t end,
 		      struct error *error)
 {
 	for (size_t i = first; i < end; i++) {
 		const struct chunk *part = &parts->items[i];
 
-		if (!runs_add(&listing->runs, (struct run){ part->frame, part->offset, part->size }))
+		if (!runs_add(&record->runs, (struct run){ part->frame, part->offset, part->size }))
 			return fail_memory(error);
 	}
 	return true;
 }
 
-static bool add_entries(struct listing *listing, const struct hashed_batch *hashed, struct error *error)
+static bool add_entries(struct tree_record *record, const struct hashed_batch *hashed, struct error *error)
 {
 	size_t first = 0;
 
@@ -161,44 +161,44 @@ static bool add_entries(struct listing *listing, const struct hashed_batch *hash
 
 		if (node->gone)
 			continue;
-		if (!add_parts(listing, &hashed->parts, first, hashed->part_ends[i], error) ||
-		    !add_entry(listing, node, error))
+		if (!add_parts(record, &hashed->parts, first, hashed->part_ends[i], error) ||
+		    !add_entry(record, node, error))
 			return false;
 		first = hashed->part_ends[i];
 	}
 	return true;
 }
 
-static bool add_piece(struct listing *listing, struct hashed_batch *hashed, struct error *error)
+static bool add_piece(struct tree_record *record, struct hashed_batch *hashed, struct error *error)
 {
 	struct batch *batch = &hashed->batch;
-	const struct saving *saving = listing->saving;
+	const struct saving *saving = record->saving;
 	uint64_t end = batch->piece.data_before;
 
 	if (batch->kind == FRAME_FIRST_PIECE) {
-		read_free_node(&listing->file);
-		listing->file = batch->nodes.items[0];
+		read_free_node(&record->file);
+		record->file = batch->nodes.items[0];
 		batch->nodes.items[0] = (struct node){ 0 };
 	}
 
-	/* The file is counted after its last piece, and one past the limit must not be uploaded until then.
+	/*
+	 * The file is counted after its last piece, and one past the limit must not be uploaded until then.
 	 */
-	if (!budget_check_size(saving->job, 0, listing->stats.content_bytes + listing->file.entry.size,
-			       error))
+	if (!budget_check_size(saving->job, 0, record->stats.content_bytes + record->file.entry.size, error))
 		return false;
-	if (!add_parts(listing, &hashed->parts, 0, hashed->parts.count, error))
+	if (!add_parts(record, &hashed->parts, 0, hashed->parts.count, error))
 		return false;
 	for (size_t i = 0; i < batch->piece.extents.count; i++)
 		end += batch->piece.extents.items[i].size;
-	return end < batch->piece.data_total || add_entry(listing, &listing->file, error);
+	return end < batch->piece.data_total || add_entry(record, &record->file, error);
 }
 
-bool listing_add(struct listing *listing, struct hashed_batch *hashed, struct error *error)
+bool tree_record_add(struct tree_record *record, struct hashed_batch *hashed, struct error *error)
 {
 	if (hashed->batch.kind == FRAME_END) {
-		compare(listing, &(struct manifest_entry){ 0 });
+		compare(record, &(struct manifest_entry){ 0 });
 		return true;
 	}
-	return hashed->batch.kind == FRAME_ENTRIES ? add_entries(listing, hashed, error)
-						   : add_piece(listing, hashed, error);
+	return hashed->batch.kind == FRAME_ENTRIES ? add_entries(record, hashed, error)
+						   : add_piece(record, hashed, error);
 }

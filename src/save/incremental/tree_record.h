@@ -1,4 +1,5 @@
-/* The entries of the tree, as one pass finds them: for the manifest, the statistics and the state directory.
+/*
+ * The entries of the tree, as one pass finds them: for the manifest, the statistics and the state directory.
  */
 #pragma once
 
@@ -6,7 +7,7 @@
 #include "save/incremental/hasher.h"
 #include "save/saving.h"
 
-struct listing {
+struct tree_record {
 	struct manifest_writer *entries;
 	struct stats stats;
 	struct state *files;
@@ -22,13 +23,14 @@ struct listing {
 	struct runs runs;         /* and its data so far; or that of a whole file. */
 };
 
-/* `baseline` may be NULL. Close the listing whatever the result. */
-bool listing_open(struct listing *listing, const struct saving *saving, struct inventory *inventory,
-		  const struct manifest *baseline, struct error *error);
+/* `baseline` may be NULL. Close the record whatever the result. */
+bool tree_record_open(struct tree_record *record, const struct saving *saving, struct inventory *inventory,
+		      const struct manifest *baseline, struct error *error);
 
 /* Leaves it zeroed. */
-void listing_close(struct listing *listing);
+void tree_record_close(struct tree_record *record);
 
-/* Adds the next batch, all of whose parts have their places, and marks the inventory's chunks that it uses.
+/*
+ * Adds the next batch, all of whose parts have their places, and marks the inventory's chunks that it uses.
  */
-bool listing_add(struct listing *listing, struct hashed_batch *hashed, struct error *error);
+bool tree_record_add(struct tree_record *record, struct hashed_batch *hashed, struct error *error);

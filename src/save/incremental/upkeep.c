@@ -38,7 +38,7 @@ struct holder {
 	double rank; /* The lowest is retired first. */
 };
 
-struct survey {
+struct usage {
 	struct inventory *inventory;
 	double *live;      /* For each frame: the part of it that is live, */
 	double *live_rows; /* and that of its rows in the table. */
@@ -60,19 +60,19 @@ static double estimate_live(const struct pack_frame *frame, const struct chunk *
 	return live_dense + live_other / (frame->size - dense) * (frame->packed_size - dense);
 }
 
-static void measure(struct survey *survey)
+static void measure(struct usage *usage)
 {
-	const struct chunks *chunks = &survey->inventory->index.chunks;
+	const struct chunks *chunks = &usage->inventory->index.chunks;
 
 	for (size_t first = 0; first < chunks->count;) {
 		uint32_t number = chunks->items[first].frame;
-		const struct pack_frame *frame = &survey->inventory->set.frames.items[number];
+		const struct pack_frame *frame = &usage->inventory->set.frames.items[number];
 
-		survey->live[number] = estimate_live(frame, &chunks->items[first], frame->chunk_count);
+		usage->live[number] = estimate_live(frame, &chunks->items[first], frame->chunk_count);
 		for (size_t i = first; i < first + frame->chunk_count; i++)
-			survey->live_rows[number] += chunks->items[i].is_used ? DIGEST_SIZE : 0;
-		survey->all_live += survey->live[number];
-		survey->all_live_rows += survey->live_rows[number];
+			usage->live_rows[number] += chunks->items[i].is_used ? DIGEST_SIZE : 0;
+		usage->all_live += usage->live[number];
+		usage->all_live_rows += usage->live_rows[number];
 		first += frame->chunk_count;
 	}
 }
@@ -82,24 +82,24 @@ static bool is_kept(const struct pack_frame *frame)
 	return frame->is_used && !frame->is_retired;
 }
 
-static size_t list_frames(const struct survey *survey)
+static size_t list_frames(const struct usage *usage)
 {
-	const struct pack_set *set = &survey->inventory->set;
+	const struct pack_set *set = &usage->inventory->set;
 	size_t count = 0;
 
 	for (size_t i = 0; i < set->frames.count; i++) {
 		double size = set->frames.items[i].packed_size;
 
 		if (is_kept(&set->frames.items[i]))
-			survey->holders[count++] =
-				(struct holder){ i, size, survey->live[i], survey->live[i] / size };
+			usage->holders[count++] =
+				(struct holder){ i, size, usage->live[i], usage->live[i] / size };
 	}
 	return count;
 }
 
-static size_t list_packs(const struct survey *survey)
+static size_t list_packs(const struct usage *usage)
 {
-	const struct pack_set *set = &survey->inventory->set;
+	const struct pack_set *set = &usage->inventory->set;
 	size_t count = 0;
 
 	for (size_t i = 0; i < set->packs.count; i++) {
@@ -108,10 +108,10 @@ static size_t list_packs(const struct survey *survey)
 
 		for (size_t frame = pack->first_frame; frame < pack->first_frame + pack->frame_count; frame++)
 			if (is_kept(&set->frames.items[frame]))
-				holder.live += survey->live[frame] + survey->live_rows[frame];
+				holder.live += usage->live[frame] + usage->live_rows[frame];
 		holder.rank = holder.live / holder.size;
 		if (holder.live > 0)
-			survey->holders[count++] = holder;
+			usage->holders[count++] = holder;
 	}
 	return count;
 }
@@ -141,36 +141,36 @@ static size_t count_wasteful(struct holder *holders, size_t count, double live, 
 	return going;
 }
 
-static void bound_fetched_size(const struct survey *survey)
+static void bound_fetched_size(const struct usage *usage)
 {
-	size_t going = count_wasteful(survey->holders, list_frames(survey), survey->all_live, FETCHED_BOUND,
+	size_t going = count_wasteful(usage->holders, list_frames(usage), usage->all_live, FETCHED_BOUND,
 				      FETCHED_GOAL);
 
 	for (size_t i = 0; i < going; i++)
-		survey->inventory->set.frames.items[survey->holders[i].number].is_retired = true;
+		usage->inventory->set.frames.items[usage->holders[i].number].is_retired = true;
 }
 
-static void bound_stored_size(const struct survey *survey)
+static void bound_stored_size(const struct usage *usage)
 {
-	size_t going = count_wasteful(survey->holders, list_packs(survey),
-				      survey->all_live + survey->all_live_rows, STORED_BOUND, STORED_GOAL);
+	size_t going = count_wasteful(usage->holders, list_packs(usage),
+				      usage->all_live + usage->all_live_rows, STORED_BOUND, STORED_GOAL);
 
 	for (size_t i = 0; i < going; i++)
-		inventory_retire_pack(survey->inventory, survey->holders[i].number);
+		inventory_retire_pack(usage->inventory, usage->holders[i].number);
 }
 
 /* The smallest are joined. The next pass adds one pack, which counts too. */
-static void bound_pack_count(const struct survey *survey)
+static void bound_pack_count(const struct usage *usage)
 {
-	size_t count = list_packs(survey);
+	size_t count = list_packs(usage);
 
 	if (count < PACKS_BOUND)
 		return;
 	for (size_t i = 0; i < count; i++)
-		survey->holders[i].rank = survey->holders[i].live;
-	qsort(survey->holders, count, sizeof(*survey->holders), by_rank);
+		usage->holders[i].rank = usage->holders[i].live;
+	qsort(usage->holders, count, sizeof(*usage->holders), by_rank);
 	for (size_t i = 0; i < count - PACKS_GOAL; i++)
-		inventory_retire_pack(survey->inventory, survey->holders[i].number);
+		inventory_retire_pack(usage->inventory, usage->holders[i].number);
 }
 
 /* Unused frames go too, or the next pass could take up one of them for the sake of a single chunk. */
@@ -183,22 +183,22 @@ static void retire_unused(struct pack_set *set)
 bool upkeep_retire_wasteful(struct inventory *inventory, struct error *error)
 {
 	size_t count = inventory->set.frames.count + 1;
-	struct survey survey = { .inventory = inventory,
-				 .live = calloc(count, sizeof(double)),
-				 .live_rows = calloc(count, sizeof(double)),
-				 .holders = calloc(count, sizeof(struct holder)) };
-	bool ok = (survey.live && survey.live_rows && survey.holders) || fail_memory(error);
+	struct usage usage = { .inventory = inventory,
+			       .live = calloc(count, sizeof(double)),
+			       .live_rows = calloc(count, sizeof(double)),
+			       .holders = calloc(count, sizeof(struct holder)) };
+	bool ok = (usage.live && usage.live_rows && usage.holders) || fail_memory(error);
 
 	if (ok) {
-		measure(&survey);
+		measure(&usage);
 		retire_unused(&inventory->set);
-		bound_fetched_size(&survey);
-		bound_stored_size(&survey);
-		bound_pack_count(&survey);
+		bound_fetched_size(&usage);
+		bound_stored_size(&usage);
+		bound_pack_count(&usage);
 	}
-	free(survey.live);
-	free(survey.live_rows);
-	free(survey.holders);
+	free(usage.live);
+	free(usage.live_rows);
+	free(usage.holders);
 	return ok;
 }
 

@@ -50,7 +50,8 @@ struct settings {
 	struct strings copies; /* Which the values lie in. */
 };
 
-/* A copy of the variable, or NULL in `*value`. The az command prints values as JSON, and they get pasted so.
+/*
+ * A copy of the variable, or NULL in `*value`. The az command prints values as JSON, and they get pasted so.
  */
 static bool copy_unquoted(struct settings *settings, const char *text, char **value)
 {

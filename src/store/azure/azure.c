@@ -10,7 +10,8 @@
 #include "store/identity/oauth.h"
 #include "store/remote/bucket.h"
 
-/* Metadata by which a blob is known for ours if the reply to its commit is lost. Such a name has no hyphen.
+/*
+ * Metadata by which a blob is known for ours if the reply to its commit is lost. Such a name has no hyphen.
  */
 #define MARK_HEADER "x-ms-meta-cachepipeupload"
 

@@ -2,8 +2,10 @@
 
 #include "cachepipe/http/reply.h"
 
-/* EnumerationResults holds NextMarker and Blobs. That holds each Blob or BlobPrefix, with its Name and
- * Properties. */
+/*
+ * EnumerationResults holds NextMarker and Blobs. That holds each Blob or BlobPrefix, with its Name and
+ * Properties.
+ */
 static bool on_element(void *context, const struct xml_element *element)
 {
 	struct page_reader *reader = context;

@@ -5,7 +5,8 @@
 
 #include "cachepipe/base/buffer.h"
 
-/* Writes one to `token`, which starts empty. `account` is a key file that has client_email and private_key.
+/*
+ * Writes one to `token`, which starts empty. `account` is a key file that has client_email and private_key.
  */
 bool gcs_sign_assertion(const json_t *account, const char *audience, const char *scope, struct buffer *token,
 			struct error *error);

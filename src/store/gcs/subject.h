@@ -1,5 +1,7 @@
-/* The "subject token" of workload identity federation: what another provider, such as a CI system, says of
- * the job. */
+/*
+ * The "subject token" of workload identity federation: what another provider, such as a CI system, says of
+ * the job.
+ */
 #pragma once
 
 #include "store/gcs/grant.h"

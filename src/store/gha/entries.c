@@ -9,8 +9,8 @@ struct gha_known {
 	const struct store *store;
 	struct gha_name stem;
 
-	pthread_mutex_t
-		lock; /* Guards the rest. Held during a lookup, so that threads wait for one answer. */
+	/* Guards the rest. Held during a lookup, so that threads wait for one answer. */
+	pthread_mutex_t lock;
 	struct gha_entry entry; /* Without a URL if none has been found. */
 	bool has_expired;
 	bool is_unread; /* It is a match that nobody has begun to read. */

@@ -1,13 +1,13 @@
 /*
- * Objects as the entries of GitHub's cache. The service ignores case, forbids commas, takes every key for a
- *prefix too, and never replaces an entry. So an entry's name is
+ * Objects as the entries of GitHub's cache. The service ignores case, forbids commas, takes every key for
+ * a prefix too, and never replaces an entry. So an entry's name is
  *
  *	cachepipe-PATH~GENERATION
  *
- * PATH is the store's prefix and the key, with "!a" for "A" and "=2c" for a comma or any other odd byte. It
- *never holds a "~", so all up to there, the stem, is a prefix of that one object's names. An object is
- *replaced by saving another generation, since the service offers the newest. A PATH that is too long is cut,
- *and ends in "+" and the key's SHA-256.
+ * PATH is the store's prefix and the key, with "!a" for "A" and "=2c" for a comma or any other odd byte.
+ * It never holds a "~", so all up to there, the stem, is a prefix of that one object's names. An object is
+ * replaced by saving another generation, since the service offers the newest. A PATH that is too long is
+ * cut, and ends in "+" and the key's SHA-256.
  *
  * Only the entries of one "version" can match each other. Each store has its own, as do its packs.
  */
@@ -34,7 +34,8 @@ bool gha_version_of(const struct store *store, struct gha_version *version, stru
 
 bool gha_stem(const struct store *store, const char *key, struct gha_name *stem, struct error *error);
 
-/* What the stems of all keys that start with `prefix` start with. If it is cut, so may those of other keys.
+/*
+ * What the stems of all keys that start with `prefix` start with. If it is cut, so may those of other keys.
  */
 struct gha_name gha_prefix(const struct store *store, const char *prefix);
 

@@ -21,12 +21,16 @@ struct gha_entry {
 struct gha_protocol {
 	int64_t tick; /* Of two entries reserved within so long, a server may not know the newer. */
 
-	/* The newest entry that starts with the first of `names` to match any, on this job's ref or else
-	 * another. */
+	/*
+	 * The newest entry that starts with the first of `names` to match any, on this job's ref or else
+	 * another.
+	 */
 	enum store_result (*look_up)(struct call *call, const struct gha_version *version,
 				     const struct gha_name *names, size_t count, struct gha_entry *entry);
-	/* Sets the upload's `id`. STORE_EXISTS if the name is taken on this ref, if only by an unfinished
-	 * upload. */
+	/*
+	 * Sets the upload's `id`. STORE_EXISTS if the name is taken on this ref, if only by an unfinished
+	 * upload.
+	 */
 	enum store_result (*reserve)(struct call *call, const struct gha_version *version,
 				     const struct gha_name *name, struct multipart *upload);
 	enum store_result (*put)(struct call *call, const struct multipart *upload, struct part *part);

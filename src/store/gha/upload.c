@@ -21,9 +21,10 @@
 /* An upload's `variant`. */
 enum generation {
 	GENERATION_FIRST, /* Jobs that race for a key agree on it, so that only one uploads. */
-	GENERATION_SPARE, /* For when its holder is slow or dead. They agree on this too, or all would upload.
-			   */
-	GENERATION_OWN,   /* The upload's mark, which nobody else has. */
+
+	/* For when its holder is slow or dead. They agree on this too, or all would upload. */
+	GENERATION_SPARE,
+	GENERATION_OWN, /* The upload's mark, which nobody else has. */
 };
 
 _Static_assert(sizeof(((struct multipart *)NULL)->mark) <= GHA_GENERATION_LIMIT + 1, "a mark fits in a name");
@@ -61,8 +62,10 @@ static enum store_result reserve(struct call *call, struct multipart *upload, en
 	return gha_service_of(call)->protocol->reserve(call, &version, &name, upload);
 }
 
-/* Only this very request can have taken the name: libcurl repeats one whose connection closed without a
- * reply. */
+/*
+ * Only this very request can have taken the name: libcurl repeats one whose connection closed without a
+ * reply.
+ */
 static enum store_result reserve_own(struct call *call, struct multipart *upload)
 {
 	enum store_result result = reserve(call, upload, GENERATION_OWN);
@@ -162,7 +165,8 @@ static enum store_result complete(struct call *call, const struct multipart *upl
 	const struct gha_protocol *protocol = gha_service_of(call)->protocol;
 	enum store_result result = protocol->join ? protocol->join(call, upload, receipts) : STORE_OK;
 
-	/* The commit has attempts of its own, since the bytes must not be touched once it may have been made.
+	/*
+	 * The commit has attempts of its own, since the bytes must not be touched once it may have been made.
 	 */
 	struct call committing = call_aside(call, call->error);
 

@@ -1,5 +1,7 @@
-/* The first protocol, which Enterprise Server, act, Gitea and Forgejo speak. The service takes the bytes
- * itself. */
+/*
+ * The first protocol, which Enterprise Server, act, Gitea and Forgejo speak. The service takes the bytes
+ * itself.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

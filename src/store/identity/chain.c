@@ -25,8 +25,9 @@ struct credentials_chain {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	bool fetching;
-	const struct credentials_source
-		*source; /* The one that delivered. Renewals keep to it, and its identity. */
+
+	/* The one that delivered. Renewals keep to it, and its identity. */
+	const struct credentials_source *source;
 	struct credentials current;
 	bool usable; /* `current` is there, and no server has called it expired. */
 	int64_t renew_at;

@@ -14,8 +14,10 @@
 /* How often a request to such a service is repeated: as --retries says, but only a few times. */
 unsigned service_retries(const struct store_config *config);
 
-/* Sends a request, and again up to `retries` times while the failure looks transient. Otherwise as
- * `transport_send`. */
+/*
+ * Sends a request, and again up to `retries` times while the failure looks transient. Otherwise as
+ * `transport_send`.
+ */
 bool service_send(const struct transport_request *request, unsigned retries, struct transport_reply *reply,
 		  struct cancel *cancel, struct error *error);
 
@@ -25,8 +27,10 @@ bool service_add_field(struct buffer *form, const char *name, const char *value)
 /* Adds a header whose value is a token from a file or a variable. */
 bool service_add_token(struct strings *headers, const char *name, const char *token, struct error *error);
 
-/* Reads a file of secrets. A message calls it `what`, and does not quote a `path` that may be the secret
- * itself. */
+/*
+ * Reads a file of secrets. A message calls it `what`, and does not quote a `path` that may be the secret
+ * itself.
+ */
 bool service_read_file(const char *path, const char *what, struct buffer *text, struct error *error);
 
 /* The trimmed content of a token file, which lies in `text`. Read it each time, since tokens rotate. */
@@ -44,7 +48,8 @@ const char *service_json_text(const json_t *object, const char *name);
 /* An RFC 3339 time in nanoseconds since the epoch, or 0. */
 int64_t service_parse_time(const char *text);
 
-/* Whether `host`, a URL's and so perhaps with a port, is this machine, or one of `others`, which end in NULL.
+/*
+ * Whether `host`, a URL's and so perhaps with a port, is this machine, or one of `others`, which end in NULL.
  */
 bool service_is_local(const char *host, const char *const *others);
 
@@ -57,6 +62,7 @@ bool service_is_metadata_url(const char *url);
 /* A new string, or NULL: `path` at `base`, which is a URL or else a host that is reached by `scheme`. */
 char *service_url(const char *scheme, const char *base, const char *path);
 
-/* Parses the URL that `variable` gives for a store, and takes the last slashes off. Free `url` in any case.
+/*
+ * Parses the URL that `variable` gives for a store, and takes the last slashes off. Free `url` in any case.
  */
 bool service_read_endpoint(const char *text, const char *variable, struct url *url, struct error *error);

@@ -11,8 +11,10 @@
 bool remote_read_bucket(struct backend *backend, const char *wanted, char **bucket, char **prefix,
 			struct error *error);
 
-/* For a store other than S3, whose tokens must never go to S3's endpoint: names the `variable` to use
- * instead. */
+/*
+ * For a store other than S3, whose tokens must never go to S3's endpoint: names the `variable` to use
+ * instead.
+ */
 void remote_warn_of_endpoint(const struct backend *backend, const char *variable);
 
 /* After a refusal: if the server's clock is far from `signing.time`, notes how far it is ahead of ours. */

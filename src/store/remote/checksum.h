@@ -13,7 +13,9 @@ struct checksum {
 	char base64[25], hex[33];
 };
 
-/* Reads all of `source`, whose size is known. Both texts are empty for CHECKSUM_NONE, and where MD5 is
- * forbidden. */
+/*
+ * Reads all of `source`, whose size is known. Both texts are empty for CHECKSUM_NONE, and where MD5 is
+ * forbidden.
+ */
 bool checksum_of(const struct transport_source *source, enum checksum_kind kind, struct checksum *checksum,
 		 struct error *error);

@@ -46,7 +46,8 @@ struct remote_request {
 	struct remote_verdict verdict;
 	bool elsewhere; /* The reply is from an origin that the caller did not name. */
 
-	/* For the dialect to note what it signed with, and so to know later whether signing again could help.
+	/*
+	 * For the dialect to note what it signed with, and so to know later whether signing again could help.
 	 */
 	struct {
 		char scope[64];
@@ -59,7 +60,8 @@ struct remote_request {
 struct remote_dialect {
 	/* Appends the URL of `name`, which may be empty or end in a slash. False means out of memory. */
 	bool (*locate)(struct remote_request *request, const char *name, struct buffer *url);
-	/* Adds the credentials to `headers`, which are all the others. Only ever for the store's own origin.
+	/*
+	 * Adds the credentials to `headers`, which are all the others. Only ever for the store's own origin.
 	 */
 	bool (*authorize)(struct remote_request *request, const char *url, struct strings *headers);
 	/*
@@ -68,8 +70,10 @@ struct remote_dialect {
 	 * REMOTE_SUCCESS. May be NULL.
 	 */
 	void (*interpret)(struct remote_request *request);
-	/* Sees a refusal by the store's own origin. May advise a retry, and returns advice for people or
-	 * NULL. */
+	/*
+	 * Sees a refusal by the store's own origin. May advise a retry, and returns advice for people or
+	 * NULL.
+	 */
 	const char *(*diagnose)(struct remote_request *request, struct buffer *text);
 
 	const char *create_only;  /* The header that asks for a key to be free, or NULL. */
@@ -133,7 +137,8 @@ static inline bool remote_succeeded(const struct remote_request *request)
 	return request->reply.status / 100 == 2;
 }
 
-/* Sends it, and judges the reply: STORE_MISSING and STORE_EXISTS by the verdict, and a refusal is a failure.
+/*
+ * Sends it, and judges the reply: STORE_MISSING and STORE_EXISTS by the verdict, and a refusal is a failure.
  */
 enum store_result remote_perform(struct remote_request *request);
 
@@ -169,7 +174,9 @@ enum store_result remote_get(struct call *call, struct remote_fetch *fetch);
 enum store_result remote_stat(struct call *call, struct look *look);
 enum store_result remote_remove(struct call *call, const struct store_version *only);
 
-/* The first two, on a `request` in which `call` is set and perhaps `url`, `anonymous` or `probing`. It keeps
- * the reply. */
+/*
+ * The first two, on a `request` in which `call` is set and perhaps `url`, `anonymous` or `probing`. It keeps
+ * the reply.
+ */
 enum store_result remote_fetch(struct remote_request *request, struct remote_fetch *fetch);
 enum store_result remote_look(struct remote_request *request, struct look *look);

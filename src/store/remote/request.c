@@ -11,8 +11,10 @@
 /* A body that is worth a round trip to be spared. */
 #define LARGE_BODY MIB
 
-/* A server that has been sent a part, or has a whole object to put in place, may be silent for so many stall
- * timeouts. */
+/*
+ * A server that has been sent a part, or has a whole object to put in place, may be silent for so many stall
+ * timeouts.
+ */
 #define PART_PATIENCE 4
 #define OBJECT_PATIENCE 10
 

@@ -48,8 +48,10 @@ static bool locate(struct remote_request *request, const char *name, struct buff
 	return s3_append_path(&s3->bucket, name, url);
 }
 
-/* A proxy on the way may drop any other, such as Range or a gateway's own, and the signature must survive
- * that. */
+/*
+ * A proxy on the way may drop any other, such as Range or a gateway's own, and the signature must survive
+ * that.
+ */
 static bool needs_signing(const char *header)
 {
 	static const char *const starts[] = { "x-amz-", "Content-", "If-None-Match:" };

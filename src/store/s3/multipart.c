@@ -172,8 +172,10 @@ static enum store_result complete_upload(struct call *call, const struct multipa
 {
 	const struct s3_variant *variant = s3_bucket_of(call)->variant;
 
-	/* Where the server would replace another writer's object, a last look leaves one round trip to the
-	 * race. */
+	/*
+	 * Where the server would replace another writer's object, a last look leaves one round trip to the
+	 * race.
+	 */
 	if (!variant->completes_conditionally && !upload->overwrite) {
 		enum store_result found = remote_find_mark(call, variant->mark_header, upload->mark);
 

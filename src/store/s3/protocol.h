@@ -11,8 +11,8 @@
 
 /* Where such services differ. */
 struct s3_variant {
-	const char *mark_header; /* Metadata of ours, by which a finished upload is known if the last reply is
-				    lost. */
+	/* Metadata of ours, by which a finished upload is known if the last reply is lost. */
+	const char *mark_header;
 	bool completes_conditionally;
 	/* Adds what a new object is stored with, such as its storage class. May be NULL. */
 	void (*describe_object)(struct remote_request *request);
@@ -23,10 +23,11 @@ struct s3_bucket {
 	struct remote_store remote;
 	const struct s3_variant *variant;
 	char *name;
-	char *prefix;        /* Empty or ending in a slash; or the whole key of the one object. */
-	bool mixes_uploads;  /* The server may list unfinished uploads wrongly, as MinIO does. */
-	atomic_int checksum; /* The `enum checksum_kind` to send, which moves on if the server does not know
-				it. */
+	char *prefix;       /* Empty or ending in a slash; or the whole key of the one object. */
+	bool mixes_uploads; /* The server may list unfinished uploads wrongly, as MinIO does. */
+
+	/* The `enum checksum_kind` to send, which moves on if the server does not know it. */
+	atomic_int checksum;
 };
 
 static inline struct s3_bucket *s3_bucket_of(const struct call *call)
@@ -76,8 +77,10 @@ bool s3_refuses_checksum(const struct remote_request *request, enum checksum_kin
 /* After the refusal of a part: whether it was for lack of the CRC-32 that its upload was begun with. */
 bool s3_wants_crc32(const struct remote_request *request);
 
-/* After a PUT that was accepted: whether the server has passed the checksum over, and its ETag shows other
- * bytes. */
+/*
+ * After a PUT that was accepted: whether the server has passed the checksum over, and its ETag shows other
+ * bytes.
+ */
 bool s3_stored_other_bytes(const struct remote_request *request, enum checksum_kind kind);
 
 /* Sends a request for a page of objects or of uploads, and takes the store's prefix off their names. */

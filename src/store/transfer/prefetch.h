@@ -10,11 +10,12 @@ struct prefetch_range {
 };
 
 struct prefetch_plan {
-	const struct prefetch_range
-		*ranges; /* At least one, and none empty. They must outlive the prefetch. */
+	/* At least one, and none empty. They must outlive the prefetch. */
+	const struct prefetch_range *ranges;
 	size_t count;
-	bool is_serial; /* One request at a time for each range, since the server would send what precedes it
-			   too. */
+
+	/* One request at a time for each range, since the server would send what precedes it too. */
+	bool is_serial;
 
 	/*
 	 * One attempt at a piece, on a connection's thread. It sets the call's operation and pins the fetch,

@@ -68,7 +68,8 @@ void sender_remove(const struct call *call)
 	(void)call->operation->backend->driver->remove(&aside, NULL);
 }
 
-/* Whether the object is a start of `source` and no more. One of another size may as well be another writer's.
+/*
+ * Whether the object is a start of `source` and no more. One of another size may as well be another writer's.
  */
 static bool is_cut_short(const struct call *call, const struct transport_source *source, uint64_t *stored)
 {

@@ -54,7 +54,8 @@ enum store_result sender_put(struct upload *upload, struct staging *staging, str
 /* After a PUT was refused because the key is taken: whether an earlier attempt of `call` is what took it. */
 bool sender_took_key(const struct call *call, uint64_t size);
 
-/* After a PUT that was accepted: whether the store says that it has `*stored` bytes, and that is not `size`.
+/*
+ * After a PUT that was accepted: whether the store says that it has `*stored` bytes, and that is not `size`.
  */
 bool sender_kept_other_size(const struct call *call, uint64_t size, uint64_t *stored);
 

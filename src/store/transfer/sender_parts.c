@@ -52,11 +52,12 @@ struct parts {
 	struct gate gate; /* Guards all below, but for a slot's bytes. */
 	struct slot *slots;
 	size_t slot_count;
-	size_t unsent;           /* Parts that are queued or being sent. */
-	struct ledger finished;  /* Of the connection that sent the latest. */
-	double best_rate;        /* Of any part, in bytes a nanosecond. */
-	struct strings receipts; /* One for each part that was queued; NULL until it is sent, and if the
-				    driver gives none. */
+	size_t unsent;          /* Parts that are queued or being sent. */
+	struct ledger finished; /* Of the connection that sent the latest. */
+	double best_rate;       /* Of any part, in bytes a nanosecond. */
+
+	/* One for each part that was queued; NULL until it is sent, and if the driver gives none. */
+	struct strings receipts;
 	struct multipart multipart;
 	enum {
 		NOT_BEGUN,

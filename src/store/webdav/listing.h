@@ -1,5 +1,7 @@
-/* The two forms in which HTTP servers list a directory. Both fail with ERROR_CORRUPT if the body is something
- * else. */
+/*
+ * The two forms in which HTTP servers list a directory. Both fail with ERROR_CORRUPT if the body is something
+ * else.
+ */
 #pragma once
 
 #include "store/page.h"

@@ -1,4 +1,5 @@
-/* Making a manifest: its entries are gathered while the tree is read, and written once its packs are stored.
+/*
+ * Making a manifest: its entries are gathered while the tree is read, and written once its packs are stored.
  */
 #pragma once
 

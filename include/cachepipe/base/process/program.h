@@ -15,8 +15,9 @@ struct program {
 	const struct strings *words; /* The program, which is looked for on PATH, and its arguments. */
 	const char *title;           /* What messages call it; NULL for its first word. */
 	const char *directory;       /* Where it runs; NULL for where we do. */
-	const char *const
-		*settings; /* NULL, or a list that ends in NULL: "NAME=value" sets, "NAME" unsets. */
+
+	/* NULL, or a list that ends in NULL: "NAME=value" sets, "NAME" unsets. */
+	const char *const *settings;
 	enum program_stderr errors;
 	size_t largest_output; /* It is killed if it prints more than this... */
 	int most_seconds;      /* ...or takes longer, or on cancellation. */

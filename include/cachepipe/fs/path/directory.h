@@ -32,7 +32,8 @@ bool directory_mount(int fd, uint64_t *mount);
 /* Whether something is mounted on the entry, or with "" on `at`. Kernels before 5.8 always say no. */
 bool directory_has_mounted(int at, const char *leaf);
 
-/* Whether `fd` is on a file system of this machine's own, so that its locks and its clock are this kernel's.
+/*
+ * Whether `fd` is on a file system of this machine's own, so that its locks and its clock are this kernel's.
  */
 bool directory_is_local(int fd);
 

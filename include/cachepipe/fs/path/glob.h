@@ -43,8 +43,10 @@ struct glob_walk {
 	const char *purpose; /* Follows the path in an error, as in " for the key". */
 	bool follows_links;  /* In `path`. Otherwise a symlink there is taken as no directory. */
 
-	/* Called with `path` at each name that a step matches, in byte order. It may call `glob_list` in
-	 * turn. */
+	/*
+	 * Called with `path` at each name that a step matches, in byte order. It may call `glob_list` in
+	 * turn.
+	 */
 	bool (*visit)(void *context, glob_steps matched, bool is_directory, struct error *error);
 
 	/* Whether to go on without a directory that cannot be listed, for the reason in `errno`. */
@@ -52,6 +54,8 @@ struct glob_walk {
 	void *context;
 };
 
-/* Visits the names in the directory at the walk's `path`. One that is not there, or is no directory, has
- * none. */
+/*
+ * Visits the names in the directory at the walk's `path`. One that is not there, or is no directory, has
+ * none.
+ */
 bool glob_list(struct glob_walk *walk, glob_steps next, struct error *error);

@@ -39,8 +39,9 @@ struct destination {
 	bool clean;
 	bool sets_owners;
 	const struct pattern_rules *excludes; /* What is not missed, and what `clean` spares. */
-	const struct strings
-		*left_out;         /* The caller's excludes, if they take anything more from the archive. */
+
+	/* The caller's excludes, if they take anything more from the archive. */
+	const struct strings *left_out;
 	const struct strings *own; /* The resolved paths of cachepipe's stores and outputs: never removed. */
 	unsigned workers;
 	struct cancel *cancel;

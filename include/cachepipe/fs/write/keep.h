@@ -27,8 +27,10 @@ struct keeper {
 
 void keep_close(struct keeper *keeper);
 
-/* Whether the target's `may_keep` is set and it has a regular file for `entry`, of its size. Gives its
- * status. */
+/*
+ * Whether the target's `may_keep` is set and it has a regular file for `entry`, of its size. Gives its
+ * status.
+ */
 bool keep_examine(struct keeper *keeper, const struct target *target, const struct entry *entry,
 		  struct stat *status);
 

@@ -1,4 +1,5 @@
-/* Roles, which STS grants for a web identity (the OIDC token of a CI job or a pod) or to other credentials.
+/*
+ * Roles, which STS grants for a web identity (the OIDC token of a CI job or a pod) or to other credentials.
  */
 #include "store/s3/auth/source.h"
 

@@ -1,4 +1,4 @@
-#include "sources/register.h"
+#include "sources/source_registry.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,21 +22,21 @@
 #define GIT_LINK_PREFIX "gitdir: "
 #define LOCK_POLL (10 * MILLISECOND)
 
-/* A search upwards from a directory of sources. The best place so far is in the register. */
+/* A search upwards from a directory of sources. The best place so far is in the registry. */
 struct search {
-	struct sources_register *book;
+	struct source_registry *registry;
 	uid_t owner; /* Of the sources. */
 	bool is_in_git;
 	bool is_over;
 };
 
-static bool choose(struct sources_register *book, const char *top, const char *directory, const char *name)
+static bool choose(struct source_registry *registry, const char *top, const char *directory, const char *name)
 {
-	free(book->top);
-	free(book->path);
-	book->top = strdup(top);
-	book->path = name_join(directory, name);
-	return book->top && book->path;
+	free(registry->top);
+	free(registry->path);
+	registry->top = strdup(top);
+	registry->path = name_join(directory, name);
+	return registry->top && registry->path;
 }
 
 /* A stranger's directory, as in /tmp, does not count. */
@@ -63,7 +63,7 @@ static char *follow_git_file(const char *top, const char *file)
 	return directory;
 }
 
-/* The search goes on past a .git that is a file, so that a submodule has its superproject's register. */
+/* The search goes on past a .git that is a file, so that a submodule has its superproject's registry. */
 static bool look_in(struct search *search, const char *top)
 {
 	char *git = name_join(top, ".git"), *beside = name_join(top, NAME_BESIDE);
@@ -72,12 +72,12 @@ static bool look_in(struct search *search, const char *top)
 
 	if (ok && is_fit(search, git)) {
 		search->is_over = true;
-		ok = choose(search->book, top, git, NAME_IN_GIT);
+		ok = choose(search->registry, top, git, NAME_IN_GIT);
 	} else if (ok && linked && is_fit(search, linked)) {
 		search->is_in_git = true;
-		ok = choose(search->book, top, linked, NAME_IN_GIT);
+		ok = choose(search->registry, top, linked, NAME_IN_GIT);
 	} else if (ok && !search->is_in_git && is_fit(search, beside)) {
-		ok = choose(search->book, top, top, NAME_BESIDE);
+		ok = choose(search->registry, top, top, NAME_BESIDE);
 	}
 	free(linked);
 	free(beside);
@@ -85,21 +85,21 @@ static bool look_in(struct search *search, const char *top)
 	return ok;
 }
 
-bool register_locate(struct sources_register *book, const struct site *site, const char *root,
-		     struct error *error)
+bool source_registry_locate(struct source_registry *registry, const struct site *site, const char *root,
+			    struct error *error)
 {
 	const char *work = site->scope.places.work.resolved;
 	const char *last_resort = path_within(root, work) ? work : root;
-	struct search search = { .book = book };
+	struct search search = { .registry = registry };
 	struct stat status;
 
-	*book = (struct sources_register){ .lock = -1 };
+	*registry = (struct source_registry){ .lock = -1 };
 	if (stat(root, &status) != 0)
 		return fail_errno(error, "cannot examine %s", root);
 	search.owner = status.st_uid;
 
 	char *top = strdup(root);
-	bool ok = top && choose(book, last_resort, last_resort, NAME_BESIDE);
+	bool ok = top && choose(registry, last_resort, last_resort, NAME_BESIDE);
 
 	while (ok && !search.is_over) {
 		search.is_over = strcmp(top, "/") == 0;
@@ -110,15 +110,15 @@ bool register_locate(struct sources_register *book, const struct site *site, con
 	return ok || fail_memory(error);
 }
 
-void register_close(struct sources_register *book)
+void source_registry_close(struct source_registry *registry)
 {
-	io_close(book->lock);
-	free(book->top);
-	free(book->path);
-	*book = (struct sources_register){ .lock = -1 };
+	io_close(registry->lock);
+	free(registry->top);
+	free(registry->path);
+	*registry = (struct source_registry){ .lock = -1 };
 }
 
-/* Whoever may change the checkout may change the register, even where root has made it. */
+/* Whoever may change the checkout may change the registry, even where root has made it. */
 static void share_like(int fd, const struct stat *parent, mode_t most)
 {
 	if (geteuid() == 0 && fchown(fd, parent->st_uid, parent->st_gid) != 0)
@@ -143,28 +143,28 @@ static int create_in(int directory, const char *name, bool is_directory)
 	return fd;
 }
 
-static int open_directory(const struct sources_register *book)
+static int open_directory(const struct source_registry *registry)
 {
-	return open(book->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return open(registry->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-static int make_directory(const struct sources_register *book)
+static int make_directory(const struct source_registry *registry)
 {
-	const char *leaf = name_leaf(book->path);
-	char *above = strndup(book->path, (size_t)(leaf - book->path));
+	const char *leaf = name_leaf(registry->path);
+	char *above = strndup(registry->path, (size_t)(leaf - registry->path));
 	int parent = above ? open(above, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 	int fd = parent < 0 ? -1 : create_in(parent, leaf, true);
 
 	if (parent >= 0 && fd < 0 && errno == EEXIST)
-		fd = open_directory(book);
+		fd = open_directory(registry);
 	io_close(parent);
 	free(above);
 	return fd;
 }
 
-static int open_lock(const struct sources_register *book)
+static int open_lock(const struct source_registry *registry)
 {
-	int directory = make_directory(book);
+	int directory = make_directory(registry);
 	int fd = directory < 0 ? -1 : create_in(directory, "lock", false);
 
 	if (directory >= 0 && fd < 0 && errno == EEXIST)
@@ -185,26 +185,26 @@ static bool await_lock(int fd, const char *path, struct cancel *cancel, struct e
 	return true;
 }
 
-bool register_lock(struct sources_register *book, struct cancel *cancel, struct error *error)
+bool source_registry_lock(struct source_registry *registry, struct cancel *cancel, struct error *error)
 {
-	int fd = open_lock(book);
+	int fd = open_lock(registry);
 
 	if (fd < 0)
-		return fail_errno(error, "cannot write to %s", book->path);
-	if (await_lock(fd, book->path, cancel, error)) {
-		book->lock = fd;
+		return fail_errno(error, "cannot write to %s", registry->path);
+	if (await_lock(fd, registry->path, cancel, error)) {
+		registry->lock = fd;
 		return true;
 	}
 	io_close(fd);
 	return false;
 }
 
-bool register_list(const struct sources_register *book, const char *suffix, struct strings *names,
-		   struct error *error)
+bool source_registry_list(const struct source_registry *registry, const char *suffix, struct strings *names,
+			  struct error *error)
 {
 	struct listing listing = { 0 };
-	bool ok = listing_read_path(&listing, book->path) || errno == ENOENT ||
-		  fail_errno(error, "cannot list %s", book->path);
+	bool ok = listing_read_path(&listing, registry->path) || errno == ENOENT ||
+		  fail_errno(error, "cannot list %s", registry->path);
 
 	for (size_t i = 0; ok && i < listing.count; i++) {
 		const char *name = listing.items[i].name, *dot = strrchr(name, '.');
@@ -216,9 +216,9 @@ bool register_list(const struct sources_register *book, const char *suffix, stru
 	return ok;
 }
 
-bool register_read(const struct sources_register *book, const char *name, struct buffer *content)
+bool source_registry_read(const struct source_registry *registry, const char *name, struct buffer *content)
 {
-	char *path = name_join(book->path, name);
+	char *path = name_join(registry->path, name);
 	bool ok = path && textfile_read(path, SOURCES_LIMIT, content);
 	int cause = errno;
 
@@ -242,20 +242,20 @@ static bool replace_in(int directory, const char *name, const struct buffer *con
 	return close(fd) == 0 && renameat(directory, temporary, directory, name) == 0;
 }
 
-bool register_write(const struct sources_register *book, const char *name, const struct buffer *content,
-		    struct error *error)
+bool source_registry_write(const struct source_registry *registry, const char *name,
+			   const struct buffer *content, struct error *error)
 {
-	int directory = open_directory(book);
+	int directory = open_directory(registry);
 	bool ok = (directory >= 0 && replace_in(directory, name, content)) ||
-		  fail_errno(error, "cannot write to %s", book->path);
+		  fail_errno(error, "cannot write to %s", registry->path);
 
 	io_close(directory);
 	return ok;
 }
 
-void register_remove(const struct sources_register *book, const char *name)
+void source_registry_remove(const struct source_registry *registry, const char *name)
 {
-	int directory = open_directory(book);
+	int directory = open_directory(registry);
 
 	if (directory >= 0)
 		unlinkat(directory, name, 0);
