@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import trees
 from contest import OBJECT, Bench, timed
 from stores import MB, Link, Store, open_store, serving
-from timing import BUILD, CORES, ROOT, TOOLS, Series, emptied, progress, run, seconds, shell, table
+from timing import CORES, PROGRAM, ROOT, TOOLS, Series, emptied, progress, run, seconds, shell, table
 
 # Their makers and scales. Each is just large enough for its runs to get advice.
 TREES = {"noise": ("noise", 0.5), "little noise": ("noise", 0.1), "text": ("text", 0.125), "much text": ("text", 0.9),
@@ -110,7 +110,7 @@ class Course:
         run(shell(f"tar -cf - {trees.NAME} | gzip -1 >{bench.work}/foreign.tar.gz"), self.trees["much text"].parent)
 
     def command(self, line: str) -> str:
-        program, work = BUILD / "cachepipe", self.bench.work
+        program, work = PROGRAM, self.bench.work
         words = {"SAVE": f"{program} save key {trees.NAME}", "PIPE": f"{program} save - {trees.NAME}",
                  "RESTORE": f"{program} restore --fail-on-miss -C {work}/restored key",
                  "UNPACK": f"{program} restore -C {work}/restored -", "WORK": str(work)}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import trees
 from stores import Bucket, Link, Store, open_store
-from timing import BUILD, CORES, TOOLS, Command, Sample, Series, emptied, measure, progress, remove, shell
+from timing import CORES, PROGRAM, TOOLS, Command, Sample, Series, emptied, measure, progress, remove, shell
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Bench:
     def cachepipe(self, name: str = "cachepipe", both: str = "", save: str = "", restore: str = "",
                   wrapper: Command = ()) -> "Contender":
         def command(verb: str, options: str) -> Command:
-            return [*wrapper, BUILD / "cachepipe", verb, "-q", f"--json={self.work}/report.json", *self.options,
+            return [*wrapper, PROGRAM, verb, "-q", f"--json={self.work}/report.json", *self.options,
                     *shlex.split(f"{both} {options}"), "key"]
 
         return Contender(name, [*command("save", save), trees.NAME], command("restore", restore))

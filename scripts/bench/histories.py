@@ -8,13 +8,11 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from timing import BUILD, CORES, HERE, ROOT, Command, emptied, progress, remove, run, shell
+from timing import BUILD, CORES, FIRST_RELEASE, HERE, ROOT, Command, emptied, progress, remove, run, shell
 from trees import NAME, Tree, fingerprint, prose
 
 # It works in a directory, and yields the cache after each job.
 History = Callable[[Path], Iterator[Path]]
-
-FIRST_RELEASE = "68f771d"
 
 
 def build(command: Command, cwd: Path, **settings: str) -> None:

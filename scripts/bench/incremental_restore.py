@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 
 from contest import Bench
-from incremental_save import cachepipe, incremental_saves
+from incremental_save import cachepipe
 from stores import Store, open_store
 from timing import CORES, Sample, Series, emptied, mebibytes, progress, remove, seconds, table
 from trees import NAME, Tree, fingerprint
@@ -60,12 +60,6 @@ def incremental_restores(bench: Bench) -> None:
     """the time of incremental restores of node_modules over the S3-like link, against a plain one"""
     for name in bench.trees("node_modules"):
         time_restores(bench, "s3", f"{name} over the S3-like link", bench.tree(name))
-
-
-def incremental_times(bench: Bench) -> None:
-    """incremental-restores and incremental-saves together"""
-    incremental_restores(bench)
-    incremental_saves(bench)
 
 
 def incremental_restore_scaling(bench: Bench) -> None:

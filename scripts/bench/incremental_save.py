@@ -9,13 +9,13 @@ from pathlib import Path
 from contest import Bench, timed
 from histories import generations
 from stores import Store, open_store
-from timing import BUILD, CORES, Sample, Series, emptied, mebibytes, progress, remove, run, seconds, table
+from timing import CORES, PROGRAM, Sample, Series, emptied, mebibytes, progress, remove, run, seconds, table
 from trees import NAME, Tree, fingerprint
 
 
 def cachepipe(bench: Bench, store: Store, cwd: Path, *arguments: str, is_new_agent: bool = True) -> Sample:
     state = emptied(bench.work / "state") if is_new_agent else bench.work / "state"
-    return timed(bench, store, [BUILD / "cachepipe", *arguments, "-q", f"--json={bench.work}/report.json",
+    return timed(bench, store, [PROGRAM, *arguments, "-q", f"--json={bench.work}/report.json",
                                 f"--state-dir={state}", *bench.options], cwd)
 
 
@@ -87,7 +87,7 @@ def ageing(bench: Bench) -> None:
             before, first = size_of(store.home), size_alone(bench, tree, "--incremental")
             save_next(bench, store.home, job, tree)
             sent.append((size_of(store.home) - before) / first)
-            run([BUILD / "cachepipe", "prune", "--store", store.home, "--keep-newest=1"])
+            run([PROGRAM, "prune", "--store", store.home, "--keep-newest=1"])
             fetched.append(restore(bench, store, f"job-{job:02}", tree).report["archive_bytes"] / first)
             stored.append(size_of(store.home) / first)
             packs.append(len(list(store.home.glob("@packs/*"))))

@@ -6,17 +6,17 @@ import platform
 import shlex
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import advice
-import against
 import azure
+import builds
 import github
 import incremental_restore
 import incremental_save
 import options
-import portable
 import stalls
 import studies
 from compare import ALL_ROWS, PLACES, TARGET_ROWS, compare
@@ -30,12 +30,12 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
                   studies.serial, studies.overhead, studies.split, studies.frames, stalls.stalls, stalls.sweep,
                   incremental_save.histories, incremental_save.ageing, incremental_save.incremental_saves,
                   incremental_save.incremental_scaling, incremental_restore.incremental_restores,
-                  incremental_restore.incremental_times, incremental_restore.incremental_restore_scaling,
-                  options.level, options.signing, options.first_release,
-                  advice.advice, against.against,
-                  azure.azure, github.github, portable.static)
+                  incremental_restore.incremental_restore_scaling, builds.unchanged_commit, builds.sources,
+                  options.level, options.signing, options.first_release, options.against, options.static,
+                  advice.advice, azure.azure, github.github)
 }
-MEDIA = {"tmpfs": Path(f"/dev/shm/cachepipe-bench-{os.getuid()}"), "disk": BUILD / "bench/work"}
+MEDIA = {"tmpfs": Path(f"/dev/shm/cachepipe-bench-{os.getuid()}"), "disk": BUILD / "bench/work",
+         "overlayfs": BUILD / "bench/overlay"}
 
 
 def is_row(name: str) -> bool:
@@ -58,7 +58,8 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("what", nargs="*", metavar="WHAT", default=["targets"])
     add("--runs", type=int, default=5, help="runs of each command (default: 5)")
-    add("--on", choices=[*MEDIA, "both"], default="both", help="where trees and stores lie (default: both)")
+    add("--on", action="append", choices=list(MEDIA),
+        help="where trees and stores lie; overlayfs needs root (default: tmpfs and disk)")
     add("--tree", action="append", default=[], choices=list(MAKERS), metavar="TREE",
         help="run studies on this tree instead of their own")
     add("--use", action="append", default=[], metavar="TREE=DIR", help="copy DIR instead of making TREE")
@@ -90,31 +91,51 @@ def describe_machine() -> str:
     return f"{CORES} cores of {models[0] if models else platform.machine()}, Linux {platform.release()}"
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
-    benches = {medium: Bench(medium, work, arguments.runs, arguments.scale, arguments.use, arguments.tree,
-                             shlex.split(arguments.options), arguments.against and arguments.against.resolve())
-               for medium, work in MEDIA.items()}
-    media = list(MEDIA) if arguments.on == "both" else [arguments.on]
-    for work in MEDIA.values():
-        work.mkdir(parents=True, exist_ok=True)
-    disk = run(["findmnt", "-no", "FSTYPE", "-T", MEDIA["disk"]]).split()[-1]
-    print(f"{describe_machine()}; the disk is {disk}. Medians of {arguments.runs}, at scale {arguments.scale:g}.")
+@contextmanager
+def overlay(place: Path) -> Iterator[None]:
+    """Mounts one over an empty layer, with its upper layer on the disk, as a container has it."""
+    layers = {name: place.with_suffix(f".{name}") for name in ("lowerdir", "upperdir", "workdir")}
+    for layer in layers.values():
+        layer.mkdir(exist_ok=True)
+    run(["mount", "-t", "overlay", "-o", ",".join(f"{name}={path}" for name, path in layers.items()), "none", place])
     try:
-        for medium in media:
-            compare(benches[medium], list(filter(is_row, arguments.what)), not arguments.no_peers,
-                    arguments.chart if medium == media[0] else None)
-            for name in arguments.what:
-                if name in STUDIES and name != "many-bytes":
-                    STUDIES[name](benches[medium])
-        if "many-bytes" in arguments.what:
-            studies.many_bytes(benches["disk"])
+        yield
     finally:
-        for work in MEDIA.values():
+        run(["umount", place])
+
+
+@contextmanager
+def set_up(medium: str, arguments: argparse.Namespace) -> Iterator[Bench]:
+    work = MEDIA[medium]
+    work.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as mounts:
+        if medium == "overlayfs":
+            mounts.enter_context(overlay(work))
+        try:
+            yield Bench(medium, work, arguments.runs, arguments.scale, arguments.use, arguments.tree,
+                        shlex.split(arguments.options), arguments.against and arguments.against.resolve())
+        finally:
             for path in work.iterdir():
                 if not (arguments.keep and path.name == "trees"):
                     remove(path)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
+    media = arguments.on or ["tmpfs", "disk"]
+    disk = run(["findmnt", "-no", "FSTYPE", "-T", BUILD]).split()[-1]
+    print(f"{describe_machine()}; the disk is {disk}. Medians of {arguments.runs}, at scale {arguments.scale:g}.")
+    for medium in media:
+        with set_up(medium, arguments) as bench:
+            compare(bench, list(filter(is_row, arguments.what)), not arguments.no_peers,
+                    arguments.chart if medium == media[0] else None)
+            for name in arguments.what:
+                if name in STUDIES and name != "many-bytes":
+                    STUDIES[name](bench)
+    if "many-bytes" in arguments.what:
+        with set_up("disk", arguments) as bench:
+            studies.many_bytes(bench)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
-"""What an option costs or gains, and what a release has. Each docstring is the study's line in --help."""
+"""What an option or another build costs or gains. Each docstring is the study's line in --help."""
 
+import os
+import platform
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
-from contest import Bench, Result, contest, peers
-from timing import BUILD, emptied, mebibytes, run, seconds, table
+from contest import Bench, Contender, Result, contest, peers
+from timing import BUILD, CORES, FIRST_RELEASE, PROGRAM, ROOT, emptied, mebibytes, progress, run, seconds, table
 
-FIRST_RELEASE = "68f771ddd3e3afc8f97aa13b1c6133acfdd66c23"
 COLUMNS = "Tree | Store | Contender | Direction | Median | Spread | CPU | Peak memory | Archive | Ratio"
 
 
@@ -45,16 +45,37 @@ def build_first_release() -> Path:
     source = BUILD / "bench/first-release"
     if not (source / "build/cachepipe").exists():
         archive = emptied(source) / "source.tar"
-        run(["git", "-C", Path(__file__).parents[2], "archive", "-o", archive, FIRST_RELEASE])
+        run(["git", "-C", ROOT, "archive", "-o", archive, FIRST_RELEASE])
         run(["tar", "-C", source, "-xf", archive])
         run(["make", "-s", "-j2", "-C", source, "BUILD=build"])
     return source / "build/cachepipe"
 
 
+def programs(bench: Bench, title: str, kind: str, named: Mapping[str, Path]) -> None:
+    usual = bench.cachepipe()
+    contenders = [Contender(name, [program, *usual.save[1:]], [program, *usual.restore[1:]])
+                  for name, program in named.items()]
+    table(f"{title}, on {bench.medium}", COLUMNS,
+          [row for tree in bench.trees("node_modules")
+           for row in against_first(tree, kind, contest(bench, tree, kind, contenders))])
+
+
 def first_release(bench: Bench) -> None:
     """against the first release, which it builds from git, on MinIO"""
-    ours, program = bench.cachepipe("this one"), build_first_release()
-    first = replace(ours, name="the first", save=[program, *ours.save[1:]], restore=[program, *ours.restore[1:]])
-    table(f"Against the first release, on {bench.medium}", COLUMNS,
-          [row for tree in bench.trees("node_modules")
-           for row in against_first(tree, "fast", contest(bench, tree, "fast", [first, ours]))])
+    programs(bench, "Against the first release", "fast", {"the first": build_first_release(), "this one": PROGRAM})
+
+
+def against(bench: Bench) -> None:
+    """against the program given with --against, in a directory"""
+    if bench.other_program:
+        programs(bench, "Against another build", "local", {"the other": bench.other_program, "this one": PROGRAM})
+    else:
+        progress("against: left out, as --against names no program")
+
+
+def static(bench: Bench) -> None:
+    """the program of `make static` against the ordinary one"""
+    progress("building the static program")
+    run(["make", "-s", "-C", ROOT, f"-j{CORES}", f"BUILD={BUILD}", "static"], env=dict(os.environ))
+    programs(bench, "The static program", "local",
+             {"ordinary": PROGRAM, "static": BUILD / "static" / platform.machine() / "cachepipe"})

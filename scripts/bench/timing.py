@@ -19,6 +19,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 BUILD = ROOT / os.environ.get("BUILD", "build")
 TOOLS = BUILD / "scripts/bench/tools"
+PROGRAM = BUILD / "cachepipe"
+FIRST_RELEASE = "68f771ddd3e3afc8f97aa13b1c6133acfdd66c23"
 
 # No proxy, credential or setting of the caller's may reach what is measured.
 ENVIRONMENT = {"PATH": os.environ["PATH"], "HOME": "/nonexistent", "AWS_EC2_METADATA_DISABLED": "true",

@@ -117,7 +117,7 @@ def worn_copy(tree: Tree, destination: Path) -> None:
 
 
 def stale_copy(tree: Tree, destination: Path) -> None:
-    """With other mtimes, so that every file must be replaced."""
+    """The same bytes with other mtimes, as a new install leaves them."""
     run(["cp", "-dR", tree.parent / NAME, destination])
 
 
