@@ -68,6 +68,7 @@ $(BUILD)/src/%.o: src/%.c | libraries
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -Wconversion -MMD -MP -c -o $@ $<
 
 $(BUILD)/src/project/presets.o: src/project/presets.yml
+$(BUILD)/src/cli/options/help.o $(BUILD)/src/http/exchange.o: Makefile # For VERSION.
 
 $(COMPLETIONS): $(BUILD)/cachepipe
 	@mkdir -p $(@D)

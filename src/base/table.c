@@ -54,7 +54,7 @@ uint64_t *table_at(struct table *table, uint64_t high, uint64_t low)
 	return &cell->value;
 }
 
-static struct table_cell key_for(const char *name, size_t length)
+struct table_key table_key_of(const char *name, size_t length)
 {
 	/* Names come from archives, which must not be able to choose their own collisions. */
 	const void *random = (const void *)getauxval(AT_RANDOM); // NOLINT(performance-no-int-to-ptr)
@@ -62,13 +62,13 @@ static struct table_cell key_for(const char *name, size_t length)
 
 	if (random)
 		memcpy(seeds, random, sizeof(seeds));
-	return (struct table_cell){ .high = name_hash(name, length, seeds[0]),
-				    .low = name_hash(name, length, seeds[1]) };
+	return (struct table_key){ .high = name_hash(name, length, seeds[0]),
+				   .low = name_hash(name, length, seeds[1]) };
 }
 
 uint64_t *table_at_name(struct table *table, const char *name, size_t length)
 {
-	const struct table_cell key = key_for(name, length);
+	const struct table_key key = table_key_of(name, length);
 
 	return table_at(table, key.high, key.low);
 }
@@ -78,7 +78,7 @@ uint64_t table_find_name(const struct table *table, const char *name, size_t len
 	if (table->count == 0)
 		return 0;
 
-	const struct table_cell key = key_for(name, length);
+	const struct table_key key = table_key_of(name, length);
 
 	return probe(table, key.high, key.low)->value;
 }

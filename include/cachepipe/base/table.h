@@ -17,7 +17,14 @@ struct table {
  */
 uint64_t *table_at(struct table *table, uint64_t high, uint64_t low);
 
-/* The same, keyed by 128 bits of hash over the first `length` bytes of a name. */
+/* 128 bits of hash over the first `length` bytes of a name. */
+struct table_key {
+	uint64_t high, low;
+};
+
+struct table_key table_key_of(const char *name, size_t length);
+
+/* `table_at` for such a key. */
 uint64_t *table_at_name(struct table *table, const char *name, size_t length);
 
 bool table_has(const struct table *table, uint64_t high, uint64_t low);

@@ -20,10 +20,10 @@ bool kept_is_stamped(const struct stat *status, const struct entry *entry)
 	return (status->st_mode & 07777) == entry->mode && clock_equal(status->st_mtim, entry->mtime);
 }
 
-static bool append(struct destination *destination, const char *name, struct kept_item item)
+static bool append(struct destination *destination, struct table_key name, struct kept_item item)
 {
 	struct kept *kept = &destination->kept;
-	uint64_t *index = array_grow(kept) ? table_at_name(&kept->by_name, name, strlen(name)) : NULL;
+	uint64_t *index = array_grow(kept) ? table_at(&kept->by_name, name.high, name.low) : NULL;
 
 	if (!index)
 		return false;
@@ -42,26 +42,33 @@ bool kept_add(struct destination *destination, const struct target *target, cons
 	      const struct stat *status, bool may_stay)
 {
 	struct kept *kept = &destination->kept;
-	const struct kept_item item = {
+	struct kept_item item = {
 		.mtime = entry->mtime,
 		.owner = entry->owner,
 		.mode = (uint16_t)entry->mode,
 		.kind = (uint8_t)entry->kind,
-		.needs_stamp = entry->kind == ENTRY_FILE && !kept_is_stamped(status, entry),
 		.must_be_copied = !may_stay,
-		.names_unaccounted = entry->kind == ENTRY_FILE ? (uint32_t)status->st_nlink - 1 : 0,
 		.target = (uint32_t)(target - destination->targets.items),
-		.device = status->st_dev,
-		.inode = status->st_ino,
-		.size = (uint64_t)status->st_size,
-		.ctime = status->st_ctim,
 	};
+	const struct table_key name = table_key_of(entry->name, strlen(entry->name));
 
+	if (entry->kind == ENTRY_DIRECTORY) {
+		item.parent = NULL;
+		item.kept_below = 0;
+		item.has_work = true;
+	} else {
+		item.needs_stamp = !kept_is_stamped(status, entry);
+		item.names_unaccounted = (uint32_t)status->st_nlink - 1;
+		item.device = status->st_dev;
+		item.inode = status->st_ino;
+		item.size = (uint64_t)status->st_size;
+		item.ctime = status->st_ctim;
+	}
 	pthread_mutex_lock(&kept->lock);
 
 	bool ok = !is_doubtful(&item) || strings_add(&kept->doubtful, entry->name);
 
-	ok = ok && append(destination, entry->name, item);
+	ok = ok && append(destination, name, item);
 	pthread_mutex_unlock(&kept->lock);
 	return ok;
 }
@@ -73,9 +80,9 @@ static struct kept_item *find(const struct kept *kept, const char *name)
 	return index > 0 ? &kept->items[index - 1] : NULL;
 }
 
-const struct kept_item *kept_find(const struct kept *kept, const char *name)
+struct kept_item *kept_find(const struct kept *kept, const char *name)
 {
-	const struct kept_item *item = find(kept, name);
+	struct kept_item *item = find(kept, name);
 
 	return item && !is_doubtful(item) ? item : NULL;
 }
@@ -134,7 +141,7 @@ static bool keep_link(struct destination *destination, struct entry *link)
 	item.needs_stamp = false;
 	item.target = (uint32_t)(target_of(destination, link->name) - destination->targets.items);
 	link->link = NULL;
-	return append(destination, link->name, item);
+	return append(destination, table_key_of(link->name, strlen(link->name)), item);
 }
 
 static bool decide_on_links(struct destination *destination)

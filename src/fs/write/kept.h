@@ -18,8 +18,19 @@ struct kept_item {
 	bool must_be_copied;        /* Once that is decided, it is no longer kept. */
 	uint32_t names_unaccounted; /* Its links that no entry is known to stand for. */
 	uint32_t target;
-	uint64_t device, inode, size;
-	struct timespec ctime;
+	union {
+		struct {
+			uint64_t device, inode, size;
+			struct timespec ctime;
+		};
+
+		/* Of a directory: what the survey found, so that the merge can pass by where all is right. */
+		struct {
+			struct kept_item *parent; /* NULL if that is not kept. */
+			atomic_size_t kept_below;
+			atomic_bool has_work; /* In it, or anywhere below. */
+		};
+	};
 };
 
 /* From any thread. False if out of memory. */
@@ -33,7 +44,7 @@ bool kept_is_stamped(const struct stat *status, const struct entry *entry);
 bool kept_decide(struct destination *destination, struct error *error);
 
 /* NULL unless the entry is kept. Not while entries are being added. */
-const struct kept_item *kept_find(const struct kept *kept, const char *name);
+struct kept_item *kept_find(const struct kept *kept, const char *name);
 
 /* Fails as `kept_fail_changed` unless the file at `spot` is still the one that was found, untouched. */
 bool kept_check(struct destination *destination, const struct kept_item *item, struct spot spot,

@@ -44,7 +44,7 @@ static bool fail_on(const struct pair *pair, const char *action, const char *lea
 			  at_top ? "" : pair->relative, at_top ? "" : "/", leaf);
 }
 
-const struct kept_item *merge_find_kept(const struct merge *merge, const char *directory, const char *leaf)
+struct kept_item *merge_find_kept(const struct merge *merge, const char *directory, const char *leaf)
 {
 	const char *parts[] = { merge->target->name, directory, leaf };
 	char name[NAME_LIMIT + 2], *end = name;
@@ -73,9 +73,12 @@ static bool keep(const struct pair *pair, const struct kept_item *kept, const ch
 		 struct strings *below, struct error *error)
 {
 	pair->merge->kept_met++;
-	if (kept->kind == ENTRY_DIRECTORY)
+	if (kept->kind != ENTRY_DIRECTORY)
+		return kept_stamp(pair->merge->destination, kept, (struct spot){ pair->to, leaf }, error);
+	if (kept->has_work)
 		return strings_add(below, leaf) || fail_memory(error);
-	return kept_stamp(pair->merge->destination, kept, (struct spot){ pair->to, leaf }, error);
+	pair->merge->kept_met += kept->kept_below;
+	return true;
 }
 
 /* A file with the name of a stage directory is a copy between mounts that was cut short. */

@@ -30,8 +30,8 @@ bool merge_evict(const struct merge *merge, struct spot spot, const char *relati
 bool merge_clean(const struct merge *merge, int at, const char *directory, const struct listing_item *item,
 		 bool dry_run, struct error *error);
 
-/* The record of the entry `leaf` in a directory of the target, if that entry is kept. */
-const struct kept_item *merge_find_kept(const struct merge *merge, const char *directory, const char *leaf);
+/* The record of the entry `leaf` in a directory of the target, if that entry is kept. Either may be ".". */
+struct kept_item *merge_find_kept(const struct merge *merge, const char *directory, const char *leaf);
 
 /* Warns that a file which is mounted at `path` stays as it is. */
 void merge_spare_mounted(struct destination *destination, const char *path);

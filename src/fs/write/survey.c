@@ -142,36 +142,55 @@ static bool is_ours(int fd)
 	return ours;
 }
 
-static bool survey_kept(struct merge *merge, const struct kept_item *kept, const struct listing_item *item,
-			int from, int to, struct strings *below, struct error *error)
+/* One directory of the destination. */
+struct visit {
+	struct merge *merge;
+	const char *directory;
+	struct kept_item *kept; /* Its own record, or NULL. */
+	int from, to;           /* `from` is -1 if nothing is staged for it. */
+	size_t kept_count;
+	bool needs_stamps;
+};
+
+static bool survey_kept(struct visit *visit, struct kept_item *kept, const struct listing_item *item,
+			struct strings *below, struct error *error)
 {
+	const struct merge *merge = visit->merge;
 	struct stat staged;
 
-	merge->kept_met++;
-	if (kept->kind == ENTRY_DIRECTORY && item->is_directory)
+	visit->kept_count++;
+	visit->needs_stamps |= kept->needs_stamp;
+	if (kept->kind == ENTRY_DIRECTORY) {
+		kept->parent = visit->kept;
+		kept->kept_below = 0;
+		kept->has_work = false;
+		if (!item->is_directory)
+			return kept_fail_changed(merge->destination, merge->target, error);
 		return strings_add(below, item->name) || fail_memory(error);
+	}
 
 	/* Only a damaged archive has entries beneath a file, and a restore that keeps nothing will say so. */
-	if (from >= 0 && fstatat(from, item->name, &staged, AT_SYMLINK_NOFOLLOW) == 0)
+	if (visit->from >= 0 && fstatat(visit->from, item->name, &staged, AT_SYMLINK_NOFOLLOW) == 0)
 		return kept_fail_changed(merge->destination, merge->target, error);
-	return kept_check(merge->destination, kept, (struct spot){ to, item->name }, error);
+	return kept_check(merge->destination, kept, (struct spot){ visit->to, item->name }, error);
 }
 
-static bool survey_item(struct merge *merge, const char *directory, const struct listing_item *item, int from,
-			int to, struct strings *below, struct error *error)
+static bool survey_item(struct visit *visit, const struct listing_item *item, struct strings *below,
+			struct error *error)
 {
-	const struct kept_item *kept = merge_find_kept(merge, directory, item->name);
+	const struct merge *merge = visit->merge;
+	struct kept_item *kept = merge_find_kept(merge, visit->directory, item->name);
 
 	if (kept)
-		return survey_kept(merge, kept, item, from, to, below, error);
+		return survey_kept(visit, kept, item, below, error);
 	if (item->is_directory)
-		return survey_collision(merge, directory, (struct spot){ from, item->name },
-					(struct spot){ to, item->name }, below, error);
+		return survey_collision(merge, visit->directory, (struct spot){ visit->from, item->name },
+					(struct spot){ visit->to, item->name }, below, error);
 	if (strcmp(item->name, MARKER_NAME) != 0)
 		return true;
 
-	char *path = name_join(merge->target->path, directory);
-	bool ok = path ? turn_check_in(merge->turn, to, path, error) : fail_memory(error);
+	char *path = name_join(merge->target->path, visit->directory);
+	bool ok = path ? turn_check_in(merge->turn, visit->to, path, error) : fail_memory(error);
 
 	free(path);
 	return ok;
@@ -185,21 +204,55 @@ static bool list_if_writable(struct listing *listing, int fd)
 	return listing_read(listing, fd) || (errno == EACCES && is_ours(fd));
 }
 
+/* Whether a kept directory is as the merge would leave it, but perhaps for the directories in it. */
+static bool is_right_already(const struct visit *visit, const struct listing *listing)
+{
+	const struct kept_item *kept = visit->kept;
+	const struct entry entry = { .mode = kept->mode, .mtime = kept->mtime };
+	bool could_be_listed = visit->to >= 0 && (kept->mode & S_IRUSR) && (kept->mode & S_IXUSR);
+	struct stat status;
+
+	if (!could_be_listed || visit->from >= 0 || visit->needs_stamps ||
+	    visit->kept_count != listing->count)
+		return false;
+	if (fstat(visit->to, &status) != 0 || !kept_is_stamped(&status, &entry))
+		return false;
+	return !visit->merge->destination->sets_owners ||
+	       (status.st_uid == kept->owner.user && status.st_gid == kept->owner.group);
+}
+
+static void note_for_merge(const struct visit *visit, const struct listing *listing)
+{
+	bool has_work = visit->kept && !is_right_already(visit, listing);
+
+	visit->merge->kept_met += visit->kept_count;
+	for (struct kept_item *above = visit->kept; above; above = above->parent) {
+		above->kept_below += visit->kept_count;
+		if (has_work)
+			above->has_work = true;
+	}
+}
+
 static bool survey_directory(void *context, const char *directory, struct strings *below, struct error *error)
 {
 	struct merge *merge = context;
 	struct listing listing = { 0 };
-	int from = directory_open(merge->from, directory);
-	int to = from >= 0 || errno == ENOENT ? directory_open(merge->to, directory) : -1;
-	bool ok = to >= 0 ? list_if_writable(&listing, to) : errno == EACCES;
+	struct visit visit = { .merge = merge, .directory = directory };
+
+	visit.kept = strcmp(directory, ".") == 0 ? NULL : merge_find_kept(merge, directory, ".");
+	visit.from = directory_open(merge->from, directory);
+	visit.to = visit.from >= 0 || errno == ENOENT ? directory_open(merge->to, directory) : -1;
+
+	bool ok = visit.to >= 0 ? list_if_writable(&listing, visit.to) : errno == EACCES;
 
 	if (!ok)
 		error_set_errno(error, "cannot write to %s/%s", merge->target->path, directory);
 	for (size_t i = 0; ok && i < listing.count; i++)
-		ok = survey_item(merge, directory, &listing.items[i], from, to, below, error);
+		ok = survey_item(&visit, &listing.items[i], below, error);
+	note_for_merge(&visit, &listing);
 	listing_free(&listing);
-	io_close(from);
-	io_close(to);
+	io_close(visit.from);
+	io_close(visit.to);
 	return ok;
 }
 
