@@ -13,7 +13,7 @@ TARGET_ROWS = ["node_modules:local", "node_modules:s3", "binaries:local", "noise
 ALL_ROWS = [f"{tree}:{store}" for tree in ("node_modules", "binaries", "build", "noise")
             for store in ("local", "s3", "slow")] + ["node_modules:over", "node_modules:stale"]
 PLACES = {"local": "local", "over": "over a copy", "stale": "over a stale copy", "fast": "loopback",
-          "s3": "S3-like link", "slow": "slow link"}
+          "s3": "S3-like link", "slow": "slow link", "far": "far link"}
 
 
 @dataclass

@@ -21,13 +21,14 @@ def against_first(tree: str, kind: str, results: Mapping[str, Result]) -> Iterat
 
 
 def level(bench: Bench) -> None:
-    """--level auto: against zstd -3 on the slow link, and against the default on the S3-like one"""
+    """--level auto: against zstd -3 on the slow link, and against the default on the S3-like and far ones"""
     automatic = bench.cachepipe("--level auto", save="--level auto")
     streamed = next(peer for peer in peers(remote=True) if peer.name == "tar, zstd, s5cmd streamed")
     rows: list[list[object]] = []
     for tree in bench.trees("node_modules"):
         rows += against_first(tree, "slow", contest(bench, tree, "slow", [streamed, automatic]))
-        rows += against_first(tree, "s3", contest(bench, tree, "s3", [bench.cachepipe("default"), automatic]))
+        for kind in ("s3", "far"):
+            rows += against_first(tree, kind, contest(bench, tree, kind, [bench.cachepipe("default"), automatic]))
     table(f"--level auto, on {bench.medium}", COLUMNS, rows)
 
 

@@ -28,6 +28,7 @@ LINKS = {
     "fast": Link(),
     "s3": Link(delay_ms=20, down=90 * MB, up=45 * MB),
     "slow": Link(total=10 * MB),
+    "far": Link(delay_ms=50, down=10 * MB, up=10 * MB),
 }
 
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/number.h"
 #include "cachepipe/job/job.h"
 
 /* Two tar headers, pax records but for the names, and two paddings. */
@@ -109,19 +110,19 @@ static bool add_node(struct batch *batch, struct node *node)
  */
 static enum cut offer_entry(struct batcher *batcher, struct node *node, size_t weight)
 {
-	size_t most = batcher->batch.most_weight, least = most / 4, spacing = most / 8 * 3;
+	size_t limit = batcher->batch.most_weight, least_weight = limit / 4, spacing = limit / 8 * 3;
 
-	if (batcher->weight > 0 && batcher->weight + weight > most)
+	if (batcher->weight > 0 && batcher->weight + weight > limit)
 		return CUT_BEFORE;
 
-	bool is_filled_up = most > batcher->rules.size;
+	bool is_filled_up = limit > batcher->rules.size;
 	bool chosen =
 		!is_filled_up && name_hash(node->entry.name, strlen(node->entry.name), 0) % spacing < weight;
 
 	if (!add_node(&batcher->batch, node))
 		return CUT_FAILED;
 	batcher->weight += weight;
-	return chosen && batcher->weight >= least ? CUT_AFTER : CUT_TAKEN;
+	return chosen && batcher->weight >= least_weight ? CUT_AFTER : CUT_TAKEN;
 }
 
 /* Only the first piece needs the whole map, for the tar header. */
@@ -184,8 +185,9 @@ static enum cut offer(struct batcher *batcher, struct node *node)
 		return CUT_FAILED;
 
 	uint64_t weight = batcher_weigh(node);
+	bool fits_in_a_frame = weight <= most(batcher->rules.size, batcher->batch.most_weight);
 
-	if (!node->map && weight <= batcher->rules.size)
+	if (fits_in_a_frame && !node->map && batcher->data_done == 0)
 		return offer_entry(batcher, node, (size_t)weight);
 	return batcher->batch.nodes.count > 0 ? CUT_BEFORE : offer_piece(batcher, node);
 }

@@ -26,7 +26,7 @@ struct rung {
 static const struct rung ladder[] = {
 	{ 1, false, 1 * MIB, 0 },
 	{ JOB_DEFAULT_LEVEL, false, 1 * MIB, 0 },
-	{ JOB_DEFAULT_LEVEL, true, 4 * MIB, 350 * MILLISECOND },
+	{ JOB_DEFAULT_LEVEL, true, 4 * MIB, 200 * MILLISECOND },
 	{ 6, true, 6 * MIB, 500 * MILLISECOND },
 	{ 7, true, 9 * MIB, 1000 * MILLISECOND },
 	{ 9, true, 15 * MIB, 1500 * MILLISECOND },
@@ -67,7 +67,7 @@ size_t effort_frame_limit(const struct effort *effort)
 											  : job->frame_size;
 }
 
-/* One rung up or down, by what most of the time went to since the ledger's last say. */
+/* By what most of the time went to since the ledger's last say. */
 static size_t rung_by_ledger(struct effort *effort, const struct ledger *ledger)
 {
 	const struct ledger before = effort->reviewed;
@@ -82,9 +82,7 @@ static size_t rung_by_ledger(struct effort *effort, const struct ledger *ledger)
 	/* Above the default, compression is only paid for by a backlog, which the caller looks at next. */
 	bool zstd_is_the_wait = ledger->spent[STAGE_CODEC] - before.spent[STAGE_CODEC] > elapsed / 2;
 
-	if (zstd_is_the_wait || effort->rung > DEFAULT_RUNG)
-		return effort->rung - least(effort->rung, 1);
-	return DEFAULT_RUNG;
+	return zstd_is_the_wait && effort->rung <= DEFAULT_RUNG ? 0 : DEFAULT_RUNG;
 }
 
 static size_t rung_by_backlog(int64_t backlog)

@@ -2,8 +2,8 @@
  * How hard a save compresses: at one level, or under --level auto as hard as the link leaves time for.
  *
  * The main thread reviews the effort after each frame that it uploads, and moves it along a ladder of levels
- * and frame sizes. It climbs as the upload's backlog grows, or while the ledger blames the network; it comes
- * down while the ledger blames zstd. So it settles where the workers just keep the link fed. Workers follow
+ * and frame sizes. It climbs as the upload's backlog grows, or while the ledger blames the network; it goes
+ * lowest while the ledger blames zstd. So it settles where the workers just keep the link fed. Workers follow
  * from their next frame on, and each frame stands alone, so no reader needs to know.
  */
 #pragma once

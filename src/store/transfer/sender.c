@@ -25,6 +25,8 @@ static bool read_body(void *context, uint64_t offset, void *data, size_t size, s
 {
 	struct sender_body *body = context;
 
+	if (body->gauge)
+		gauge_time_part(body->gauge, &body->lap, offset, clock_now());
 	return staging_read(body->staging, offset, data, size, got, body->ledger, error);
 }
 

@@ -42,6 +42,8 @@ struct sender_body {
 	struct transport_source source;
 	struct staging *staging;
 	struct ledger *ledger;
+	struct gauge *gauge; /* Of a part; else NULL. */
+	struct gauge_lap lap;
 };
 
 /* For one that is sealed. `body` must stay in place. */

@@ -15,9 +15,6 @@
 /* Parts that are too large for memory wait in this many files. */
 #define SPILLED_SLOTS 4
 
-/* A part that goes so many times slower than the fastest has been sharing a full link. */
-#define CROWDED 1.3
-
 enum slot_state {
 	SLOT_FREE,
 	SLOT_FILLING,
@@ -200,10 +197,13 @@ static enum store_result send_part(struct parts *parts, const struct slot *slot,
 	if (is_dropped(parts))
 		return STORE_MISSING;
 	sender_body_init(&body, slot->staging, ledger);
-	body.source.sent = &parts->upload.gauge.sent;
+	body.gauge = &parts->upload.gauge;
+	body.source.sent = &body.gauge->sent;
+	body.gauge->sending++;
 
 	enum store_result result = CALL_WITH_RETRIES(&call, put_once(parts, &call, slot, &part));
 
+	body.gauge->sending--;
 	*receipt = part.receipt;
 	return result;
 }
@@ -216,7 +216,7 @@ static void charge_part(struct parts *parts, const struct slot *slot, int64_t be
 {
 	double rate = (double)slot->size / (double)(ledger->until - began + 1);
 
-	if (rate * CROWDED < parts->best_rate && parts->finished.until > began)
+	if (rate * GAUGE_CROWDED < parts->best_rate && parts->finished.until > began)
 		ledger_adopt(ledger, &parts->finished);
 	if (rate > parts->best_rate)
 		parts->best_rate = rate;

@@ -127,7 +127,30 @@ START_TEST(link_is_measured_only_while_it_has_something_to_send)
 	ck_assert_int_eq(gauge_backlog(&gauge, 60 * SECOND), 800 * MILLISECOND);
 }
 
+/* A part goes alone at 10 MB/s, and then beside another at this rate. */
+static int64_t backlog_with_second_part(uint64_t rate)
+{
+	struct gauge gauge = { .sent = 1000000, .ready = 16000000, .sending = 1 };
+	struct gauge_lap first = { 0 }, second = { 0 };
+
+	gauge_backlog(&gauge, SECOND);
+	gauge_time_part(&gauge, &first, 2000000, SECOND);
+	gauge_time_part(&gauge, &first, 4000000, 1200 * MILLISECOND);
+	gauge.sending = 2;
+	gauge_time_part(&gauge, &second, 2000000, SECOND);
+	gauge_time_part(&gauge, &second, 2000000 + rate / 5, 1200 * MILLISECOND);
+	gauge.sent = 6000000;
+	return gauge_backlog(&gauge, 1500 * MILLISECOND);
+}
+
+START_TEST(link_is_behind_only_if_more_connections_do_not_help)
+{
+	ck_assert_int_eq(backlog_with_second_part(5000000), SECOND);
+	ck_assert_int_eq(backlog_with_second_part(9500000), 0);
+}
+
 UNIT_MAIN("effort", effort_follows_the_wait, backlog_raises_it_before_anyone_waits, fixed_level_stays,
 	  nothing_is_spent_on_what_does_not_compress, memory_that_the_upload_takes_is_given_up,
 	  packs_keep_their_frames_and_at_least_the_default,
-	  link_is_measured_only_while_it_has_something_to_send)
+	  link_is_measured_only_while_it_has_something_to_send,
+	  link_is_behind_only_if_more_connections_do_not_help)
