@@ -58,6 +58,17 @@ hold() {
 	same_tree from/tree to/tree
 }
 
+@test "one difference deep in a tree that is otherwise right is put right" {
+	local deep=tree/lib/deep/er change
+
+	for change in 'chmod 700 .' 'touch .' 'touch numbers' 'rm numbers' 'touch stray' 'mkdir stray'; do
+		(cd "to/$deep" && $change)
+		[[ $change == 'touch .' ]] || touch -r "from/$deep" "to/$deep"
+		cachepipe restore -C to --clean key tree
+		same_tree from/tree to/tree
+	done
+}
+
 @test "a file that differs only in one byte, or is setuid, is replaced, and not written into" {
 	local file=to/tree/lib/deep/er/numbers
 
