@@ -270,7 +270,7 @@ static void read_file(struct examiner *examiner, struct item *file, struct stat 
 	io_close(fd);
 }
 
-static bool old_chunks_file(struct examiner *examiner, const struct item *file, struct error *error)
+static bool reuse_old_chunks(struct examiner *examiner, const struct item *file, struct error *error)
 {
 	struct comparison *comparison = examiner->comparison;
 	const struct subject subject = subject_of(examiner, file);
@@ -303,7 +303,7 @@ static bool read_batch(struct examiner *examiner, struct batch batch, struct err
 
 		if (file->fate == FATE_COMPARE && !keep(examiner, file, &examiner->statuses[i], error))
 			return false;
-		if (was_in_doubt[i] && file->fate == FATE_DELIVER && !old_chunks_file(examiner, file, error))
+		if (was_in_doubt[i] && file->fate == FATE_DELIVER && !reuse_old_chunks(examiner, file, error))
 			return false;
 	}
 	return true;

@@ -1,9 +1,9 @@
 /*
  * The source for an incremental cache.
  *
- *	manifest ─▶ entry table ─▶ present ─▶ unpacking ─▶ sink ─▶ state update
- *	                         ▲ tables    ▲ frames
- *	                         └─ pack reader ──┘
+ *	manifest ─▶ entry table ─▶ existing ─▶ unpacking ─▶ sink ─▶ state update
+ *	                           ▲ tables       ▲ frames
+ *	                           └ pack reader ─┘
  */
 #include "restore/source/source.h"
 #include "cachepipe/job/packs.h"
