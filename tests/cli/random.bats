@@ -22,6 +22,10 @@ explore() {
 	explore random_trees foreign 24
 }
 
+@test "so does each generation of an incremental cache, over a random history" {
+	explore random_trees incremental 12
+}
+
 @test "after SIGKILL at any moment nothing half done is saved, and a restore heals" {
 	need zstd
 	explore as_user ambushes kill "$TOOLS" 12

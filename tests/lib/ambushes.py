@@ -14,7 +14,7 @@ import model
 from model import expect, expect_status, expect_tree, run, within
 
 PATHS = [b"a", b"b"]
-MARKER, DRAFT = b".cachepipe-incomplete", b".cachepipe-stage-"
+MARKER, STAGE_DIR = b".cachepipe-incomplete", b".cachepipe-stage-"
 TALLY = os.path.abspath("tally")
 
 
@@ -153,7 +153,8 @@ class Restore(Job):
         self.archive = model.snapshot(b"from")
 
     def prepare(self):
-        model.remove("to")
+        for name in "to", "state":
+            model.remove(name)
         os.mkdir("to")
         if self.over:
             plant("to", 1)
@@ -161,12 +162,12 @@ class Restore(Job):
         self.whole = model.restored(self.before, self.archive, PATHS)
 
     def start(self, **options):
-        return cachepipe("restore", "-C", "to", "--store=store", self.key, **options)
+        return cachepipe("restore", "-C", "to", "--store=store", "--state-dir=state", self.key, **options)
 
     def check_state(self, result):
         """Each PATH is as it was, or whole, or marked. Gives the one of those that sums the destination up."""
         found = model.snapshot(b"to")
-        visible = {name: node for name, node in found.items() if DRAFT not in name}
+        visible = {name: node for name, node in found.items() if STAGE_DIR not in name}
         expect(self.killed or visible == found, "it left its staging behind")
         fit = loosely if self.killed else dict
         states = set()
@@ -215,10 +216,12 @@ def main():
     how, tools, seed, count = *sys.argv[1:4], int(sys.argv[4])
     plant("from", 2)
     expect_status(cachepipe("save", "-C", "from", "--store=store", "key"), 0)
+    expect_status(cachepipe("save", "-C", "from", "--store=store", "--incremental", "--state-dir=state", "packed"), 0)
     run(["tar", "--posix", "--zstd", "-cf", "store/foreign.tar.zst", "-C", "from", *PATHS], check=True)
     for job in (Save(how, tools), IncrementalSave(how, tools),
                 Restore(how, tools, "restore into nothing", "key", False),
-                Restore(how, tools, "merge", "key", True), Restore(how, tools, "foreign merge", "foreign", True)):
+                Restore(how, tools, "merge", "key", True), Restore(how, tools, "foreign merge", "foreign", True),
+                Restore(how, tools, "incremental merge", "packed", True)):
         total = int(job.strike(0)[1])
         outcomes = collections.Counter()
         dice, moments = model.dice_for(seed, how, job.name), range(1, total + 1)

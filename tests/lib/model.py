@@ -103,7 +103,8 @@ def remove(root):
 
 def give_away(root):
     for name in snapshot(root):
-        os.lchown(os.path.join(root, name), NOBODY, NOBODY)
+        if os.lstat(os.path.join(root, name)).st_uid != NOBODY:
+            os.lchown(os.path.join(root, name), NOBODY, NOBODY)
 
 
 class Grower:

@@ -1,5 +1,6 @@
-"""random_trees.py native|foreign SEED COUNT: saves random trees, restores them over others, and checks the result.
+"""random_trees.py KIND SEED COUNT: saves random trees, restores them over others, and checks the result.
 
+KIND is native, foreign, or incremental, in which each tree has a random history.
 Round N of a seed is the same whatever came before it, and a failure leaves its trees in the working directory.
 """
 
@@ -52,6 +53,8 @@ def spelled(names):
 
 
 class Round:
+    generations, may_pipe = 1, True
+
     def __init__(self, dice):
         self.dice = dice
         root = os.geteuid() == 0
@@ -163,7 +166,7 @@ class Round:
 
         options = [*self.resources(), *(f"--exclude={rule}" for rule in excludes), *["--clean"] * clean]
         key, piped = "key", None
-        if dice.random() < 0.25:
+        if self.may_pipe and dice.random() < 0.25:
             with open(ARCHIVE, "rb") as file:
                 key, piped = "-", file.read()
         elif native and dice.random() < 0.6:
@@ -186,20 +189,86 @@ class Round:
         return refused
 
 
+class History(Round):
+    """Each generation edits the tree, replaces the key, and is restored over what the last one left."""
+    generations, may_pipe = 4, False
+
+    def __init__(self, dice):
+        super().__init__(dice)
+        self.restorer_is_nobody = self.saver_is_nobody
+        self.save_excludes = self.some_excludes()
+        self.paths = None
+
+    def resources(self):
+        dice = self.dice
+        return [*super().resources(), "--state-dir", STORE + dice.choice([b"/state", b"/state", b"/other-state"]),
+                *dice.choice([[], ["--local-cache", STORE + b"/local"]])]
+
+    def edit(self, path, other):
+        dice, status = self.dice, os.stat(path)
+        change = dice.choice(["mode", "time", "byte", "insertion", "cut", "copy", "link", "rename", "removal"])
+        os.chmod(path, 0o644)
+        with open(path, "r+b") as file:
+            data, place = file.read(), dice.randint(0, max(status.st_size - 1, 0))
+            file.seek(place)
+            if change == "byte" and data:
+                file.write(bytes([data[place] ^ 1]))
+            elif change == "insertion":
+                file.write(dice.randbytes(dice.choice([1, model.FRAME])) + data[place:])
+            elif change == "cut":
+                file.truncate()
+        # Only the ctime tells of most changes.
+        os.chmod(path, 0o400 | dice.randrange(0o1000) if change == "mode" else status.st_mode)
+        os.utime(path, ns=(0, status.st_mtime_ns + (change == "time")))
+        if change == "copy":
+            with open(other, "wb") as file:
+                file.write(data)
+        elif change == "link":
+            os.link(path, other)
+        elif change == "rename":
+            os.rename(path, other)
+        elif change == "removal":
+            os.unlink(path)
+
+    def edit_some(self, root):
+        tree = model.snapshot(root)
+        files = [name for name, node in tree.items() if node.kind == "-" and name not in self.paths and
+                 all(tree[holder].mode & 0o700 == 0o700 for holder in above(name))]
+        for name in self.dice.sample(files, min(len(files), self.dice.choice([0, 1, 3, 20]))):
+            path = os.path.join(root, name)
+            self.edit(path, os.path.join(os.path.dirname(path), b"new-%x" % self.dice.getrandbits(64)))
+        if self.saver_is_nobody:
+            model.give_away(root)
+
+    def save(self):
+        if self.paths:
+            self.edit_some(SOURCE)
+            self.edit_some(DESTINATION)
+        source = without(self.save_excludes, model.snapshot(SOURCE))
+        self.paths = self.paths or self.choose_saved(source)
+        expect_status(run(["cachepipe", "save", "-C", SOURCE, "--incremental", "--frame-size=64K", *self.resources(),
+                           self.dice.choice(["--update", "--overwrite"]), "key", *spelled(self.paths),
+                           *(f"--exclude={rule}" for rule in self.save_excludes)], self.saver_is_nobody), 0)
+        return outermost(self.paths), {name: node for name, node in source.items()
+                                       if any(within(name, path) for path in self.paths)}
+
+
 def main():
-    native, seed, count = sys.argv[1] == "native", sys.argv[2], int(sys.argv[3])
-    entries = refusals = 0
+    kind, seed, count = sys.argv[1], sys.argv[2], int(sys.argv[3])
+    entries = restores = refusals = 0
     for number in range(count):
-        trial = Round(model.dice_for(sys.argv[1], seed, number))
+        trial = (History if kind == "incremental" else Round)(model.dice_for(kind, seed, number))
         try:
             trial.prepare()
-            saved, archive = trial.save() if native else trial.pack()
-            for _ in range(2):
-                refusals += trial.restore(saved, archive, native)
+            for _ in range(trial.generations):
+                saved, archive = trial.pack() if kind == "foreign" else trial.save()
+                for _ in range(2):
+                    refusals += trial.restore(saved, archive, kind != "foreign")
+                    restores += 1
         except AssertionError as complaint:
             sys.exit(f"seed {seed}, round {number}: {complaint}")
         entries += len(archive)
-    print(f"# {count} trees of {entries} entries in all; {2 * count} restores, of which {refusals} rightly refused")
+    print(f"# {count} trees of {entries} entries in all; {restores} restores, of which {refusals} rightly refused")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ from io import BufferedReader
 CONDITIONS = {"method", "path", "range", "if-header", "nth"}
 ACTIONS = {"delay", "hold", "hold-reply", "rate", "total-rate", "cut", "silent", "crawl", "cut-upload",
            "silent-upload", "no-length", "status", "header", "body", "body-file", "forward", "lose-reply",
-           "reset-connection", "ignore-range", "need-length", "keep-body", "flip-upload", "drop-header", "store-at-most"}
+           "reset-connection", "ignore-range", "need-length", "keep-body", "flip-upload", "drop-header",
+           "store-at-most"}
 PIECE = 1 << 16
 
 Actions = dict[str, str]

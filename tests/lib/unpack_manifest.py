@@ -1,4 +1,4 @@
-"""unpack_manifest.py STORE KEY DIR: restores an incremental cache by cachepipe-format(5) alone, and checks its tables."""
+"""unpack_manifest.py STORE KEY DIR: restores an incremental cache by cachepipe-format(5) alone; checks its tables."""
 
 import hashlib
 import io

@@ -209,6 +209,17 @@ static inline void trial_save_sample(void)
 	trial_close(&trial);
 }
 
+/* Puts an incremental cache of "from" in the place of that archive. */
+static inline void trial_save_incrementally(void)
+{
+	struct trial trial;
+
+	trial_open(&trial, "from");
+	trial.job.incremental = trial.job.overwrite = true;
+	require(trial_run(&trial, save).kind == ERROR_NONE, "cannot save the sample incrementally");
+	trial_close(&trial);
+}
+
 static inline void trial_read(const char *path, struct buffer *bytes)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC);

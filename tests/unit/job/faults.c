@@ -286,6 +286,16 @@ START_TEST(so_is_the_merge_of_a_foreign_archive)
 }
 END_TEST
 
+START_TEST(so_is_the_merge_of_an_incremental_cache)
+{
+	struct scene scene = { .name = "incremental merge", .command = restore, .over_a_tree = true };
+
+	open_scene(&scene);
+	trial_save_incrementally();
+	play(&scene);
+}
+END_TEST
+
 UNIT_MAIN("faults", a_save_publishes_a_whole_archive_or_nothing, so_does_one_that_overwrites,
 	  a_restore_into_nothing_gives_the_tree_or_nothing, a_merge_is_whole_or_not_begun_or_marked,
-	  so_is_the_merge_of_a_foreign_archive)
+	  so_is_the_merge_of_a_foreign_archive, so_is_the_merge_of_an_incremental_cache)

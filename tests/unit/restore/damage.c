@@ -1,4 +1,6 @@
 /* Whatever happens to an archive, a restore gives the saved tree or changes nothing. */
+#include <glob.h>
+
 #include "cachepipe/fs/write/write.h"
 #include "trial.h"
 
@@ -115,6 +117,83 @@ START_TEST(a_flipped_bit_is_an_error_that_changes_nothing_or_is_harmless)
 }
 END_TEST
 
+/* A lost or damaged pack is a miss, which `trial_run` does not expect. True if the tree was restored. */
+static bool try_incremental(struct bench *bench, const char *file, size_t place)
+{
+	struct report report;
+
+	restore(&bench->trial.job, &report);
+	report_free(&report);
+
+	bool worked = report.result == REPORT_HIT;
+
+	require(trial_fingerprint("to") == (worked ? bench->after : bench->before),
+		"%s, damaged at %zu: the wrong tree, after '%s'", file, place, report.error.message);
+	require(worked || report.error.kind != ERROR_PARTIAL, "%s: %s", file, report.error.message);
+	if (worked)
+		reset();
+	return worked;
+}
+
+/* Cuts a file, and flips a bit of it, at one place after another. Gives how many of those were noticed. */
+static unsigned damage_file(struct bench *bench, const char *file)
+{
+	struct buffer bytes = { 0 };
+	unsigned stride = trial_rounds > 1 ? 1 : SANITIZED ? 17 : 3, refused = 0;
+
+	trial_read(file, &bytes);
+	for (size_t place = trial_random(stride); place < bytes.size; place += stride) {
+		uint8_t bit = (uint8_t)(1 << trial_random(8));
+
+		trial_write(file, bytes.data, place);
+		refused += !try_incremental(bench, file, place);
+		bytes.data[place] ^= bit;
+		trial_write(file, bytes.data, bytes.size);
+		refused += !try_incremental(bench, file, place);
+		bytes.data[place] ^= bit;
+		bench->tried += 2;
+	}
+	trial_write(file, bytes.data, bytes.size);
+	buffer_free(&bytes);
+	return refused;
+}
+
+static unsigned damage_files(struct bench *bench, const char *pattern)
+{
+	unsigned refused = 0;
+	glob_t found;
+
+	must(glob(pattern, 0, NULL, &found));
+	bench->tried = 0;
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		refused += damage_file(bench, found.gl_pathv[i]);
+	globfree(&found);
+	printf("# %s: %u cuts and flipped bits, %u of them refused\n", pattern, bench->tried, refused);
+	fflush(stdout);
+	return refused;
+}
+
+START_TEST(damage_to_an_incremental_cache_gives_the_tree_or_changes_nothing)
+{
+	struct bench bench;
+
+	trial_enter();
+	trial_save_sample();
+	trial_save_incrementally();
+	open_bench(&bench, WHOLE);
+	ck_assert_uint_gt(damage_files(&bench, ARCHIVE), 0);
+	ck_assert_uint_gt(damage_files(&bench, "store/@packs/*"), 0);
+
+	/* What is wrong in the local cache is fetched again. */
+	bench.trial.job.local_cache = "local";
+	bench.trial.job.local_cache_size = GIB;
+	ck_assert(try_incremental(&bench, "nothing", 0));
+	ck_assert_uint_eq(damage_files(&bench, "local/*"), 0);
+	buffer_free(&bench.archive);
+	trial_close(&bench.trial);
+}
+END_TEST
+
 /* Two entries of one name may both be written before either frame is found out. */
 START_TEST(a_piece_never_lands_in_a_file_that_was_reused)
 {
@@ -143,4 +222,5 @@ END_TEST
 
 UNIT_MAIN("damage", every_cut_is_an_error_that_changes_nothing,
 	  a_flipped_bit_is_an_error_that_changes_nothing_or_is_harmless,
+	  damage_to_an_incremental_cache_gives_the_tree_or_changes_nothing,
 	  a_piece_never_lands_in_a_file_that_was_reused)
