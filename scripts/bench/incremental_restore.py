@@ -6,7 +6,7 @@ from collections import defaultdict
 from contest import Bench
 from incremental_save import cachepipe
 from stores import Store, open_store
-from timing import CORES, Sample, Series, emptied, mebibytes, progress, remove, seconds, table
+from timing import Sample, Series, emptied, mebibytes, progress, remove, seconds, table
 from trees import NAME, Tree, fingerprint
 
 PLAIN = "Plain, cold"
@@ -44,15 +44,12 @@ def time_restores(bench: Bench, kind: str, title: str, tree: Tree) -> None:
     remove(bench.work / "restored")
     remove(bench.work / "local")
 
-    def serial_share(sample: Sample) -> str:
-        is_measurable = CORES > 1 and kind == "local"
-        return f"{(CORES * sample.elapsed - sample.cpu) / (CORES - 1) / sample.cpu:.1%}" if is_measurable else ""
-
     table(f"Restoring {title}, on {bench.medium}",
           "Restore | Median | Spread | CPU | Peak memory | Fetched | Requests | Serial share | Of plain",
           ([work, seconds(series.elapsed), series.spread(), seconds(series.cpu), series.peak(),
             mebibytes(series.typical.report["archive_bytes"]), series.typical.report["io"]["requests"],
-            serial_share(series.typical), f"{series.elapsed / results[PLAIN].elapsed:.2f}"]
+            series.typical.serial_share() if kind == "local" else "",
+            f"{series.elapsed / results[PLAIN].elapsed:.2f}"]
            for work, series in results.items()))
 
 

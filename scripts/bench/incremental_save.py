@@ -9,7 +9,7 @@ from pathlib import Path
 from contest import Bench, timed
 from histories import generations
 from stores import Store, open_store
-from timing import CORES, PROGRAM, Sample, Series, emptied, mebibytes, progress, remove, run, seconds, table
+from timing import PROGRAM, Sample, Series, emptied, mebibytes, progress, remove, run, seconds, table
 from trees import NAME, Tree, fingerprint
 
 
@@ -118,14 +118,10 @@ def time_saves(bench: Bench, kind: str, title: str, old: Tree, new: Tree) -> Non
                 progress(f"{work}: {sample.elapsed:.2f} s")
                 results[work].append(sample)
 
-    def serial_share(sample: Sample) -> str:
-        is_measurable = CORES > 1 and kind == "local"
-        return f"{(CORES * sample.elapsed - sample.cpu) / (CORES - 1) / sample.cpu:.1%}" if is_measurable else ""
-
     table(f"Saving {title}, on {bench.medium}",
           "Save | Median | Spread | CPU | Peak memory | Requests | Serial share | Of plain",
           ([work, seconds(series.elapsed), series.spread(), seconds(series.cpu), series.peak(),
-            series.typical.report["io"]["requests"], serial_share(series.typical),
+            series.typical.report["io"]["requests"], series.typical.serial_share() if kind == "local" else "",
             f"{series.elapsed / results['Plain'].elapsed:.2f}"] for work, series in results.items()))
 
 

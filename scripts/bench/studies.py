@@ -81,9 +81,8 @@ def serial(bench: Bench) -> None:
         results = contest(bench, tree, "local", [pinned, bench.cachepipe("all")])
         for (direction, one), (_, every) in zip(results["one"].directions(), results["all"].directions()):
             typical = every.typical
-            lone = (CORES * typical.elapsed - typical.cpu) / (CORES - 1)
-            rows.append([tree, direction, seconds(one.elapsed), seconds(every.elapsed), seconds(lone),
-                         f"{lone / typical.elapsed:.1%}", f"{lone / typical.cpu:.1%}",
+            rows.append([tree, direction, seconds(one.elapsed), seconds(every.elapsed), seconds(typical.serial_time),
+                         f"{typical.serial_time / typical.elapsed:.1%}", typical.serial_share(),
                          f"{(CORES * every.elapsed / one.elapsed - 1) / (CORES - 1):.1%}"])
     table(f"The serial share, on {bench.medium}",
           f"Tree | Direction | 1 core | {CORES} cores | Serial time | Of the elapsed time | Of the work | Karp–Flatt",

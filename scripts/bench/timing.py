@@ -38,6 +38,14 @@ class Sample:
     report: dict[str, Any] = field(default_factory=dict)
     archive: int = 0
 
+    @property
+    def serial_time(self) -> float:
+        """What explains the idle cores, if at each moment either one or all of them are busy."""
+        return (CORES * self.elapsed - self.cpu) / (CORES - 1)
+
+    def serial_share(self) -> str:
+        return f"{self.serial_time / self.cpu:.1%}" if CORES > 1 else ""
+
 
 def shell(pipeline: str) -> Command:
     return ["bash", "-o", "pipefail", "-ec", pipeline]
