@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 #define RECORD_SIZE (SECTION_TAG_SIZE + 16 + DIGEST_SIZE)
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cachepipe/base/buffer.h"
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 
 #define LARGEST_EVENT (32 * MIB)
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 #define BUFFER_SIZE (256L * 1024)
 #define MAX_HEADER_BYTES (256 * KIB)

@@ -5,7 +5,7 @@
 #include "cachepipe/archive/frame.h"
 #include "cachepipe/base/machine.h"
 #include "cachepipe/base/number.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 #define BASE_MEMORY (96 * MIB)
 #define WORKER_MEMORY (16 * MIB)

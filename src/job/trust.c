@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cachepipe/base/home.h"
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 
 #define KEY_FILE_LIMIT MIB
 

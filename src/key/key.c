@@ -7,8 +7,8 @@
 #include <sys/utsname.h>
 
 #include "cachepipe/base/name.h"
-#include "cachepipe/base/suggest.h"
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/suggest.h"
+#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/key/hash.h"
 
 struct expansion {

@@ -7,7 +7,7 @@
 
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/clock.h"
-#include "cachepipe/base/escape.h"
+#include "cachepipe/base/text/escape.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/measure/monitor.h"
 

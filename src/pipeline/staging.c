@@ -15,7 +15,7 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/machine.h"
 #include "cachepipe/base/number.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 /* Asking the kernel about memory costs more than taking less than this. */
 #define WORTH_ASKING MIB

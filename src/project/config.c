@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/base/suggest.h"
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/suggest.h"
+#include "cachepipe/base/text/textfile.h"
 #include "project/syntax.h"
 #include "project/value.h"
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/name.h"
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/key/files.h"
 #include "project/planner.h"
 

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "cachepipe/base/name.h"
-#include "cachepipe/base/suggest.h"
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/suggest.h"
+#include "cachepipe/base/text/textfile.h"
 #include "project/config.h"
 #include "project/planner.h"
 

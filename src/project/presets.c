@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "cachepipe/base/name.h"
-#include "cachepipe/base/suggest.h"
+#include "cachepipe/base/text/suggest.h"
 #include "cachepipe/fs/path/pattern.h"
 #include "project/config.h"
 #include "project/planner.h"

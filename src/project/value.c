@@ -8,7 +8,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/process/program.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 #include "cachepipe/fs/path/path.h"
 #include "project/expand.h"
 

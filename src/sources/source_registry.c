@@ -13,7 +13,7 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
 #include "cachepipe/base/name.h"
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/sources/sources.h"
 

@@ -1,5 +1,5 @@
 /* Sizes and times. */
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 #include "fuzz.h"
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 
 #define MAKE_A_KEY "(make one with: openssl genpkey -algorithm ed25519)"
 

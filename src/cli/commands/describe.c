@@ -4,8 +4,8 @@
 #include <stdio_ext.h>
 #include <string.h>
 
-#include "cachepipe/base/escape.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/escape.h"
+#include "cachepipe/base/text/units.h"
 #include "cachepipe/restore/inspect.h"
 #include "cli/commands/transfer.h"
 #include "cli/output/record.h"

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/base/escape.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/escape.h"
+#include "cachepipe/base/text/units.h"
 #include "cachepipe/command/catalog.h"
 #include "cachepipe/command/prune.h"
 #include "cachepipe/key/key.h"

@@ -1,6 +1,6 @@
 #include "cli/commands/plan.h"
 
-#include "cachepipe/base/escape.h"
+#include "cachepipe/base/text/escape.h"
 #include "cli/commands/auto.h"
 #include "cli/output/record.h"
 

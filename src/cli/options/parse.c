@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/base/suggest.h"
+#include "cachepipe/base/text/suggest.h"
 #include "cli/options/conflicts.h"
 #include "cli/options/value.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 #define DIGITS "0123456789"
 

@@ -12,7 +12,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/number.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 /* A shorter run is not worth anybody's attention. */
 #define NOTICEABLE SECOND

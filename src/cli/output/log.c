@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cachepipe/base/escape.h"
+#include "cachepipe/base/text/escape.h"
 #include "cachepipe/base/thread.h"
 
 #define RED "\033[1;31m"

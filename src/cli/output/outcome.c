@@ -6,7 +6,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/machine.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 #include "cachepipe/command/run.h"
 #include "cli/output/advice.h"
 #include "cli/output/log.h"

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 #include "cli/output/log.h"
 
 #define BAR_WIDTH 16

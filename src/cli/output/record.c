@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/base/escape.h"
+#include "cachepipe/base/text/escape.h"
 
 const char *record_result(enum report_result result)
 {

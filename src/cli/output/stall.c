@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 #define TICK (10 * MILLISECOND)
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/fs/path/pattern.h"
 
 #define LARGEST_FILE (16 * MIB)

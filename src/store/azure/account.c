@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 #include "store/identity/service.h"
 #include "store/identity/variables.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 
 /* `text` is the token itself, or JSON with the token in a member that the source's format names. */
 static bool take_token(const json_t *source, const char *text, struct buffer *token, struct error *error)

@@ -8,7 +8,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/number.h"
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/http/reply.h"
 
 /* So much of a secret in a server's message is taken for an echo of it. */

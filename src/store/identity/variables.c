@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 
 bool variables_copy(struct strings *variables, const char *prefix)
 {

@@ -1,7 +1,7 @@
 /* From a reply to what it means, and from a refusal to a message and advice. */
 #include <string.h>
 
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 #include "cachepipe/http/xml.h"
 #include "store/remote/remote.h"
 

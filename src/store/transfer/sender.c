@@ -5,7 +5,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/number.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 #define USUAL_PART (8 * MIB)
 

@@ -7,8 +7,8 @@
  * archive is staged, spilling if it must, and only then sent.
  */
 #include "cachepipe/base/number.h"
+#include "cachepipe/base/text/units.h"
 #include "cachepipe/base/thread.h"
-#include "cachepipe/base/units.h"
 #include "store/transfer/sender.h"
 
 #define SMALL_ARCHIVE (512 * KIB)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 #include "store/transfer/sender.h"
 
 static const struct sender *choose_sender(const struct driver *driver)

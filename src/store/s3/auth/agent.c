@@ -7,8 +7,8 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/number.h"
-#include "cachepipe/base/textfile.h"
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/textfile.h"
+#include "cachepipe/base/text/units.h"
 #include "cachepipe/http/reply.h"
 #include "cachepipe/http/url.h"
 #include "store/identity/service.h"

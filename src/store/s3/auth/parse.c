@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/http/xml.h"
 #include "store/identity/service.h"
 

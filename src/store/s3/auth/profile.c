@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 
 /* Of a name that is copied into each of the settings under it. */
 #define LONGEST_NAME 256

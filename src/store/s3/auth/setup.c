@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "cachepipe/base/home.h"
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 #include "store/identity/variables.h"
 
 #define LARGEST_FILE (16 * MIB)

@@ -1,4 +1,4 @@
-#include "cachepipe/base/escape.h"
+#include "cachepipe/base/text/escape.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "cachepipe/base/units.h"
+#include "cachepipe/base/text/units.h"
 
 #include <ctype.h>
 #include <stdio.h>

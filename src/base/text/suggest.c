@@ -1,4 +1,4 @@
-#include "cachepipe/base/suggest.h"
+#include "cachepipe/base/text/suggest.h"
 
 #include <stdint.h>
 #include <string.h>

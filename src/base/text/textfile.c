@@ -1,4 +1,4 @@
-#include "cachepipe/base/textfile.h"
+#include "cachepipe/base/text/textfile.h"
 
 #include <ctype.h>
 #include <errno.h>
