@@ -22,7 +22,7 @@ struct local_cache *local_cache_open(const struct job *job);
 void local_cache_close(struct local_cache *cache);
 
 /* Whether it seems to have these bytes, which then count as just used. */
-bool local_cache_has(struct local_cache *cache, const uint8_t name[DIGEST_SIZE], uint64_t size);
+bool local_cache_has(struct local_cache *cache, const uint8_t digest[DIGEST_SIZE], uint64_t size);
 
 /*
  * Removes what has gone unused for longest, to make room for `count` files of `size` bytes together. What
@@ -31,12 +31,12 @@ bool local_cache_has(struct local_cache *cache, const uint8_t name[DIGEST_SIZE],
 void local_cache_make_room(struct local_cache *cache, uint64_t size, uint64_t count);
 
 /* Replaces the content of `bytes`, which the caller must check. */
-bool local_cache_read(struct local_cache *cache, const uint8_t name[DIGEST_SIZE], uint64_t size,
+bool local_cache_read(struct local_cache *cache, const uint8_t digest[DIGEST_SIZE], uint64_t size,
 		      struct buffer *bytes);
-void local_cache_drop_damaged(struct local_cache *cache, const uint8_t name[DIGEST_SIZE]);
+void local_cache_drop_damaged(struct local_cache *cache, const uint8_t digest[DIGEST_SIZE]);
 
 /* Keeps `count` buffers, joined, if there is room. */
-void local_cache_write(struct local_cache *cache, const uint8_t name[DIGEST_SIZE],
+void local_cache_write(struct local_cache *cache, const uint8_t digest[DIGEST_SIZE],
 		       const struct buffer *pieces, size_t count);
 
 /* What a worker may use, beside its worker group's `transfer`, to fetch one frame that the cache has lost. */

@@ -8,7 +8,8 @@ load ../lib/builds
 choose_cache() {
 	local family
 
-	family=build-{workspace}-$("${VERSION[@]}" | sha256sum | cut -c1-8)
+	family="build-{workspace}-$("${VERSION[@]}" | sha256sum | cut -c1-8)"
+	# shellcheck disable=SC2034 # builds.bash reads it.
 	CACHE=(--sources . --clean "$family-{commit}" --fallback "$family-" "${OUTPUTS[@]}")
 }
 

@@ -75,7 +75,7 @@ opens() {
 		random_file tree/added 20K
 		find tree -exec touch -h {} +
 		new_agent
-		run -0 saved second --fallback fi tree
+		run -0 saved second --fallback 'fi' tree
 		moved_within 20 26
 		equal "$(told '[.parent_key, .content_bytes - .reused_bytes] | join(" ")')" 'first 20480'
 		contains "${lines[1]}" 'blocked on reading files'

@@ -1,3 +1,4 @@
+# shellcheck disable=SC2088,SC2154 # Tildes are for cachepipe to expand, and bats sets $stderr.
 load ../lib/harness
 load ../lib/repository
 

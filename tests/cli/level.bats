@@ -20,7 +20,7 @@ while data := sys.stdin.buffer.read(65536):
 		head -c 7800K /dev/zero >"tree/$i-filler"
 	done
 	cachepipe save - tree >fixed
-	cachepipe save --level auto --workers 1 - tree | trickle >auto
+	cachepipe save --level=auto --workers 1 - tree | trickle >auto
 	(($(stat -c %s auto) < $(stat -c %s fixed) * 3 / 4))
 	tar --zstd -C "$(fresh)" -xf auto
 	same_tree tree out/tree

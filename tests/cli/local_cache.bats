@@ -127,8 +127,12 @@ held() {
 
 @test "it is neither saved nor cleaned away" {
 	save_both
+	rm -r tree
 	cachepipe restore --local-cache tree/local --clean incremental tree
-	[[ -n $(ls tree/local) ]]
+	kept=$(ls tree/local)
+	[[ -n $kept ]]
+	cachepipe restore --local-cache tree/local --clean incremental tree
+	equal "$(ls tree/local)" "$kept"
 	cachepipe save --local-cache tree/local again tree
 	lacks "$(cachepipe inspect --files again)" .frame
 }

@@ -10,7 +10,7 @@ setup() {
 }
 
 keys() {
-	listed "$@" | xargs
+	listed | xargs
 }
 
 packs() {

@@ -24,7 +24,8 @@ setup() {
 # start ARGUMENT...: runs cachepipe in the background, as $pid.
 start() {
 	as_user true
-	background "${UNPRIVILEGED[@]}" env LD_PRELOAD="${PRELOAD:-}" cachepipe "$@" 2>"$PRIVATE/log.$((++started))"
+	started=$((started + 1))
+	background "${UNPRIVILEGED[@]}" env LD_PRELOAD="${PRELOAD:-}" cachepipe "$@" 2>"$PRIVATE/log.$started"
 	pid=$!
 	logs[pid]=$PRIVATE/log.$started
 }
@@ -216,7 +217,7 @@ is_absent() {
 	as_user cachepipe restore -C to B o/1.o
 	[[ -e to/o/.cachepipe-incomplete ]]
 	as_user cachepipe restore -C to B 'o/*.o'
-	equal "$(ls -A to/o | xargs)" '1.o 2.o 3.o 4.o 5.o 6.o notes'
+	equal "$(ls -A to/o)" "$(printf '%s\n' {1..6}.o notes)"
 }
 
 @test "a restore of part of a half-restored tree leaves its marker" {

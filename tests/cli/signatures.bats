@@ -62,11 +62,11 @@ passed_over() {
 	cachepipe save --sign-key main.pem key tree
 	tar --zstd -C "$(fresh)" -xf "$(object key)"
 	same_tree tree out/tree
-	helper tamper signature "$(object key)" >signature
-	helper tamper message "$(object key)" key >message
-	openssl pkeyutl -verify -pubin -inkey main.pub -rawin -in message -sigfile signature
-	helper tamper message "$(object key)" other >message
-	run -1 openssl pkeyutl -verify -pubin -inkey main.pub -rawin -in message -sigfile signature
+	helper tamper signature "$(object key)" >signature.bin
+	helper tamper message "$(object key)" key >message.bin
+	openssl pkeyutl -verify -pubin -inkey main.pub -rawin -in message.bin -sigfile signature.bin
+	helper tamper message "$(object key)" other >message.bin
+	run -1 openssl pkeyutl -verify -pubin -inkey main.pub -rawin -in message.bin -sigfile signature.bin
 }
 
 @test "an unsigned, foreign, copied, stripped or junk entry is passed over, and the warning says which" {

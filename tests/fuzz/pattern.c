@@ -14,8 +14,9 @@ static const char *skip_class(const char *at)
 	char name[16];
 	int length = 0;
 
-	return sscanf(at, "[:%15[a-z]:]%n", name, &length) == 1 && length > 0 && wctype(name) ? at + length
-											      : NULL;
+	if (*at != '[' || sscanf(at, "[:%15[a-z]:]%n", name, &length) != 1)
+		return NULL;
+	return length > 0 && wctype(name) ? at + length : NULL;
 }
 
 /* The end of a bracket expression whose meaning POSIX fixes, or NULL. */

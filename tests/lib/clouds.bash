@@ -55,7 +55,7 @@ blob() {
 	local url=$SERVER/$AZURE_ACCOUNT/$CONTAINER/$2 separator='?'
 
 	[[ $url != *\?* ]] || separator='&'
-	curl -q -sSk --noproxy '*' --fail-with-body -X "$1" "${@:3}" "${url/\/\?/?}$separator$(azure_sas)"
+	curl -q -sSk --noproxy '*' --fail-with-body -X "$1" "${@:3}" "${url/\/\?/?}$separator$(azure_sas rwdlac)"
 }
 
 # The names of the container's blobs. A failure is printed too, lest it pass for an empty listing.
@@ -119,6 +119,7 @@ keeps_secrets() {
 	local secret
 
 	run -0 cachepipe save -v --json --overwrite --trace save.trace key tree
+	# shellcheck disable=SC2154 # bats sets $output.
 	echo "$output" >told
 	run -0 cachepipe restore -v --json --fail-on-miss --trace restore.trace -C "$(fresh)" key
 	same_tree tree out/tree

@@ -35,6 +35,7 @@ enum job_split {
 	JOB_SPLIT_AUTO,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields are grouped by meaning. */
 struct job {
 	/* Where. With a store of one object, `key` is only what the report calls it. */
 	const char *key;

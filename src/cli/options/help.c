@@ -11,11 +11,12 @@
 
 #include "cachepipe/job/job.h"
 
-#define HELP_COLUMN 31
+#define HELP_COLUMN 32
 
 static const char keys[] =
-	"KEY expands {os}, {arch}, {env:NAME} and {hash:GLOB[,GLOB...]}. The URL of one object\n"
-	"may stand in its place, or - for a pipe in save, restore, inspect and verify.\n";
+	"KEY expands {os}, {arch}, {env:NAME}, {hash:GLOB[,GLOB...]}, {hash?:GLOB}, {paths},\n"
+	"{workspace}, {branch}, {base-branch} and {commit}. The URL of one object may stand in\n"
+	"its place, or - for a pipe in save, restore, inspect and verify.\n";
 
 static void print_overview(FILE *file)
 {

@@ -225,14 +225,14 @@ static bool check_directories(struct watch *watch, struct error *error)
 	int root = -1;
 
 	for (size_t i = 0; ok && !is_restored && i < watch->count; i++) {
-		if (opened != watch->items[i].saved_path) {
+		if (i == 0 || opened != watch->items[i].saved_path) {
 			opened = watch->items[i].saved_path;
 			io_close(root);
 			root = directory_open(AT_FDCWD, opened->path);
+			if (root < 0 && errno != ENOENT && errno != ENOTDIR)
+				return fail_errno(error, "cannot read %s", opened->spelled);
 		}
-		if (root < 0 && errno != ENOENT && errno != ENOTDIR)
-			ok = fail_errno(error, "cannot read %s", opened->spelled);
-		else if (!check_directory(watch, &watch->items[i], root, &is_restored))
+		if (!check_directory(watch, &watch->items[i], root, &is_restored))
 			ok = fail_memory(error);
 	}
 	io_close(root);

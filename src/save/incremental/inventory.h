@@ -22,7 +22,7 @@ bool inventory_add_packs(struct inventory *inventory, const struct pack_set *set
 /* Takes over the chunks of the packs that were added last. False means out of memory. */
 bool inventory_take_chunks(struct inventory *inventory, struct chunk_index *added);
 
-void inventory_retire_pack(struct inventory *inventory, size_t pack);
+void inventory_retire_pack(struct inventory *inventory, size_t number);
 
 /* Gets ready for a pass over the tree, and drops from `known` the files that the inventory cannot supply. */
 bool inventory_begin_pass(struct inventory *inventory, struct state *known, struct error *error);

@@ -35,6 +35,7 @@ bool parent_read(struct parent *parent, struct stored *stored)
 	bool ok = manifest_read(&stored->reader, &stored->header, &index, &parent->manifest, &error) &&
 		  stored_check_signature(stored, &index, &error);
 
+	stored->reader.attachments = NULL;
 	stored->reader.attachment_count = 0;
 	attachment_free(&entries);
 	index_free(&index);

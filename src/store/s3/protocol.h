@@ -46,7 +46,7 @@ bool s3_append_path(const struct s3_bucket *bucket, const char *name, struct buf
 /* For a dialect, and for a driver. */
 void s3_interpret(struct remote_request *request);
 enum store_result s3_remove(struct call *call, const struct store_version *only);
-enum store_result s3_list(struct call *call, const struct page_request *request, struct page *page);
+enum store_result s3_list(struct call *call, const struct page_request *asked, struct page *page);
 bool s3_sweep(struct call *call, const struct sweep *sweep);
 extern const struct remote_driver s3_remote;
 extern const struct multipart_driver s3_multipart;

@@ -138,7 +138,7 @@ START_TEST(a_scan_goes_from_plain_entries_to_others_and_back)
 	for (size_t i = 0; i < COUNT_OF(entries); i++) {
 		ck_assert(tar_scan_next(&scan, &read, &data, &error));
 		assert_same(&read, &entries[i]);
-		ck_assert(entries[i].size > 0 ? data[0] == entries[i].name[0] : !data);
+		ck_assert(entries[i].size > 0 ? data[0] == (uint8_t)entries[i].name[0] : !data);
 	}
 	ck_assert(tar_scan_next(&scan, &read, &data, &error) && !read.name &&
 		  !tar_scan_saw_end_marker(&scan));
