@@ -134,7 +134,8 @@ keys_stay_apart() {
 	use_act
 	use_relay
 	relay_rule method=POST 'path=caches$' nth=1 lose-reply
-	relay_rule method=PATCH nth=2 cut-upload=100
+	# Not cut-upload: act may write the piece that it got over the whole part that was sent after it.
+	relay_rule method=PATCH nth=2 reset-connection
 	relay_rule method=POST 'path=caches/' nth=1 lose-reply
 	random_file tree/noise 300K
 	cachepipe save --part-size 64K key tree

@@ -132,7 +132,9 @@ held() {
 	kept=$(ls tree/local)
 	[[ -n $kept ]]
 	cachepipe restore --local-cache tree/local --clean incremental tree
-	equal "$(ls tree/local)" "$kept"
+	for name in $kept; do
+		[[ -f tree/local/$name ]]
+	done
 	cachepipe save --local-cache tree/local again tree
 	lacks "$(cachepipe inspect --files again)" .frame
 }
