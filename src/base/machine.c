@@ -170,18 +170,22 @@ static uint64_t physical_memory(void)
 	return pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : UNLIMITED;
 }
 
-static uint64_t resource_limit(int resource)
+/* What `ulimit` allows. */
+static uint64_t process_memory(void)
 {
-	struct rlimit limit;
+	struct rlimit addresses, data;
 
-	return getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ? UNLIMITED
-										   : limit.rlim_cur;
+	if (getrlimit(RLIMIT_AS, &addresses) != 0 || getrlimit(RLIMIT_DATA, &data) != 0)
+		return UNLIMITED;
+
+	rlim_t limit = least(addresses.rlim_cur, data.rlim_cur);
+
+	return limit == RLIM_INFINITY ? UNLIMITED : limit;
 }
 
 uint64_t machine_memory(void)
 {
-	uint64_t memory =
-		least(physical_memory(), least(resource_limit(RLIMIT_AS), resource_limit(RLIMIT_DATA)));
+	uint64_t memory = least(physical_memory(), process_memory());
 	struct cgroup group;
 
 	find_cgroup(&group, "memory");
@@ -219,7 +223,9 @@ bool machine_memory_is_short(uint64_t more)
 
 unsigned machine_descriptors(void)
 {
-	return (unsigned)least(resource_limit(RLIMIT_NOFILE), INT_MAX);
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? (unsigned)least(limit.rlim_cur, INT_MAX) : INT_MAX;
 }
 
 static int64_t nanoseconds(struct timeval time)

@@ -45,7 +45,8 @@ halt_at() {
 ends() {
 	local status=0
 
-	kill -CONT "$1" 2>/dev/null || true
+	# Not to one that runs: the signal can hang LeakSanitizer's check at exit.
+	! is_stopped "$1" 2>/dev/null || kill -CONT "$1" 2>/dev/null || true
 	wait "$1" || status=$?
 	output=$(<"${logs[$1]}")
 	((status == $2)) || fail "it ended with $status, not $2: $output"

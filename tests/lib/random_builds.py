@@ -158,13 +158,16 @@ def main():
     os.environ.update(CACHEPIPE_STORE=os.path.abspath("store"), GIT_AUTHOR_NAME="Test", GIT_COMMITTER_NAME="Test",
                       EMAIL="test@example.com")
     project = Project(model.dice_for("builds", seed, 0))
-    for number in range(count):
+    steps = 0
+    # A run in which every build compiles shows nothing, so a short one goes on.
+    while steps < count or not project.outcomes["builds with nothing to do"]:
+        expect(steps < count + 500, "no build was ever spared")
         try:
             project.step()
         except AssertionError as complaint:
-            sys.exit(f"seed {seed}, step {number}: {complaint}")
-    expect(project.outcomes["builds with nothing to do"] > 0, "no build was ever spared")
-    print(f"# {count} steps:", ", ".join(f"{n} {what}" for what, n in sorted(project.outcomes.items())))
+            sys.exit(f"seed {seed}, step {steps}: {complaint}")
+        steps += 1
+    print(f"# {steps} steps:", ", ".join(f"{n} {what}" for what, n in sorted(project.outcomes.items())))
 
 
 if __name__ == "__main__":
