@@ -50,6 +50,13 @@ void thread_join(struct thread *thread)
 	thread->running = false;
 }
 
+void thread_detach(struct thread *thread)
+{
+	if (thread->running)
+		pthread_detach(thread->handle);
+	thread->running = false;
+}
+
 const char *thread_name(void)
 {
 	return own_name;

@@ -36,6 +36,9 @@ bool thread_start(struct thread *thread, const char *role, unsigned number, void
 /* Does nothing to a zeroed thread, or one that did not start. */
 void thread_join(struct thread *thread);
 
+/* In place of joining a thread that may be stuck, when the process is about to end. */
+void thread_detach(struct thread *thread);
+
 /* The calling thread's name, which is its track in a trace; "main" unless it was started here. */
 const char *thread_name(void);
 

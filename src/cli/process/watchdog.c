@@ -91,7 +91,7 @@ static noreturn void give_up(struct watchdog *watchdog)
 	struct error ignored;
 
 	if (thread_start(&speaker, "watchdog", 3, say_farewell, watchdog, &ignored)) {
-		pthread_detach(speaker.handle);
+		thread_detach(&speaker);
 		poll(NULL, 0, FAREWELL_TIME / MILLISECOND);
 	}
 	if (watchdog->signal)
@@ -125,8 +125,10 @@ static void watch(void *context)
 	log_set_hurried(true);
 	if (!thread_start(&canceller, "watchdog", 2, raise_cancel, watchdog, &ignored))
 		raise_cancel(watchdog);
-	if (!await_stop(watchdog))
+	if (!await_stop(watchdog)) {
+		thread_detach(&canceller);
 		give_up(watchdog);
+	}
 	thread_join(&canceller);
 	log_set_hurried(false);
 }

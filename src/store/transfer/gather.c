@@ -114,11 +114,13 @@ static enum store_result get_from(struct place *place, struct call *call, struct
 
 static enum store_result report_missing(struct gather *gather, size_t object, struct error *error)
 {
-	size_t none = NO_OBJECT;
+	size_t first = NO_OBJECT;
 
-	atomic_compare_exchange_strong(&gather->missing, &none, object);
-	error_set(error, ERROR_CORRUPT, "%s is missing or cut short in %s%s",
-		  gather->plan.objects[gather->missing].key, store_name(gather->plan.stores[0]),
+	/* All connections name the object that was missed first. */
+	if (atomic_compare_exchange_strong(&gather->missing, &first, object))
+		first = object;
+	error_set(error, ERROR_CORRUPT, "%s is missing or cut short in %s%s", gather->plan.objects[first].key,
+		  store_name(gather->plan.stores[0]),
 		  gather->plan.store_count > 1 ? ", and in the other stores" : "");
 	return STORE_MISSING;
 }
