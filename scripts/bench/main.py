@@ -53,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     }
     parser = argparse.ArgumentParser(
         "scripts/bench/run", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="\n".join(["WHAT is any of:", *(f"  {name:21}{text}" for name, text in menu.items()), "",
+        epilog="\n".join(["WHAT is any of:", *(f"  {name:28} {text}" for name, text in menu.items()), "",
                           f"Trees: {' '.join(MAKERS)}", f"Stores: {' '.join(PLACES)}"]))
     add = parser.add_argument
     add("what", nargs="*", metavar="WHAT", default=["targets"])
