@@ -213,7 +213,7 @@ static bool open_stores(struct session *session, const struct address *address, 
 {
 	if (session->options->command == COMMAND_PLAN)
 		return true;
-	if (session->options->command == COMMAND_KEY && !key_is_location(address->key))
+	if (session->options->command == COMMAND_KEY && !store_is_location(address->key))
 		return true;
 	return address_open(&session->job, address, error);
 }

@@ -27,7 +27,7 @@ static struct store *open_store(const char *location, const struct store_config 
 
 bool address_open(struct job *job, const struct address *address, struct error *error)
 {
-	if (address->key && key_is_location(address->key)) {
+	if (address->key && store_is_location(address->key)) {
 		job->store = store_open_object(address->key, address->config, error);
 		return job->store != NULL;
 	}
@@ -102,8 +102,8 @@ bool address_expand(struct job *job, const struct address *address, struct error
 				       .cancel = job->cancel,
 				       .warnings = job->warnings,
 				       .details = address->details };
-	bool ok = key_is_location(address->key) ? name_object(job, address, &context, error)
-						: expand_keys(job, address, &context, error);
+	bool ok = store_is_location(address->key) ? name_object(job, address, &context, error)
+						  : expand_keys(job, address, &context, error);
 
 	key_context_free(&context);
 	return ok;

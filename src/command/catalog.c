@@ -15,7 +15,7 @@
 
 char *catalog_prefix(const struct job *job, const char *template, struct error *error)
 {
-	if (strcmp(template, "-") != 0 && key_is_location(template)) {
+	if (strcmp(template, "-") != 0 && store_is_location(template)) {
 		error_set(error, ERROR_USAGE,
 			  "PREFIX is the start of a key, not a URL (name the store with --store)");
 		return NULL;

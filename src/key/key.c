@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/utsname.h>
 
 #include "cachepipe/base/name.h"
@@ -17,16 +16,6 @@ struct expansion {
 	bool used_base; /* Whether the template has it. */
 	struct buffer key;
 };
-
-bool key_is_location(const char *argument)
-{
-	static const char *const schemes[] = { "http://", "https://", "s3://", "az://", "gs://", "file://" };
-
-	for (size_t i = 0; i < COUNT_OF(schemes); i++)
-		if (strncasecmp(argument, schemes[i], strlen(schemes[i])) == 0)
-			return true;
-	return strcmp(argument, "-") == 0;
-}
 
 /* The first of `stops` that no backslash quotes, or the end. */
 static char *find_unquoted(char *text, const char *stops)

@@ -1,4 +1,5 @@
-# Every kind of store keeps the same contracts, which tools/conformance.c checks. A new driver needs only a test here.
+# Every kind of store keeps the same contracts, which tools/conformance.c checks.
+# A new driver needs a test here, and a use_NAME that starts its server.
 
 load ../lib/harness
 

@@ -35,7 +35,8 @@ static inline bool trust_is_required(const struct trust *trust)
 
 /*
  * Whether a cache that failed to be read with this error is itself at fault, so that a search may go past it
- * and a save replace it. One from a later cachepipe is, only where it cannot show a signature that it needs.
+ * and a save replace it. A later cachepipe's format counts as a fault only under --trust, since its signature
+ * cannot be checked.
  */
 bool trust_rejects(const struct trust *trust, const struct error *error);
 

@@ -5,9 +5,6 @@
 #include "cachepipe/base/cancel.h"
 #include "cachepipe/checkout/revision.h"
 
-/* Whether a KEY argument, as typed, is "-" or the URL of one object. */
-bool key_is_location(const char *argument);
-
 /* What templates are expanded against. Set the first group, zero the rest, and free it afterwards. */
 struct key_context {
 	const char *directory;       /* Globs start here. */

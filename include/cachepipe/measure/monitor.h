@@ -25,7 +25,7 @@ struct span {
 	uint64_t operation_id; /* A request carries its operation's. */
 	const char *job;       /* The cache that it is for, where a process handles several; or NULL. */
 	const char *source;    /* The object or listing, without credentials or a signed query. */
-	const char *backend;   /* "file", "pipe", "http" or "s3". */
+	const char *backend;   /* The name of the driver, such as "file" or "s3". */
 	const char *method;
 	int64_t start, end; /* By `clock_now`. */
 	uint64_t offset;

@@ -41,7 +41,10 @@ void staging_seal(struct staging *staging, struct ledger *ledger);
 bool staging_read(struct staging *staging, uint64_t offset, void *data, size_t size, size_t *got,
 		  struct ledger *ledger, struct error *error);
 
-/* The reader is done with what it last read back, which ends the time of processing. So does a read. */
+/*
+ * The reader is done with the bytes that it last read from the spill file. The time since that read is
+ * reported as spent on processing them. The next read ends that time too.
+ */
 void staging_processed(struct staging *staging);
 
 /* The bytes before `offset` will not be read again. */

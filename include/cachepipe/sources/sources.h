@@ -66,5 +66,8 @@ bool sources_times_settle(struct sources_times *times, bool is_exact, struct rep
 /* NULL is fine. */
 void sources_times_close(struct sources_times *times);
 
-/* Ends a restore that published nothing: whatever is in its PATHs must not look fresh by another's doing. */
+/*
+ * Ends a restore that published nothing. If another cache has put the sources' times back, old outputs in
+ * this one's PATHs would look up to date, so every source then gets a new time.
+ */
 bool sources_after_miss(const struct job *job, struct error *error);

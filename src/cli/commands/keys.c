@@ -118,7 +118,7 @@ static bool aim(const struct session *session, const char *argument, struct job 
 	struct address address = { .key = argument, .config = &session->config };
 
 	*job = session->job;
-	if (key_is_location(argument) && !address_open(job, &address, error))
+	if (store_is_location(argument) && !address_open(job, &address, error))
 		return false;
 	return address_expand(job, &address, error);
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cachepipe/key/key.h"
+#include "cachepipe/store/store.h"
 
 static bool is_dash(const char *text)
 {
@@ -104,7 +104,7 @@ static bool check_key(const struct options *options, struct error *error)
 	for (size_t i = 1; options->command == COMMAND_RM && i < options->arguments.count; i++)
 		if (is_dash(options->arguments.items[i]))
 			return check_pipe(options, error);
-	if (!options_has_key(options) || !key_is_location(options->arguments.items[0]))
+	if (!options_has_key(options) || !store_is_location(options->arguments.items[0]))
 		return true;
 	if (options->fallbacks.count > 0)
 		return fail(error, ERROR_USAGE, "--fallback needs a key, but KEY names one object");
@@ -115,7 +115,8 @@ static bool check_key(const struct options *options, struct error *error)
 static bool check_signed_as(const struct options *options, struct error *error)
 {
 	bool signs_or_checks = options->sign_key || options->trusted.count > 0;
-	bool names_one_object = options->arguments.count > 0 && key_is_location(options->arguments.items[0]);
+	bool names_one_object =
+		options->arguments.count > 0 && store_is_location(options->arguments.items[0]);
 
 	if (options->signed_as && !names_one_object)
 		return fail(error, ERROR_USAGE,

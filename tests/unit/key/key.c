@@ -77,19 +77,6 @@ static void put_empty(const char *paths)
 	free(copy);
 }
 
-START_TEST(only_a_dash_or_a_known_scheme_is_a_location)
-{
-	ck_assert(key_is_location("-"));
-	ck_assert(key_is_location("s3://bucket/a.tar.zst"));
-	ck_assert(key_is_location("HTTPS://host/a"));
-	ck_assert(key_is_location("file:///a"));
-	ck_assert(!key_is_location("--"));
-	ck_assert(!key_is_location("/a/b"));
-	ck_assert(!key_is_location("npm-https://registry"));
-	ck_assert(!key_is_location("{env:URL}"));
-}
-END_TEST
-
 START_TEST(doubled_braces_are_braces_and_values_are_not_expanded_again)
 {
 	setenv("BRANCH", "fix/{os}", 1);
@@ -238,8 +225,7 @@ START_TEST(cancellation_stops_the_hashing)
 }
 END_TEST
 
-UNIT_MAIN("key", only_a_dash_or_a_known_scheme_is_a_location,
-	  doubled_braces_are_braces_and_values_are_not_expanded_again, a_bad_template_names_its_fault,
+UNIT_MAIN("key", doubled_braces_are_braces_and_values_are_not_expanded_again, a_bad_template_names_its_fault,
 	  a_key_has_at_most_512_bytes, the_hash_never_changes,
 	  the_hash_covers_names_and_bytes_and_not_the_place, a_double_star_skips_what_a_restore_would_bring,
 	  gitignore_files_count_at_every_level_and_only_for_directories,

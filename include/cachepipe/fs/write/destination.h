@@ -38,7 +38,9 @@ struct destination {
 	/* Set by the caller, who zeroes the rest. */
 	bool clean;
 	bool sets_owners;
-	const struct pattern_rules *excludes; /* What is not missed, and what `clean` spares. */
+
+	/* What the archive is not expected to hold. `clean` leaves it in place. */
+	const struct pattern_rules *excludes;
 
 	/* The caller's excludes, if they take anything more from the archive. */
 	const struct strings *left_out;

@@ -34,7 +34,10 @@ void keep_close(struct keeper *keeper);
 bool keep_examine(struct keeper *keeper, const struct target *target, const struct entry *entry,
 		  struct stat *status);
 
-/* The same for a file of any size. It will do for `keep_file` only if it is known without being read. */
+/*
+ * The same for a file of any size. A write in this tick of the clock would not show in the status, so pass it
+ * to `keep_file` only where the state directory vouches for the bytes, and not after reading them.
+ */
 bool keep_find(struct keeper *keeper, const struct target *target, const struct entry *entry,
 	       struct stat *status);
 
