@@ -160,20 +160,23 @@ class Crowd:
                 wanted[b"."] = model.Node("d")
             expect_tree(wanted, model.snapshot(f"tree/{path}".encode()), "one more restore did not heal the tree")
         expect(sorted(os.listdir("tree")) == ["o", "t"], "something was left", os.listdir("tree"))
-        self.versions = dict.fromkeys(PARTS, 1)
+        self.possible = {part: {1} for part in PARTS}
 
     def check_tree(self, actors, may_be_marked):
         """Each part is what one of the restores made it, unless none of them got to its end."""
         for part in PARTS:
-            if is_marked(part):
-                expect(may_be_marked, f"{part} is marked, and nobody was killed")
-                continue
             restores = [actor for actor in actors if actor.kind and part in actor.kind.parts]
             allowed = {actor.version for actor in restores}
             if all(actor.was_killed for actor in restores):
-                allowed.add(self.versions[part])
-            self.versions[part] = version_of("tree", part)
-            expect(self.versions[part] in allowed, f"{part} is of {self.versions[part]}, not one of {allowed}")
+                allowed |= self.possible[part]
+            if is_marked(part):
+                expect(may_be_marked, f"{part} is marked, and nobody was killed")
+                # A marker that spares t/b can be removed by a restore that leaves t/b as this round made it.
+                self.possible[part] = allowed
+                continue
+            version = version_of("tree", part)
+            expect(version in allowed, f"{part} is of {version}, not one of {allowed}")
+            self.possible[part] = {version}
 
     def check_archives(self, actors, has_pruned):
         for actor in actors:
