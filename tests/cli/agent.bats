@@ -59,6 +59,7 @@ setup() {
 	! sanitized || impossible "sanitizers cannot run in so few addresses"
 	run -0 taskset -c "$(taskset -cp $$ | grep -oP ': \K\d+')" cachepipe save -v one tree
 	contains "$output" 'Workers: 1,'
+	! is_static || impossible "mimalloc reserves more addresses than that"
 	random_file tree/large 40M
 	run -0 prlimit --as=$((256 << 20)) cachepipe save -v -j64 --store other many tree
 	contains "$output" 'Workers: 7,'

@@ -251,6 +251,7 @@ meddled() {
 }
 
 @test "a file that vanishes is skipped with a warning, be it small, large or the first of two links" {
+	need_preload
 	for name in module-5.js noise hard-link; do
 		sample_tree "$name/tree"
 		run -0 meddled "$name" remove cachepipe save -C "$name" --frame-size 64K "$name" tree
@@ -261,6 +262,7 @@ meddled() {
 }
 
 @test "a small file that grows or shrinks is read again" {
+	need_preload
 	sample_tree tree
 	for action in grow shrink; do
 		meddled numbers "$action" cachepipe save "$action" tree
@@ -271,6 +273,7 @@ meddled() {
 }
 
 @test "a file that will not settle, or that spans frames, fails the save and is named" {
+	need_preload
 	sample_tree tree
 	run -1 meddled numbers churn cachepipe save key tree
 	contains "$output" 'er/numbers changed while it was being saved'

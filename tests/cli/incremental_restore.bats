@@ -173,8 +173,8 @@ with open(sys.argv[1], "r+b") as file:
 	settle
 	cachepipe restore -q -C out key
 	equal "$(moved -C out key)" 0
-	strace -f -o calls -e trace=openat,openat2 cachepipe restore -q -C out key
-	strace -f -A -o calls -e trace=openat,openat2 cachepipe save -q --incremental -C out again tree
+	strace -f -o calls -e trace=/^open cachepipe restore -q -C out key
+	strace -f -A -o calls -e trace=/^open cachepipe save -q --incremental -C out again tree
 	contains "$(<calls)" key.tar.zst
 	run -1 grep -E '"(large|twin|module-2.js)"' calls
 }

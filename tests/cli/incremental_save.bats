@@ -404,6 +404,7 @@ stays_bounded() {
 }
 
 @test "a file that grows, shrinks or goes as it is opened is saved as it then is" {
+	need_preload
 	for action in grow shrink remove; do
 		rm -rf tree
 		sample_tree tree

@@ -27,22 +27,26 @@ explore() {
 }
 
 @test "after SIGKILL at any moment nothing half done is saved, and a restore heals" {
+	need_preload
 	need zstd
 	explore as_user ambushes kill "$TOOLS" 12
 }
 
 @test "SIGTERM or SIGINT at any moment is obeyed, and leaves nothing behind" {
+	need_preload
 	need zstd
 	explore as_user ambushes signal "$TOOLS" 12
 }
 
 @test "an allocation that fails inside a library does no more harm than a kill" {
+	need_preload
 	need zstd
 	! sanitized || impossible "a sanitizer has its own allocator"
 	explore as_user ambushes starve "$TOOLS" 12
 }
 
 @test "saves, restores and prunes that run at once and are killed leave only trees and archives that were" {
+	need_preload
 	explore crowd "$TOOLS" 40
 }
 

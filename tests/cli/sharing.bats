@@ -36,6 +36,7 @@ is_stopped() {
 
 # halt_at CALL NAME NTH ARGUMENT...: the same, as $halted, up to that call; see tools/halt.c.
 halt_at() {
+	need_preload
 	HALT_CALL=$1 HALT_NAME=$2 HALT_NTH=$3 PRELOAD="$TOOLS/halt.so ${PRELOAD:-}" start "${@:4}" --workers 1
 	halted=$pid
 	eventually is_stopped "$halted"

@@ -84,6 +84,7 @@ adds_up() {
 }
 
 @test "a slow commit is blamed on the upload" {
+	need_preload
 	sample_tree tree
 	slowed linkat cachepipe save --json=report key tree
 	blames network

@@ -182,7 +182,7 @@ odd_keys_work() {
 	mkdir "$CACHEPIPE_STORE"
 	for text in first second; do
 		echo "$text" >file
-		strace -fo trace -P "$CACHEPIPE_STORE/." -e inject=openat:error=EOPNOTSUPP \
+		strace -fo trace -P "$CACHEPIPE_STORE/." -e inject=/^open:error=EOPNOTSUPP \
 			cachepipe save -q --overwrite key file
 		grep -q 'O_TMPFILE.*INJECTED' trace
 	done
@@ -209,7 +209,7 @@ odd_keys_work() {
 	touch archive
 	run -1 strace -fo trace -P "$PWD/archive" -e inject=close:error=EDQUOT \
 		bash -c 'exec cachepipe save - file >archive'
-	contains "$output" 'cannot write to standard output: Disk quota exceeded'
+	[[ $output =~ 'cannot write to standard output: '('Disk quota'|Quota)' exceeded' ]] # glibc's words, or musl's
 }
 
 @test "a broken link in a local store does not hide its keys" {

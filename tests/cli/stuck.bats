@@ -36,6 +36,7 @@ fill_log() {
 }
 
 @test "--timeout ends a restore that hangs in a file call, with status 4 if it was publishing" {
+	need_preload
 	cachepipe save key tree
 	mkdir -p old/tree/lib
 	echo old >old/tree/lib/module-1.js

@@ -118,6 +118,7 @@ owners() {
 }
 
 @test "names that differ only in case are refused by name where the file system folds them" {
+	need_preload
 	mkdir -p files/t folders/t/{Lib,lib}
 	touch files/t/{README,readme} folders/t/Lib/a folders/t/lib/b
 	for kind in files folders; do

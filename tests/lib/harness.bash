@@ -125,6 +125,15 @@ sanitized() {
 	grep -qaE '__[at]san_init' "$CACHEPIPE"
 }
 
+is_static() {
+	! ldd "$CACHEPIPE" 2>&1 | grep -q 'libc\.so'
+}
+
+# For a test that meddles with the program by LD_PRELOAD.
+need_preload() {
+	! is_static || impossible "a static program loads no library"
+}
+
 # Starts a program that bats will not wait for, and lists it in the file $1 to be killed later.
 detach() {
 	local list=$1 descriptor
