@@ -24,6 +24,11 @@ setup() {
 # start ARGUMENT...: runs cachepipe in the background, as $pid.
 start() {
 	as_user true
+	start_beside "$@"
+}
+
+# The same while others run: it does not hand the files to the user again, which would race with them.
+start_beside() {
 	started=$((started + 1))
 	background "${UNPRIVILEGED[@]}" env LD_PRELOAD="${PRELOAD:-}" cachepipe "$@" 2>"$PRIVATE/log.$started"
 	pid=$!
@@ -289,10 +294,11 @@ is_absent() {
 
 	chmod -R a-w B/t
 	cachepipe save -C B shut t
+	as_user true
 	for round in {1..12}; do
 		all=()
 		for _ in 1 2 3 4; do
-			start restore -C "out-$((round / 3))" shut t
+			start_beside restore -C "out-$((round / 3))" shut t
 			all+=("$pid")
 		done
 		for pid in "${all[@]}"; do
