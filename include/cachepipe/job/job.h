@@ -55,7 +55,22 @@ struct job {
 	const char *outputs[3];     /* Files that the command writes, or NULL. Never saved or cleaned away. */
 	const char *export_file;    /* Where `export` writes: a path, or "-". */
 
+	/*
+	 * The parts of the cache that stand alone, such as a package's directory, as globs typed like PATHs.
+	 * The manual calls them entries. A file that lies in none is a unit of its own.
+	 */
+	struct strings units;
+	bool is_one_unit; /* Only the whole cache stands alone. */
+
 	/* How. */
+	bool keep_existing; /* A restore adds the units that are absent, and replaces nothing. */
+	bool check_secrets; /* A save leaves out each unit that holds one of the job's secrets. */
+	struct strings
+		credential_files; /* Tools' configuration files, typed like PATHs, which may hold secrets. */
+	char **command;           /* The words of `run`'s command, which may hold secrets too; or NULL. */
+	int64_t keep_unused_time; /* A save leaves out the units that went unused for this long, */
+	unsigned keep_unused_saves; /* or for this many saves. With both zero, no record of use is kept. */
+	bool use_is_partial;        /* The command failed or was skipped, so no unit counts as unused. */
 	bool overwrite;
 	bool update;          /* Replace the key if the tree differs from it. */
 	bool only_if_changed; /* Save nothing if the tree equals what was restored to these PATHs. */
