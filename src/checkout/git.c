@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/process/program.h"
@@ -13,10 +14,11 @@
 #define SUBMODULE_MODE "160000 "
 
 /*
- * A commit cannot hold a .git, but it can hold a bare repository, with a configuration of its own. Of what
- * that could name, the commands used here would run only a file system monitor, or a transport to fetch from.
+ * A checkout's configuration can name programs. Of those, the commands used here would run only hooks, a file
+ * system monitor, or a transport to fetch from, and all three are turned off. A commit cannot hold a .git, but
+ * it can hold a bare repository with a configuration of its own, which git is told to pass over.
  */
-#define GIT "git --no-optional-locks -c core.fsmonitor= -c safe.bareRepository=explicit"
+#define GIT "git --no-optional-locks -c core.fsmonitor= -c core.hooksPath=/dev/null -c safe.bareRepository=explicit"
 
 static const char *const settings[] = {
 	"GIT_ALLOW_PROTOCOL=",
@@ -29,6 +31,76 @@ static const char *const settings[] = {
 	NULL,
 };
 
+static bool stat_dot_git(const char *directory, struct stat *status)
+{
+	char *path = text_printf("%s/.git", directory);
+	bool found = path && lstat(path, status) == 0;
+
+	free(path);
+	return found;
+}
+
+static bool holds_repository(const char *directory)
+{
+	struct stat status;
+
+	return stat_dot_git(directory, &status);
+}
+
+char *git_find_top(const char *directory)
+{
+	char *path = realpath(directory, NULL);
+
+	for (char *end = path ? path + strlen(path) : NULL; end; end = strrchr(path, '/')) {
+		*end = '\0';
+		if (holds_repository(path))
+			return path;
+	}
+	free(path);
+	return NULL;
+}
+
+bool git_is_checkout(const char *directory)
+{
+	char *top = git_find_top(directory);
+	bool found = top != NULL;
+
+	free(top);
+	return found;
+}
+
+/*
+ * Whether `top` is a checkout that git would refuse for its owner, as in a container job, although it is
+ * plainly the one that the job works in. A .git that a stranger has put in /tmp is not: its owner has no part
+ * in either directory.
+ */
+static bool is_other_users_checkout(const char *top, const char *directory)
+{
+	struct stat repository, tree, here;
+	uid_t user = geteuid();
+
+	if (!stat_dot_git(top, &repository) || stat(top, &tree) != 0 || stat(directory, &here) != 0)
+		return false;
+	if (repository.st_uid == user)
+		return tree.st_uid != user;
+	return repository.st_uid == tree.st_uid || repository.st_uid == here.st_uid;
+}
+
+/*
+ * Adds the options that lead git to `directory`. Git checks the owner only of a repository that it has to search
+ * for, and before version 2.38 it ignores safe.directory on the command line.
+ */
+static bool add_location(struct strings *words, const char *directory)
+{
+	char *top = git_find_top(directory);
+	bool ok = strings_add(words, "-C") && strings_add(words, directory);
+
+	if (ok && top && is_other_users_checkout(top, directory))
+		ok = strings_addf(words, "--git-dir=%s/.git", top) && strings_addf(words, "--work-tree=%s", top);
+	free(top);
+	return ok;
+}
+
 static bool run_git(const char *directory, const char *arguments, struct buffer *output,
 		    struct cancel *cancel, struct error *error)
 {
@@ -37,9 +109,9 @@ static bool run_git(const char *directory, const char *arguments, struct buffer 
 			       .settings = settings,
 			       .largest_output = LARGEST_OUTPUT,
 			       .most_seconds = MOST_SECONDS };
-	bool ok = program_split(GIT " -C", "git", &words, error);
+	bool ok = program_split(GIT, "git", &words, error);
 
-	if (ok && !strings_add(&words, directory))
+	if (ok && !add_location(&words, directory))
 		ok = fail_memory(error);
 	ok = ok && program_split(arguments, "git", &words, error);
 	ok = ok && program_run(&git, output, cancel, error);
@@ -59,29 +131,6 @@ char *git_ask(const char *directory, const char *question, struct cancel *cancel
 	}
 	buffer_free(&output);
 	return line;
-}
-
-static bool holds_repository(const char *directory)
-{
-	char *path = text_printf("%s/.git", directory);
-	struct stat status;
-	bool found = path && lstat(path, &status) == 0;
-
-	free(path);
-	return found;
-}
-
-bool git_is_checkout(const char *directory)
-{
-	char *path = realpath(directory, NULL);
-	bool found = false;
-
-	for (char *end = path ? path + strlen(path) : NULL; end && !found; end = strrchr(path, '/')) {
-		*end = '\0';
-		found = holds_repository(path);
-	}
-	free(path);
-	return found;
 }
 
 struct listing {

@@ -21,12 +21,12 @@
 #include "cachepipe/fs/path/pattern.h"
 
 /* A symlink to a directory, which is yet to be followed. */
-struct detour {
+struct pending_link {
 	char *path;
 	glob_steps next;
 };
 
-struct search {
+struct file_search {
 	const struct key_context *context;
 	const char *directory; /* The working directory. Here and below, the root is "". */
 	struct buffer base;    /* Unquoted. It ends in a slash, unless it is empty or the whole glob. */
@@ -38,10 +38,10 @@ struct search {
 	struct key_ignore ignore;
 	struct table walked; /* For each directory, by device and inode, the steps that it was listed with. */
 	struct {
-		struct detour *items;
+		struct pending_link *items;
 		size_t count, capacity;
-	} detours;
-	bool is_on_detour;
+	} links;
+	bool is_behind_link;
 
 	struct git_names tracked; /* Below `start`. Git is asked when the first ignored directory is met. */
 	bool has_asked_git;
@@ -72,7 +72,7 @@ static bool extend_base(struct buffer *base, const char *component, bool is_last
 }
 
 /* Cuts `rest`, a copy of `glob`, into the base and the steps. */
-static bool parse(struct search *search, const char *glob, char *rest, struct error *error)
+static bool parse(struct file_search *search, const char *glob, char *rest, struct error *error)
 {
 	if (!*glob || glob[strlen(glob) - 1] == '/')
 		return fail(error, ERROR_USAGE,
@@ -99,12 +99,16 @@ static glob_steps find_wary_steps(const struct glob *glob)
 }
 
 /*
- * A symlink may dangle or loop, and anything may vanish. Behind a detour, much may be none of our business.
+ * Whether `errno` means that there is no file to hash. A symlink may dangle or loop, and anything may vanish.
+ * A symlink may also lead to places that this user has no business in.
  */
-static bool is_absent(const struct search *search)
+static bool is_absent(const struct file_search *search)
 {
-	return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
-	       (errno == EACCES && search->is_on_detour);
+	bool is_matching_wildcards = search->start != NULL;
+
+	if (errno == EACCES)
+		return search->is_behind_link || (is_matching_wildcards && search->context->skips_unreadable);
+	return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
 }
 
 static bool is_never_entered(const char *leaf)
@@ -114,19 +118,19 @@ static bool is_never_entered(const char *leaf)
 }
 
 /* Where the walk is, relative to the start. */
-static const char *here(const struct search *search)
+static const char *here(const struct file_search *search)
 {
 	return buffer_text(&search->walk.path) + strlen(search->start) + 1;
 }
 
-static bool add_name(struct search *search, const char *relative, struct error *error)
+static bool add_name(struct file_search *search, const char *relative, struct error *error)
 {
 	return strings_addf(search->names, "%s%s", buffer_text(&search->base), relative) ||
 	       fail_memory(error);
 }
 
 /* Takes `relative` if it is a regular file, or a symlink to one. */
-static bool take(struct search *search, const char *relative, struct error *error)
+static bool take(struct file_search *search, const char *relative, struct error *error)
 {
 	char *path = text_printf("%s/%s", search->start, relative);
 	struct stat status;
@@ -142,7 +146,7 @@ static bool take(struct search *search, const char *relative, struct error *erro
 	return ok;
 }
 
-static bool ask_git(struct search *search, struct error *error)
+static bool ask_git(struct file_search *search, struct error *error)
 {
 	const struct key_context *context = search->context;
 	struct error refusal;
@@ -182,7 +186,7 @@ static bool matches_rest(const struct glob *glob, glob_steps next, const char *r
 }
 
 /* The walk is at an ignored directory, where only what git tracks counts. */
-static bool take_tracked(struct search *search, glob_steps next, struct error *error)
+static bool take_tracked(struct file_search *search, glob_steps next, struct error *error)
 {
 	const struct git_names *tracked = &search->tracked;
 
@@ -199,8 +203,8 @@ static bool take_tracked(struct search *search, glob_steps next, struct error *e
 	return true;
 }
 
-/* Lists the directory where the walk is. On a detour, only with the steps that it has not yet seen. */
-static bool enter(struct search *search, glob_steps next, struct error *error)
+/* Lists the directory where the walk is. Behind a symlink, only with the steps that it has not yet seen. */
+static bool enter(struct file_search *search, glob_steps next, struct error *error)
 {
 	const char *path = buffer_text(&search->walk.path);
 	struct stat status;
@@ -214,7 +218,7 @@ static bool enter(struct search *search, glob_steps next, struct error *error)
 
 	if (!walked)
 		return fail_memory(error);
-	if (search->is_on_detour)
+	if (search->is_behind_link)
 		next &= ~*walked;
 	if (!next)
 		return true;
@@ -229,7 +233,7 @@ static bool enter(struct search *search, glob_steps next, struct error *error)
 	return ok;
 }
 
-static bool visit_directory(struct search *search, glob_steps matched, struct error *error)
+static bool visit_directory(struct file_search *search, glob_steps matched, struct error *error)
 {
 	const struct glob *glob = &search->glob;
 	const char *path = buffer_text(&search->walk.path);
@@ -242,20 +246,20 @@ static bool visit_directory(struct search *search, glob_steps matched, struct er
 	return enter(search, glob_inside(glob, matched), error);
 }
 
-static bool put_off(struct search *search, glob_steps next, struct error *error)
+static bool put_off(struct file_search *search, glob_steps next, struct error *error)
 {
 	char *path = strdup(buffer_text(&search->walk.path));
 
-	if (!path || !array_grow(&search->detours)) {
+	if (!path || !array_grow(&search->links)) {
 		free(path);
 		return fail_memory(error);
 	}
-	search->detours.items[search->detours.count++] = (struct detour){ path, next };
+	search->links.items[search->links.count++] = (struct pending_link){ path, next };
 	return true;
 }
 
 /* The walk is at something that is no directory. Should it be a symlink to one, the glob goes on in there. */
-static bool visit_link(struct search *search, glob_steps matched, struct error *error)
+static bool visit_link(struct file_search *search, glob_steps matched, struct error *error)
 {
 	const struct glob *glob = &search->glob;
 	const char *path = buffer_text(&search->walk.path);
@@ -273,7 +277,7 @@ static bool visit_link(struct search *search, glob_steps matched, struct error *
 
 static bool visit(void *context, glob_steps matched, bool is_directory, struct error *error)
 {
-	struct search *search = context;
+	struct file_search *search = context;
 
 	if (is_directory)
 		return visit_directory(search, matched, error);
@@ -292,7 +296,7 @@ static bool may_skip(void *context, const char *path)
 	return is_absent(context);
 }
 
-static bool walk_from(struct search *search, const char *path, glob_steps next, struct error *error)
+static bool walk_from(struct file_search *search, const char *path, glob_steps next, struct error *error)
 {
 	search->walk.path.size = 0;
 	if (!buffer_append(&search->walk.path, path, strlen(path)))
@@ -304,7 +308,7 @@ static bool walk_from(struct search *search, const char *path, glob_steps next, 
 }
 
 /* A symlink to a directory above it is a cycle, and one into node_modules leads to what a restore brings. */
-static bool is_worth_following(const struct search *search, const char *link)
+static bool is_worth_following(const struct file_search *search, const char *link)
 {
 	char *target = realpath(link, NULL), *above = strdup(link), *parent = NULL;
 
@@ -324,16 +328,16 @@ static bool is_worth_following(const struct search *search, const char *link)
 	return !is_cycle && !is_restored;
 }
 
-static bool walk_all(struct search *search, struct error *error)
+static bool walk_all(struct file_search *search, struct error *error)
 {
 	bool ok = walk_from(search, search->start, GLOB_FIRST_STEP, error);
 
-	search->is_on_detour = true;
-	for (size_t i = 0; ok && i < search->detours.count; i++) {
-		const struct detour detour = search->detours.items[i];
+	search->is_behind_link = true;
+	for (size_t i = 0; ok && i < search->links.count; i++) {
+		const struct pending_link link = search->links.items[i];
 
-		if (is_worth_following(search, detour.path))
-			ok = walk_from(search, detour.path, detour.next, error);
+		if (is_worth_following(search, link.path))
+			ok = walk_from(search, link.path, link.next, error);
 	}
 	return ok;
 }
@@ -343,7 +347,7 @@ static const char *without_root(const char *path)
 	return strcmp(path, "/") == 0 ? "" : path;
 }
 
-static bool find_below(struct search *search, const char *base, struct error *error)
+static bool find_below(struct file_search *search, const char *base, struct error *error)
 {
 	char *real = realpath(base, NULL);
 
@@ -365,7 +369,7 @@ static bool find_below(struct search *search, const char *base, struct error *er
 	return ok;
 }
 
-static bool find_one(struct search *search, const char *path, struct error *error)
+static bool find_one(struct file_search *search, const char *path, struct error *error)
 {
 	const char *name = buffer_text(&search->base);
 	struct stat status;
@@ -378,11 +382,11 @@ static bool find_one(struct search *search, const char *path, struct error *erro
 	return !S_ISREG(status.st_mode) || strings_add(search->names, name) || fail_memory(error);
 }
 
-static void free_search(struct search *search)
+static void free_search(struct file_search *search)
 {
-	for (size_t i = 0; i < search->detours.count; i++)
-		free(search->detours.items[i].path);
-	free(search->detours.items);
+	for (size_t i = 0; i < search->links.count; i++)
+		free(search->links.items[i].path);
+	free(search->links.items);
 	git_names_free(&search->tracked);
 	table_free(&search->walked);
 	key_ignore_free(&search->ignore);
@@ -394,7 +398,7 @@ static void free_search(struct search *search)
 bool key_files_find(const char *glob, const char *directory, const struct key_context *context,
 		    struct strings *names, struct error *error)
 {
-	struct search search = { .context = context, .directory = without_root(directory), .names = names };
+	struct file_search search = { .context = context, .directory = without_root(directory), .names = names };
 	char *copy = strdup(glob);
 	bool ok = copy ? parse(&search, glob, copy, error) : fail_memory(error);
 	char *base = ok ? key_files_path(buffer_text(&search.base), directory, error) : NULL;

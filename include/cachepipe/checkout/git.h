@@ -1,11 +1,15 @@
 /*
  * Asking git about a checkout. Strangers may have written it, so git is kept from running anything that the
- * checkout names and from using the network; and where git distrusts the checkout's owner, that stands.
+ * checkout names and from using the network. That makes it safe to ask about a checkout that belongs to
+ * another user, as a container job's does.
  */
 #pragma once
 
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/cancel.h"
+
+/* The nearest directory at or above `directory` that holds a .git, as a new string ("" for the root); or NULL. */
+char *git_find_top(const char *directory);
 
 /* Whether `directory` or one above it holds a .git. This runs nothing. */
 bool git_is_checkout(const char *directory);
