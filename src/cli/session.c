@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/home.h"
+#include "cachepipe/base/text/units.h"
 #include "cachepipe/key/key.h"
 #include "cli/commands/auto.h"
 #include "cli/options/conflicts.h"
@@ -31,6 +32,8 @@ static struct job describe_job(const struct options *options)
 		.outputs = { options->json, options->outputs },
 		.exact_first = options->exact_first,
 		.sources = options->sources,
+		.check_secrets = options->check_secrets,
+		.command = options->program,
 		.overwrite = options->overwrite,
 		.update = options->update,
 		.incremental = options->incremental,
@@ -208,6 +211,26 @@ static bool gather_paths(struct session *session, struct error *error)
 	return true;
 }
 
+static bool gather_units(struct session *session, struct error *error)
+{
+	const struct options *options = session->options;
+	struct job *job = &session->job;
+
+	for (size_t i = 0; i < options->units.count; i++)
+		job->is_one_unit |= strcmp(options->units.items[i], "none") == 0;
+	if (options->keep_unused && !units_parse_retention(options->keep_unused, &job->keep_unused_time,
+							   &job->keep_unused_saves, error))
+		return fail(error, ERROR_USAGE, "--keep-unused: %s", error->message);
+	if (!job->is_one_unit)
+		job->units = options->units;
+	else if (options->units.count > 1)
+		return fail(error, ERROR_USAGE, "--entry none cannot be combined with another --entry");
+	else if (job->keep_unused_time > 0 || job->keep_unused_saves > 0)
+		return fail(error, ERROR_USAGE,
+			    "--keep-unused drops entries, and --entry none says that there are none");
+	return true;
+}
+
 /* A template expands on a machine that has no store, nor a home to put one in. */
 static bool open_stores(struct session *session, const struct address *address, struct error *error)
 {
@@ -222,7 +245,8 @@ static bool find_caches(struct session *session, const struct address *address, 
 {
 	if (session->options->automatic && session->options->command != COMMAND_PLAN)
 		return auto_make_plan(session, error) && auto_add_caches(session, error);
-	if (!gather_paths(session, error) || !address_expand(&session->job, address, error))
+	if (!gather_paths(session, error) || !gather_units(session, error) ||
+	    !address_expand(&session->job, address, error))
 		return false;
 	return caches_add(&session->caches, NULL, &session->job) || fail_memory(error);
 }

@@ -59,6 +59,7 @@ bool scope_find(struct scope *scope, const struct job *job, int stream, struct e
 	return places_find(&scope->places, job->directory, error) &&
 	       places_excludes(&scope->places, &job->paths, &job->excludes, &scope->exclude_lines, error) &&
 	       scope_add_rules(&scope->excludes, &scope->exclude_lines, error) &&
+	       unit_rules_init(&scope->units, &scope->places, &job->units, job->is_one_unit, error) &&
 	       find_own(scope, job, stream, error);
 }
 
@@ -67,5 +68,6 @@ void scope_free(struct scope *scope)
 	places_free(&scope->places);
 	strings_free(&scope->exclude_lines);
 	pattern_rules_free(&scope->excludes);
+	unit_rules_free(&scope->units);
 	strings_free(&scope->own);
 }

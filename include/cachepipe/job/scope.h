@@ -3,12 +3,14 @@
 
 #include "cachepipe/fs/path/pattern.h"
 #include "cachepipe/fs/path/place.h"
+#include "cachepipe/fs/path/units.h"
 #include "cachepipe/job/job.h"
 
 struct scope {
 	struct places places;
 	struct strings exclude_lines;
 	struct pattern_rules excludes;
+	struct unit_rules units;
 	struct strings own; /* Resolved paths: local stores, and the files that the command writes. */
 };
 

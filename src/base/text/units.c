@@ -13,6 +13,7 @@
 /* Both leave room for sums: a time is added to the clock, and a size may become an `off_t`. */
 #define LONGEST_TIME (36500 * DAY)
 #define LARGEST_SIZE (UINT64_C(1) << 62)
+#define MOST_SAVES 1000000
 
 struct number {
 	uint64_t whole; /* UINT64_MAX if it is too large. */
@@ -108,6 +109,32 @@ bool units_parse_time(const char *text, int64_t *duration, struct error *error)
 		return fail(error, ERROR_USAGE, "the time '%s' is too long (the most is 100 years)", text);
 	*duration = (int64_t)result;
 	return true;
+}
+
+bool units_parse_retention(const char *text, int64_t *duration, unsigned *saves, struct error *error)
+{
+	struct number number;
+	bool is_number = parse_number(text, &number);
+
+	*duration = 0;
+	*saves = 0;
+	if (strcmp(text, "forever") == 0)
+		return true;
+	if (is_number && (strcmp(number.unit, "saves") == 0 || strcmp(number.unit, "save") == 0)) {
+		if (number.fraction > 0 || number.whole == 0 || number.whole > MOST_SAVES)
+			return fail(error, ERROR_USAGE, "'%s' is not a whole number of saves from 1 to %d",
+				    text, MOST_SAVES);
+		*saves = (unsigned)number.whole;
+		return true;
+	}
+
+	/* A bare number would be seconds, which nobody who writes "14" means here. */
+	if (!is_number || *number.unit == '\0' || time_unit(number.unit) == 0)
+		return fail(error, ERROR_USAGE,
+			    "'%s' is not a time such as 14d, a number such as '5 saves', or forever", text);
+	if (!units_parse_time(text, duration, error))
+		return false;
+	return *duration > 0 || fail(error, ERROR_USAGE, "the time '%s' must be more than zero", text);
 }
 
 struct units_text units_size(uint64_t bytes)

@@ -50,6 +50,10 @@ static bool check_automatic(const struct options *options, struct error *error)
 		extra = "--exclude";
 	else if (options->sources.count > 0)
 		extra = "--sources";
+	else if (options->units.count > 0)
+		extra = "--entry";
+	else if (options->keep_unused)
+		extra = "--keep-unused";
 	return !extra ||
 	       fail(error, ERROR_USAGE, "--auto%s takes no %s (describe the caches in .cachepipe.yml)",
 		    options->config || options->only.count > 0 ? ", which --config and --only imply," : "",

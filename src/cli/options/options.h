@@ -52,6 +52,9 @@ struct options {
 
 	const char *directory;
 	struct strings fallbacks, excludes, path_lists, sources;
+	struct strings units;
+	const char *keep_unused;
+	int check_secrets;
 	int no_follow, skip_unreadable, keep_owners;
 	int overwrite, clean, lookup_only, fail_on_miss, fail_on_fallback;
 	int skip_on_hit, save_on_failure, soft_fail, read_only;

@@ -12,6 +12,12 @@ bool units_parse_size(const char *text, uint64_t *bytes, struct error *error);
 /* "90", "90s", "500ms", "5m", "2h", "14d", in nanoseconds. Fails with ERROR_USAGE. */
 bool units_parse_time(const char *text, int64_t *duration, struct error *error);
 
+/*
+ * How long something is kept: "14d", "5 saves" or "forever". It sets one of the two results and zeroes the
+ * other, or for "forever" zeroes both. Fails with ERROR_USAGE.
+ */
+bool units_parse_retention(const char *text, int64_t *duration, unsigned *saves, struct error *error);
+
 struct units_text {
 	char text[32];
 };
