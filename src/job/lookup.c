@@ -125,6 +125,40 @@ struct lookup *lookup_open(const struct job *job, enum lookup_depth depth, struc
 	return lookup;
 }
 
+static bool plan_prefixes(struct lookup *lookup, struct store *store)
+{
+	const struct strings *prefixes = lookup->fallbacks;
+
+	if (store_has(store, STORE_MATCHES))
+		return prefixes->count == 0 || add_step(lookup, STEP_ALL_FALLBACKS, store, NULL);
+	for (size_t i = 0; i < prefixes->count; i++)
+		if (!add_step(lookup, STEP_FALLBACK_PREFIX, store, prefixes->items[i]))
+			return false;
+	return true;
+}
+
+struct lookup *lookup_open_prefixes(const struct job *job, const struct strings *prefixes,
+				    struct cancel *cancel, struct error *error)
+{
+	struct lookup *lookup = calloc(1, sizeof(*lookup));
+	bool ok = lookup != NULL;
+
+	if (ok)
+		*lookup = (struct lookup){ .fallbacks = prefixes, .depth = LOOKUP_OPEN, .cancel = cancel };
+	for (size_t i = 0; ok && i <= job->fallback_store_count; i++)
+		ok = plan_prefixes(lookup, store_number(job, i));
+	if (ok)
+		return lookup;
+	lookup_close(lookup);
+	(void)fail_memory(error);
+	return NULL;
+}
+
+void lookup_skip_prefix(struct lookup *lookup)
+{
+	lookup->listed = lookup->listing.count;
+}
+
 void lookup_close(struct lookup *lookup)
 {
 	if (!lookup)

@@ -37,10 +37,10 @@ void suspect_note(const struct job *job, const struct store *store, const char *
 		state_file_write(job, FOLDER, name.text, NULL, 0);
 }
 
-bool suspect_is_noted(const struct job *job)
+bool suspect_is_noted(const struct job *job, const struct store *store, const char *key)
 {
 	struct note_name name;
-	int fd = name_note(job->store, job->key, &name) ? state_file_open(job, FOLDER, name.text) : -1;
+	int fd = name_note(store, key, &name) ? state_file_open(job, FOLDER, name.text) : -1;
 
 	io_close(fd);
 	return fd >= 0;

@@ -48,7 +48,7 @@ static enum report_doubt doubt_tail(const struct job *job, uint64_t size, const 
 	struct index index = { 0 };
 	struct error ignored;
 
-	if (trust_is_required(&job->trust) || suspect_is_noted(job))
+	if (trust_is_required(&job->trust) || suspect_is_noted(job, job->store, job->key))
 		return DOUBT_SOUNDNESS;
 
 	/* The server sends no ranges. To fetch all of every archive would cost more than it saves. */

@@ -99,6 +99,9 @@ struct job {
 	const char *local_cache;     /* A directory for what was fetched, or NULL. */
 	uint64_t local_cache_size;
 
+	/* A save that has no other parent shares bytes with the newest cache under the first of these. */
+	struct strings parent_prefixes;
+
 	/* For a save that follows a restore in this process. The key is NULL if that restored nothing. */
 	bool follows_restore;
 	const char *restored_key;

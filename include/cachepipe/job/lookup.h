@@ -33,6 +33,13 @@ struct lookup;
 struct lookup *lookup_open(const struct job *job, enum lookup_depth depth, struct cancel *cancel,
 			   struct error *error);
 
+/* Opens a search of the job's stores for keys that start with `prefixes`, which must outlive it. */
+struct lookup *lookup_open_prefixes(const struct job *job, const struct strings *prefixes,
+				    struct cancel *cancel, struct error *error);
+
+/* Passes over the remaining keys of the prefix that gave the last match. */
+void lookup_skip_prefix(struct lookup *lookup);
+
 /* NULL is fine. */
 void lookup_close(struct lookup *lookup);
 

@@ -10,7 +10,7 @@
 #include "cachepipe/job/job.h"
 
 void suspect_note(const struct job *job, const struct store *store, const char *key);
+bool suspect_is_noted(const struct job *job, const struct store *store, const char *key);
 
-/* Both are about the job's own key, in its own store. */
-bool suspect_is_noted(const struct job *job);
+/* Removes the note about the job's own key, in its own store. */
 void suspect_clear(const struct job *job);

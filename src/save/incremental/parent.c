@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/job/suspect.h"
 #include "save/origin.h"
 
-/* After this many plain archives, the store is taken to hold no other kind under these keys. */
+/* After this many plain archives, a prefix is taken to hold no other kind. */
 #define MOST_PLAIN_ARCHIVES 3
 
 void parent_free(struct parent *parent)
@@ -84,41 +85,55 @@ static bool try_match(struct parent *parent, struct saving *saving, struct match
 	return is_plain;
 }
 
-static void search(struct parent *parent, struct saving *saving)
+static bool is_cache(const struct parent *parent, const struct store *store, const char *key)
 {
+	return parent->key && key && parent->store == store && strcmp(parent->key, key) == 0;
+}
+
+/* The job's own key may serve though it is damaged, since a save checks all that it takes from that one. */
+static bool is_known_as_damaged(const struct job *job, const struct match *match)
+{
+	bool is_own_key = match->store == job->store && strcmp(match->key, job->key) == 0;
+
+	return !is_own_key && suspect_is_noted(job, match->store, match->key);
+}
+
+/* Takes the first match that can be a parent, and closes `lookup`. A NULL lookup finds nothing. */
+static void search(struct parent *parent, struct saving *saving, struct lookup *lookup)
+{
+	enum store_result found = STORE_MISSING;
+	unsigned plain = 0;
+	struct match match;
 	struct error error;
-	struct lookup *lookup = lookup_open(saving->job, LOOKUP_OPEN, &saving->cancel, &error);
-	enum store_result found = lookup ? STORE_OK : STORE_FAILED;
 
-	for (unsigned plain = 0; found == STORE_OK && !parent->key && plain < MOST_PLAIN_ARCHIVES;) {
-		struct match match;
-
-		found = lookup_next(lookup, &match, &saving->report->ledger, &error);
-		if (found == STORE_OK)
-			plain += try_match(parent, saving, &match);
+	while (lookup && !parent->key &&
+	       (found = lookup_next(lookup, &match, &saving->report->ledger, &error)) == STORE_OK) {
+		if (is_known_as_damaged(saving->job, &match))
+			match_free(&match);
+		else if (try_match(parent, saving, &match) && ++plain % MOST_PLAIN_ARCHIVES == 0)
+			lookup_skip_prefix(lookup);
 	}
 	if (found == STORE_FAILED)
 		pass_over(saving, "earlier caches", &error);
 	lookup_close(lookup);
 }
 
-static bool is_cache(const struct parent *parent, const struct store *store, const char *key)
-{
-	return parent->key && key && parent->store == store && strcmp(parent->key, key) == 0;
-}
-
 void parent_find(struct parent *parent, struct saving *saving)
 {
 	const struct job *job = saving->job;
 	struct origin origin = origin_find(saving);
+	struct error error;
 
 	/* The restore of a `run` has made the same search, and what it passed over will not do. */
 	if (job->follows_restore || !job->seek_parent)
 		try_origin(parent, saving, &origin);
 	if (!parent->key && !job->follows_restore)
-		search(parent, saving);
+		search(parent, saving, lookup_open(job, LOOKUP_OPEN, &saving->cancel, &error));
 	if (!job->follows_restore && job->seek_parent)
 		try_origin(parent, saving, &origin);
+	if (!parent->key)
+		search(parent, saving,
+		       lookup_open_prefixes(job, &job->parent_prefixes, &saving->cancel, &error));
 	parent->is_suspect = saving->replaces && is_cache(parent, job->store, job->key) &&
 			     !(origin.was_restored && is_cache(parent, origin.store, origin.key));
 	free(origin.key);

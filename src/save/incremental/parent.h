@@ -26,7 +26,7 @@ struct parent {
 /* Reads the rest of a manifest that has been opened. False leaves the parent zeroed. */
 bool parent_read(struct parent *parent, struct stored *stored);
 
-/* Looks for the best parent: what was restored, the job's key, and its fallbacks. */
+/* Looks for the best parent: what was restored, the job's key, its fallbacks, and its parent prefixes. */
 void parent_find(struct parent *parent, struct saving *saving);
 
 void parent_free(struct parent *parent);
