@@ -45,9 +45,18 @@ bool buffer_append(struct buffer *buffer, const void *data, size_t size)
 
 static __attribute__((format(printf, 1, 0))) char *text_vprintf(const char *format, va_list arguments)
 {
-	char *text;
+	va_list again;
 
-	return vasprintf(&text, format, arguments) < 0 ? NULL : text;
+	va_copy(again, arguments);
+	int length = vsnprintf(NULL, 0, format, again);
+	va_end(again);
+	if (length < 0)
+		memory_exhausted();
+
+	char *text = memory_resize(NULL, (size_t)length + 1, 1);
+
+	vsnprintf(text, (size_t)length + 1, format, arguments);
+	return text;
 }
 
 bool buffer_printf(struct buffer *buffer, const char *format, ...)
@@ -55,13 +64,18 @@ bool buffer_printf(struct buffer *buffer, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	char *text = text_vprintf(format, arguments);
+	AUTO_FREE char *text = text_vprintf(format, arguments); /* An argument may lie in `buffer`. */
 	va_end(arguments);
 
-	bool ok = text && buffer_append(buffer, text, strlen(text));
+	size_t length = strlen(text), needed = buffer->size + length + 1;
 
-	free(text);
-	return ok;
+	if (needed > buffer->capacity) {
+		buffer->capacity = needed > 2 * buffer->capacity ? needed : 2 * buffer->capacity;
+		buffer->data = memory_resize(buffer->data, buffer->capacity, 1);
+	}
+	memcpy(buffer->data + buffer->size, text, length + 1);
+	buffer->size += length;
+	return true;
 }
 
 const char *buffer_text(const struct buffer *buffer)
@@ -92,19 +106,54 @@ bool array_make_room(void *items_pointer, size_t *capacity, size_t count, size_t
 	return true;
 }
 
-static bool strings_take(struct strings *strings, char *text)
+void *array_append(void *items_pointer, size_t *count, size_t *capacity, size_t item_size)
 {
-	if (!text || !array_grow(strings)) {
-		free(text);
-		return false;
+	char *items;
+
+	memcpy(&items, items_pointer, sizeof(items));
+	if (*count == *capacity) {
+		*capacity = *capacity ? *capacity * 2 : 8;
+		items = memory_resize(items, *capacity, item_size);
+		memcpy(items_pointer, &items, sizeof(items));
 	}
-	strings->items[strings->count++] = text;
-	return true;
+	return memset(items + (*count)++ * item_size, 0, item_size);
 }
 
 bool strings_add(struct strings *strings, const char *text)
 {
-	return strings_take(strings, strdup(text));
+	*array_add(strings) = text_copy(text);
+	return true;
+}
+
+void strings_add_once(struct strings *strings, const char *text)
+{
+	if (!strings_have(strings, text))
+		strings_add(strings, text);
+}
+
+void strings_add_all(struct strings *strings, const struct strings *more)
+{
+	for (size_t i = 0; i < more->count; i++)
+		strings_add(strings, more->items[i]);
+}
+
+bool strings_have(const struct strings *strings, const char *text)
+{
+	for (size_t i = 0; i < strings->count; i++)
+		if (strcmp(strings->items[i], text) == 0)
+			return true;
+	return false;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort(struct strings *strings)
+{
+	if (strings->count > 1)
+		qsort((void *)strings->items, strings->count, sizeof(*strings->items), compare_texts);
 }
 
 bool strings_addf(struct strings *strings, const char *format, ...)
@@ -112,9 +161,9 @@ bool strings_addf(struct strings *strings, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	char *text = text_vprintf(format, arguments);
+	*array_add(strings) = text_vprintf(format, arguments);
 	va_end(arguments);
-	return strings_take(strings, text);
+	return true;
 }
 
 void strings_free(struct strings *strings)
@@ -138,4 +187,27 @@ char *text_printf(const char *format, ...)
 bool text_starts_with(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), suffix_length = strlen(suffix);
+
+	return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+char *text_copy(const char *text)
+{
+	return text_copy_part(text, strlen(text));
+}
+
+char *text_copy_part(const char *text, size_t length)
+{
+	length = strnlen(text, length);
+
+	char *copy = memory_resize(NULL, length + 1, 1);
+
+	memcpy(copy, text, length);
+	copy[length] = '\0';
+	return copy;
 }

@@ -74,9 +74,10 @@ class Job:
 
     def trial(self, moment):
         result, tally = self.strike(moment)
-        # Short of memory, libarchive may exit or crash, which must do no more harm than a kill.
+        # Short of memory, cachepipe may stop and libarchive may crash, which must do no more harm than a kill.
         # That our own code never does is for tests/unit/job/faults.c to show.
-        crashed = result.returncode < 0 or b"Fatal Internal Error in libarchive" in result.stderr
+        crashed = result.returncode < 0 or any(
+            words in result.stderr for words in (b"Fatal Internal Error in libarchive", b"so stopping at once"))
         self.killed = self.how == "kill" or (self.how == "starve" and crashed)
         if tally != "sprung":
             expect_status(result, 0)

@@ -1,4 +1,7 @@
-/* Memory that grows: bytes, arrays and lists of strings. All start zeroed, and false means out of memory. */
+/*
+ * Memory that grows: bytes, arrays and lists of strings. All start zeroed. Making room for data can fail,
+ * and false then means out of memory. Text, lists and `array_add` are small allocations (see memory.h).
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,6 +9,7 @@
 #include <stdint.h>
 
 #include "cachepipe/base/error.h"
+#include "cachepipe/base/memory.h"
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
@@ -38,6 +42,13 @@ void buffer_free(struct buffer *buffer);
 	array_make_room(&(array)->items, &(array)->capacity, (array)->count, sizeof(*(array)->items))
 bool array_make_room(void *items_pointer, size_t *capacity, size_t count, size_t item_size);
 
+/* Appends a zeroed item to such a struct, and is a pointer to that item. */
+#define array_add(array)                                                                                     \
+	((__typeof__((array)->items))array_append(&(array)->items, &(array)->count, &(array)->capacity,      \
+						  sizeof(*(array)->items)))
+void *array_append(void *items_pointer, size_t *count, size_t *capacity, size_t item_size)
+	__attribute__((returns_nonnull));
+
 /* A list that owns its strings. */
 struct strings {
 	char **items;
@@ -47,8 +58,16 @@ struct strings {
 
 bool strings_add(struct strings *strings, const char *text);
 bool strings_addf(struct strings *strings, const char *format, ...) PRINTF_LIKE(2);
+void strings_add_once(struct strings *strings, const char *text);
+void strings_add_all(struct strings *strings, const struct strings *more);
+bool strings_have(const struct strings *strings, const char *text);
+void strings_sort(struct strings *strings);
 void strings_free(struct strings *strings);
 
-/* A new string, or NULL. */
-char *text_printf(const char *format, ...) PRINTF_LIKE(1);
+/* Each of these returns a new string. */
+char *text_printf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+char *text_copy(const char *text) __attribute__((returns_nonnull));
+char *text_copy_part(const char *text, size_t length) __attribute__((returns_nonnull));
+
 bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);

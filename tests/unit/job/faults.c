@@ -45,8 +45,38 @@ static struct fault {
 
 static atomic_uint calls;
 
+/* A small allocation that fails ends the process, which the command-line tests try. */
+static _Thread_local bool is_in_small_allocation;
+
+void *__real_memory_new(size_t count, size_t size), *__wrap_memory_new(size_t count, size_t size);
+void *__real_memory_resize(void *old, size_t count, size_t size);
+void *__wrap_memory_resize(void *old, size_t count, size_t size);
+
+void *__wrap_memory_new(size_t count, size_t size)
+{
+	is_in_small_allocation = true;
+
+	void *memory = __real_memory_new(count, size);
+
+	is_in_small_allocation = false;
+	return memory;
+}
+
+void *__wrap_memory_resize(void *old, size_t count, size_t size)
+{
+	is_in_small_allocation = true;
+
+	void *memory = __real_memory_resize(old, count, size);
+
+	is_in_small_allocation = false;
+	return memory;
+}
+
 static bool is_due(enum kind kind)
 {
+	if (is_in_small_allocation)
+		return false;
+
 	unsigned call = fault.nth > 0 && kind == fault.kind ? ++calls : 0;
 
 	if (call == 0 || (fault.lasts ? call < fault.nth : call != fault.nth))
@@ -72,8 +102,6 @@ WRAP(strdup, ALLOCATE, char *, NULL, (const char *text), (text))
 WRAP(strndup, ALLOCATE, char *, NULL, (const char *text, size_t size), (text, size))
 WRAP(get_current_dir_name, ALLOCATE, char *, NULL, (void), ())
 WRAP(fdopendir, ALLOCATE, DIR *, NULL, (int fd), (fd))
-WRAP(vasprintf, ALLOCATE, int, -1, (char **text, const char *format, va_list list), (text, format, list))
-WRAP(__vasprintf_chk, ALLOCATE, int, -1, (char **text, int n, const char *f, va_list list), (text, n, f, list))
 WRAP(pthread_create, THREAD, int, EAGAIN, (pthread_t *id, void *how, void *(*run)(void *), void *on), (id, how, run, on))
 WRAP(open64, OPEN, int, -1, (const char *name, int flags, mode_t mode), (name, flags, mode))
 WRAP(openat64, OPEN, int, -1, (int at, const char *name, int flags, mode_t mode), (at, name, flags, mode))
