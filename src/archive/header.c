@@ -103,6 +103,23 @@ static bool decode_feature(struct wire_in *in, struct header *header, struct err
 		    name);
 }
 
+bool header_starts_manifest(const uint8_t *head, size_t size)
+{
+	const size_t body = sizeof(lead) + SECTION_PREFIX_SIZE;
+	struct header header = { 0 };
+	struct error ignored;
+
+	if (!header_starts(head, size))
+		return false;
+
+	struct wire_in in = { .at = head + body, .left = size - body };
+	bool ok = check_version(&in, &ignored);
+
+	for (size_t count = wire_get_count(&in, 1); ok && count > 0; count--)
+		ok = decode_feature(&in, &header, &ignored);
+	return header.features & HEADER_INCREMENTAL;
+}
+
 static bool decode_note(struct wire_in *in, struct header *header, struct error *error)
 {
 	const char *name = wire_get_string(in);

@@ -37,13 +37,12 @@ static const char *objection(const struct cache *cache, enum run_ending ending)
 	return is_complete(&cache->report) && !cache->job.update ? "the hit was exact" : reasons[ending];
 }
 
-/* Left in place, such an entry would keep the key taken, and every later run would meet it again. */
-static bool found_bad_entry(const struct cache *cache)
+/* Left in place, such a cache would keep the key taken, and every later run would meet it again. */
+static bool key_lacks_a_path(const struct cache *cache)
 {
 	const struct report *restored = &cache->report;
 
-	return restored->own_key_is_bad ||
-	       (restored->short_of_path && run_matched_own_key(&cache->job, restored));
+	return restored->short_of_path && run_matched_own_key(&cache->job, restored);
 }
 
 /* The save leans on what was restored, and never on a cache that the restore had to pass over. */
@@ -70,7 +69,8 @@ const char *run_prepare_save(struct cache *cache, enum run_ending ending)
 
 	cache->passed_over = reason != NULL;
 	cache->missed_key = cache->report.result == REPORT_MISS || cache->report.result == REPORT_FALLBACK;
-	if (found_bad_entry(cache))
+	cache->job.key_is_suspect = cache->report.own_key_is_bad;
+	if (key_lacks_a_path(cache))
 		cache->job.overwrite = true;
 	pass_on_origin(cache);
 	return reason;

@@ -31,7 +31,6 @@ struct offer {
 
 struct lookup {
 	const struct strings *fallbacks;
-	enum lookup_depth depth;
 	struct cancel *cancel;
 	struct strings tried;
 
@@ -109,8 +108,7 @@ static bool plan(struct lookup *lookup, const struct job *job)
 	return true;
 }
 
-struct lookup *lookup_open(const struct job *job, enum lookup_depth depth, struct cancel *cancel,
-			   struct error *error)
+struct lookup *lookup_open(const struct job *job, struct cancel *cancel, struct error *error)
 {
 	struct lookup *lookup = calloc(1, sizeof(*lookup));
 
@@ -120,7 +118,6 @@ struct lookup *lookup_open(const struct job *job, enum lookup_depth depth, struc
 		return NULL;
 	}
 	lookup->fallbacks = &job->fallbacks;
-	lookup->depth = depth;
 	lookup->cancel = cancel;
 	return lookup;
 }
@@ -144,7 +141,7 @@ struct lookup *lookup_open_prefixes(const struct job *job, const struct strings 
 	bool ok = lookup != NULL;
 
 	if (ok)
-		*lookup = (struct lookup){ .fallbacks = prefixes, .depth = LOOKUP_OPEN, .cancel = cancel };
+		*lookup = (struct lookup){ .fallbacks = prefixes, .cancel = cancel };
 	for (size_t i = 0; ok && i <= job->fallback_store_count; i++)
 		ok = plan_prefixes(lookup, store_number(job, i));
 	if (ok)
@@ -210,18 +207,10 @@ static enum store_result offer(struct lookup *lookup, struct store *store, const
 
 static enum store_result ask(struct lookup *lookup, struct store *store, const char *key, struct match *match)
 {
-	struct store_object object = { 0 };
-	enum store_result result;
+	enum store_result result =
+		download_open(store, key, &match->download, lookup->cancel, lookup->ledger, lookup->error);
 
-	/* Only reading tells whether a pipe or a presigned URL has an archive to give. */
-	if (lookup->depth == LOOKUP_OPEN || store_has(store, STORE_ONE_OBJECT)) {
-		result = download_open(store, key, &match->download, lookup->cancel, lookup->ledger,
-				       lookup->error);
-		object.size = result == STORE_OK ? download_size(match->download) : 0;
-	} else {
-		result = store_stat(store, key, &object, lookup->cancel, lookup->error);
-	}
-	match->size = object.size;
+	match->size = result == STORE_OK ? download_size(match->download) : 0;
 	return result;
 }
 

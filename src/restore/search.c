@@ -5,6 +5,7 @@
 
 #include "cachepipe/archive/wire.h"
 #include "cachepipe/job/lookup.h"
+#include "cachepipe/job/packs.h"
 #include "cachepipe/job/suspect.h"
 #include "restore/attempt.h"
 #include "restore/incremental/state_update.h"
@@ -19,6 +20,8 @@ struct search {
 	struct sink *sink;
 	struct report *report;
 	bool was_read;
+	bool lacks_packs; /* The match was restored from what this agent had, and no other could restore it.
+			   */
 
 	struct sink *open_sink; /* Or NULL. While one is open, so is the reading. */
 	struct reading reading;
@@ -95,6 +98,37 @@ static void report_reading(const struct reading *reading, struct report *report)
 	report->has_no_files = reading_has_no_files(reading);
 }
 
+/*
+ * A hit lets a job skip its save. So a restore that did not have to fetch all of an incremental cache, thanks
+ * to the old tree or the local cache, sees that the packs are there before it calls the match a hit.
+ */
+static bool may_lack_packs(struct reading *reading)
+{
+	const struct job *job = reading->job;
+
+	if (!reading_is_incremental(reading) || !store_packs(reading->store))
+		return false;
+	if (reading->reused_bytes == 0 && !reading->local_cache &&
+	    job->progress->entries == reading->manifest.stats.entries)
+		return false;
+
+	struct pack_check check = { .job = job,
+				    .holder = reading->store,
+				    .set = &reading->manifest.set,
+				    .count = reading->manifest.set.packs.count,
+				    .connections = reading->budget.transfer.connections,
+				    .cancel = &reading->cancel };
+	struct error error;
+	bool is_whole = packs_count_lost(&check, &error) &&
+			(!check.lost || packs_fail_lost(check.lost->name, &error));
+
+	ledger_tap(reading->ledger, STAGE_NETWORK);
+	if (!is_whole && !cancel_raised(&reading->cancel))
+		warning(job->warnings, "%s is no hit, since another agent could not restore it: %s", job->key,
+			error.message);
+	return !is_whole;
+}
+
 static enum verdict fill_sink(struct search *search, const struct match *match, struct sink *sink)
 {
 	struct report *report = search->report;
@@ -103,6 +137,8 @@ static enum verdict fill_sink(struct search *search, const struct match *match, 
 		return VERDICT_FAILED;
 	if (reading_has_no_files(sink->reading) && should_yield(search, match))
 		return VERDICT_FILELESS;
+	if (search->purpose == SEARCH_TO_USE && sink == search->sink && is_exact(search, match))
+		search->lacks_packs = may_lack_packs(sink->reading);
 
 	/* The index, the attachments and the signature have been checked, and nothing has been shown yet. */
 	if (!sink->type->finish(sink, &report->error))
@@ -155,7 +191,15 @@ static enum verdict read_until_stable(struct search *search, struct match *match
 	}
 }
 
-/* A match that is only reported must still be signed, where that matters. */
+static bool is_manifest(const struct match *match)
+{
+	size_t size = 0;
+	const uint8_t *head = match->download ? download_head(match->download, &size) : NULL;
+
+	return head && header_starts_manifest(head, size);
+}
+
+/* A match that is only reported must still be signed, where that matters, and a hit must have its packs. */
 static enum verdict try_match(struct search *search, struct match *match)
 {
 	struct verifier probe = verifier_of_index();
@@ -163,7 +207,9 @@ static enum verdict try_match(struct search *search, struct match *match)
 	if (is_to_be_read(search, match))
 		return read_until_stable(search, match, search->sink);
 	search->report->archive_bytes = match->size == DOWNLOAD_END ? 0 : match->size;
-	if (trust_is_required(&search->job->trust))
+	bool needs_packs = is_exact(search, match) && store_packs(match->store) && is_manifest(match);
+
+	if (needs_packs || trust_is_required(&search->job->trust))
 		return read_until_stable(search, match, &probe.sink);
 	if (match->size > 0)
 		return VERDICT_TAKEN;
@@ -230,8 +276,11 @@ static void report_match(struct search *search, struct match *match, enum verdic
 {
 	struct report *report = search->report;
 
+	if (verdict == VERDICT_TAKEN && search->lacks_packs && match->store == search->job->store)
+		report->own_key_is_bad = true;
 	if (verdict == VERDICT_TAKEN)
-		report->result = is_exact(search, match) ? REPORT_HIT : REPORT_FALLBACK;
+		report->result =
+			is_exact(search, match) && !search->lacks_packs ? REPORT_HIT : REPORT_FALLBACK;
 	report->matched_store = match->store;
 	report->matched_key = match->key;
 	match->key = NULL;
@@ -241,6 +290,7 @@ static void report_match(struct search *search, struct match *match, enum verdic
 static bool settles(struct search *search, struct match *match)
 {
 	tell_of_damage(search);
+	search->lacks_packs = false;
 
 	enum verdict verdict = try_match(search, match);
 
@@ -288,9 +338,7 @@ static void go_through(struct search *search, struct lookup *lookup)
 bool search(const struct job *job, enum search_purpose purpose, struct sink *sink, struct report *report)
 {
 	struct search search = { .job = job, .purpose = purpose, .sink = sink, .report = report };
-	bool needs_bytes = !job->lookup_only || trust_is_required(&job->trust);
-	struct lookup *lookup =
-		lookup_open(job, needs_bytes ? LOOKUP_OPEN : LOOKUP_STAT, job->cancel, &report->error);
+	struct lookup *lookup = lookup_open(job, job->cancel, &report->error);
 
 	if (!lookup)
 		return false;

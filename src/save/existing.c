@@ -1,87 +1,239 @@
 #include "save/existing.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "cachepipe/archive/incremental/manifest.h"
+#include "cachepipe/fs/read/walk.h"
+#include "cachepipe/job/path_lists.h"
 #include "cachepipe/job/suspect.h"
-#include "cachepipe/save/preview.h"
+#include "cachepipe/restore/inspect.h"
+#include "cachepipe/restore/restore.h"
+#include "save/origin.h"
+#include "save/saving.h"
 
-static bool is_manifest(const struct index *index)
+/* What the end of the stored object shows. */
+enum ending {
+	ENDING_UNSEEN, /* The server sends no ranges, or the index is longer than what was fetched. */
+	ENDING_BROKEN, /* There is no footer: the archive was cut, or is another tool's. */
+	ENDING_PLAIN,
+	ENDING_MANIFEST,
+};
+
+struct judge {
+	const struct job *job;
+	const struct scope *scope;
+	struct ledger *ledger;
+	struct job reader; /* A quiet job that reads the key, and no fallback. */
+
+	enum ending ending;
+	struct index index; /* With ENDING_PLAIN and ENDING_MANIFEST. */
+
+	struct saved_paths paths;
+	bool has_paths; /* False if the PATHs cannot be found, which only a save that goes ahead reports. */
+};
+
+static enum ending read_ending(uint64_t size, const struct buffer *tail, struct index *index)
 {
 	const struct attachment tree = { .tag = MANIFEST_TAG };
+	struct error ignored;
 
+	if (size > 0 && tail->size == 0)
+		return ENDING_UNSEEN;
+	if (size == 0 || !index_glimpse(tail, size, index, &ignored))
+		return ENDING_BROKEN;
+	if (index->records.count == 0)
+		return ENDING_UNSEEN;
 	for (size_t i = 0; i < index->attachments.count; i++)
 		if (attachment_owns(&tree, &index->attachments.items[i]))
-			return true;
-	return false;
+			return ENDING_MANIFEST;
+	return ENDING_PLAIN;
 }
 
-static bool holds_other_paths(const struct job *job, const struct stats_rows *held)
+static bool tree_was_restored_from_key(const struct judge *judge)
 {
-	struct preview ours;
-	bool differ = false;
+	const struct job *job = judge->job;
+	struct origin origin = origin_find(job, &judge->scope->places, &judge->paths.asked);
+	bool was_restored = origin.key && origin.was_restored && origin.store == job->store &&
+			    strcmp(origin.key, job->key) == 0;
 
-	if (preview_open(&ours, job)) {
-		differ = ours.found.count != held->count;
-		for (size_t i = 0; !differ && i < held->count; i++)
-			differ = strcmp(ours.found.items[i], held->items[i].name) != 0;
-	}
-	preview_close(&ours);
-	return differ;
-}
-
-static enum report_doubt doubt_index(const struct job *job, const struct index *index)
-{
-	if (is_manifest(index) || stats_has_no_files(&index->stats) ||
-	    holds_other_paths(job, &index->stats.paths))
-		return DOUBT_CONTENTS;
-	return DOUBT_NONE;
+	free(origin.key);
+	return was_restored;
 }
 
 /*
- * An archive that was cut has lost its footer. One that has it is whole, unless a restore has shown
- * otherwise.
+ * Where signatures are asked for, others are expected to write to the store, so a cache is checked in full.
+ * An update reads a plain archive, a manifest and the packs' tables for itself, but not the packs' frames.
  */
-static enum report_doubt doubt_tail(const struct job *job, uint64_t size, const struct buffer *tail)
+static bool needs_verifying(const struct judge *judge)
 {
-	enum report_doubt doubt = DOUBT_SOUNDNESS;
-	struct index index = { 0 };
-	struct error ignored;
+	const struct job *job = judge->job;
 
-	if (trust_is_required(&job->trust) || suspect_is_noted(job, job->store, job->key))
-		return DOUBT_SOUNDNESS;
+	if (job->key_is_suspect || suspect_is_noted(job, job->store, job->key))
+		return true;
+	if (!job->update)
+		return judge->ending == ENDING_BROKEN || trust_is_required(&job->trust);
 
-	/* The server sends no ranges. To fetch all of every archive would cost more than it saves. */
-	if (tail->size == 0)
-		return DOUBT_NONE;
-	if (index_glimpse(tail, size, &index, &ignored))
-		doubt = index.records.count > 0 ? doubt_index(job, &index) : DOUBT_NONE;
-	index_free(&index);
-	return doubt;
+	bool may_have_packs = judge->ending == ENDING_MANIFEST || judge->ending == ENDING_UNSEEN;
+
+	return may_have_packs && trust_is_required(&job->trust) && !tree_was_restored_from_key(judge);
 }
 
-enum existing existing_judge(const struct job *job, struct report *report)
+static bool holds_other_paths(const struct judge *judge)
 {
-	struct store_object object = { .size = STORE_UNSIZED };
+	const struct stats_rows *held = &judge->index.stats.paths;
+
+	for (size_t i = 0; i < held->count && held->count == judge->paths.count; i++)
+		if (strcmp(held->items[i].name, judge->paths.items[i].name) != 0)
+			return true;
+	return held->count != judge->paths.count;
+}
+
+static bool needs_inspecting(const struct judge *judge)
+{
+	if (judge->job->update)
+		return false;
+	if (judge->ending != ENDING_PLAIN)
+		return judge->ending == ENDING_MANIFEST;
+	return stats_has_no_files(&judge->index.stats) || (judge->has_paths && holds_other_paths(judge));
+}
+
+/* The walk stops at the first entry that is not a directory. */
+static bool tree_has_files(const struct judge *judge)
+{
+	struct error error;
+	struct walk *walk = judge->has_paths ? walk_new(&judge->paths, &error) : NULL;
+	bool goes_on = walk != NULL, is_file = false;
+	struct node node;
+
+	while (goes_on && cancel_check(judge->job->cancel, &error) && walk_next(walk, &node, &error)) {
+		/* The walk examines only directories. */
+		is_file = node.entry.name && !node.examined;
+		goes_on = node.entry.name && !is_file;
+		read_free_node(&node);
+	}
+	walk_free(walk);
+	return is_file;
+}
+
+/*
+ * Tells from the report of a reading whether the cache is gone or at fault, and charges its time to the save.
+ * A cache that could not be read for another reason, such as a refusal or an outage, keeps its key.
+ */
+static bool has_failed(const struct judge *judge, const struct report *reading)
+{
+	const struct job *job = judge->job;
+
+	for (size_t stage = 0; stage < COUNT_OF(reading->ledger.spent); stage++)
+		judge->ledger->spent[stage] += reading->ledger.spent[stage];
+	judge->ledger->until += ledger_elapsed(&reading->ledger);
+
+	/* The fallback stores are searched since packs may lie there, but their caches say nothing of ours.
+	 */
+	if (reading->result == REPORT_MISS ||
+	    (reading->matched_store && reading->matched_store != job->store))
+		return true;
+	if (reading->result != REPORT_ERROR)
+		return false;
+
+	bool is_at_fault = trust_rejects(&job->trust, &reading->error);
+
+	warning(job->warnings, "%s what %s holds: %s", is_at_fault ? "replacing" : "cannot check", job->key,
+		reading->error.message);
+	return is_at_fault;
+}
+
+static bool fails_inspection(const struct judge *judge)
+{
+	const struct job *job = judge->job;
+	struct inspection inspection;
+	struct report reading;
+	const char *fault = NULL;
+
+	inspect(&judge->reader, &(struct inspect_listener){ 0 }, &inspection, &reading);
+
+	bool failed = has_failed(judge, &reading);
+	bool was_read = !failed && reading.result == REPORT_HIT;
+
+	if (!failed && inspection.lost_packs > 0)
+		fault = "a pack of it is missing or cut short";
+	else if (was_read && reading.has_no_files && tree_has_files(judge))
+		fault = "it has no files";
+	else if (was_read && judge->has_paths &&
+		 !path_lists_are_equal(&inspection.asked_names, &judge->paths.asked))
+		path_lists_warn(job, &inspection.asked_names);
+	if (fault)
+		warning(job->warnings, "replacing what %s holds: %s", job->key, fault);
+	inspect_free(&inspection);
+	report_free(&reading);
+	return failed || fault;
+}
+
+static bool is_useless(const struct judge *judge)
+{
+	struct report reading;
+
+	if (!needs_verifying(judge))
+		return needs_inspecting(judge) && fails_inspection(judge);
+	restore_verify(&judge->reader, &reading);
+
+	bool failed = has_failed(judge, &reading);
+	bool is_sound = !failed && reading.result == REPORT_HIT;
+
+	/* Another tool's archive has no index to inspect. */
+	bool goes_on = is_sound && !reading.foreign && !judge->job->update;
+
+	report_free(&reading);
+	if (is_sound)
+		suspect_clear(judge->job);
+	return failed || (goes_on && fails_inspection(judge));
+}
+
+static enum existing judge_object(struct judge *judge, uint64_t size, const struct buffer *tail)
+{
+	const struct job *job = judge->job;
+	struct error ignored;
+
+	judge->reader = *job;
+	judge->reader.fallbacks = (struct strings){ 0 };
+	judge->reader.lookup_only = false;
+	judge->reader.warnings = NULL;
+	judge->ending = read_ending(size, tail, &judge->index);
+	judge->paths = saving_path_rules(job, judge->scope, NULL, job->cancel);
+	judge->has_paths =
+		saved_paths_find_settled(&judge->paths, &judge->scope->places, &job->paths, &ignored);
+	ledger_tap(judge->ledger, STAGE_FILES);
+
+	enum existing existing = is_useless(judge) ? EXISTING_YIELDS : EXISTING_STANDS;
+
+	saved_paths_free(&judge->paths);
+	index_free(&judge->index);
+	return existing;
+}
+
+enum existing existing_judge(const struct job *job, const struct scope *scope, struct ledger *ledger,
+			     struct error *error)
+{
+	struct judge judge = { .job = job, .scope = scope, .ledger = ledger };
+	struct store_object object;
 	struct buffer tail = { 0 };
+	struct error failure;
 
 	if (job->overwrite)
 		return EXISTING_YIELDS;
 
 	enum store_result found = store_stat_tail(job->store, job->key, &object, INDEX_USUAL_TAIL, &tail,
-						  job->cancel, &report->error);
+						  job->cancel, &failure);
 
-	ledger_tap(&report->ledger, STAGE_NETWORK);
-	if (found == STORE_OK)
-		report->doubt = object.size == 0 ? DOUBT_SOUNDNESS : doubt_tail(job, object.size, &tail);
+	ledger_tap(ledger, STAGE_NETWORK);
+
+	enum existing existing = found == STORE_OK ? judge_object(&judge, object.size, &tail) : EXISTING_NONE;
+
 	buffer_free(&tail);
 
 	/* A bucket that may not be listed refuses to say that a key is missing. The upload will tell. */
-	if (found == STORE_FAILED && report->error.kind == ERROR_DENIED) {
-		report->error = (struct error){ 0 };
-		return EXISTING_NONE;
-	}
-	if (found == STORE_FAILED)
-		return EXISTING_UNKNOWN;
-	return found == STORE_OK ? EXISTING_STANDS : EXISTING_NONE;
+	if (found != STORE_FAILED || failure.kind == ERROR_DENIED)
+		return existing;
+	*error = failure;
+	return EXISTING_UNKNOWN;
 }

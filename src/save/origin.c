@@ -12,9 +12,8 @@ static struct store *store_named(const struct job *job, const char *name)
 	return NULL;
 }
 
-struct origin origin_find(const struct saving *saving)
+struct origin origin_find(const struct job *job, const struct places *places, const struct strings *asked)
 {
-	const struct job *job = saving->job;
 	struct origin origin = { 0 };
 
 	if (job->follows_restore)
@@ -22,7 +21,7 @@ struct origin origin_find(const struct saving *saving)
 			       ? (struct origin){ strdup(job->restored_key), job->restored_store, true }
 			       : origin;
 
-	struct state *state = state_new(job, &saving->scope->places, &saving->saved_paths.asked);
+	struct state *state = state_new(job, places, asked);
 	const struct state_origin *noted = state ? state_load_origin(state) : NULL;
 	struct store *store = noted ? store_named(job, noted->store) : NULL;
 

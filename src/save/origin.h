@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cachepipe/job/state.h"
-#include "save/saving.h"
 
 struct origin {
 	char *key;           /* NULL if none is known. The caller frees it. */
@@ -11,7 +10,7 @@ struct origin {
 };
 
 /* What the restore in this process says, or else the state directory. It asks no store. */
-struct origin origin_find(const struct saving *saving);
+struct origin origin_find(const struct job *job, const struct places *places, const struct strings *asked);
 
 /* Whether a restore with the job's key and fallbacks could find it again. */
 bool origin_is_in_reach(const struct origin *origin, const struct job *job);

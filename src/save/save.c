@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cachepipe/job/suspect.h"
 #include "save/existing.h"
 #include "save/incremental/incremental.h"
 #include "save/origin.h"
@@ -17,7 +18,7 @@
 /* A save starts again if the tree or a pack moved under it, or if it needs larger parts. */
 #define ATTEMPTS 4
 
-/* One that cannot be read is none: the save goes ahead. */
+/* If the earlier cache cannot be read, the save goes ahead as if there were none. */
 static bool open_baseline(struct saving *saving, enum existing existing, struct stored *baseline)
 {
 	const struct job *job = saving->job;
@@ -28,7 +29,7 @@ static bool open_baseline(struct saving *saving, enum existing existing, struct 
 	if (existing != EXISTING_NONE || !job->only_if_changed)
 		return false;
 
-	struct origin origin = origin_find(saving);
+	struct origin origin = origin_find(job, &saving->scope->places, &saving->saved_paths.asked);
 	bool will_do = origin.key && origin.was_restored && origin_is_in_reach(&origin, job);
 	bool is_open = will_do && stored_open_key(baseline, saving, origin.store, origin.key, &ignored);
 
@@ -84,6 +85,7 @@ static enum report_result conclude(const struct job *job, enum store_result stor
 	if (stored != STORE_OK)
 		return stored == STORE_EXISTS ? REPORT_EXISTS : REPORT_ERROR;
 	report->signer = job->trust.own;
+	suspect_clear(job);
 	return REPORT_SAVED;
 }
 
@@ -100,6 +102,8 @@ static enum report_result attempt(const struct job *job, const struct scope *sco
 				 ? REPORT_EMPTY
 				 : conclude(job, store_tree(&saving, existing, &report->error), report);
 		*size_bound = saving.size_bound;
+		if (saving.reservation == RESERVATION_LOST)
+			result = REPORT_EXISTS;
 
 		/* To start again on a tree that is being deleted would save what is left of it. */
 		if (result == REPORT_ERROR && report->error.kind == ERROR_CHANGED)
@@ -111,17 +115,13 @@ static enum report_result attempt(const struct job *job, const struct scope *sco
 
 static enum report_result save_in(const struct job *job, const struct scope *scope, struct report *report)
 {
-	enum existing existing = existing_judge(job, report);
+	enum existing existing = existing_judge(job, scope, &report->ledger, &report->error);
 	uint64_t size_bound = 0;
 
 	if (existing == EXISTING_UNKNOWN)
 		return REPORT_ERROR;
 	if (existing == EXISTING_STANDS && !job->update)
 		return REPORT_EXISTS;
-
-	/* An update checks for itself what it leaves standing. */
-	if (job->update)
-		report->doubt = DOUBT_NONE;
 	if (job->incremental && !is_incremental(job))
 		warning(job->warnings,
 			"saving a plain archive: an incremental cache needs a store and a key");

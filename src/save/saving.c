@@ -19,6 +19,19 @@ static bool describe(struct saving *saving, struct error *error)
 	return true;
 }
 
+struct saved_paths saving_path_rules(const struct job *job, const struct scope *scope,
+				     const struct warnings *warnings, struct cancel *cancel)
+{
+	return (struct saved_paths){ .excludes = &scope->excludes,
+				     .own = &scope->own,
+				     .may_be_missing = job->paths_are_optional,
+				     .no_follow = job->no_follow,
+				     .skip_unreadable = job->skip_unreadable,
+				     .keep_owners = job->keep_owners,
+				     .warnings = warnings,
+				     .cancel = cancel };
+}
+
 bool saving_open(struct saving *saving, const struct job *job, const struct scope *scope,
 		 struct report *report, struct error *error)
 {
@@ -27,14 +40,7 @@ bool saving_open(struct saving *saving, const struct job *job, const struct scop
 		.scope = scope,
 		.report = report,
 		.budget = budget_for_save(job, report),
-		.saved_paths = { .excludes = &scope->excludes,
-				 .own = &scope->own,
-				 .may_be_missing = job->paths_are_optional,
-				 .no_follow = job->no_follow,
-				 .skip_unreadable = job->skip_unreadable,
-				 .keep_owners = job->keep_owners,
-				 .warnings = job->warnings,
-				 .cancel = &saving->cancel },
+		.saved_paths = saving_path_rules(job, scope, job->warnings, &saving->cancel),
 	};
 	effort_init(&saving->effort, job, &saving->budget, &report->ledger);
 	cancel_init(&saving->cancel, job->cancel);
@@ -93,6 +99,23 @@ bool saving_finish_count(struct saving *saving, struct stats *stats, struct erro
 	return true;
 }
 
+bool saving_reserve_key(struct saving *saving, uint64_t bytes, struct error *error)
+{
+	const struct job *job = saving->job;
+
+	if (job->overwrite || saving->reservation == RESERVATION_HELD)
+		return true;
+
+	enum store_result result =
+		store_reserve(job->store, job->key, saving->replaces, bytes, &saving->cancel, error);
+
+	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
+	if (result == STORE_FAILED)
+		return false;
+	saving->reservation = result == STORE_OK ? RESERVATION_HELD : RESERVATION_LOST;
+	return result == STORE_OK || fail(error, ERROR_CANCELLED, "another job is saving %s", job->key);
+}
+
 static bool upload_bytes(void *context, const void *data, size_t size, struct error *error)
 {
 	const struct archive_upload *archive = context;
@@ -120,11 +143,15 @@ bool saving_begin_archive(struct saving *saving, struct archive_upload *archive,
 enum store_result saving_commit_archive(struct archive_upload *archive, const struct stats *stats,
 					struct error *error)
 {
-	const struct saving *saving = archive->saving;
+	struct saving *saving = archive->saving;
 
 	if (!sources_snapshot_attach(saving->sources, &archive->writer, error))
 		return STORE_FAILED;
 	if (!writer_end(&archive->writer, stats, error))
+		return STORE_FAILED;
+
+	/* The upload of a free key settles a race by itself, but one that replaces the key would not. */
+	if (saving->replaces && !saving_reserve_key(saving, archive->writer.offset, error))
 		return STORE_FAILED;
 	saving->report->archive_bytes = saving->job->progress->archive_bytes;
 	return upload_commit(archive->upload, &saving->report->ledger, error);

@@ -9,6 +9,12 @@
 #include "cachepipe/store/transfer/upload.h"
 #include "save/effort.h"
 
+enum reservation {
+	RESERVATION_NONE,
+	RESERVATION_HELD,
+	RESERVATION_LOST, /* Another job is saving the key, and this save has been cancelled for that. */
+};
+
 struct saving {
 	const struct job *job;
 	const struct scope *scope;
@@ -21,10 +27,15 @@ struct saving {
 	struct sources_snapshot *sources; /* NULL for a job without any. */
 
 	bool replaces; /* The key is taken, and is to be overwritten. */
+	enum reservation reservation;
 
 	/* 0, until the archive looks like outgrowing its upload: then a size to start again with. */
 	uint64_t size_bound;
 };
+
+/* The job's rules for finding its PATHs, with none found yet. */
+struct saved_paths saving_path_rules(const struct job *job, const struct scope *scope,
+				     const struct warnings *warnings, struct cancel *cancel);
 
 /* Finds the PATHs, and describes them in the header. Close it whatever the result. */
 bool saving_open(struct saving *saving, const struct job *job, const struct scope *scope,
@@ -37,6 +48,12 @@ bool saving_count(const struct saving *saving, struct stats *stats, const struct
 
 /* Completes the statistics, and copies them to the report. */
 bool saving_finish_count(struct saving *saving, struct stats *stats, struct error *error);
+
+/*
+ * Call this before committing some `bytes` that are of no use without the key, so that of the jobs that race
+ * for it only one stores them; see `store_reserve`. False ends the save, by an error or a lost reservation.
+ */
+bool saving_reserve_key(struct saving *saving, uint64_t bytes, struct error *error);
 
 /* The object under the key, while it is written. It must stay in place. */
 struct archive_upload {

@@ -20,6 +20,7 @@ struct store {
 	char *name;
 	bool has_plain_names; /* It holds packs or marks. */
 	struct store *packs, *marks;
+	struct store *owner; /* Of packs or marks: the store that they belong to. */
 };
 
 /* The key of the object that is called `name` within the store. False if no key has that name. */
@@ -56,6 +57,12 @@ struct call {
 
 /* A call on the same operation with attempts of its own, for a step that must not disturb `call`. */
 struct call call_aside(const struct call *call, struct error *error);
+
+/*
+ * After a request for a pack has failed: STORE_MISSING if the store refused it only because it refuses to say
+ * that anything is missing, as a bucket that may not be listed does. Any other refusal is tried once more.
+ */
+enum store_result call_explain_denial(struct call *call);
 
 /* After a failed attempt: waits and returns true if another is due. Otherwise the error is final. */
 bool call_again(struct call *call);

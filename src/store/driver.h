@@ -98,6 +98,7 @@ struct multipart {
 	char *id;      /* Freed for it. Only an upload that has one is aborted. */
 	int64_t begun; /* By the store's clock; 0 if it did not say. */
 	int variant;
+	char generation[17]; /* Where a store keeps several entries for one object. */
 };
 
 struct part {
@@ -119,6 +120,9 @@ struct multipart_driver {
 	const struct part_limits *limits;
 	bool waits_for_whole; /* Nothing is begun until the object is whole, and its size known. */
 
+	/* May be NULL; see `store_reserve`. The driver keeps the reservation for the object's next `begin`.
+	 */
+	enum store_result (*reserve)(struct call *call, struct multipart *upload, uint64_t bytes);
 	/* May be NULL. STORE_EXISTS, where it waits for the whole, if the key is taken. */
 	enum store_result (*begin)(struct call *call, struct multipart *upload);
 	/* STORE_MISSING, here and from `complete`, if the store has dropped the upload. */

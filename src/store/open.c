@@ -84,6 +84,7 @@ static struct store *add_parts(struct store *store, struct error *error)
 	}
 	if (store && store->packs && store->marks) {
 		store->packs->has_plain_names = store->marks->has_plain_names = true;
+		store->packs->owner = store->marks->owner = store;
 		return store;
 	}
 	store_close(store);

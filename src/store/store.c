@@ -1,6 +1,9 @@
 /* The operations that move no archive. Each is a driver's function, with a span and retries around it. */
 #include "cachepipe/store/store.h"
 
+#include <stdlib.h>
+
+#include "cachepipe/base/io.h"
 #include "store/driver.h"
 
 /* An operation that one thread carries out alone. It must stay in place. */
@@ -25,11 +28,39 @@ static enum store_result finish(struct errand *errand, enum store_result result)
 	return result;
 }
 
+enum store_result call_explain_denial(struct call *call)
+{
+	struct store *owner = call->operation->store->owner;
+	struct store_object object;
+	struct error error;
+	char absent[33];
+
+	if (!owner || call->error->kind != ERROR_DENIED)
+		return STORE_FAILED;
+	if (call->retry.corrections == 0) {
+		call->retry.advice = RETRY_NOW;
+		return STORE_FAILED;
+	}
+	io_random_name(absent, sizeof(absent) - 1);
+
+	bool hides_absence = store_stat(owner, absent, &object, call->cancel, &error) == STORE_FAILED &&
+			     error.kind == ERROR_DENIED;
+
+	return hides_absence ? STORE_MISSING : STORE_FAILED;
+}
+
+static enum store_result look_once(struct call *call, struct look *look)
+{
+	enum store_result result = call->operation->backend->driver->stat(call, look);
+
+	return result == STORE_FAILED ? call_explain_denial(call) : result;
+}
+
 static enum store_result take_look(struct errand *errand, struct look *look)
 {
 	struct call call = call_aside(&errand->call, errand->call.error);
 
-	return CALL_WITH_RETRIES(&call, errand->driver->stat(&call, look));
+	return CALL_WITH_RETRIES(&call, look_once(&call, look));
 }
 
 enum store_result store_stat_tail(struct store *store, const char *key, struct store_object *object,
@@ -68,6 +99,25 @@ enum store_result store_match(struct store *store, struct strings *prefixes, cha
 		return STORE_FAILED;
 	return finish(&errand,
 		      CALL_WITH_RETRIES(&errand.call, errand.driver->match(&errand.call, prefixes, matched)));
+}
+
+enum store_result store_reserve(struct store *store, const char *key, bool replaces, uint64_t bytes,
+				struct cancel *cancel, struct error *error)
+{
+	const struct multipart_driver *driver = store->backend->driver->multipart;
+	struct multipart upload = { .size = STORE_UNSIZED, .overwrite = replaces };
+	struct errand errand;
+
+	if (!driver || !driver->reserve)
+		return STORE_OK;
+	if (!start(&errand, store, key, "reserve", cancel, error))
+		return STORE_FAILED;
+
+	enum store_result result =
+		CALL_WITH_RETRIES(&errand.call, driver->reserve(&errand.call, &upload, bytes));
+
+	free(upload.id);
+	return finish(&errand, result);
 }
 
 /* Most servers would remove any version, so each attempt looks first. */

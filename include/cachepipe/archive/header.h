@@ -47,6 +47,9 @@ struct header {
 /* Whether an object with these first bytes is an archive of ours. */
 bool header_starts(const uint8_t *head, size_t size);
 
+/* Whether it also claims to be a manifest. The header's checksum is not checked. */
+bool header_starts_manifest(const uint8_t *head, size_t size);
+
 /* Appends the lead and the section. */
 bool header_encode(const struct header *header, struct buffer *out, struct error *error);
 

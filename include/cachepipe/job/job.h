@@ -104,6 +104,7 @@ struct job {
 
 	/* For a save that follows a restore in this process. The key is NULL if that restored nothing. */
 	bool follows_restore;
+	bool key_is_suspect; /* The restore could not use what stands under the key. */
 	const char *restored_key;
 	struct store *restored_store;
 

@@ -12,16 +12,11 @@
 #include "cachepipe/job/report.h"
 #include "cachepipe/store/transfer/download.h"
 
-enum lookup_depth {
-	LOOKUP_STAT, /* Learn only that a match is there, and its size. */
-	LOOKUP_OPEN, /* Open a download of it, in the same round trip. */
-};
-
 struct match {
 	char *key;
 	struct store *store;       /* One of the job's. */
 	uint64_t size;             /* DOWNLOAD_END if the store does not say. */
-	struct download *download; /* With LOOKUP_OPEN. */
+	struct download *download; /* Opened in the round trip that found the match. */
 };
 
 /* Closes the download too, and leaves the match zeroed. */
@@ -30,8 +25,7 @@ void match_free(struct match *match);
 struct lookup;
 
 /* Asks no store yet. `job` and `cancel` must outlive it. */
-struct lookup *lookup_open(const struct job *job, enum lookup_depth depth, struct cancel *cancel,
-			   struct error *error);
+struct lookup *lookup_open(const struct job *job, struct cancel *cancel, struct error *error);
 
 /* Opens a search of the job's stores for keys that start with `prefixes`, which must outlive it. */
 struct lookup *lookup_open_prefixes(const struct job *job, const struct strings *prefixes,

@@ -23,13 +23,6 @@ enum report_result {
 	REPORT_SKIPPED,
 };
 
-/* What a save's quick look at the cache under its key could not settle. */
-enum report_doubt {
-	DOUBT_NONE,
-	DOUBT_CONTENTS,  /* Whether it has files, these PATHs, and its packs. */
-	DOUBT_SOUNDNESS, /* Also whether it is whole, and trusted. */
-};
-
 struct report_arm {
 	uint64_t first_entry;
 	uint64_t entries;
@@ -53,8 +46,7 @@ struct report_sources {
 
 struct report {
 	enum report_result result;
-	struct error error;      /* With REPORT_ERROR. */
-	enum report_doubt doubt; /* With REPORT_EXISTS. */
+	struct error error; /* With REPORT_ERROR. */
 
 	char *matched_key;                 /* Also set when the match turned out corrupt. */
 	const struct store *matched_store; /* One of the job's. */

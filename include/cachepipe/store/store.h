@@ -55,13 +55,14 @@ enum store_result {
 };
 
 enum store_feature {
-	STORE_LISTS = 1 << 0,      /* May be able to list; only trying tells for an HTTP server. */
-	STORE_ONE_OBJECT = 1 << 1, /* Named by an object's URL, or a pipe. */
-	STORE_PIPE = 1 << 2,       /* Can be read or written only once. */
-	STORE_PARTS = 1 << 3,      /* Takes a large upload over several connections. */
-	STORE_MATCHES = 1 << 4,    /* Chooses among fallbacks itself, in `store_match`. */
-	STORE_IMMUTABLE = 1 << 5,  /* Cannot remove an object. One that is overwritten is only hidden. */
-	STORE_READ_ONLY = 1 << 6,  /* Has told this job that it may not write. */
+	STORE_LISTS = 1 << 0,           /* May be able to list; only trying tells for an HTTP server. */
+	STORE_ONE_OBJECT = 1 << 1,      /* Named by an object's URL, or a pipe. */
+	STORE_PIPE = 1 << 2,            /* Can be read or written only once. */
+	STORE_PARTS = 1 << 3,           /* Takes a large upload over several connections. */
+	STORE_MATCHES = 1 << 4,         /* Chooses among fallbacks itself, in `store_match`. */
+	STORE_IMMUTABLE = 1 << 5,       /* Cannot remove an object. One that is overwritten is only hidden. */
+	STORE_READ_ONLY = 1 << 6,       /* Has told this job that it may not write. */
+	STORE_RATIONS_LOOKUPS = 1 << 7, /* Each object that a job reads counts towards a rate limit. */
 };
 
 struct store;
@@ -140,6 +141,14 @@ enum store_result store_stat_tail(struct store *store, const char *key, struct s
  */
 enum store_result store_match(struct store *store, struct strings *prefixes, char **matched,
 			      struct cancel *cancel, struct error *error);
+
+/*
+ * Claims `key` for this process's next upload of it, ahead of some `bytes` of packs that would be wasted if
+ * another job took the key. STORE_EXISTS if one has: with `replaces`, if it has replaced the object that was
+ * last seen here. A store that can remove what is wasted does nothing, and gives STORE_OK.
+ */
+enum store_result store_reserve(struct store *store, const char *key, bool replaces, uint64_t bytes,
+				struct cancel *cancel, struct error *error);
 
 /* What tells one object from the next under the same key. */
 struct store_version {

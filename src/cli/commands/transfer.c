@@ -1,7 +1,7 @@
 #include "cli/commands/transfer.h"
 
-#include "cachepipe/command/heal.h"
 #include "cachepipe/restore/restore.h"
+#include "cachepipe/save/save.h"
 #include "cli/commands/auto.h"
 #include "cli/output/log.h"
 #include "cli/output/outcome.h"
@@ -13,7 +13,7 @@ static const struct {
 	const char *verb;
 	void (*run)(const struct job *job, struct report *report);
 } jobs[] = {
-	[COMMAND_SAVE] = { "Saving", heal_and_save },
+	[COMMAND_SAVE] = { "Saving", save },
 	[COMMAND_RESTORE] = { "Restoring", restore },
 	[COMMAND_VERIFY] = { "Verifying", restore_verify },
 	[COMMAND_EXPORT] = { "Exporting", restore_export },

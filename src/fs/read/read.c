@@ -14,8 +14,6 @@
 /* Never a wait or a terminal, should a FIFO or a device have taken the file's place. */
 #define OPEN_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
-#define VANISHED_SHOWN 20
-
 static void forget_details(struct node *node)
 {
 	if (node->map)
@@ -181,13 +179,7 @@ bool read_leave_out(const struct file_reader *reader, struct node *node, bool is
 	if (!has_vanished())
 		return saved_paths_skip_unreadable(saved_paths, read_path(node)) ||
 		       fail_errno(error, "cannot read %s", read_path(node));
-
-	/* A tree that is being deleted would fill the log. */
-	uint64_t vanished = watch_note_vanished(saved_paths->watch, node, is_directory);
-
-	if (vanished <= VANISHED_SHOWN)
-		warning(saved_paths->warnings, "skipping %s: it vanished during the save%s", read_path(node),
-			vanished == VANISHED_SHOWN ? " (any more that do are not named)" : "");
+	watch_note_vanished(saved_paths->watch, node, is_directory);
 	return true;
 }
 

@@ -9,11 +9,15 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/linux.h"
 #include "cachepipe/base/listing.h"
+#include "cachepipe/base/table.h"
 #include "cachepipe/fs/protocol.h"
 
 /* What a build may delete without harm: so many entries, or else this share of them. */
 #define FEW 8
 #define SMALL_SHARE 10
+
+/* A tree that is being deleted would fill the log. */
+#define VANISHED_SHOWN 20
 
 struct listed {
 	char *name;
@@ -35,6 +39,7 @@ struct watch {
 	struct timespec start;
 	atomic_bool met_restored_file;
 	_Atomic uint64_t vanished;
+	struct table names; /* Of the directories in `items`. */
 	struct listed *items;
 	size_t count, capacity;
 	struct losses losses[]; /* One for each saved path, and one for the globs. */
@@ -62,8 +67,10 @@ void watch_free(struct watch *watch)
 {
 	for (size_t i = 0; watch && i < watch->count; i++)
 		free(watch->items[i].name);
-	if (watch)
+	if (watch) {
 		free(watch->items);
+		table_free(&watch->names);
+	}
 	free(watch);
 }
 
@@ -107,6 +114,14 @@ bool watch_note_directory(struct watch *watch, const struct node *node, int fd, 
 	if (!watch)
 		return true;
 
+	/* A save may walk the tree several times. A directory's first listing shows all that it loses later.
+	 */
+	uint64_t *is_noted = table_at_name(&watch->names, node->entry.name, strlen(node->entry.name));
+
+	if (!is_noted || *is_noted)
+		return is_noted != NULL;
+	*is_noted = true;
+
 	struct losses *losses = losses_of(watch, node->saved_path);
 	char *name = array_grow(watch) ? strdup(node->entry.name) : NULL;
 
@@ -136,13 +151,19 @@ void watch_note_file(struct watch *watch, int at, const char *leaf, const struct
 		watch->met_restored_file = true;
 }
 
-uint64_t watch_note_vanished(struct watch *watch, const struct node *node, bool is_directory)
+void watch_note_vanished(struct watch *watch, const struct node *node, bool is_directory)
 {
 	if (!watch)
-		return 0;
+		return;
 	losses_of(watch, node->saved_path)->vanished++;
 	losses_of(watch, node->saved_path)->unseen += is_directory;
-	return ++watch->vanished;
+
+	uint64_t vanished = ++watch->vanished;
+
+	if (vanished <= VANISHED_SHOWN)
+		warning(watch->saved_paths->warnings, "skipping %s: it vanished during the save%s",
+			read_path(node),
+			vanished == VANISHED_SHOWN ? " (any more that do are not named)" : "");
 }
 
 static bool fail_restored(const char *path, struct error *error)

@@ -173,7 +173,8 @@ void state_update_write(struct sink *sink)
 		return;
 	if (reading->state) {
 		state_write(reading->state, &origin, &reading->manifest.set, reading->stamped_at);
-	} else if (reading->job->incremental && !reading->foreign && !reading_is_incremental(reading)) {
+	} else if ((reading->job->incremental || reading->job->only_if_changed) && !reading->foreign &&
+		   !reading_is_incremental(reading)) {
 		reading->state = new_state(sink);
 		if (reading->state)
 			state_write(reading->state, &origin, NULL, 0);

@@ -12,7 +12,6 @@ struct incremental {
 	struct saving *saving;
 	int64_t began; /* By `stamp_clock`. */
 	struct parent parent;
-	bool parent_is_baseline;
 	struct inventory inventory;
 	struct state *known;
 	struct pass *pass;
@@ -34,7 +33,7 @@ static bool take_stock(struct incremental *save, struct error *error)
 		return cancel_check(&saving->cancel, error);
 
 	/* Age alone is no reason for an update to replace its key. */
-	if (!(save->parent_is_baseline && saving->replaces))
+	if (!(save->parent.is_baseline && saving->replaces))
 		upkeep_retire_old(inventory, saving->job->refresh_after);
 	if (!parent_packs_read_tables(inventory, &save->parent, saving, error))
 		return false;
@@ -66,13 +65,13 @@ static bool first_pass(struct incremental *save, struct stored *baseline, bool o
 	save->pass = pass_open(save->saving, only_compares, error);
 	if (!save->pass)
 		return false;
-	save->parent_is_baseline = baseline && parent_read(parent, baseline);
-	if (!save->parent_is_baseline && !only_compares)
+	save->parent.is_baseline = baseline && parent_read(parent, baseline);
+	if (!save->parent.is_baseline && !only_compares)
 		parent_find(parent, save->saving);
 	if (!take_stock(save, error))
 		return false;
 
-	bool may_be_equal = save->parent_is_baseline && parent->has_same_scope;
+	bool may_be_equal = save->parent.is_baseline && parent->has_same_scope;
 
 	return finish_pass(save, may_be_equal ? &parent->manifest : NULL, only_compares, error);
 }
@@ -90,7 +89,8 @@ static bool second_pass(struct incremental *save, struct error *error)
 static bool keep_within_bounds(struct incremental *save, struct error *error)
 {
 	upkeep_retire_old(&save->inventory, save->saving->job->refresh_after);
-	if (!upkeep_retire_wasteful(&save->inventory, error))
+	if (!upkeep_retire_wasteful(&save->inventory,
+				    store_has(save->saving->job->store, STORE_RATIONS_LOOKUPS), error))
 		return false;
 	return !upkeep_needs_pass(&save->inventory) || second_pass(save, error);
 }

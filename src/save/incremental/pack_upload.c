@@ -45,7 +45,7 @@ bool pack_upload_finish(struct pack_upload *packs, struct error *error)
 		return fail_memory(error);
 	if (!digest_of(packs->table.data, packs->table.size, pack->table_digest, error))
 		return false;
-	if (!append(packs, &packs->table, error))
+	if (!append(packs, &packs->table, error) || !saving_reserve_key(packs->saving, pack->size, error))
 		return false;
 
 	enum store_result result = upload_commit(packs->upload, &packs->saving->report->ledger, error);

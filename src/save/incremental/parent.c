@@ -121,14 +121,14 @@ static void search(struct parent *parent, struct saving *saving, struct lookup *
 void parent_find(struct parent *parent, struct saving *saving)
 {
 	const struct job *job = saving->job;
-	struct origin origin = origin_find(saving);
+	struct origin origin = origin_find(job, &saving->scope->places, &saving->saved_paths.asked);
 	struct error error;
 
 	/* The restore of a `run` has made the same search, and what it passed over will not do. */
 	if (job->follows_restore || !job->seek_parent)
 		try_origin(parent, saving, &origin);
 	if (!parent->key && !job->follows_restore)
-		search(parent, saving, lookup_open(job, LOOKUP_OPEN, &saving->cancel, &error));
+		search(parent, saving, lookup_open(job, &saving->cancel, &error));
 	if (!job->follows_restore && job->seek_parent)
 		try_origin(parent, saving, &origin);
 	if (!parent->key)

@@ -15,6 +15,7 @@ struct parent {
 	struct header header;
 	struct manifest manifest;
 	bool has_same_scope; /* See stored.h. */
+	bool is_baseline;    /* The save stores nothing if the tree equals it. */
 
 	/*
 	 * It is being overwritten, perhaps because it is damaged, and no restore here has shown that it is

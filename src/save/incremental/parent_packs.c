@@ -143,6 +143,12 @@ static bool fetch_all(struct fetch *fetch, struct error *error)
 			give_up(fetch, i, "a restore found it damaged");
 	while (ok && fetch->next < set->packs.count)
 		ok = advance(fetch, &trouble);
+
+	/* A refusal says nothing against the cache, so it is no reason to replace it. */
+	if (!ok && trouble.kind == ERROR_DENIED && fetch->parent->is_baseline && saving->replaces) {
+		*error = trouble;
+		return false;
+	}
 	if (!ok && !cancel_raised(&saving->cancel))
 		warning(saving->job->warnings, "uploading again what %s had: %s", fetch->parent->key,
 			trouble.message);

@@ -16,6 +16,9 @@
 #define PACKS_BOUND 32
 #define PACKS_GOAL 24
 
+/* A restore and a save each look up every pack once, and together may make 12 lookups. */
+#define FEW_PACKS 3
+
 /* A pack from further in the future was dated by a wrong clock, and may be of any age. */
 #define CLOCK_SKEW_SECONDS (24 * 3600)
 
@@ -173,6 +176,35 @@ static void bound_pack_count(const struct usage *usage)
 		inventory_retire_pack(usage->inventory, usage->holders[i].number);
 }
 
+/*
+ * Joins the smallest packs, so that with the one that the next pass adds there are FEW_PACKS.
+ *
+ * Each later save then uploads that joined pack again, with what it adds. A pack that has grown to `joined`
+ * in steps of `step` has cost about joined^2 / (2 * step) in all. Once that is as much as the next larger
+ * pack, it is cheaper to join that one too, and so start a small pack afresh. The largest pack always stays.
+ */
+static void keep_packs_few(const struct usage *usage)
+{
+	struct holder *packs = usage->holders;
+	size_t count = list_packs(usage), going = 0;
+	double joined = 0;
+
+	if (count + upkeep_needs_pass(usage->inventory) <= FEW_PACKS)
+		return;
+	for (size_t i = 0; i < count; i++)
+		packs[i].rank = packs[i].live;
+	qsort(packs, count, sizeof(*packs), by_rank);
+	while (count - going >= FEW_PACKS)
+		joined += packs[going++].live;
+
+	double step = packs[0].live;
+
+	if (going > 1 && joined * joined >= 2 * step * packs[going].live)
+		going++;
+	for (size_t i = 0; i < going; i++)
+		inventory_retire_pack(usage->inventory, packs[i].number);
+}
+
 /* Unused frames go too, or the next pass could take up one of them for the sake of a single chunk. */
 static void retire_unused(struct pack_set *set)
 {
@@ -180,7 +212,7 @@ static void retire_unused(struct pack_set *set)
 		set->frames.items[i].is_retired |= !set->frames.items[i].is_used;
 }
 
-bool upkeep_retire_wasteful(struct inventory *inventory, struct error *error)
+bool upkeep_retire_wasteful(struct inventory *inventory, bool few_packs, struct error *error)
 {
 	size_t count = inventory->set.frames.count + 1;
 	struct usage usage = { .inventory = inventory,
@@ -194,7 +226,10 @@ bool upkeep_retire_wasteful(struct inventory *inventory, struct error *error)
 		retire_unused(&inventory->set);
 		bound_fetched_size(&usage);
 		bound_stored_size(&usage);
-		bound_pack_count(&usage);
+		if (few_packs)
+			keep_packs_few(&usage);
+		else
+			bound_pack_count(&usage);
 	}
 	free(usage.live);
 	free(usage.live_rows);

@@ -13,7 +13,10 @@ struct gha_known {
 	pthread_mutex_t lock;
 	struct gha_entry entry; /* Without a URL if none has been found. */
 	bool has_expired;
-	bool is_unread; /* It is a match that nobody has begun to read. */
+	bool is_unread;               /* It is a match that nobody has begun to read. */
+	bool is_answered;             /* The entry, or its absence, is what the service last said. */
+	bool is_pinned;               /* That answer was to a look. */
+	struct multipart reservation; /* Without an id if there is none. */
 };
 
 static struct gha_known *find_or_add(struct gha_store *gha, const struct store *store,
@@ -62,6 +65,7 @@ void gha_forget_all(struct gha_store *store)
 		store->known = known->next;
 		pthread_mutex_destroy(&known->lock);
 		free(known->entry.url);
+		free(known->reservation.id);
 		free(known);
 	}
 }
@@ -88,7 +92,7 @@ static enum store_result look_up_one(struct call *call, const struct gha_name *s
 	if (result != STORE_OK || gha_name_starts_with(&entry->name, start))
 		return result;
 	free(entry->url);
-	entry->url = NULL;
+	*entry = (struct gha_entry){ 0 };
 	return STORE_MISSING;
 }
 
@@ -101,23 +105,12 @@ enum store_result gha_find_named(struct call *call, const struct gha_name *name)
 	return result;
 }
 
-enum store_result gha_find(struct call *call)
-{
-	struct gha_name stem;
-
-	if (!gha_stem(call->operation->store, call->operation->key, &stem, call->error))
-		return STORE_FAILED;
-
-	enum store_result result = gha_find_named(call, &stem);
-
-	return result == STORE_FAILED && call->error->kind == ERROR_DENIED ? STORE_MISSING : result;
-}
-
 static void replace_entry(struct gha_known *known, const struct gha_entry *entry)
 {
 	free(known->entry.url);
 	known->entry = *entry;
 	known->has_expired = false;
+	known->is_answered = true;
 }
 
 static enum store_result renew(struct call *call, struct gha_known *known, const struct gha_name *start)
@@ -130,6 +123,71 @@ static enum store_result renew(struct call *call, struct gha_known *known, const
 	return result;
 }
 
+enum store_result gha_newest(struct call *call, enum gha_freshness freshness, struct gha_name *name)
+{
+	struct gha_known *known = lock_known(call, call->operation->key, call->error);
+
+	*name = (struct gha_name){ "" };
+	if (!known)
+		return STORE_FAILED;
+
+	enum store_result result = known->entry.url ? STORE_OK : STORE_MISSING;
+
+	if (freshness == GHA_ASK || !known->is_answered)
+		result = renew(call, known, &known->stem);
+	if (result == STORE_OK)
+		*name = known->entry.name;
+	pthread_mutex_unlock(&known->lock);
+	return result == STORE_FAILED && call->error->kind == ERROR_DENIED ? STORE_MISSING : result;
+}
+
+void gha_forget(struct call *call)
+{
+	struct error ignored;
+	struct gha_known *known = lock_known(call, call->operation->key, &ignored);
+
+	if (!known)
+		return;
+	known->is_answered = known->is_pinned = known->is_unread = false;
+	pthread_mutex_unlock(&known->lock);
+}
+
+bool gha_keep_reservation(struct call *call, struct multipart *upload)
+{
+	struct gha_known *known = lock_known(call, call->operation->key, call->error);
+
+	if (!known)
+		return false;
+	free(known->reservation.id);
+	known->reservation = *upload;
+	upload->id = NULL;
+	pthread_mutex_unlock(&known->lock);
+	return true;
+}
+
+bool gha_take_reservation(struct call *call, struct multipart *upload)
+{
+	struct error ignored;
+	struct gha_known *known = lock_known(call, call->operation->key, &ignored);
+
+	if (!known)
+		return false;
+	upload->id = known->reservation.id;
+	memcpy(upload->generation, known->reservation.generation, sizeof(upload->generation));
+	known->reservation.id = NULL;
+	pthread_mutex_unlock(&known->lock);
+	return upload->id != NULL;
+}
+
+static bool must_ask(const struct gha_known *known, enum gha_reading reading)
+{
+	if (reading == GHA_CONTINUING)
+		return !known->entry.url;
+	if (known->store->has_plain_names)
+		return !known->entry.url || !known->is_answered;
+	return !known->is_unread && (reading == GHA_LOOKING || !known->is_pinned);
+}
+
 enum store_result gha_locate(struct call *call, enum gha_reading reading, char **url)
 {
 	struct gha_known *known = lock_known(call, call->operation->key, call->error);
@@ -137,11 +195,15 @@ enum store_result gha_locate(struct call *call, enum gha_reading reading, char *
 
 	if (!known)
 		return STORE_FAILED;
-	if (!known->entry.url || (reading == GHA_STARTING && !known->is_unread))
+	if (must_ask(known, reading))
 		result = renew(call, known, &known->stem);
+	else if (!known->entry.url)
+		result = STORE_MISSING;
 	else if (known->has_expired)
 		result = renew(call, known, &known->entry.name);
 	known->is_unread = false;
+	if (reading == GHA_LOOKING)
+		known->is_pinned = result != STORE_FAILED;
 	*url = result == STORE_OK ? strdup(known->entry.url) : NULL;
 	pthread_mutex_unlock(&known->lock);
 	if (result != STORE_OK || *url)

@@ -1,6 +1,7 @@
 /*
  * Finding entries. Lookups count towards a repository's rate limit, so what one has found is kept, and all
- * the ranges of a download share it.
+ * the ranges of a download share it. A pack never changes, so it is looked up again only when its URL
+ * expires.
  */
 #pragma once
 
@@ -16,14 +17,33 @@ struct gha_store {
 
 void gha_forget_all(struct gha_store *store);
 
-/* Asks the service whether the operation's object is there. To a job that may only write, it is not. */
-enum store_result gha_find(struct call *call);
+/* How old an answer may be. */
+enum gha_freshness {
+	GHA_ASK,    /* The service is asked now. */
+	GHA_RECALL, /* The answer that this process last got will do, unless it has saved the object since. */
+};
+
+/*
+ * The name of the newest entry of the operation's object, or an empty one with STORE_MISSING. To a job that
+ * may only write, every object is missing.
+ */
+enum store_result gha_newest(struct call *call, enum gha_freshness freshness, struct gha_name *name);
+
+/* Drops the answer that is kept for the operation's object, which has just been saved. */
+void gha_forget(struct call *call);
+
+/* Keeps a reservation, and takes its `id` over, for the next upload of the operation's object. */
+bool gha_keep_reservation(struct call *call, struct multipart *upload);
+
+/* Hands such a reservation to `upload`, if there is one. */
+bool gha_take_reservation(struct call *call, struct multipart *upload);
 
 /* Asks whether any entry starts with `name`. */
 enum store_result gha_find_named(struct call *call, const struct gha_name *name);
 
 enum gha_reading {
-	GHA_STARTING,   /* Wants the object as it is now. */
+	GHA_LOOKING,    /* Wants the object as it is now. The downloads that follow get the same answer. */
+	GHA_STARTING,   /* Wants the object as the last look found it; or without one, as it is now. */
 	GHA_CONTINUING, /* Wants the entry that was found last. */
 };
 

@@ -43,7 +43,7 @@ static enum store_result get(struct call *call, struct remote_fetch *fetch)
 static enum store_result stat_entry(struct call *call, struct look *look)
 {
 	char *url;
-	enum store_result result = gha_locate(call, GHA_STARTING, &url);
+	enum store_result result = gha_locate(call, GHA_LOOKING, &url);
 
 	if (result != STORE_OK)
 		return result;
@@ -79,7 +79,7 @@ static const struct remote_driver remote = { .get = get };
 const struct driver gha_driver = {
 	.name = "gha",
 	.size = sizeof(struct gha_store),
-	.features = STORE_MATCHES | STORE_IMMUTABLE | DRIVER_TAKES_KEYS,
+	.features = STORE_MATCHES | STORE_IMMUTABLE | STORE_RATIONS_LOOKUPS | DRIVER_TAKES_KEYS,
 	.limitation = "GitHub's cache service lets a job neither list nor remove entries, and evicts them by "
 		      "itself "
 		      "(use 'gh cache list' and 'gh cache delete')",

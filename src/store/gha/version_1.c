@@ -65,9 +65,12 @@ static enum store_result reserve(struct call *call, const struct gha_version *ve
 
 	name_api(&request.remote);
 
-	enum store_result result = gha_post(&request, API "caches",
-					    json_pack("{ss ss sI}", "key", name->text, "version",
-						      version->text, "cacheSize", (json_int_t)upload->size));
+	/* The size is optional, and is not yet known where a manifest is reserved ahead of its pack. */
+	json_t *body = upload->size == STORE_UNSIZED
+			       ? json_pack("{ss ss}", "key", name->text, "version", version->text)
+			       : json_pack("{ss ss sI}", "key", name->text, "version", version->text,
+					   "cacheSize", (json_int_t)upload->size);
+	enum store_result result = gha_post(&request, API "caches", body);
 
 	return gha_finish(&request, result == STORE_OK ? take_id(&request, upload) : result);
 }

@@ -143,8 +143,7 @@ static enum store_result get_piece(void *context, size_t object, struct call *ca
 
 		enum store_result result = get_from(place, call, fetch);
 
-		/* A bucket that may not be listed refuses what it lacks. */
-		was_denied = result == STORE_FAILED && call->error->kind == ERROR_DENIED;
+		was_denied = result == STORE_FAILED && call_explain_denial(call) == STORE_MISSING;
 		if (result != STORE_MISSING && !was_denied)
 			return result;
 		place->lacks_object = true;
