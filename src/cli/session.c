@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "cachepipe/base/home.h"
+#include "cachepipe/base/secret.h"
+#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/base/text/units.h"
 #include "cachepipe/key/key.h"
 #include "cli/commands/auto.h"
@@ -251,6 +253,29 @@ static bool find_caches(struct session *session, const struct address *address, 
 	return caches_add(&session->caches, NULL, &session->job) || fail_memory(error);
 }
 
+static void remember_url(const char *location)
+{
+	if (location && strstr(location, "://"))
+		secret_remember("the store's URL", location);
+}
+
+/* A save looks for these. The stores add the credentials that they fetch themselves. */
+static void remember_credentials(const struct options *options)
+{
+	const char *key_file = options->cert_key ? options->cert_key : options->cert;
+	CLEANUP(buffer_free) struct buffer key = { 0 };
+
+	secret_remember("the store's token", options->token);
+	for (size_t i = 0; i < options->headers.count; i++)
+		secret_remember("a --header", options->headers.items[i]);
+	remember_url(options->store);
+	remember_url(options_has_key(options) ? options->arguments.items[0] : NULL);
+	for (size_t i = 0; i < options->fallback_stores.count; i++)
+		remember_url(options->fallback_stores.items[i]);
+	if (key_file && textfile_read_regular(key_file, MIB, &key))
+		secret_remember("the key of the client certificate", buffer_text(&key));
+}
+
 bool session_open(struct session *session, struct error *error)
 {
 	const struct options *options = session->options;
@@ -269,6 +294,7 @@ bool session_open(struct session *session, struct error *error)
 	};
 
 	process_hold_signals(runs);
+	remember_credentials(options);
 	return session_resume(session, options->soft_fail && !runs ? STATUS_DONE : STATUS_FAILED, error) &&
 	       open_output(session, &session->json, "--json", options->json, error) &&
 	       signing_load(options, &session->job.trust, error) && check_directories(session, error) &&

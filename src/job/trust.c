@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cachepipe/base/home.h"
+#include "cachepipe/base/secret.h"
 #include "cachepipe/base/text/textfile.h"
 
 #define KEY_FILE_LIMIT MIB
@@ -82,6 +83,8 @@ bool trust_add_private_key(struct trust *trust, const char *origin, const char *
 
 	if (ok && !adopt_private_key(trust, buffer_text(&text), error))
 		ok = refuse(origin, trust->key_file, error);
+	if (ok)
+		secret_remember("the signing key", buffer_text(&text));
 	wipe(&text);
 	return ok;
 }

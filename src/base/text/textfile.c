@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cachepipe/base/io.h"
 
@@ -36,6 +37,13 @@ bool textfile_read(const char *path, size_t limit, struct buffer *text)
 
 	io_close(fd);
 	return ok;
+}
+
+bool textfile_read_regular(const char *path, size_t limit, struct buffer *text)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && textfile_read(path, limit, text);
 }
 
 char *textfile_start(char *text)

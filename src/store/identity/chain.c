@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/secret.h"
 
 /* Credentials are renewed this long before they expire, or half way through a shorter life. */
 #define MARGIN (300 * SECOND)
@@ -60,8 +61,12 @@ bool credentials_set_part(char **part, const char *text, const char *what, struc
 		if (iscntrl((unsigned char)*at))
 			return fail(error, ERROR_FAILED,
 				    "the %s has a line break or another control character in it", what);
-	*part = strdup(text);
-	return *part || fail_memory(error);
+
+	AUTO_FREE char *origin = text_printf("the store's %s", what);
+
+	secret_remember(origin, text);
+	*part = text_copy(text);
+	return true;
 }
 
 struct credentials_chain *credentials_chain_open(const struct credentials_provider *provider, void *settings,
