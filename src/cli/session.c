@@ -46,6 +46,7 @@ static struct job describe_job(const struct options *options)
 		.lookup_only = options->lookup_only,
 		.exact_only = options->fail_on_fallback,
 		.clean = options->clean,
+		.keep_existing = options->keep_existing,
 		.no_follow = options->no_follow,
 		.skip_unreadable = options->skip_unreadable,
 		.keep_owners = options->keep_owners,

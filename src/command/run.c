@@ -17,7 +17,7 @@ static bool is_complete(const struct report *restored)
 bool run_may_skip(const struct caches *caches)
 {
 	for (size_t i = 0; i < caches->count; i++)
-		if (!is_complete(&caches->items[i].report))
+		if (!is_complete(&caches->items[i].report) || caches->items[i].report.kept_existing)
 			return false;
 	return caches_result(caches) == REPORT_HIT;
 }
@@ -52,7 +52,7 @@ static void pass_on_origin(struct cache *cache)
 	struct job *job = &cache->job;
 	bool matched = restored->result == REPORT_HIT || restored->result == REPORT_FALLBACK;
 
-	job->follows_restore = !job->lookup_only;
+	job->follows_restore = !job->lookup_only && (restored->transferred || !restored->kept_existing);
 	if (matched && restored->transferred) {
 		job->restored_key = strdup(restored->matched_key); /* Without it, the save is only slower. */
 		job->restored_store = (struct store *)restored->matched_store;

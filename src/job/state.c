@@ -311,6 +311,8 @@ static void decode_files(struct state *state, struct wire_in *in, const struct p
 		stamp.ctime = (int64_t)wire_get_u64(in);
 		decode_runs(in, numbers, frame_count, set, &runs);
 		state_add(state, &stamp, runs.items, runs.count);
+		if (!find_device(state, stamp.device) && array_grow(&state->devices))
+			state->devices.items[state->devices.count++] = (struct device){ stamp.device, true };
 	}
 	free(runs.items);
 	free(numbers);

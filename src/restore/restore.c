@@ -7,9 +7,11 @@
 #include "cachepipe/restore/restore.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
+#include "cachepipe/fs/read/walk.h"
 #include "cachepipe/store/marks.h"
 #include "restore/export/exporter.h"
 #include "restore/search.h"
@@ -29,7 +31,7 @@ static void check_left_behind(const struct job *job, struct report *report)
 		return;
 	if (found.kind == ERROR_PARTIAL && failed)
 		error_set(error, ERROR_PARTIAL, "%s; and %s", error->message, found.message);
-	else if (found.kind == ERROR_PARTIAL)
+	else if (found.kind == ERROR_PARTIAL && !report->transferred)
 		error_set(error, ERROR_PARTIAL, "nothing was restored, and %s", found.message);
 	else if (!failed)
 		*error = found;
@@ -64,17 +66,44 @@ static void settle_sources(const struct job *job, const struct tree_sink *tree, 
 	}
 }
 
+/* A cache that is one unit is only looked up if the job has some of it already. */
+static void look_up_only(const struct job *job, struct tree_sink *tree, struct report *report)
+{
+	struct job lookup = *job;
+
+	lookup.lookup_only = true;
+	search(&lookup, SEARCH_TO_USE, &tree->sink, report);
+	report->kept_existing = report->result == REPORT_HIT || report->result == REPORT_FALLBACK;
+	report->archive_bytes = 0;
+}
+
+static void find_and_restore(const struct job *job, struct tree_sink *tree, struct report *report)
+{
+	bool adds = job->keep_existing && !job->lookup_only;
+
+	if (adds && selection_is_occupied(job)) {
+		look_up_only(job, tree, report);
+	} else {
+		report->transferred = search(job, SEARCH_TO_USE, &tree->sink, report) && !tree->added_nothing;
+		report->kept_existing = tree->kept_existing;
+	}
+
+	/* A restore that only adds does not put right what another has left half done. */
+	if (!report->transferred || adds)
+		check_left_behind(job, report);
+}
+
 void restore(const struct job *job, struct report *report)
 {
 	struct tree_sink tree = tree_sink();
 
 	report_start(report);
 	if (sources_announce(job, &report->error))
-		report->transferred = search(job, SEARCH_TO_USE, &tree.sink, report);
-	if (!report->transferred)
+		find_and_restore(job, &tree, report);
+	else
 		check_left_behind(job, report);
 	report->short_of_path = tree.short_of_path;
-	if (tree.short_of_path)
+	if (tree.short_of_path && report->result != REPORT_ERROR)
 		report->result = REPORT_FALLBACK;
 	settle_sources(job, &tree, report);
 	report_end(report);
@@ -98,6 +127,42 @@ void restore_export(const struct job *job, struct report *report)
 	report_start(report);
 	report->transferred = search(job, SEARCH_TO_JUDGE, &exporter.verifier.sink, report);
 	report_end(report);
+}
+
+static bool walk_meets_file(const struct saved_paths *paths)
+{
+	struct error ignored;
+	struct walk *walk = walk_new(paths, &ignored);
+	bool meets_file = !walk, has_ended = false;
+
+	while (!meets_file && !has_ended) {
+		struct node node = { 0 };
+
+		meets_file = !walk_next(walk, &node, &ignored);
+		has_ended = !node.entry.name;
+		meets_file |= !has_ended && node.entry.kind != ENTRY_DIRECTORY;
+		read_free_node(&node);
+	}
+	walk_free(walk);
+	return meets_file;
+}
+
+bool restore_paths_hold_files(const struct job *job)
+{
+	struct scope scope;
+	struct saved_paths found = { .excludes = &scope.excludes,
+				     .own = &scope.own,
+				     .may_be_missing = true,
+				     .no_follow = job->no_follow,
+				     .cancel = job->cancel };
+	struct error ignored;
+	bool is_known = scope_find(&scope, job, STDIN_FILENO, &ignored) &&
+			saved_paths_find(&found, &scope.places, &job->paths, &ignored);
+	bool holds_files = !is_known || walk_meets_file(&found);
+
+	saved_paths_free(&found);
+	scope_free(&scope);
+	return holds_files;
 }
 
 void restore_make_directory(const char *directory)

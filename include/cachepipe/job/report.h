@@ -52,8 +52,9 @@ struct report {
 	const struct store *matched_store; /* One of the job's. */
 	struct strings tried;              /* Each lookup that found nothing, for people. */
 	bool short_of_path;                /* The archive was saved without one of the PATHs. */
-	bool has_no_files;                 /* It holds nothing but directories. */
-	bool own_key_is_bad;       /* What stands under the job's key, in its store, was passed over. */
+	bool kept_existing;  /* A restore left out some units, or the only one, because the job had them. */
+	bool has_no_files;   /* It holds nothing but directories. */
+	bool own_key_is_bad; /* What stands under the job's key, in its store, was passed over. */
 	struct fingerprint signer; /* Empty without a signature that holds. */
 	bool foreign;              /* Another tool's archive. */
 	bool transferred;          /* An archive was moved whole, so the stalls describe a pipeline. */

@@ -155,6 +155,9 @@ bool conflicts_check(const struct options *options, struct error *error)
 			error, ERROR_USAGE,
 			"--skip-on-hit cannot be combined with --save-on-failure: "
 			"what a failed command left would be a hit, and the command would never run again");
+	if (options->clean && options->keep_existing)
+		return fail(error, ERROR_USAGE,
+			    "--keep-existing cannot be combined with --clean, which removes what is there");
 	if (options->clean && !options->automatic && options->arguments.count < 2 &&
 	    options->path_lists.count == 0)
 		return fail(error, ERROR_USAGE, "--clean needs the PATHs that it may remove files from");

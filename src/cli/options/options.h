@@ -56,7 +56,7 @@ struct options {
 	const char *keep_unused;
 	int check_secrets;
 	int no_follow, skip_unreadable, keep_owners;
-	int overwrite, clean, lookup_only, fail_on_miss, fail_on_fallback;
+	int overwrite, clean, keep_existing, lookup_only, fail_on_miss, fail_on_fallback;
 	int skip_on_hit, save_on_failure, soft_fail, read_only;
 	int64_t older_than, unused_for;
 	uint64_t max_size, keep_newest;

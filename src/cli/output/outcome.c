@@ -41,6 +41,9 @@ static void log_match(enum command command, const struct job *job, const struct 
 	const char *verb = restored ? "Restored" : "Found";
 	const char *aside = command == COMMAND_RESTORE && !restored ? "; nothing was restored" : "";
 
+	if (report->kept_existing)
+		aside = report->transferred ? "; the entries that were there already were left alone"
+					    : "; nothing was restored, because the paths are not empty";
 	if (command == COMMAND_VERIFY && report->transferred)
 		verb = "Verified";
 	if (command == COMMAND_EXPORT && report->transferred)

@@ -98,6 +98,14 @@ void unit_rules_free(struct unit_rules *rules)
 	*rules = (struct unit_rules){ 0 };
 }
 
+bool unit_rules_have_ids(const struct unit_rules *rules)
+{
+	for (size_t i = 0; i < rules->globs.count; i++)
+		if (rules->globs.items[i].before_id)
+			return true;
+	return false;
+}
+
 /* The outermost match so far, as offsets into the name. */
 struct match {
 	size_t end;              /* SIZE_MAX while there is none. */

@@ -15,6 +15,7 @@
 #include "cachepipe/fs/write/stage_dir.h"
 #include "fs/share/claim.h"
 #include "fs/share/latch.h"
+#include "fs/write/journal.h"
 #include "fs/write/remove.h"
 
 /* For a claim whose lock we would not see. Nobody waits for a sweep, so it can be generous. */
@@ -33,8 +34,10 @@ static bool seize_and_empty(int fd)
 		ours = claim_make(fd, STAGE_DIR_CLAIM, 0600, "");
 		is_dead = ours || errno != EEXIST;
 	}
-	if (is_dead)
+	if (is_dead) {
+		journal_roll_back(fd);
 		remove_tree(fd, STAGE_DIR_TREE, STAGE_DIR_TREE, true, &(struct removal){ 0 });
+	}
 	claim_drop(ours);
 	claim_close_view(&view);
 	return is_dead;

@@ -179,6 +179,7 @@ void destination_free(struct destination *destination)
 	}
 	kept_free(&destination->kept);
 	table_free(&destination->swept);
+	table_free(&destination->present);
 	free(destination->stage_dirs.items);
 	free(destination->targets.items);
 	memset(&destination->stage_dirs, 0, sizeof(destination->stage_dirs));

@@ -9,9 +9,12 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/linux.h"
+#include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/write/stage_dir.h"
+#include "fs/share/claim.h"
 #include "fs/share/latch.h"
+#include "fs/write/remove.h"
 
 static bool rename_spot(struct spot from, struct spot to)
 {
@@ -137,12 +140,12 @@ bool move_prefers_exchange(int directory)
 }
 
 /* Giving a directory a new parent rewrites its "..", which takes write access to it. */
-static bool rename_read_only(struct spot from, struct spot to)
+static bool rename_read_only(struct spot from, struct spot to, bool (*move)(struct spot, struct spot))
 {
 	int fd = directory_open(from.at, from.leaf), latch = latch_take(fd);
 	struct stat before;
 	bool granted = fd >= 0 && directory_grant(fd, &before);
-	bool ok = rename_spot(from, to);
+	bool ok = move(from, to);
 	int cause = errno;
 
 	if (granted && !directory_chmod(fd, before.st_mode & 07777) && ok) {
@@ -167,9 +170,107 @@ enum move_result move_directory(struct spot from, struct spot to)
 		if (unlinkat(to.at, to.leaf, 0) != 0 && errno != ENOENT)
 			return errno == EBUSY ? MOVE_MOUNTED : errno == EISDIR ? MOVE_BLOCKED : MOVE_FAILED;
 	}
-	if (rename_spot(from, to) || (errno == EACCES && rename_read_only(from, to)))
+	if (rename_spot(from, to) || (errno == EACCES && rename_read_only(from, to, rename_spot)))
 		return MOVE_DONE;
 	if (errno == EXDEV && mkdirat(to.at, to.leaf, 0777) == 0)
 		return MOVE_BLOCKED;
 	return errno == EEXIST || errno == ENOTEMPTY ? MOVE_BLOCKED : MOVE_FAILED;
+}
+
+/* NFS and some sandboxes refuse the flag. A hard link never replaces a file, nor a rename a full directory.
+ */
+static bool rename_to_new_name(struct spot from, struct spot to)
+{
+	struct stat status;
+
+	if (renameat2(from.at, from.leaf, to.at, to.leaf, RENAME_NOREPLACE) == 0)
+		return true;
+	if (errno != EINVAL && errno != ENOSYS && errno != EPERM)
+		return false;
+	if (linkat(from.at, from.leaf, to.at, to.leaf, 0) == 0)
+		return unlinkat(from.at, from.leaf, 0) == 0;
+	if (fstatat(to.at, to.leaf, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return errno == ENOENT && rename_spot(from, to);
+	errno = EEXIST;
+	return false;
+}
+
+static bool rename_if_absent(struct spot from, struct spot to)
+{
+	return rename_to_new_name(from, to) ||
+	       (errno == EACCES && rename_read_only(from, to, rename_to_new_name));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): names have a limit, and so has the depth. */
+static bool copy_tree(struct spot from, struct spot to)
+{
+	struct listing listing = { 0 };
+	struct stat status;
+	int source = directory_open(from.at, from.leaf);
+
+	if (source < 0)
+		return errno == ENOTDIR && move_copy(from, to);
+	directory_grant(source, &status);
+
+	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, status.st_mtim };
+	int copy = mkdirat(to.at, to.leaf, 0700) == 0 ? directory_open(to.at, to.leaf) : -1;
+	bool ok = copy >= 0 && listing_read(&listing, source);
+
+	for (size_t i = 0; ok && i < listing.count; i++)
+		ok = copy_tree((struct spot){ source, listing.items[i].name },
+			       (struct spot){ copy, listing.items[i].name });
+	if (ok && geteuid() == 0)
+		ok = fchownat(copy, "", status.st_uid, status.st_gid, AT_EMPTY_PATH) == 0 || errno == EPERM;
+	ok = ok && utimensat(copy, ".", times, 0) == 0 && directory_chmod(copy, status.st_mode & 0777);
+	listing_free(&listing);
+	io_close(source);
+	io_close(copy);
+	return ok;
+}
+
+/* The copy grows in a stage directory of its own, so that saves skip it and the next restore sweeps it. */
+static bool copy_if_absent(struct spot from, struct spot to)
+{
+	char name[STAGE_DIR_NAME_SIZE];
+	struct stat status;
+
+	if (fstatat(to.at, to.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+		errno = EEXIST;
+		return false;
+	}
+	stage_dir_new_name(name);
+	if (mkdirat(to.at, name, 0700) != 0)
+		return false;
+
+	const struct spot copy = { directory_open(to.at, name), STAGE_DIR_TREE };
+	struct claim *claim = copy.at < 0 ? NULL : claim_make(copy.at, STAGE_DIR_CLAIM, 0600, "");
+	bool ok = claim && copy_tree(from, copy) && rename_if_absent(copy, to);
+	int cause = errno;
+
+	claim_drop(claim);
+	io_close(copy.at);
+	remove_tree(to.at, name, name, true, &(struct removal){ 0 });
+	errno = cause;
+	return ok;
+}
+
+enum move_result move_if_absent(struct spot from, struct spot to)
+{
+	if (rename_if_absent(from, to) || (errno == EXDEV && copy_if_absent(from, to)))
+		return MOVE_DONE;
+	return errno == EEXIST || errno == ENOTEMPTY ? MOVE_BLOCKED : MOVE_FAILED;
+}
+
+enum move_result move_away(struct spot from, struct spot to)
+{
+	struct stat status;
+
+	if (rename_if_absent(from, to))
+		return MOVE_DONE;
+
+	bool is_removed =
+		errno == EXDEV && fstatat(from.at, from.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+		remove_tree(from.at, from.leaf, from.leaf, S_ISDIR(status.st_mode), &(struct removal){ 0 });
+
+	return is_removed ? MOVE_DONE : MOVE_FAILED;
 }

@@ -29,7 +29,7 @@ static bool exporter_open(struct sink *sink, struct error *error)
 }
 
 /* In a plain archive no hard link leaves its saved path. */
-static uint32_t exporter_volume_of(const struct sink *sink, const struct entry *entry)
+static uint32_t exporter_volume_of(struct sink *sink, const struct entry *entry)
 {
 	const struct header *header = &sink->reading->header;
 

@@ -157,6 +157,10 @@ bool state_update_prepare(const struct state_update *update, struct entry_table 
 	reading->state = new_state(group->sink);
 	if (!reading->state)
 		return fail_memory(error);
+
+	/* The files that the job had are as they were, and so is what was known of them. */
+	if (selection->destination.present.count > 0)
+		state_load_files(reading->state, &reading->manifest.set);
 	add_files(reading->state, &stamping);
 	if (unsettled_bytes(entries, stamp_clock()) >= WORTH_A_WAIT)
 		cancel_sleep(group->cancel, LONGEST_WAIT);

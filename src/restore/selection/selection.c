@@ -9,6 +9,7 @@
 #include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/read/saved_path.h"
+#include "cachepipe/fs/write/add.h"
 
 static bool check_cleanable(const struct selection *selection, const char *path, struct error *error)
 {
@@ -46,6 +47,7 @@ bool selection_open(struct selection *selection, const struct job *job, struct c
 	selection->destination = (struct destination){
 		.clean = job->clean,
 		.sets_owners = job->keep_owners && geteuid() == 0,
+		.units = job->keep_existing ? &selection->scope.units : NULL,
 		.excludes = &selection->scope.excludes,
 		.left_out = &selection->scope.exclude_lines,
 		.own = &selection->scope.own,
@@ -115,6 +117,28 @@ bool selection_check_markers(const struct job *job, struct error *error)
 
 	scope_free(&scope);
 	return ok;
+}
+
+bool selection_is_occupied(const struct job *job)
+{
+	const struct pattern_rules none = { 0 };
+	struct scope scope;
+	struct saved_paths found = { .excludes = &none,
+				     .own = &scope.own,
+				     .may_be_missing = true,
+				     .no_follow = job->no_follow,
+				     .cancel = job->cancel };
+	struct error ignored;
+	bool is_occupied = false;
+
+	/* Whatever makes this fail, the restore itself meets and reports. */
+	if (scope_find(&scope, job, STDIN_FILENO, &ignored) && scope.units.is_one_unit &&
+	    saved_paths_find(&found, &scope.places, &job->paths, &ignored))
+		for (size_t i = 0; !is_occupied && i < found.count; i++)
+			is_occupied = !add_is_vacant(found.items[i].path, &scope.own);
+	saved_paths_free(&found);
+	scope_free(&scope);
+	return is_occupied;
 }
 
 static bool spell_asked(const struct header *header, struct strings *paths)

@@ -21,7 +21,7 @@ bool sink_choose_all(struct sink *sink, enum sink_need *need, struct error *erro
 	return true;
 }
 
-bool sink_wants_all(const struct sink *sink, const char *first, const char *last)
+bool sink_wants_all(struct sink *sink, const char *first, const char *last)
 {
 	(void)sink;
 	(void)first;
@@ -29,7 +29,7 @@ bool sink_wants_all(const struct sink *sink, const char *first, const char *last
 	return true;
 }
 
-uint32_t sink_one_volume(const struct sink *sink, const struct entry *entry)
+uint32_t sink_one_volume(struct sink *sink, const struct entry *entry)
 {
 	(void)sink;
 	(void)entry;

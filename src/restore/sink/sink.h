@@ -54,13 +54,13 @@ struct sink_type {
 	bool (*prepare)(struct sink *sink, struct error *error);
 
 	/* Whether it needs any name from `first` to `last`. */
-	bool (*wants)(const struct sink *sink, const char *first, const char *last);
+	bool (*wants)(struct sink *sink, const char *first, const char *last);
 
 	/*
 	 * The same for one entry of an incremental cache, before any is taken: SINK_NO_VOLUME, or a number
 	 * that it shares with those that it may be a hard link to. Any other link comes as a file of its own.
 	 */
-	uint32_t (*volume_of)(const struct sink *sink, const struct entry *entry);
+	uint32_t (*volume_of)(struct sink *sink, const struct entry *entry);
 
 	/*
 	 * A sink that writes a tree has this, so that the source can see what is there already. Others have
@@ -94,5 +94,5 @@ void sink_worker_close(struct sink_worker *worker);
 /* For the steps in which a kind of sink has nothing to do, and for one that needs every entry. */
 bool sink_do_nothing(struct sink *sink, struct error *error);
 bool sink_choose_all(struct sink *sink, enum sink_need *need, struct error *error);
-bool sink_wants_all(const struct sink *sink, const char *first, const char *last);
-uint32_t sink_one_volume(const struct sink *sink, const struct entry *entry);
+bool sink_wants_all(struct sink *sink, const char *first, const char *last);
+uint32_t sink_one_volume(struct sink *sink, const struct entry *entry);

@@ -1,7 +1,9 @@
 #include "restore/sink/tree.h"
 
 #include <string.h>
+#include <unistd.h>
 
+#include "cachepipe/fs/write/add.h"
 #include "cachepipe/fs/write/publish.h"
 #include "cachepipe/job/path_lists.h"
 
@@ -19,6 +21,14 @@ static bool tree_open(struct sink *sink, struct error *error)
 	return selection_open(selection_of(sink), reading->job, &reading->cancel, error);
 }
 
+static bool adds_to_existing_tree(const struct destination *destination)
+{
+	for (size_t i = 0; destination->units && i < destination->targets.count; i++)
+		if (access(destination->targets.items[i].path, F_OK) == 0)
+			return true;
+	return false;
+}
+
 static bool tree_choose(struct sink *sink, enum sink_need *need, struct error *error)
 {
 	const struct header *header = &sink->reading->header;
@@ -26,39 +36,63 @@ static bool tree_choose(struct sink *sink, enum sink_need *need, struct error *e
 
 	if (!selection_choose(selection, header, error))
 		return false;
-	*need = selection_is_whole(selection, header) ? SINK_NEEDS_ALL : SINK_NEEDS_SOME;
+
+	bool needs_all =
+		selection_is_whole(selection, header) && !adds_to_existing_tree(&selection->destination);
+
+	*need = needs_all ? SINK_NEEDS_ALL : SINK_NEEDS_SOME;
 	return true;
 }
 
 static bool tree_prepare(struct sink *sink, struct error *error)
 {
+	struct tree_sink *tree = (struct tree_sink *)sink;
+	struct destination *destination = &tree->selection.destination;
 	const struct reading *reading = sink->reading;
+	const struct stats *stats = reading_stats(reading);
 
 	/* To keep files is to risk having to read the archive again, which a stream does not allow. */
 	bool may_keep =
-		!((struct tree_sink *)sink)->has_kept_in_vain && !store_has(reading->store, STORE_PIPE);
+		!destination->units && !tree->has_kept_in_vain && !store_has(reading->store, STORE_PIPE);
 
-	return selection_open_stage_dirs(selection_of(sink), &reading->header, reading_stats(reading),
-					 may_keep, error);
+	destination->workers = reading->budget.workers;
+	if (!selection_open_stage_dirs(&tree->selection, &reading->header, stats, may_keep, error))
+		return false;
+	if (!destination->units)
+		return true;
+
+	/* In a plain archive, an absent hard link may need the data of a file that is present. */
+	tree->skips_present = reading_is_incremental(reading) || destination->units->is_one_unit ||
+			      (stats->entries > 0 && stats->hardlinks == 0);
+	return add_survey(destination, error);
 }
 
-static bool tree_wants(const struct sink *sink, const char *first, const char *last)
+static bool tree_wants(struct sink *sink, const char *first, const char *last)
 {
-	return selection_overlaps(&((const struct tree_sink *)sink)->selection, first, last);
+	struct tree_sink *tree = (struct tree_sink *)sink;
+
+	return selection_overlaps(&tree->selection, first, last) &&
+	       !(tree->skips_present && add_is_range_present(&tree->selection.destination, first, last));
 }
 
-static uint32_t tree_volume_of(const struct sink *sink, const struct entry *entry)
+/* Whether the entry, which lies in `target` or in none, is to be in the destination after this restore. */
+static bool is_selected(struct selection *selection, const struct target *target, const struct entry *entry)
 {
-	const struct selection *selection = &((const struct tree_sink *)sink)->selection;
-	const struct target *target = selection_target_of(selection, entry->name);
-
 	if (!target)
-		return SINK_NO_VOLUME;
+		return false;
 	if (selection->excludes_more &&
 	    pattern_rules_cover(&selection->scope.excludes, entry->name, strlen(target->name),
 				entry->kind == ENTRY_DIRECTORY))
-		return SINK_NO_VOLUME;
-	return 1;
+		return false;
+	return !add_is_present(&selection->destination, entry);
+}
+
+static uint32_t tree_volume_of(struct sink *sink, const struct entry *entry)
+{
+	struct selection *selection = selection_of(sink);
+
+	return is_selected(selection, selection_target_of(selection, entry->name), entry) ? 1
+											  : SINK_NO_VOLUME;
 }
 
 /* What lies in an excluded directory goes with it, so only a target need ask about those above it. */
@@ -84,6 +118,8 @@ static bool tree_take(struct sink *sink, struct sink_worker *worker, const struc
 
 	if (!stage_dir)
 		return true;
+	if (((struct tree_sink *)sink)->skips_present && add_is_present(&selection->destination, entry))
+		return true;
 
 	/* An entry that is staged only because a hard link may need it has no target. */
 	const struct target *target = selection_target_of(selection, entry->name);
@@ -98,7 +134,8 @@ static bool tree_take(struct sink *sink, struct sink_worker *worker, const struc
 	if (is_excluded(selection, target, entry) &&
 	    !stage_dir_defer(stage_dir, &stage_dir->unwanted, entry, error))
 		return false;
-	return reading_count(sink->reading, &worker->tally, entry, error);
+	return !is_selected(selection, target, entry) ||
+	       reading_count(sink->reading, &worker->tally, entry, error);
 }
 
 /* The save that follows replaces its own key if that lacks a PATH. */
@@ -114,13 +151,15 @@ static bool will_be_replaced(const struct reading *reading)
 static bool advance_and_publish(struct tree_sink *tree, struct error *error)
 {
 	const struct reading *reading = tree->sink.reading;
+	struct destination *destination = &tree->selection.destination;
 	const struct sources_archive archive = { &reading->header.asked, tree->record, reading->newest };
 
 	if (!sources_times_advance(&tree->times, reading->job, &archive, error))
 		return false;
 	reading->job->progress->publishing = true;
-	if (!publish(&tree->selection.destination, error))
+	if (!(destination->units ? add_publish(destination, error) : publish(destination, error)))
 		return false;
+	tree->kept_existing = destination->kept_existing;
 	tree->is_exact = tree->times && tree_holds_exactly(tree);
 	return true;
 }
@@ -133,6 +172,10 @@ static bool tree_finish(struct sink *sink, struct error *error)
 	destination->workers = sink->reading->budget.workers;
 	if (!destination_finish(destination, error))
 		return false;
+	if (destination->units && destination->units->is_one_unit && destination->present.count > 0) {
+		tree->kept_existing = tree->added_nothing = true;
+		return true;
+	}
 	if (!advance_and_publish(tree, error)) {
 		sources_times_close(tree->times);
 		tree->times = NULL;
@@ -160,6 +203,7 @@ static void tree_close(struct sink *sink)
 	struct tree_sink *tree = (struct tree_sink *)sink;
 
 	tree->has_kept_in_vain |= tree->selection.destination.kept.has_changed;
+	tree->skips_present = false;
 	table_free(&tree->written);
 	selection_free(&tree->selection);
 }

@@ -9,6 +9,9 @@ struct tree_sink {
 	struct sink sink;
 	struct selection selection;
 	bool short_of_path; /* What was published had been saved without one of the PATHs. */
+	bool kept_existing; /* A unit was not added, because something of it was there. */
+	bool added_nothing; /* That unit is the whole cache, so nothing was even published. */
+	bool skips_present; /* The entries of such units are not even staged. */
 
 	/* For a job with sources. Once the archive is published, the caller settles and closes the times. */
 	const struct attachment *record;

@@ -53,7 +53,7 @@ static bool ranges_overlap(struct split_range a, struct split_range b)
 /* The record of the next frame from `*at` that the worker group needs, or NULL. */
 static const struct index_record *next_wanted(const struct worker_group *group, size_t *at)
 {
-	const struct sink *sink = group->sink;
+	struct sink *sink = group->sink;
 	const struct index *index = &sink->reading->index;
 
 	while (*at + 1 < index->records.count) {

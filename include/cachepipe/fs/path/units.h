@@ -27,6 +27,9 @@ bool unit_rules_init(struct unit_rules *rules, const struct places *places, cons
 		     bool is_one_unit, struct error *error);
 void unit_rules_free(struct unit_rules *rules);
 
+/* Whether a glob has `{id}`, so that a unit may lie in several places. */
+bool unit_rules_have_ids(const struct unit_rules *rules);
+
 /* Checks a glob as it was typed, without looking at any file. Fails with ERROR_USAGE. */
 bool unit_check_glob(const char *typed, struct error *error);
 

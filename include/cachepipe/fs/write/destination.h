@@ -6,6 +6,7 @@
 
 #include "cachepipe/base/cancel.h"
 #include "cachepipe/fs/path/pattern.h"
+#include "cachepipe/fs/path/units.h"
 #include "cachepipe/fs/write/move.h"
 #include "cachepipe/fs/write/stage_dir.h"
 
@@ -38,6 +39,7 @@ struct destination {
 	/* Set by the caller, who zeroes the rest. */
 	bool clean;
 	bool sets_owners;
+	const struct unit_rules *units; /* Set only for a restore that replaces nothing; see add.h. */
 
 	/* What the archive is not expected to hold. `clean` leaves it in place. */
 	const struct pattern_rules *excludes;
@@ -60,10 +62,12 @@ struct destination {
 	struct owner caller; /* Whose a new file is. */
 	struct table swept;  /* See sweep.h. */
 	struct kept kept;
-	int64_t finished_at; /* By `clock_now`; 0 until then. */
+	struct table present; /* What `add_survey` found. */
+	int64_t finished_at;  /* By `clock_now`; 0 until then. */
 
 	/* Once published: some target holds what the archive lacks, or lacks what it holds. */
 	atomic_bool differs;
+	atomic_bool kept_existing; /* A unit was not added, because something of it was there. */
 };
 
 /* Adds a target and takes over its strings, even on failure. Writes nothing yet. */

@@ -30,6 +30,15 @@ bool move_prefers_exchange(int directory);
 /* A directory. In another mount an empty one is made, and is then in the way like any other. */
 enum move_result move_directory(struct spot from, struct spot to);
 
+/*
+ * Moves an entry of any kind, unless something has its name already, which is MOVE_BLOCKED. Into another
+ * mount it is copied, and still appears whole.
+ */
+enum move_result move_if_absent(struct spot from, struct spot to);
+
+/* Takes back a `move_if_absent`. What had been copied is removed. */
+enum move_result move_away(struct spot from, struct spot to);
+
 /* Copies a file or a symlink with its mode, time and owner. The copy appears whole. Sets `errno`. */
 bool move_copy(struct spot from, struct spot to);
 
