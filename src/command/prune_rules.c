@@ -1,7 +1,7 @@
 /* Which archives go. Nothing here touches a store. */
 #include <stdlib.h>
 
-#include "command/prune/pruner.h"
+#include "command/survey.h"
 
 /* A time that the store does not tell is not known to be long ago. */
 static bool is_longer_ago(const struct pruner *pruner, int64_t moment, int64_t age)

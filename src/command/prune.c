@@ -2,7 +2,7 @@
 
 #include "cachepipe/base/thread.h"
 #include "cachepipe/store/marks.h"
-#include "command/prune/pruner.h"
+#include "command/survey.h"
 
 bool removals_add(struct removals *removals, struct store *store, const struct store_object *object,
 		  struct error *error)

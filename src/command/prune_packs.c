@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "command/prune/pruner.h"
+#include "command/survey.h"
 
 static int by_name(const void *a, const void *b)
 {

@@ -8,7 +8,7 @@
 #include "cachepipe/base/thread.h"
 #include "cachepipe/store/marks.h"
 #include "cachepipe/store/transfer/download.h"
-#include "command/prune/pruner.h"
+#include "command/survey.h"
 
 /* More than this is the store's failure, not an object's. */
 #define TOLERATED_FAILURES 8
