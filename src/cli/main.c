@@ -19,6 +19,7 @@ static int (*const jobs[])(struct session *) = {
 	[COMMAND_INSPECT] = describe_command,
 	[COMMAND_PLAN] = plan_command,
 	[COMMAND_LS] = keys_list,
+	[COMMAND_DU] = keys_measure,
 	[COMMAND_RM] = keys_remove,
 	[COMMAND_PRUNE] = keys_prune,
 	[COMMAND_KEY] = keys_print,

@@ -12,6 +12,8 @@
 
 /* A server that follows symbolic links can show directories without end. */
 #define DEEPEST_STORE 16
+#define MOST_STORES 100000
+#define MOST_NESTED_OBJECTS 10000000
 
 char *catalog_prefix(const struct job *job, const char *template, struct error *error)
 {
@@ -96,33 +98,33 @@ static void keep_prefix(struct store_listing *listing, const char *prefix)
 	listing->count = kept;
 }
 
-static bool fill_shelf(const struct job *job, const struct catalog_request *request, struct shelf *shelf,
-		       struct error *error)
+static bool list_store(const struct job *job, const struct catalog_request *request,
+		       struct listed_store *listed, struct error *error)
 {
 	/* Only a listing with no prefix is sure to show the directories. */
 	const char *prefix = request->recursive ? "" : request->prefix;
 	struct error ignored;
 
-	if (!list(job, shelf->store, prefix, &shelf->keys, error))
+	if (!list(job, listed->store, prefix, &listed->keys, error))
 		return false;
-	keep_prefix(&shelf->keys, request->prefix);
-	if (request->wants_marks && shelf->keys.has_marks &&
-	    !list_part(job, store_marks(shelf->store), MARK_NAME_LENGTH, &shelf->marks, error))
+	keep_prefix(&listed->keys, request->prefix);
+	if (request->wants_marks && listed->keys.has_marks &&
+	    !list_part(job, store_marks(listed->store), MARK_NAME_LENGTH, &listed->marks, error))
 		return false;
-	if (request->wants_packs && shelf->keys.has_packs)
-		return list_part(job, store_packs(shelf->store), PACK_NAME_LENGTH, &shelf->packs, error);
+	if (request->wants_packs && listed->keys.has_packs)
+		return list_part(job, store_packs(listed->store), PACK_NAME_LENGTH, &listed->packs, error);
 
 	/* There may be packs all the same, or a policy that allows no listing but that of the prefix. */
 	if (request->wants_packs && *prefix)
-		(void)list_part(job, store_packs(shelf->store), PACK_NAME_LENGTH, &shelf->packs, &ignored);
+		(void)list_part(job, store_packs(listed->store), PACK_NAME_LENGTH, &listed->packs, &ignored);
 	return true;
 }
 
-static void empty_shelf(struct shelf *shelf)
+static void free_listings(struct listed_store *listed)
 {
-	store_listing_free(&shelf->keys);
-	store_listing_free(&shelf->packs);
-	store_listing_free(&shelf->marks);
+	store_listing_free(&listed->keys);
+	store_listing_free(&listed->packs);
+	store_listing_free(&listed->marks);
 }
 
 /* The stores of one depth, which are listed at once. */
@@ -131,33 +133,64 @@ struct level {
 	const struct catalog_request *request;
 	struct catalog *catalog;
 	size_t first;
+
+	/* These go on from one depth to the next. */
+	pthread_mutex_t lock; /* Guards those below. */
+	struct table fingerprints;
+	size_t objects;
 };
+
+static bool check_limits(struct level *level, const struct listed_store *listed, struct error *error)
+{
+	const char *name = store_name(level->job->store);
+
+	pthread_mutex_lock(&level->lock);
+
+	bool is_looping = store_is_looping(&level->fingerprints, listed->keys.fingerprint);
+	size_t objects = level->objects +=
+		listed->keys.count + listed->keys.nested.count + listed->packs.count + listed->marks.count;
+
+	pthread_mutex_unlock(&level->lock);
+	if (is_looping)
+		return fail(error, ERROR_FAILED, "cannot list the stores nested in %s: " STORE_LOOP_ADVICE,
+			    name);
+	return objects <= MOST_NESTED_OBJECTS ||
+	       fail(error, ERROR_FAILED,
+		    "cannot list the stores nested in %s: they hold more than %d objects", name,
+		    MOST_NESTED_OBJECTS);
+}
 
 static bool fill_nested(void *context, size_t first, size_t end, struct error *error)
 {
-	const struct level *level = context;
+	struct level *level = context;
 
 	for (size_t i = first; i < end; i++) {
-		struct shelf *shelf = &level->catalog->items[level->first + i];
+		struct listed_store *listed = &level->catalog->items[level->first + i];
 
-		if (fill_shelf(level->job, level->request, shelf, error))
+		if (list_store(level->job, level->request, listed, error)) {
+			if (!check_limits(level, listed, error))
+				return false;
 			continue;
+		}
 		if (cancel_raised(level->job->cancel))
 			return false;
 		warning(level->job->warnings, "%s", error->message);
 		level->catalog->unlisted++;
-		empty_shelf(shelf);
+		free_listings(listed);
 	}
 	return true;
 }
 
 static bool add_nested(struct catalog *catalog, size_t parent, struct error *error)
 {
-	const struct shelf outer = catalog->items[parent];
+	const struct listed_store outer = catalog->items[parent];
 
 	if (outer.keys.nested.count > 0 && outer.depth == DEEPEST_STORE)
 		return fail(error, ERROR_FAILED, "cannot list %s: stores are nested more than %d deep",
 			    store_name(outer.store), DEEPEST_STORE);
+	if (catalog->count + outer.keys.nested.count > MOST_STORES)
+		return fail(error, ERROR_FAILED, "cannot list %s: more than %d stores are nested in it",
+			    store_name(catalog->items[0].store), MOST_STORES);
 	for (size_t i = 0; i < outer.keys.nested.count; i++) {
 		if (!array_grow(catalog))
 			return fail_memory(error);
@@ -166,32 +199,37 @@ static bool add_nested(struct catalog *catalog, size_t parent, struct error *err
 
 		if (!store)
 			return false;
-		catalog->items[catalog->count++] = (struct shelf){ .store = store, .depth = outer.depth + 1 };
+		catalog->items[catalog->count++] =
+			(struct listed_store){ .store = store, .depth = outer.depth + 1 };
 	}
 	return true;
 }
 
 static int by_store(const void *a, const void *b)
 {
-	return strcmp(store_name(((const struct shelf *)a)->store),
-		      store_name(((const struct shelf *)b)->store));
+	return strcmp(store_name(((const struct listed_store *)a)->store),
+		      store_name(((const struct listed_store *)b)->store));
 }
 
 static bool list_nested(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
 			struct error *error)
 {
-	for (size_t parent = 0; parent < catalog->count;) {
-		struct level level = { job, request, catalog, .first = catalog->count };
+	struct level level = {
+		.job = job, .request = request, .catalog = catalog, .lock = PTHREAD_MUTEX_INITIALIZER
+	};
+	bool ok = true;
 
-		for (; parent < level.first; parent++)
-			if (!add_nested(catalog, parent, error))
-				return false;
-		if (!thread_loop(catalog->count - level.first, 1, catalog_connections(job), job->cancel,
-				 fill_nested, &level, error))
-			return false;
+	for (size_t parent = 0; ok && parent < catalog->count;) {
+		for (level.first = catalog->count; ok && parent < level.first; parent++)
+			ok = add_nested(catalog, parent, error);
+		if (ok)
+			ok = thread_loop(catalog->count - level.first, 1, catalog_connections(job),
+					 job->cancel, fill_nested, &level, error);
 	}
+	table_free(&level.fingerprints);
+	pthread_mutex_destroy(&level.lock);
 	qsort(catalog->items, catalog->count, sizeof(*catalog->items), by_store);
-	return true;
+	return ok;
 }
 
 bool catalog_list(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
@@ -200,8 +238,8 @@ bool catalog_list(const struct job *job, const struct catalog_request *request, 
 	*catalog = (struct catalog){ 0 };
 	if (!array_grow(catalog))
 		return fail_memory(error);
-	catalog->items[catalog->count++] = (struct shelf){ .store = job->store };
-	if (!fill_shelf(job, request, &catalog->items[0], error))
+	catalog->items[catalog->count++] = (struct listed_store){ .store = job->store };
+	if (!list_store(job, request, &catalog->items[0], error))
 		return false;
 	if (request->recursive)
 		return list_nested(job, request, catalog, error);
@@ -229,7 +267,7 @@ struct tally catalog_packs(const struct catalog *catalog)
 void catalog_free(struct catalog *catalog)
 {
 	for (size_t i = catalog->count; i-- > 0;) {
-		empty_shelf(&catalog->items[i]);
+		free_listings(&catalog->items[i]);
 		if (catalog->items[i].depth > 0)
 			store_close(catalog->items[i].store);
 	}

@@ -1,135 +1,194 @@
-/*
- * Finding out what stands under each key: whether it is cachepipe's, which version it is, and which packs it
- * names.
- */
+#include "command/survey.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 #include "cachepipe/archive/incremental/manifest.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/store/marks.h"
 #include "cachepipe/store/transfer/download.h"
-#include "command/survey.h"
 
-/* More than this is the store's failure, not an object's. */
+/* More failures than this are the store's, not an object's. */
 #define TOLERATED_FAILURES 8
 
-bool pruner_tolerate(struct pruner *pruner, const struct error *error)
+bool survey_tolerate(struct survey *survey, const struct error *error)
 {
-	if (cancel_raised(pruner->job->cancel) || ++pruner->failures > TOLERATED_FAILURES)
+	if (cancel_raised(survey->job->cancel) || ++survey->failures > TOLERATED_FAILURES)
 		return false;
-	warning(pruner->job->warnings, "%s", error->message);
+	warning(survey->job->warnings, "%s", error->message);
 	return true;
 }
 
-static bool find_last_use(struct candidate *candidate, struct error *error)
+static bool add_keys(struct survey *survey, const struct listed_store *listed, const char *prefix,
+		     struct error *error)
 {
-	const struct store_listing *marks = &candidate->shelf->marks;
-	struct mark_name name;
+	for (size_t i = 0; i < listed->keys.count; i++) {
+		const struct store_object *object = &listed->keys.items[i];
+		struct surveyed_key key = { .store = listed->store,
+					    .object = object,
+					    .last_use = object->modified,
+					    .is_under_prefix = text_starts_with(object->key, prefix),
+					    .first_twin = survey->keys.count };
+		struct mark_name name;
 
-	candidate->last_use = candidate->object->modified;
-	if (marks->count == 0 || candidate->last_use == 0)
-		return true;
-	if (!marks_name_of(candidate->object->key, &name, error))
-		return false;
-
-	const struct store_object *mark = catalog_find(marks, name.text);
-
-	if (mark && mark->modified > candidate->last_use)
-		candidate->last_use = mark->modified;
-	return true;
-}
-
-bool candidates_add(struct candidates *candidates, const struct catalog *catalog, const char *prefix,
-		    struct error *error)
-{
-	for (const struct shelf *shelf = catalog->items; shelf < catalog->items + catalog->count; shelf++) {
-		for (size_t i = 0; i < shelf->keys.count; i++) {
-			const struct store_object *object = &shelf->keys.items[i];
-			struct candidate candidate = { .shelf = shelf,
-						       .object = object,
-						       .is_under_prefix =
-							       text_starts_with(object->key, prefix) };
-
-			if (!find_last_use(&candidate, error))
+		if (listed->marks.count > 0) {
+			if (!marks_name_of(object->key, &name, error))
 				return false;
-			if (!array_grow(candidates))
-				return fail_memory(error);
-			candidates->items[candidates->count++] = candidate;
+			key.mark = catalog_find(&listed->marks, name.text);
 		}
+		if (key.mark && key.last_use != 0 && key.mark->modified > key.last_use)
+			key.last_use = key.mark->modified;
+		if (!array_grow(&survey->keys))
+			return fail_memory(error);
+		survey->keys.items[survey->keys.count++] = key;
 	}
 	return true;
 }
 
-void candidates_free(struct candidates *candidates)
+static int by_name_and_time(const void *left, const void *right)
 {
-	for (size_t i = 0; i < candidates->count; i++)
-		free(candidates->items[i].packs.items);
-	free(candidates->items);
+	const struct store_object *a = left, *b = right;
+	int order = strcmp(a->key, b->key);
+
+	return order ? order : (a->modified > b->modified) - (a->modified < b->modified);
 }
 
-struct header_stream {
+static void add_packs(struct survey *survey, const struct catalog *catalog)
+{
+	AUTO_FREE struct store_object *copies = memory_new(catalog_packs(catalog).count + 1, sizeof(*copies));
+	bool may_alias = store_has(survey->job->store, STORE_MAY_ALIAS);
+	size_t count = 0;
+
+	for (size_t i = 0; i < catalog->count; i++)
+		for (size_t j = 0; j < catalog->items[i].packs.count; j++)
+			copies[count++] = catalog->items[i].packs.items[j];
+	qsort(copies, count, sizeof(*copies), by_name_and_time);
+	for (size_t i = 0; i < count; i++) {
+		bool is_new = i == 0 || strcmp(copies[i - 1].key, copies[i].key) != 0;
+		bool is_twin = !is_new && may_alias && copies[i - 1].modified == copies[i].modified;
+
+		if (is_new)
+			array_add(&survey->packs)->name = copies[i].key;
+		if (!is_twin)
+			survey->packs.items[survey->packs.count - 1].bytes += copies[i].size;
+	}
+}
+
+bool survey_open(struct survey *survey, const struct job *job, const struct catalog *catalog,
+		 const char *prefix, struct error *error)
+{
+	*survey = (struct survey){ .job = job };
+	for (size_t i = 0; i < catalog->count; i++)
+		if (!add_keys(survey, &catalog->items[i], prefix, error))
+			return false;
+	add_packs(survey, catalog);
+	return true;
+}
+
+void survey_close(struct survey *survey)
+{
+	for (size_t i = 0; i < survey->keys.count; i++)
+		free(survey->keys.items[i].packs.items);
+	free(survey->keys.items);
+	free(survey->packs.items);
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct known_pack *)a)->name, ((const struct known_pack *)b)->name);
+}
+
+const struct known_pack *survey_find_pack(const struct survey *survey, const char *name)
+{
+	const struct known_pack wanted = { .name = name };
+
+	if (survey->packs.count == 0)
+		return NULL;
+	return bsearch(&wanted, survey->packs.items, survey->packs.count, sizeof(wanted), by_name);
+}
+
+struct object_stream {
 	struct download_reader *reader;
 	struct ledger ledger;
 };
 
 static bool read_stream(void *context, void *data, size_t size, size_t *got, struct error *error)
 {
-	struct header_stream *stream = context;
+	struct object_stream *stream = context;
 
 	return download_read(stream->reader, data, size, got, &stream->ledger, error);
 }
 
-/* A header nearly always lies within the bytes that opening the download has brought. */
-static bool read_header(const struct job *job, struct download *download, struct header *header,
-			struct error *error)
+static bool note_packs(const struct survey *survey, struct surveyed_key *key, const struct header *header,
+		       struct error *error)
 {
+	struct pack_set set = { 0 };
+	bool ok = manifest_packs_of(header, &set, error);
+
+	for (size_t i = 0; ok && i < set.packs.count; i++) {
+		const struct known_pack *pack = survey_find_pack(survey, set.packs.items[i].name);
+
+		if (pack)
+			*array_add(&key->packs) = (size_t)(pack - survey->packs.items);
+	}
+	pack_set_free(&set);
+	key->has_unknown_packs = !ok;
+	return ok;
+}
+
+static bool note_restore_bytes(struct surveyed_key *key, struct reader *reader, const struct header *header,
+			       struct error *error)
+{
+	struct attachment entries = { .tag = MANIFEST_TAG, .limit = MANIFEST_LIMIT };
+	struct manifest manifest = { 0 };
+	struct index index = { 0 };
+
+	reader->attachments = &entries;
+	reader->attachment_count = 1;
+
+	bool ok = manifest_read(reader, header, &index, &manifest, error);
+
+	if (ok)
+		key->restore_bytes += manifest_fetch_size(&manifest);
+	reader->attachments = NULL;
+	reader->attachment_count = 0;
+	manifest_free(&manifest);
+	index_free(&index);
+	attachment_free(&entries);
+	return ok;
+}
+
+/* A header nearly always lies within the bytes that opening the download has brought. */
+static bool read_manifest(const struct survey *survey, struct surveyed_key *key, struct download *download,
+			  struct error *error)
+{
+	const struct job *job = survey->job;
 	struct spill spill = { .directory = job->spill_directory, .limit = job->spill_limit };
 	const struct store_budget budget = { .memory = 4 * MIB, .connections = 1, .spill = &spill };
-	struct download_range range = { 0 };
-	struct header_stream stream;
+	struct download_range range = { 0, DOWNLOAD_END };
+	struct object_stream stream;
 	struct reader reader = { .in = { read_stream, &stream } };
+	struct header header = { 0 };
 	size_t head_size;
+	const uint8_t *head = download_head(download, &head_size);
+	bool reads_all = key->wanted == READ_MANIFEST && header_starts_manifest(head, head_size);
 
-	if (!reader_header_size(download_head(download, &head_size), &range.end, error))
+	if (!reads_all && !reader_header_size(head, &range.end, error))
 		return false;
 	ledger_start(&stream.ledger);
 	stream.reader =
 		download_reader_open(download, &range, 1, &budget, job->cancel, &stream.ledger, error);
 
-	bool ok = stream.reader && reader_header(&reader, header, error);
+	bool ok = stream.reader && reader_header(&reader, &header, error) &&
+		  note_packs(survey, key, &header, error);
 
+	if (ok && reads_all)
+		ok = note_restore_bytes(key, &reader, &header, error);
+	header_free(&header);
 	reader_free(&reader);
 	download_reader_close(stream.reader);
 	return ok;
-}
-
-static bool note_packs(const struct pruner *pruner, struct candidate *candidate, const struct pack_set *set,
-		       struct error *error)
-{
-	for (size_t i = 0; i < set->packs.count; i++) {
-		const struct known_pack *pack = packs_find(pruner, set->packs.items[i].name);
-
-		if (!pack)
-			continue;
-		if (!array_grow(&candidate->packs))
-			return fail_memory(error);
-		candidate->packs.items[candidate->packs.count++] = (size_t)(pack - pruner->packs.items);
-	}
-	return true;
-}
-
-/* An archive whose header makes no sense may still be removed, so that is no failure here. */
-static void read_packs(const struct pruner *pruner, struct candidate *candidate, struct download *download)
-{
-	struct header header = { 0 };
-	struct pack_set set = { 0 };
-	struct error ignored;
-	bool was_read = read_header(pruner->job, download, &header, &ignored) &&
-			manifest_packs_of(&header, &set, &ignored);
-
-	candidate->has_unknown_packs = !was_read || !note_packs(pruner, candidate, &set, &ignored);
-	pack_set_free(&set);
-	header_free(&header);
 }
 
 /* A listing may lack a size or a time, and its time may be finer than a download's. */
@@ -141,61 +200,91 @@ static bool is_newer(const struct store_version *version, const struct store_obj
 	       (listed->modified != 0 && version->modified > listed->modified);
 }
 
-static bool examine(const struct pruner *pruner, struct candidate *candidate, struct error *error)
+static bool examine(const struct survey *survey, struct surveyed_key *key, struct error *error)
 {
 	struct download *download;
 	struct ledger ledger;
+	struct error damage;
 	size_t size;
 
 	ledger_start(&ledger);
 
-	enum store_result result = download_open(candidate->shelf->store, candidate->object->key, &download,
-						 pruner->job->cancel, &ledger, error);
+	enum store_result result =
+		download_open(key->store, key->object->key, &download, survey->job->cancel, &ledger, error);
 
 	if (result == STORE_MISSING)
-		candidate->finding = FINDING_GONE;
+		key->finding = FINDING_GONE;
 	if (result != STORE_OK)
 		return result == STORE_MISSING;
 
 	const uint8_t *head = download_head(download, &size);
 
-	candidate->finding = header_starts(head, size) ? FINDING_OURS : FINDING_FOREIGN;
-	candidate->version = *download_version(download);
-	candidate->is_newer_than_listed = is_newer(&candidate->version, candidate->object);
-	if (candidate->finding == FINDING_OURS && pruner->packs.count > 0)
-		read_packs(pruner, candidate, download);
+	key->finding = header_starts(head, size) ? FINDING_OURS : FINDING_FOREIGN;
+	key->version = *download_version(download);
+	key->is_newer_than_listed = is_newer(&key->version, key->object);
+	key->restore_bytes = key->object->size;
+
+	/* An archive whose header makes no sense may still be counted and removed, so that is no failure. */
+	if (key->finding == FINDING_OURS && survey->packs.count > 0) {
+		key->has_unknown_packs = true;
+		if (!read_manifest(survey, key, download, &damage) && key->wanted == READ_MANIFEST)
+			warning(survey->job->warnings, "cannot count the packs of %s: %s", key->object->key,
+				damage.message);
+	}
 	download_close(download);
 	return true;
 }
 
-struct examination {
-	struct pruner *pruner;
-	struct candidates *candidates;
-	bool (*is_wanted)(const struct pruner *, const struct candidate *);
-};
-
 static bool examine_some(void *context, size_t first, size_t end, struct error *error)
 {
-	const struct examination *examination = context;
-	struct pruner *pruner = examination->pruner;
+	struct survey *survey = context;
 
-	for (size_t i = first; i < end; i++) {
-		struct candidate *candidate = &examination->candidates->items[i];
-
-		if (!examination->is_wanted(pruner, candidate))
-			continue;
-		if (!examine(pruner, candidate, error) && !pruner_tolerate(pruner, error))
+	for (struct surveyed_key *key = survey->keys.items + first; key < survey->keys.items + end; key++)
+		if (key->wanted != READ_NOTHING && !examine(survey, key, error) &&
+		    !survey_tolerate(survey, error))
 			return false;
-	}
 	return true;
 }
 
-bool candidates_examine(struct candidates *candidates, struct pruner *pruner,
-			bool (*is_wanted)(const struct pruner *, const struct candidate *),
-			struct error *error)
+static int compare_identities(const struct surveyed_key *a, const struct surveyed_key *b)
 {
-	struct examination examination = { pruner, candidates, is_wanted };
+	int order = by_name_and_time(a->object, b->object);
 
-	return thread_loop(candidates->count, 1, catalog_connections(pruner->job), pruner->job->cancel,
-			   examine_some, &examination, error);
+	if (order == 0)
+		order = (a->object->size > b->object->size) - (a->object->size < b->object->size);
+	return order ? order : strcmp(a->version.tag, b->version.tag);
+}
+
+static int by_identity(const void *left, const void *right)
+{
+	const struct surveyed_key *a = *(struct surveyed_key *const *)left,
+				  *b = *(struct surveyed_key *const *)right;
+	int order = compare_identities(a, b);
+
+	return order ? order : (a > b) - (a < b);
+}
+
+static void find_twins(struct survey *survey)
+{
+	size_t count = survey->keys.count;
+	AUTO_FREE struct surveyed_key **order = memory_new(count + 1, sizeof(struct surveyed_key *));
+
+	for (size_t i = 0; i < count; i++)
+		order[i] = &survey->keys.items[i];
+	qsort(order, count, sizeof(struct surveyed_key *), by_identity);
+	for (size_t i = 1; i < count; i++)
+		if (compare_identities(order[i - 1], order[i]) == 0)
+			order[i]->first_twin = order[i - 1]->first_twin;
+}
+
+bool survey_examine(struct survey *survey, struct error *error)
+{
+	const struct job *job = survey->job;
+
+	if (!thread_loop(survey->keys.count, 1, catalog_connections(job), job->cancel, examine_some, survey,
+			 error))
+		return false;
+	if (store_has(job->store, STORE_MAY_ALIAS))
+		find_twins(survey);
+	return true;
 }

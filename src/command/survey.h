@@ -1,129 +1,84 @@
 /*
- * The steps of a prune, and what they share.
- *
- *	list ─▶ examine ─▶ judge ─▶ remove archives ─▶ list and examine what is new ─▶ remove packs and marks
- *
- * Nothing is locked. A save that commits after the second listing may have lost a pack, which makes its key a
- * miss that the next save heals.
+ * What `prune` and `du` learn of a store beyond its listing: whether the object under each key is
+ * cachepipe's, when it was last used, and which packs it names.
  */
 #pragma once
 
-#include "cachepipe/base/clock.h"
-#include "cachepipe/command/prune.h"
+#include "cachepipe/command/catalog.h"
 
-/* A younger leftover may belong to a save that is still running. */
-#define LEFTOVER_AGE (SECOND * 60 * 60 * 24)
-
-/*
- * A pack's name. Manifests name no store, so all the copies that the catalog has of it stay or go together.
- */
+/* Manifests name no store, so all the copies that the catalog has of a pack stay or go together. */
 struct known_pack {
 	const char *name;
-	uint64_t bytes;   /* Of all the copies. */
-	bool is_counted;  /* Towards --max-size. */
-	bool was_dropped; /* A manifest that named it has been removed. */
-	bool is_needed;   /* A manifest that stays names it. */
+	uint64_t bytes; /* Of all the copies. */
 };
 
 enum finding {
-	FINDING_NONE, /* It was not looked into, or could not be. */
+	FINDING_NONE, /* The object was not examined, or could not be. */
 	FINDING_GONE,
 	FINDING_FOREIGN,
 	FINDING_OURS,
 };
 
 /* The object under one key. */
-struct candidate {
-	const struct shelf *shelf;
+struct surveyed_key {
+	struct store *store;
 	const struct store_object *object;
+	const struct store_object *mark; /* Or NULL. */
 	int64_t last_use; /* The later of its save and its mark; 0 if the store tells no time. */
 	bool is_under_prefix;
 
-	/* Set by examining it. The packs are looked for only if the catalog has any. */
+	/* The caller says how much to read. */
+	enum {
+		READ_NOTHING,
+		READ_HEADER,
+		READ_MANIFEST
+	} wanted;
+
+	/* The rest is set by `survey_examine`. */
 	enum finding finding;
 	struct store_version version;
 	bool is_newer_than_listed;
 	bool has_unknown_packs; /* Its header is damaged, or of a later format. */
 	struct {
-		size_t *items; /* Indexes into the pruner's. */
+		size_t *items; /* Indexes into the survey's packs. */
 		size_t count, capacity;
 	} packs;
+	uint64_t restore_bytes; /* With READ_MANIFEST: what a restore into an empty directory fetches. */
 
-	bool is_spared, is_doomed, is_removed;
+	/*
+	 * A link can show one directory as two stores, and a server does not say so. Keys that nothing tells
+	 * apart are therefore *twins*, which may be one object. This is the index of the first of them, or
+	 * else the key's own.
+	 */
+	size_t first_twin;
 };
 
-/* In the order of the catalog. Starts zeroed. */
-struct candidates {
-	struct candidate *items;
-	size_t count, capacity;
-};
-
-struct pruner {
+struct survey {
 	const struct job *job;
-	const struct prune_rules *rules;
-	struct pruning *pruning;
-	int64_t now;
-	atomic_uint failures;
-	struct candidates candidates;
+	atomic_uint failures; /* Objects that could not be read or removed. */
+	struct {
+		struct surveyed_key *items; /* In the order of the catalog. */
+		size_t count, capacity;
+	} keys;
 	struct {
 		struct known_pack *items; /* By name. */
 		size_t count, capacity;
 	} packs;
 };
 
-/* examine.c */
+/* Lists the keys and packs of a catalog, which must outlive the survey. Close it whatever the result. */
+bool survey_open(struct survey *survey, const struct job *job, const struct catalog *catalog,
+		 const char *prefix, struct error *error);
+void survey_close(struct survey *survey);
+
+/* Reads what is wanted of each key, over parallel connections, and then finds the twins. */
+bool survey_examine(struct survey *survey, struct error *error);
+
+/* NULL if the catalog has no such pack. */
+const struct known_pack *survey_find_pack(const struct survey *survey, const char *name);
 
 /*
  * Makes a failure on one object a warning. False if there have been too many for that, or the job is
  * cancelled.
  */
-bool pruner_tolerate(struct pruner *pruner, const struct error *error);
-
-/* Adds one for each key in the catalog. */
-bool candidates_add(struct candidates *candidates, const struct catalog *catalog, const char *prefix,
-		    struct error *error);
-void candidates_free(struct candidates *candidates);
-
-/* Reads the start of each candidate that is wanted, over parallel connections. */
-bool candidates_examine(struct candidates *candidates, struct pruner *pruner,
-			bool (*is_wanted)(const struct pruner *, const struct candidate *),
-			struct error *error);
-
-/* rules.c */
-
-/* Whether the rules could remove the candidate or count it, so that it must be examined. */
-bool rules_concern(const struct pruner *pruner, const struct candidate *candidate);
-
-/*
- * Sets `is_doomed`. `order` has a pointer to each candidate, and is left with the least recently used first.
- */
-void rules_judge(struct pruner *pruner, struct candidate **order);
-
-/* packs.c */
-
-/* Fills in the pruner's packs from its catalog. */
-bool packs_index(struct pruner *pruner, struct error *error);
-
-/* NULL if the catalog has no such pack. */
-struct known_pack *packs_find(const struct pruner *pruner, const char *name);
-
-/* After the archives have been removed. */
-bool packs_prune(struct pruner *pruner, struct error *error);
-
-/* prune.c */
-
-/* Packs or marks that are to go. Starts zeroed; free `items`. */
-struct removals {
-	struct removal {
-		struct store *store;
-		const struct store_object *object;
-		bool is_done;
-	} * items;
-	size_t count, capacity;
-};
-
-bool removals_add(struct removals *removals, struct store *store, const struct store_object *object,
-		  struct error *error);
-
-/* Over parallel connections. In a dry run it only calls them done. */
-bool removals_carry_out(struct removals *removals, struct pruner *pruner, struct error *error);
+bool survey_tolerate(struct survey *survey, const struct error *error);

@@ -17,12 +17,12 @@ _Static_assert(STORE_UNSIZED == TRANSPORT_UNSIZED, "sizes pass between the two u
 
 /* More capability bits, beside those of `enum store_feature`. */
 enum driver_feature {
-	DRIVER_FILTERS = 1 << 8,      /* Lists only the names with a given prefix, rather than all. */
-	DRIVER_NEEDS_LENGTH = 1 << 9, /* Cannot take an object before its size is known. */
-	DRIVER_TAKES_KEYS = 1 << 10,  /* An object's name ends in its key as it is, not as naming.h has it. */
-	DRIVER_IGNORES_RANGES = 1 << 11, /* Has answered a request for a range with the whole object. */
-	DRIVER_SPOILS_CHUNKS = 1 << 12,  /* Has stored an upload without a length wrongly. */
-	DRIVER_EXACT_TAGS = 1 << 13,     /* A version's tag changes whenever the bytes do. */
+	DRIVER_FILTERS = 1 << 16,      /* Lists only the names with a given prefix, rather than all. */
+	DRIVER_NEEDS_LENGTH = 1 << 17, /* Cannot take an object before its size is known. */
+	DRIVER_TAKES_KEYS = 1 << 18, /* An object's name ends in its key as it is, not as naming.h has it. */
+	DRIVER_IGNORES_RANGES = 1 << 19, /* Has answered a request for a range with the whole object. */
+	DRIVER_SPOILS_CHUNKS = 1 << 20,  /* Has stored an upload without a length wrongly. */
+	DRIVER_EXACT_TAGS = 1 << 21,     /* A version's tag changes whenever the bytes do. */
 };
 
 /* An open location. It is the first member of each driver's own state, which all threads share. */

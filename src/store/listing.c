@@ -1,55 +1,93 @@
-/* `store_list`: from pages of names, and the directories of long keys among them, to keys. */
+/*
+ * `store_list`: from pages of names to keys. A long key lies in up to four directories (see naming.h), so a
+ * store may have thousands of those. The directories of one depth are listed at once.
+ */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/memory.h"
+#include "cachepipe/base/thread.h"
 #include "store/driver.h"
 
-struct search {
-	struct call call;
-	struct page_walk walk;
-	const char *prefix;
-	bool filters; /* As the driver said at the start, for it may learn better meanwhile. */
-	struct store_listing *listing;
+#define CONNECTIONS 8
 
-	/* Names here are relative to the store. */
-	struct object_name wanted;  /* What the names that matter start with. */
-	const char *current;        /* The directory that is being listed. */
-	struct strings directories; /* Those of long keys. */
+/* The names that one listing may go through, whether they are keys or not, and the directories among them. */
+#define MOST_NAMES 10000000
+#define MOST_DIRECTORIES 1000000
+
+/* See `store_is_looping`. */
+#define MOST_REPEATS 256
+
+/* Names here are relative to the store. */
+struct lister {
+	struct call call;
+	const char *prefix;
+	bool filters;              /* As the driver said at the start, for it may learn better meanwhile. */
+	struct object_name wanted; /* What the names that matter start with. */
+	struct strings level;      /* The directories that are being listed. */
+
+	pthread_mutex_t lock; /* Guards all below. */
+	struct store_listing *listing;
+	struct strings next_level;
+	struct table directories;  /* The names of all that have been found. */
+	struct table fingerprints; /* How often each has been seen. */
+	size_t names;
 };
 
-/* All of these return false for lack of memory. */
+/* The listing of one directory. */
+struct visit {
+	struct lister *lister;
+	const char *directory;
+	uint64_t fingerprint;
+	size_t subdirectories;
+};
 
-static bool take_object(struct search *search, const char *name, const struct page_item *item)
+bool store_is_looping(struct table *fingerprints, uint64_t fingerprint)
 {
-	const struct operation *operation = search->call.operation;
-	struct store_listing *listing = search->listing;
+	uint64_t *seen = fingerprint ? table_at(fingerprints, fingerprint, 0) : NULL;
+
+	return seen && ++*seen > MOST_REPEATS;
+}
+
+static bool take_object(struct lister *lister, const char *name, const struct page_item *item,
+			struct error *error)
+{
+	struct store_listing *listing = lister->listing;
 	char key[KEY_LIMIT + 1];
 
 	/* A store that filters is asked once for each way of writing a key, and nothing may count twice. */
-	if (search->filters && !text_starts_with(name, search->wanted.text))
+	if (lister->filters && !text_starts_with(name, lister->wanted.text))
 		return true;
-	if (!store_key_of(operation->store, name, key) || !text_starts_with(key, search->prefix))
+	if (!store_key_of(lister->call.operation->store, name, key) || !text_starts_with(key, lister->prefix))
 		return true;
-
-	char *copy = array_grow(listing) ? strdup(key) : NULL;
-
-	if (copy)
-		listing->items[listing->count++] =
-			(struct store_object){ .key = copy, .size = item->size, .modified = item->modified };
-	return copy != NULL;
+	if (!array_grow(listing))
+		return fail_memory(error);
+	listing->items[listing->count++] = (struct store_object){ .key = text_copy(key),
+								  .size = item->size,
+								  .modified = item->modified };
+	return true;
 }
 
-static bool take_long_key_directory(struct search *search, const char *name)
+static bool take_long_key_directory(struct lister *lister, const char *name, struct error *error)
 {
-	const char *wanted = search->wanted.text;
+	const char *wanted = lister->wanted.text;
 
 	if (!text_starts_with(name, wanted) && !text_starts_with(wanted, name))
 		return true;
-	for (size_t i = search->directories.count; i-- > 0;)
-		if (strcmp(search->directories.items[i], name) == 0)
-			return true;
-	return strings_add(&search->directories, name);
+
+	uint64_t *is_found = table_at_name(&lister->directories, name, strlen(name));
+
+	if (!is_found)
+		return fail_memory(error);
+	if (!*is_found)
+		strings_add(&lister->next_level, name);
+	*is_found = true;
+	return lister->directories.count <= MOST_DIRECTORIES ||
+	       fail(error, ERROR_FAILED,
+		    "cannot list %s: it has more than %d directories (give a longer prefix)",
+		    lister->call.operation->source, MOST_DIRECTORIES);
 }
 
 /* File systems keep their own things in these, such as .snapshot. */
@@ -58,67 +96,119 @@ static bool may_be_store(const char *name)
 	return *name && *name != '.' && !strchr(name, '/') && strcmp(name, "lost+found") != 0;
 }
 
-static bool take_other_directory(struct search *search, const struct page_item *item)
+static void take_top_directory(struct lister *lister, const struct page_item *item)
 {
-	struct store_listing *listing = search->listing;
-	bool is_in_this_pass = !search->filters || text_starts_with(item->name, search->wanted.text);
+	struct store_listing *listing = lister->listing;
 
-	if (*search->current || !is_in_this_pass)
-		return true;
+	if (lister->filters && !text_starts_with(item->name, lister->wanted.text))
+		return;
 	if (strcmp(item->name, NAMING_PACKS) == 0)
 		listing->has_packs = true;
 	else if (strcmp(item->name, NAMING_MARKS) == 0)
 		listing->has_marks = true;
 	else if (may_be_store(item->name) && !item->is_link)
-		return strings_add(&listing->nested, item->name);
+		strings_add(&listing->nested, item->name);
+}
+
+static bool take_locked(const struct visit *visit, const struct page_item *item, struct error *error)
+{
+	struct lister *lister = visit->lister;
+	struct object_name name;
+	int length = snprintf(name.text, sizeof(name.text), "%s%s%s", visit->directory, item->name,
+			      item->directory ? "/" : "");
+
+	if (++lister->names > MOST_NAMES)
+		return fail(error, ERROR_FAILED,
+			    "cannot list %s: it has more than %d objects (give a longer prefix)",
+			    lister->call.operation->source, MOST_NAMES);
+	if (length < 0 || (size_t)length >= sizeof(name.text))
+		return true;
+	if (!item->directory)
+		return take_object(lister, name.text, item, error);
+	if (naming_is_directory(item->name))
+		return take_long_key_directory(lister, name.text, error);
+	if (!*visit->directory)
+		take_top_directory(lister, item);
 	return true;
 }
 
 static bool take_item(void *context, const struct page_item *item, struct error *error)
 {
-	struct search *search = context;
-	struct object_name name;
-	int length = snprintf(name.text, sizeof(name.text), "%s%s%s", search->current, item->name,
-			      item->directory ? "/" : "");
-	bool ok;
+	struct visit *visit = context;
+	struct table_key hash = table_key_of(item->name, strlen(item->name));
 
-	if (length < 0 || (size_t)length >= sizeof(name.text))
-		return true;
-	if (!item->directory)
-		ok = take_object(search, name.text, item);
-	else if (naming_is_directory(item->name))
-		ok = take_long_key_directory(search, name.text);
-	else
-		ok = take_other_directory(search, item);
-	return ok || fail_memory(error);
+	/* A sum does not depend on the order of the items. */
+	visit->fingerprint += hash.high + (hash.low | 1) * (item->size + (uint64_t)item->modified);
+	visit->subdirectories += item->directory && *item->name;
+	pthread_mutex_lock(&visit->lister->lock);
+
+	bool ok = take_locked(visit, item, error);
+
+	pthread_mutex_unlock(&visit->lister->lock);
+	return ok;
 }
 
-static enum store_result list_directory(struct search *search, const char *directory)
+static enum store_result list_directory(struct lister *lister, const char *directory, struct error *error)
 {
-	const char *rest = search->wanted.text + strnlen(search->wanted.text, strlen(directory));
-	char *path = text_printf("%s%s", search->call.operation->store->directory, directory);
-	struct object_name segment;
+	const struct store *store = lister->call.operation->store;
+	const char *rest = lister->wanted.text + strnlen(lister->wanted.text, strlen(directory));
+	AUTO_FREE char *path = text_printf("%s%s", store->directory, directory);
+	AUTO_FREE char *segment = text_copy_part(rest, strcspn(rest, "/"));
+	struct visit visit = { .lister = lister, .directory = directory };
+	struct page_walk walk = { .fetch = store->backend->driver->list,
+				  .take = take_item,
+				  .context = &visit };
+	const struct call call = call_aside(&lister->call, error);
+	enum store_result result = page_walk(&walk, &call, path, segment);
+	uint64_t fingerprint =
+		store_has(store, STORE_MAY_ALIAS) && visit.subdirectories > 1 ? visit.fingerprint : 0;
 
-	if (!path) {
-		(void)fail_memory(search->call.error);
-		return STORE_FAILED;
+	pthread_mutex_lock(&lister->lock);
+
+	bool is_looping = store_is_looping(&lister->fingerprints, fingerprint);
+
+	if (!*directory)
+		lister->listing->fingerprint = fingerprint;
+	pthread_mutex_unlock(&lister->lock);
+	if (result != STORE_OK || !is_looping)
+		return result;
+	error_set(error, ERROR_FAILED, "cannot list %s: " STORE_LOOP_ADVICE, store->name);
+	return STORE_FAILED;
+}
+
+static bool list_some(void *context, size_t first, size_t end, struct error *error)
+{
+	struct lister *lister = context;
+
+	for (size_t i = first; i < end; i++) {
+		enum store_result result = list_directory(lister, lister->level.items[i], error);
+
+		if (result == STORE_MISSING)
+			return fail(error, ERROR_FAILED,
+				    "cannot list %s: the server does not list its directory %s",
+				    lister->call.operation->source, lister->level.items[i]);
+		if (result != STORE_OK)
+			return false;
 	}
-	snprintf(segment.text, sizeof(segment.text), "%.*s", (int)strcspn(rest, "/"), rest);
-	search->current = directory;
-
-	enum store_result result = page_walk(&search->walk, &search->call, path, segment.text);
-
-	free(path);
-	return result;
+	return true;
 }
 
-static enum store_result list_tree(struct search *search)
+static enum store_result list_tree(struct lister *lister)
 {
-	enum store_result result = list_directory(search, "");
+	struct call *call = &lister->call;
+	enum store_result result = list_directory(lister, "", call->error);
 
-	for (size_t i = 0; result == STORE_OK && i < search->directories.count; i++)
-		result = list_directory(search, search->directories.items[i]);
-	strings_free(&search->directories);
+	while (result == STORE_OK && lister->next_level.count > 0) {
+		lister->level = lister->next_level;
+		lister->next_level = (struct strings){ 0 };
+		if (!thread_loop(lister->level.count, 1, CONNECTIONS, call->cancel, list_some, lister,
+				 call->error))
+			result = STORE_FAILED;
+		strings_free(&lister->level);
+	}
+	strings_free(&lister->next_level);
+	table_free(&lister->directories);
+	table_free(&lister->fingerprints);
 	return result;
 }
 
@@ -126,11 +216,11 @@ enum store_result store_list(struct store *store, const char *prefix, struct sto
 			     struct cancel *cancel, struct error *error)
 {
 	struct operation operation;
-	struct search search = {
+	struct lister lister = {
 		.call = { .operation = &operation, .cancel = cancel, .error = error },
-		.walk = { .fetch = store->backend->driver->list, .take = take_item, .context = &search },
 		.prefix = prefix,
 		.filters = backend_has(store->backend, DRIVER_FILTERS),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.listing = listing,
 	};
 	struct object_name prefixes[2];
@@ -144,11 +234,12 @@ enum store_result store_list(struct store *store, const char *prefix, struct sto
 		return STORE_FAILED;
 
 	/* A store that cannot filter shows the simple keys while it is searched for the others. */
-	for (size_t i = count == 2 && !search.filters; result == STORE_OK && i < count; i++) {
-		search.wanted = prefixes[i];
-		result = list_tree(&search);
+	for (size_t i = count == 2 && !lister.filters; result == STORE_OK && i < count; i++) {
+		lister.wanted = prefixes[i];
+		result = list_tree(&lister);
 	}
 	operation_finish(&operation, result == STORE_FAILED ? error : NULL);
+	pthread_mutex_destroy(&lister.lock);
 	if (result != STORE_OK)
 		store_listing_free(listing);
 	return result;

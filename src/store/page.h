@@ -55,7 +55,7 @@ struct page_walk {
 	enum store_result (*fetch)(struct call *call, const struct page_request *request, struct page *page);
 	bool (*take)(void *context, const struct page_item *item, struct error *error);
 	void *context;
-	size_t pages; /* Fetched so far, over all the directories of the walk. There is a limit. */
+	size_t pages; /* Fetched so far. There is a limit. */
 };
 
 /* Passes every item of every page to `take`. Each page has attempts of its own, so `call` is not changed. */

@@ -13,7 +13,7 @@ struct catalog_request {
 };
 
 /* What one store holds. Each listing is sorted by name, as bytes. */
-struct shelf {
+struct listed_store {
 	struct store *store;
 	unsigned depth; /* 0 for the job's own store. */
 	struct store_listing keys, packs, marks;
@@ -21,11 +21,11 @@ struct shelf {
 
 /* The job's store first, and then those nested in it, by name. */
 struct catalog {
-	struct shelf *items;
+	struct listed_store *items;
 	size_t count, capacity;
 	size_t passed_over; /* Directories that may be nested stores, where the request is not recursive. */
 
-	/* Nested stores that could not be listed. Each was a warning, and its shelf is empty. */
+	/* Nested stores that could not be listed. Each was a warning, and its listings are empty. */
 	atomic_uint unlisted;
 };
 
@@ -38,7 +38,7 @@ bool catalog_check_whole(const struct catalog *catalog, struct error *error);
 
 void catalog_free(struct catalog *catalog);
 
-/* The object of that name in one of a shelf's listings, or NULL. */
+/* The object of that name in one of a store's listings, or NULL. */
 const struct store_object *catalog_find(const struct store_listing *listing, const char *name);
 
 /* A number of objects, and their size together. */
@@ -52,7 +52,7 @@ static inline void tally_add(struct tally *tally, uint64_t bytes)
 	tally->bytes += bytes;
 }
 
-/* Of all the shelves. */
+/* Of all the stores. */
 struct tally catalog_packs(const struct catalog *catalog);
 
 /* How many requests a command that goes through a catalog may have in flight. */

@@ -13,6 +13,7 @@ struct prune_rules {
 	int64_t unused_for;   /* The same. */
 	uint64_t max_size;    /* Of the archives that stay, with their packs; UINT64_MAX for no rule. */
 	uint64_t keep_newest; /* UINT64_MAX for no rule. */
+	bool per_cache;       /* `keep_newest` counts within each series of keys; see key/auto_key.h. */
 	bool recursive;
 	bool dry_run;
 };

@@ -16,6 +16,7 @@
 #include "cachepipe/base/cancel.h"
 #include "cachepipe/base/error.h"
 #include "cachepipe/base/name.h"
+#include "cachepipe/base/table.h"
 #include "cachepipe/pipeline/spill.h"
 
 #define STORE_UNSIZED UINT64_MAX
@@ -63,6 +64,7 @@ enum store_feature {
 	STORE_IMMUTABLE = 1 << 5,       /* Cannot remove an object. One that is overwritten is only hidden. */
 	STORE_READ_ONLY = 1 << 6,       /* Has told this job that it may not write. */
 	STORE_RATIONS_LOOKUPS = 1 << 7, /* Each object that a job reads counts towards a rate limit. */
+	STORE_MAY_ALIAS = 1 << 8,       /* Links or mounts may show one directory under several names. */
 };
 
 struct store;
@@ -180,6 +182,7 @@ struct store_listing {
 	 */
 	struct strings nested;
 	bool has_packs, has_marks;
+	uint64_t fingerprint; /* Of all that the top directory holds; 0 where it cannot be part of a loop. */
 };
 
 /*
@@ -189,6 +192,15 @@ struct store_listing {
 enum store_result store_list(struct store *store, const char *prefix, struct store_listing *listing,
 			     struct cancel *cancel, struct error *error);
 void store_listing_free(struct store_listing *listing);
+
+/*
+ * A server that follows links which lead back up shows directories without end, and with two such links their
+ * number doubles at each step. This counts a directory's fingerprint in `fingerprints`, which starts zeroed,
+ * and tells whether it has now been seen too often for anything else.
+ */
+bool store_is_looping(struct table *fingerprints, uint64_t fingerprint);
+
+#define STORE_LOOP_ADVICE "one directory appears under ever more names (remove the symbolic links that loop)"
 
 /*
  * Removes the unfinished uploads and temporary files that cachepipe left for keys starting with `prefix`,

@@ -8,6 +8,7 @@
 #include "cachepipe/base/text/escape.h"
 #include "cachepipe/base/text/units.h"
 #include "cachepipe/command/catalog.h"
+#include "cachepipe/command/du.h"
 #include "cachepipe/command/prune.h"
 #include "cachepipe/key/key.h"
 #include "cli/output/log.h"
@@ -77,11 +78,12 @@ static void show_catalog(struct session *session, const struct catalog *catalog)
 	json_t *rows = json_array();
 	struct tally packs = catalog_packs(catalog);
 
-	for (const struct shelf *shelf = catalog->items; shelf < catalog->items + catalog->count; shelf++) {
-		for (size_t i = 0; i < shelf->keys.count; i++) {
+	for (const struct listed_store *listed = catalog->items; listed < catalog->items + catalog->count;
+	     listed++) {
+		for (size_t i = 0; i < listed->keys.count; i++) {
 			if (!session->json.is_stdout)
-				print_row(session, shelf->store, &shelf->keys.items[i]);
-			append_row(session, &rows, shelf->store, &shelf->keys.items[i]);
+				print_row(session, listed->store, &listed->keys.items[i]);
+			append_row(session, &rows, listed->store, &listed->keys.items[i]);
 		}
 	}
 	output_json(&session->json, rows);
@@ -108,6 +110,78 @@ int keys_list(struct session *session)
 	if (ok)
 		show_catalog(session, &catalog);
 	catalog_free(&catalog);
+	free(prefix);
+	return conclude(session, ok, &error);
+}
+
+static json_t *describe_cache(const struct du_row *row, bool names_store)
+{
+	json_t *record = json_pack("{so sI sI sI ss ss}", "name", escape_json(row->name), "keys",
+				   (json_int_t)row->keys, "stored_bytes", (json_int_t)row->stored_bytes,
+				   "restore_bytes", (json_int_t)row->restore_bytes, "saved",
+				   record_time(row->saved / SECOND).text, "used",
+				   record_time(row->used / SECOND).text);
+
+	if (!names_store || json_object_set_new(record, "store", escape_json(store_name(row->store))) == 0)
+		return record;
+	json_decref(record);
+	return NULL;
+}
+
+static void print_cache(const struct du_row *row, bool names_store)
+{
+	printf("%5" PRIu64 "  %11s  %11s  %s  %s  ", row->keys, units_size(row->stored_bytes).text,
+	       units_size(row->restore_bytes).text, record_time(row->saved / SECOND).text,
+	       record_time(row->used / SECOND).text);
+	if (names_store) {
+		escape_print(stdout, store_name(row->store));
+		fputs("  ", stdout);
+	}
+	escape_print(stdout, row->name);
+	putchar('\n');
+}
+
+static void log_packs(const struct tally *packs, const char *which)
+{
+	if (packs->count > 0)
+		log_info("Besides, %" PRIu64 " pack%s (%s) %s", packs->count, plural(packs->count),
+			 units_size(packs->bytes).text, which);
+}
+
+static void show_caches(struct session *session, const struct du *du)
+{
+	bool names_stores = session->options->recursive;
+	json_t *rows = json_array();
+	uint64_t total = du->shared_packs.bytes;
+
+	if (!session->json.is_stdout && du->count > 0)
+		printf("%5s  %11s  %11s  %-20s  %-20s  %sCACHE\n", "KEYS", "STORED", "RESTORE", "SAVED",
+		       "USED", names_stores ? "STORE  " : "");
+	for (size_t i = 0; i < du->count; i++) {
+		if (!session->json.is_stdout)
+			print_cache(&du->items[i], names_stores);
+		if (session->json.file)
+			record_append(&rows, describe_cache(&du->items[i], names_stores));
+		total += du->items[i].stored_bytes;
+	}
+	output_json(&session->json, rows);
+	(void)fflush(stdout);
+	log_packs(&du->shared_packs, "that several caches share");
+	log_info("%zu cache%s, %s in all", du->count, plural(du->count), units_size(total).text);
+	log_packs(&du->unnamed_packs, "that no key needs, which prune removes once a day old");
+	log_passed_over(session, &du->catalog);
+}
+
+int keys_measure(struct session *session)
+{
+	struct du du = { 0 };
+	struct error error;
+	char *prefix = expand_prefix(session, &error);
+	bool ok = prefix && du_measure(&session->job, prefix, session->options->recursive, &du, &error);
+
+	if (ok)
+		show_caches(session, &du);
+	du_free(&du);
 	free(prefix);
 	return conclude(session, ok, &error);
 }
@@ -222,6 +296,7 @@ int keys_prune(struct session *session)
 				     .max_size = options->max_size,
 				     .unused_for = options->unused_for,
 				     .keep_newest = options->keep_newest,
+				     .per_cache = options->per_cache,
 				     .recursive = options->recursive,
 				     .dry_run = options->dry_run || options->read_only };
 	const char *verb = rules.dry_run ? "Would remove" : "Removed";

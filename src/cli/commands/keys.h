@@ -5,5 +5,6 @@
 
 int keys_print(struct session *session);
 int keys_list(struct session *session);
+int keys_measure(struct session *session);
 int keys_remove(struct session *session);
 int keys_prune(struct session *session);

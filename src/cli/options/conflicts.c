@@ -161,6 +161,9 @@ bool conflicts_check(const struct options *options, struct error *error)
 	if (options->clean && !options->automatic && options->arguments.count < 2 &&
 	    options->path_lists.count == 0)
 		return fail(error, ERROR_USAGE, "--clean needs the PATHs that it may remove files from");
+	if (options->per_cache && options->keep_newest == UINT64_MAX)
+		return fail(error, ERROR_USAGE,
+			    "--per-cache needs --keep-newest, which it applies to each cache");
 	if (options->command == COMMAND_PRUNE && !has_rule_to_prune_by(options))
 		return fail(error, ERROR_USAGE,
 			    "prune needs --older-than or --max-size, or else --unused-for or --keep-newest");

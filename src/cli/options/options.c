@@ -32,6 +32,12 @@ const struct command_spec options_commands[COMMAND_NONE] = {
 		"List the keys in the store",
 		"Lists the keys that start with PREFIX, in order, with their times and sizes.",
 		"cachepipe ls --store s3://ci-cache/myrepo npm-" },
+	[COMMAND_DU] = { "du", "[OPTIONS] [PREFIX]", ARGUMENTS_OTHER, 0, 1,
+		"Show what each cache takes up in the store",
+		"Shows a row for each cache under PREFIX: its keys, the bytes that only it holds, the bytes\n"
+		"of a cold restore, and when it was last saved and used. A cache is a name under --auto,\n"
+		"and otherwise a key.",
+		"cachepipe du --store s3://ci-cache/myrepo" },
 	[COMMAND_RM] = { "rm", "[OPTIONS] KEY...", ARGUMENTS_KEY, 1, SIZE_MAX,
 		"Remove keys from the store",
 		"Removes each KEY. One that is not there is no error.",
@@ -101,7 +107,7 @@ const struct options options_defaults = {
 #define MOVING (FOR(SAVE) | RESTORING)
 #define READING (RESTORING | FOR(INSPECT) | FOR(VERIFY) | FOR(EXPORT))
 #define ARCHIVES (FOR(SAVE) | READING)
-#define STORES (ARCHIVES | FOR(LS) | FOR(RM) | FOR(PRUNE))
+#define STORES (ARCHIVES | FOR(LS) | FOR(DU) | FOR(RM) | FOR(PRUNE))
 #define PLANNING (MOVING | FOR(PLAN))
 #define JOBS (STORES | FOR(KEY) | FOR(PLAN))
 #define ALL (~0U)
@@ -166,7 +172,9 @@ const struct option_spec options_table[] = {
 	  .help = "Remove the least recently used until the rest fit" },
 	{ "keep-newest", "N", SETS(COUNT, keep_newest), FOR(PRUNE), .most = INT64_MAX,
 	  .help = "Spare the N newest; alone, remove the others" },
-	{ "recursive", ON(recursive), FOR(LS) | FOR(PRUNE), .value = 1,
+	{ "per-cache", ON(per_cache), FOR(PRUNE), .value = 1,
+	  .help = "Count --keep-newest for each cache, system, variant and branch" },
+	{ "recursive", ON(recursive), FOR(LS) | FOR(DU) | FOR(PRUNE), .value = 1,
 	  .help = "Include the stores nested in this one" },
 	{ "dry-run", ON(dry_run), FOR(PRUNE), .value = 1,
 	  .help = "Only say what would be removed" },
@@ -236,7 +244,7 @@ const struct option_spec options_table[] = {
 	{ "workers", "N", SETS(COUNT, workers), ARCHIVES, .letter = 'j', .least = 1, .most = JOB_MAX_WORKERS,
 	  .agent = true,
 	  .help = "Threads that pack or extract (the usable cores)" },
-	{ "connections", "N", SETS(COUNT, connections), ARCHIVES | FOR(PRUNE), .least = 1, .most = 256,
+	{ "connections", "N", SETS(COUNT, connections), ARCHIVES | FOR(DU) | FOR(PRUNE), .least = 1, .most = 256,
 	  .agent = true,
 	  .help = "Requests in flight at once (8 or more)" },
 	{ "part-size", "SIZE", SETS(SIZE, part_size), ARCHIVES, .least = 64 * KIB, .most = 5 * GIB, .agent = true,

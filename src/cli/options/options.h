@@ -13,6 +13,7 @@ enum command {
 	COMMAND_RUN,
 	COMMAND_PLAN,
 	COMMAND_LS,
+	COMMAND_DU,
 	COMMAND_RM,
 	COMMAND_PRUNE,
 	COMMAND_INSPECT,
@@ -60,7 +61,7 @@ struct options {
 	int skip_on_hit, save_on_failure, soft_fail, read_only;
 	int64_t older_than, unused_for;
 	uint64_t max_size, keep_newest;
-	int recursive, mark_used;
+	int recursive, per_cache, mark_used;
 	int dry_run, files;
 
 	int automatic, yaml;

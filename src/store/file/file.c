@@ -18,6 +18,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/http/url.h"
 
@@ -324,18 +325,54 @@ static bool read_object(struct call *call, struct local_file *file, uint64_t off
 	       fail(call->error, ERROR_CHANGED, "cannot read %s: it shrank while it was read", path_of(call));
 }
 
-/* Makes every directory that `path` lies in. */
-static bool make_parents(const char *path)
+/*
+ * Makes a directory within the store, with the group and the mode of the one above it, whatever the umask:
+ * whoever may write to the store must be able to write here. It appears whole, by a rename, so that no other
+ * user meets it closed. Anyone may renew a mark, so the directory of marks is never sticky.
+ */
+static bool make_inner_directory(const char *path)
 {
-	char *copy = strdup(path);
-	bool ok = copy != NULL;
+	const char *leaf = strrchr(path, '/') + 1;
+	AUTO_FREE char *parent = text_copy_part(path, (size_t)(leaf - path));
+	AUTO_FREE char *temporary = text_printf("%s.directory" TEMPORARY_MARK "XXXXXX", parent);
+	struct stat above;
+
+	if (stat(parent, &above) != 0)
+		return false;
+	if (!(above.st_mode & (S_IWGRP | S_IWOTH)))
+		return mkdir(path, 0777) == 0 || errno == EEXIST;
+	if (!mkdtemp(temporary))
+		return false;
+
+	mode_t mode = above.st_mode & (strcmp(leaf, NAMING_MARKS) == 0 ? 02777 : 03777);
+
+	/* A user outside the group cannot pass it on, and must not open the directory to their own group
+	 * instead. */
+	if (chown(temporary, (uid_t)-1, above.st_gid) != 0 && !(mode & S_IWOTH))
+		mode &= ~(mode_t)S_IWGRP;
+	if (chmod(temporary, mode | S_IRWXU) == 0 && rename(temporary, path) == 0)
+		return true;
+
+	/* Another job was first, or the file system has no modes. */
+	(void)rmdir(temporary);
+	return mkdir(path, 0777) == 0 || errno == EEXIST;
+}
+
+/* Makes every directory that `path` lies in. `path` starts as the path of the call's object does. */
+static bool make_parents(const struct call *call, const char *path)
+{
+	const char *name = call->operation->name;
+	size_t outer = *name ? (size_t)(name - path_of(call)) : SIZE_MAX;
+	AUTO_FREE char *copy = text_copy(path);
+	bool ok = true;
 
 	for (char *slash = copy; ok && (slash = strchr(slash + 1, '/'));) {
 		*slash = '\0';
-		ok = access(copy, F_OK) == 0 || mkdir(copy, 0777) == 0 || errno == EEXIST;
+		if (access(copy, F_OK) != 0)
+			ok = (size_t)(slash - copy) > outer ? make_inner_directory(copy)
+							    : mkdir(copy, 0777) == 0 || errno == EEXIST;
 		*slash = '/';
 	}
-	free(copy);
 	return ok;
 }
 
@@ -368,7 +405,7 @@ static bool create_object(struct call *call, struct local_file *file)
 	char *directory = text_printf("%.*s.", directory_length(call), path_of(call));
 	bool ok = directory &&
 		  (create_in(call, directory, file) ||
-		   (errno == ENOENT && make_parents(directory) && create_in(call, directory, file)));
+		   (errno == ENOENT && make_parents(call, directory) && create_in(call, directory, file)));
 
 	if (!ok)
 		fail_to_write(call);
@@ -437,16 +474,18 @@ static bool make_durable(const struct local_file *file)
 }
 
 /* A long key's directories may not be there yet. */
-static bool place_with_parents(const struct local_file *file, const char *path)
+static bool place_with_parents(const struct call *call, const struct local_file *file)
 {
+	const char *path = path_of(call);
+
 	if (place_new(file, path))
 		return true;
-	return errno == ENOENT && make_parents(path) && place_new(file, path);
+	return errno == ENOENT && make_parents(call, path) && place_new(file, path);
 }
 
 static enum store_result publish_object(struct call *call, struct local_file *file, bool overwrite)
 {
-	bool ok = make_durable(file) && place_with_parents(file, path_of(call));
+	bool ok = make_durable(file) && place_with_parents(call, file);
 
 	if (!ok && errno == EEXIST) {
 		if (!overwrite)
@@ -501,6 +540,7 @@ static bool open_store(struct backend *backend, struct error *error)
 const struct driver file_driver = {
 	.name = "file",
 	.size = sizeof(struct backend),
+	.features = STORE_MAY_ALIAS,
 	.open = open_store,
 	.stat = stat_object,
 	.remove = remove_object,

@@ -149,7 +149,7 @@ enum store_result s3_read_page(struct remote_request *request, const char *size_
 	return STORE_OK;
 }
 
-/* A directory bucket takes only prefixes that end in a slash. */
+/* Some servers take only prefixes that end in a slash. */
 static bool refuses_prefix(const struct remote_request *request)
 {
 	enum remote_meaning meaning = request->verdict.meaning;

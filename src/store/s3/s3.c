@@ -71,13 +71,6 @@ static bool check_object_settings(const struct store_config *config, struct erro
 	       fail(error, ERROR_USAGE, "a KMS key needs the encryption aws:kms, not %s", config->sse);
 }
 
-static bool is_directory_bucket(const char *name)
-{
-	const char *suffix = strstr(name, "--x-s3");
-
-	return suffix && strcmp(suffix, "--x-s3") == 0;
-}
-
 static bool open_store(struct backend *backend, struct error *error)
 {
 	struct s3_store *s3 = (struct s3_store *)backend;
@@ -90,8 +83,12 @@ static bool open_store(struct backend *backend, struct error *error)
 				&s3->bucket.name, &s3->bucket.prefix, error) ||
 	    !check_object_settings(&backend->config, error))
 		return false;
-	if (!is_directory_bucket(s3->bucket.name))
-		backend->features |= DRIVER_FILTERS;
+	if (text_ends_with(s3->bucket.name, "--x-s3"))
+		return fail(error, ERROR_USAGE,
+			    "cannot use %s: it is an S3 directory bucket (S3 Express One Zone), which has "
+			    "hosts and sessions of "
+			    "its own (use a general purpose bucket)",
+			    backend->name);
 	s3->chain = credentials_open(&backend->config, error);
 	return s3->chain && read_settings(s3, error);
 }
@@ -110,7 +107,7 @@ static void close_store(struct backend *backend)
 const struct driver s3_driver = {
 	.name = "s3",
 	.size = sizeof(struct s3_store),
-	.features = DRIVER_NEEDS_LENGTH | DRIVER_EXACT_TAGS,
+	.features = DRIVER_FILTERS | DRIVER_NEEDS_LENGTH | DRIVER_EXACT_TAGS,
 	.open = open_store,
 	.close = close_store,
 	.stat = remote_stat,

@@ -1,12 +1,17 @@
 #include "store/webdav/listing.h"
 
+#include <ctype.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/number.h"
 #include "cachepipe/http/reply.h"
 #include "cachepipe/http/url.h"
 #include "cachepipe/http/xml.h"
+
+/* The most text that one item of a JSON index may take. */
+#define ITEM_LIMIT (16 * KIB)
 
 struct input {
 	const uint8_t *data;
@@ -45,22 +50,54 @@ static bool add_json_item(struct page *page, const json_t *object, struct error 
 	return page_add(page, &item) || fail_memory(error);
 }
 
+/* Takes `wanted` off the input, if it comes next after any white space. */
+static bool take_character(struct input *input, char wanted)
+{
+	while (input->size > 0 && isspace(*input->data)) {
+		input->data++;
+		input->size--;
+	}
+	if (input->size == 0 || *input->data != wanted)
+		return false;
+	input->data++;
+	input->size--;
+	return true;
+}
+
+static bool take_json_item(struct input *input, struct page *page, struct error *error)
+{
+	struct input window = { input->data, least(input->size, ITEM_LIMIT) };
+	json_error_t cause = { 0 };
+	json_t *item = json_load_callback(read_as_ascii, &window, JSON_DISABLE_EOF_CHECK, &cause);
+
+	/* jansson gives no cause for some failed allocations. */
+	if (!item && (json_error_code(&cause) == json_error_out_of_memory || cause.text[0] == '\0'))
+		return fail_memory(error);
+	if (!item)
+		return fail(error, ERROR_CORRUPT, "the reply is not a JSON index");
+
+	bool ok = add_json_item(page, item, error);
+
+	json_decref(item);
+	input->data += cause.position;
+	input->size -= (size_t)cause.position;
+	return ok;
+}
+
+/* jansson gets one item at a time, since its tree of a whole index can take fifty times the text's size. */
 bool webdav_parse_index(const void *body, size_t size, struct page *page, struct error *error)
 {
 	struct input input = { body, size };
-	json_error_t cause = { 0 };
-	json_t *index = json_load_callback(read_as_ascii, &input, 0, &cause);
 
-	/* jansson gives no cause for some failed allocations. */
-	if (!index && (json_error_code(&cause) == json_error_out_of_memory || cause.text[0] == '\0'))
-		return fail_memory(error);
-
-	bool ok = json_is_array(index) || fail(error, ERROR_CORRUPT, "the reply is not a JSON index");
-
-	for (size_t i = 0; ok && i < json_array_size(index); i++)
-		ok = add_json_item(page, json_array_get(index, i), error);
-	json_decref(index);
-	return ok;
+	if (!take_character(&input, '['))
+		return fail(error, ERROR_CORRUPT, "the reply is not a JSON index");
+	if (take_character(&input, ']'))
+		return true;
+	do {
+		if (!take_json_item(&input, page, error))
+			return false;
+	} while (take_character(&input, ','));
+	return take_character(&input, ']') || fail(error, ERROR_CORRUPT, "the reply is not a JSON index");
 }
 
 /* A collection is listed among its own members, and its address is the shortest. */

@@ -3,12 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/memory.h"
+#include "cachepipe/base/thread.h"
 #include "store/registry.h"
 #include "store/remote/checksum.h"
 #include "store/webdav/listing.h"
 
 /* These servers send a directory in one piece. */
 #define LISTING_LIMIT (64 * MIB)
+
+#define SWEEP_CONNECTIONS 8
 
 struct webdav_store {
 	struct remote_store remote;
@@ -17,6 +21,7 @@ struct webdav_store {
 	const struct remote_signer *signer; /* Whose signature the query is; or NULL. */
 	atomic_bool lists_by_dav;
 	atomic_bool refuses_md5;
+	atomic_bool has_long_keys; /* A listing has shown a directory of theirs. */
 };
 
 static struct webdav_store *store_of(const struct call *call)
@@ -335,7 +340,103 @@ static enum store_result list_objects(struct call *call, const struct page_reque
 		result = list_by_dav(call, request->directory, page);
 	if (result == STORE_MISSING && !*request->directory)
 		store->remote.backend.features &= ~(unsigned)STORE_LISTS;
+	for (size_t i = 0; result == STORE_OK && i < page->count; i++)
+		if (naming_is_directory(page->items[i].name))
+			store->has_long_keys = true;
 	return result;
+}
+
+/* One directory, in the search for those that removed long keys have left empty. */
+struct sweeper {
+	const struct call *call;
+	const char *wanted;            /* What the names that matter start with. */
+	const char *directory;         /* Within the store. */
+	struct strings subdirectories; /* Those of long keys. */
+	size_t names;                  /* The number of all its items, */
+	atomic_size_t removed;         /* and of those that have been removed. */
+};
+
+static bool note_item(void *context, const struct page_item *item, struct error *error)
+{
+	struct sweeper *sweeper = context;
+	AUTO_FREE char *name = text_printf("%s%s/", sweeper->directory, item->name);
+	bool is_wanted = text_starts_with(name, sweeper->wanted) || text_starts_with(sweeper->wanted, name);
+
+	(void)error;
+	sweeper->names += *item->name != '\0';
+	if (item->directory && naming_is_directory(item->name) && is_wanted &&
+	    strlen(name) < sizeof(struct object_name))
+		strings_add(&sweeper->subdirectories, name);
+	return true;
+}
+
+static bool sweep_below(struct sweeper *sweeper, unsigned connections, struct error *error);
+
+/* An empty directory does little harm, so a server that keeps it has not failed. */
+static bool remove_directory(const struct sweeper *sweeper)
+{
+	AUTO_FREE char *name =
+		text_printf("%s%s", sweeper->call->operation->store->directory, sweeper->directory);
+	struct error ignored;
+	struct call call = call_aside(sweeper->call, &ignored);
+	struct remote_request request = { .call = &call,
+					  .action = "remove a directory of",
+					  .wire.method = "DELETE",
+					  .name = name,
+					  .probing = true,
+					  .purpose = SPAN_METADATA };
+
+	return remote_finish(&request, remote_perform(&request)) != STORE_FAILED;
+}
+
+static bool sweep_some(void *context, size_t first, size_t end, struct error *error)
+{
+	struct sweeper *outer = context;
+
+	for (size_t i = first; i < end; i++) {
+		struct sweeper inner = { .call = outer->call,
+					 .wanted = outer->wanted,
+					 .directory = outer->subdirectories.items[i] };
+
+		if (!sweep_below(&inner, 1, error))
+			return false;
+		if (inner.names == inner.removed && remove_directory(&inner))
+			outer->removed++;
+	}
+	return true;
+}
+
+static bool sweep_below(struct sweeper *sweeper, unsigned connections, struct error *error)
+{
+	AUTO_FREE char *path =
+		text_printf("%s%s", sweeper->call->operation->store->directory, sweeper->directory);
+	struct page_walk walk = { .fetch = list_objects, .take = note_item, .context = sweeper };
+	const struct call call = call_aside(sweeper->call, error);
+	enum store_result result = page_walk(&walk, &call, path, "");
+	bool ok = result != STORE_FAILED && thread_loop(sweeper->subdirectories.count, 1, connections,
+							call.cancel, sweep_some, sweeper, error);
+
+	/* A directory that cannot be listed is not known to be empty. */
+	sweeper->names += result == STORE_MISSING;
+	strings_free(&sweeper->subdirectories);
+	return ok;
+}
+
+/*
+ * WebDAV removes a directory with all that it holds, so each is listed just before. A key that is saved into
+ * it within that round trip is lost, which costs a miss.
+ */
+static bool sweep_directories(struct call *call, const struct sweep *sweep)
+{
+	struct object_name prefixes[2];
+	size_t count = naming_prefixes(sweep->prefix, prefixes);
+
+	if (count == 0 || sweep->dry_run || !store_of(call)->has_long_keys)
+		return true;
+
+	struct sweeper top = { .call = call, .wanted = prefixes[count - 1].text, .directory = "" };
+
+	return sweep_below(&top, SWEEP_CONNECTIONS, call->error);
 }
 
 static bool read_location(struct webdav_store *store, struct error *error)
@@ -401,11 +502,13 @@ static const struct remote_driver remote = { .get = remote_get,
 const struct driver webdav_driver = {
 	.name = "http",
 	.size = sizeof(struct webdav_store),
+	.features = STORE_MAY_ALIAS,
 	.limitation = "the server offers neither a JSON index nor WebDAV",
 	.open = open_store,
 	.close = close_store,
 	.stat = stat_object,
 	.remove = remote_remove,
 	.list = list_objects,
+	.sweep = sweep_directories,
 	.remote = &remote,
 };
