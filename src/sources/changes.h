@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "sources/source_list.h"
+#include "sources/scan.h"
 
 /*
  * Sets `is_changed` for each source, and `recorded_time` for the others. `newest` is the latest time among

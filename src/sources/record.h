@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cachepipe/archive/wire.h"
-#include "sources/source_list.h"
+#include "sources/scan.h"
 
 /* Appends the record of a source list of this site. Each source gets the mtime in its stamp. */
 bool record_encode(const struct source_list *list, const struct site *site, struct buffer *record,

@@ -6,7 +6,7 @@
 #include "cachepipe/sources/sources.h"
 #include "sources/changes.h"
 #include "sources/record.h"
-#include "sources/sharing.h"
+#include "sources/registry.h"
 
 struct sources_snapshot {
 	struct site site;

@@ -1,4 +1,4 @@
-#include "sources/source_list.h"
+#include "sources/scan.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "sources/sharing.h"
+#include "sources/registry.h"
 
 #include <stdio.h>
 #include <stdlib.h>

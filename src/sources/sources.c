@@ -10,7 +10,7 @@
 #include "cachepipe/sources/sources.h"
 #include "sources/changes.h"
 #include "sources/record.h"
-#include "sources/sharing.h"
+#include "sources/registry.h"
 
 /* How far an archive may be ahead of our clock, and how long a file system's clock may take to catch up. */
 #define LONGEST_WAIT (2 * SECOND)
