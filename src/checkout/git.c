@@ -31,6 +31,12 @@ static const char *const settings[] = {
 	NULL,
 };
 
+/* Whose repository a command may work on, besides those that git trusts by itself. */
+enum owner_rule {
+	ANY_OWNER, /* The command runs nothing that the repository configures. */
+	OWN_REPOSITORY,
+};
+
 static bool stat_dot_git(const char *directory, struct stat *status)
 {
 	char *path = text_printf("%s/.git", directory);
@@ -74,7 +80,7 @@ bool git_is_checkout(const char *directory)
  * plainly the one that the job works in. A .git that a stranger has put in /tmp is not: its owner has no part
  * in either directory.
  */
-static bool is_other_users_checkout(const char *top, const char *directory)
+static bool is_other_users_checkout(const char *top, const char *directory, enum owner_rule rule)
 {
 	struct stat repository, tree, here;
 	uid_t user = geteuid();
@@ -83,25 +89,25 @@ static bool is_other_users_checkout(const char *top, const char *directory)
 		return false;
 	if (repository.st_uid == user)
 		return tree.st_uid != user;
-	return repository.st_uid == tree.st_uid || repository.st_uid == here.st_uid;
+	return rule == ANY_OWNER && (repository.st_uid == tree.st_uid || repository.st_uid == here.st_uid);
 }
 
 /*
  * Adds the options that lead git to `directory`. Git checks the owner only of a repository that it has to search
  * for, and before version 2.38 it ignores safe.directory on the command line.
  */
-static bool add_location(struct strings *words, const char *directory)
+static bool add_location(struct strings *words, const char *directory, enum owner_rule rule)
 {
 	char *top = git_find_top(directory);
 	bool ok = strings_add(words, "-C") && strings_add(words, directory);
 
-	if (ok && top && is_other_users_checkout(top, directory))
+	if (ok && top && is_other_users_checkout(top, directory, rule))
 		ok = strings_addf(words, "--git-dir=%s/.git", top) && strings_addf(words, "--work-tree=%s", top);
 	free(top);
 	return ok;
 }
 
-static bool run_git(const char *directory, const char *arguments, struct buffer *output,
+static bool run_git(const char *directory, const char *arguments, enum owner_rule rule, struct buffer *output,
 		    struct cancel *cancel, struct error *error)
 {
 	struct strings words = { 0 };
@@ -111,7 +117,7 @@ static bool run_git(const char *directory, const char *arguments, struct buffer 
 			       .most_seconds = MOST_SECONDS };
 	bool ok = program_split(GIT, "git", &words, error);
 
-	if (ok && !add_location(&words, directory))
+	if (ok && !add_location(&words, directory, rule))
 		ok = fail_memory(error);
 	ok = ok && program_split(arguments, "git", &words, error);
 	ok = ok && program_run(&git, output, cancel, error);
@@ -124,7 +130,7 @@ char *git_ask(const char *directory, const char *question, struct cancel *cancel
 	struct buffer output = { 0 };
 	char *line = NULL;
 
-	if (run_git(directory, question, &output, cancel, error)) {
+	if (run_git(directory, question, ANY_OWNER, &output, cancel, error)) {
 		line = strndup(buffer_text(&output), strcspn(buffer_text(&output), "\n"));
 		if (!line)
 			(void)fail_memory(error);
@@ -133,7 +139,7 @@ char *git_ask(const char *directory, const char *question, struct cancel *cancel
 	return line;
 }
 
-struct listing {
+struct name_query {
 	const char *top;
 	bool wants_ignored;
 	struct git_names *names;
@@ -165,11 +171,11 @@ static const char *next_record(const struct buffer *output, const char *record)
 }
 
 /* Goes through the index, whose records are "MODE OBJECT STAGE\tNAME". */
-static bool read_index(const struct listing *listing, const char *directory, const char *prefix,
+static bool read_index(const struct name_query *query, const char *directory, const char *prefix,
 		       struct strings *submodules, struct error *error)
 {
 	struct buffer output = { 0 };
-	bool ok = run_git(directory, "ls-files -z --stage", &output, listing->cancel, error);
+	bool ok = run_git(directory, "ls-files -z --stage", ANY_OWNER, &output, query->cancel, error);
 
 	for (const char *record = NULL; ok && (record = next_record(&output, record));) {
 		const char *tab = strchr(record, '\t');
@@ -178,31 +184,31 @@ static bool read_index(const struct listing *listing, const char *directory, con
 			ok = fail(error, ERROR_FAILED, "cannot understand what git lists in %s", directory);
 		else if (text_starts_with(record, SUBMODULE_MODE) && name_is_valid(tab + 1))
 			ok = strings_addf(submodules, "%s%s/", prefix, tab + 1) || fail_memory(error);
-		if (ok && !listing->wants_ignored)
-			ok = add_name(listing->names, prefix, tab + 1, error);
+		if (ok && !query->wants_ignored)
+			ok = add_name(query->names, prefix, tab + 1, error);
 	}
 	buffer_free(&output);
 	return ok;
 }
 
-static bool read_ignored(const struct listing *listing, const char *directory, const char *prefix,
+static bool read_ignored(const struct name_query *query, const char *directory, const char *prefix,
 			 struct error *error)
 {
 	struct buffer output = { 0 };
-	bool ok = run_git(directory, "ls-files -z --others --ignored --exclude-standard --directory", &output,
-			  listing->cancel, error);
+	bool ok = run_git(directory, "ls-files -z --others --ignored --exclude-standard --directory", ANY_OWNER, &output,
+			  query->cancel, error);
 
 	for (const char *name = NULL; ok && (name = next_record(&output, name));)
-		ok = add_name(listing->names, prefix, name, error);
+		ok = add_name(query->names, prefix, name, error);
 	buffer_free(&output);
 	return ok;
 }
 
 /* `prefix` is empty for the top, and for a submodule its name and a slash. */
-static bool list_repository(const struct listing *listing, const char *prefix, unsigned depth,
+static bool list_repository(const struct name_query *query, const char *prefix, unsigned depth,
 			    struct error *error)
 {
-	char *directory = text_printf("%s/%s", listing->top, prefix);
+	char *directory = text_printf("%s/%s", query->top, prefix);
 	struct strings submodules = { 0 };
 
 	if (!directory)
@@ -211,14 +217,14 @@ static bool list_repository(const struct listing *listing, const char *prefix, u
 	/* A submodule that was never fetched is an empty directory. */
 	bool is_there = depth == 0 || holds_repository(directory);
 	bool ok = depth <= DEEPEST_SUBMODULE ||
-		  fail(error, ERROR_FAILED, "the submodules of %s nest too deeply", listing->top);
+		  fail(error, ERROR_FAILED, "the submodules of %s nest too deeply", query->top);
 
 	if (ok && is_there)
-		ok = read_index(listing, directory, prefix, &submodules, error);
-	if (ok && is_there && listing->wants_ignored)
-		ok = read_ignored(listing, directory, prefix, error);
+		ok = read_index(query, directory, prefix, &submodules, error);
+	if (ok && is_there && query->wants_ignored)
+		ok = read_ignored(query, directory, prefix, error);
 	for (size_t i = 0; ok && i < submodules.count; i++)
-		ok = list_repository(listing, submodules.items[i], depth + 1, error);
+		ok = list_repository(query, submodules.items[i], depth + 1, error);
 	strings_free(&submodules);
 	free(directory);
 	return ok;
@@ -242,27 +248,58 @@ static bool index_names(struct git_names *names, struct error *error)
 	return true;
 }
 
-static bool list(const struct listing *listing, struct error *error)
+static bool list(const struct name_query *query, struct error *error)
 {
-	if (list_repository(listing, "", 0, error) && index_names(listing->names, error))
+	if (list_repository(query, "", 0, error) && index_names(query->names, error))
 		return true;
-	git_names_free(listing->names);
+	git_names_free(query->names);
 	return false;
 }
 
 bool git_list_tracked(const char *directory, struct git_names *names, struct cancel *cancel,
 		      struct error *error)
 {
-	return list(&(struct listing){ .top = directory, .names = names, .cancel = cancel }, error);
+	return list(&(struct name_query){ .top = directory, .names = names, .cancel = cancel }, error);
 }
 
 bool git_list_ignored(const char *directory, struct git_names *names, struct cancel *cancel,
 		      struct error *error)
 {
 	return list(
-		&(struct listing){
+		&(struct name_query){
 			.top = directory, .wants_ignored = true, .names = names, .cancel = cancel },
 		error);
+}
+
+static void refresh_repository(const char *directory, unsigned depth, struct cancel *cancel)
+{
+	/* With `wants_ignored`, reading the index gathers only the submodules. */
+	const struct name_query query = { .wants_ignored = true, .cancel = cancel };
+	struct strings submodules = { 0 };
+	struct buffer output = { 0 };
+	struct error ignored;
+	char *prefix = text_printf("%s/", directory);
+
+	if (prefix && run_git(directory, "add --refresh .", OWN_REPOSITORY, &output, cancel, &ignored))
+		read_index(&query, directory, prefix, &submodules, &ignored);
+	for (size_t i = 0; i < submodules.count && depth < DEEPEST_SUBMODULE; i++)
+		if (holds_repository(submodules.items[i]))
+			refresh_repository(submodules.items[i], depth + 1, cancel);
+	free(prefix);
+	buffer_free(&output);
+	strings_free(&submodules);
+}
+
+void git_refresh_index(const char *directory)
+{
+	/* Killing git here would leave index.lock behind, which would stop every later job in this checkout. */
+	struct cancel never;
+
+	if (!git_is_checkout(directory))
+		return;
+	cancel_init(&never, NULL);
+	refresh_repository(directory, 0, &never);
+	cancel_destroy(&never);
 }
 
 bool git_names_have(const struct git_names *names, const char *name)

@@ -75,6 +75,8 @@ bool saving_count(const struct saving *saving, struct stats *stats, const struct
 {
 	struct job_progress *progress = saving->job->progress;
 
+	if (!sources_snapshot_check_output(saving->sources, &node->entry, error))
+		return false;
 	if (!stats_add(stats, node->saved_path->name, &node->entry))
 		return fail_memory(error);
 	atomic_store_explicit(&progress->entries, stats->entries, memory_order_relaxed);

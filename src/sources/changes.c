@@ -18,18 +18,18 @@ struct findings {
 };
 
 /* A file that is gone. */
-struct loss {
+struct lost_file {
 	size_t directory; /* The nearest that is left. */
 	uint64_t suffix;
 };
 
 struct comparison {
 	struct source_list *list;
-	const struct site *site;
+	const struct source_scope *scope;
 	int64_t newest, now;
 	struct findings *findings; /* One for each source. */
 	struct {
-		struct loss *items;
+		struct lost_file *items;
 		size_t count, capacity;
 	} losses;
 	const struct source *stray;
@@ -63,13 +63,13 @@ static bool is_as_recorded(const struct source *source, const struct recorded *r
 	       memcmp(source->digest, unread, DIGEST_SIZE) != 0;
 }
 
-/* Cuts `path` short. */
+/* Notes that the file at `path` is gone, and overwrites `path`. */
 static bool note_loss(struct comparison *comparison, char *path, struct error *error)
 {
 	uint64_t suffix = suffix_of(path);
 	const struct source *directory = NULL;
 
-	if (site_leaves_out(comparison->site, path))
+	if (source_scope_leaves_out(comparison->scope, path))
 		return true;
 	while (!directory && strcmp(path, "/") != 0) {
 		path_to_parent(path);
@@ -83,7 +83,7 @@ static bool note_loss(struct comparison *comparison, char *path, struct error *e
 
 	if (!array_grow(&comparison->losses))
 		return fail_memory(error);
-	comparison->losses.items[comparison->losses.count++] = (struct loss){ index, suffix };
+	comparison->losses.items[comparison->losses.count++] = (struct lost_file){ index, suffix };
 	comparison->findings[index].has_lost_file = true;
 	return true;
 }
@@ -105,7 +105,7 @@ static bool compare_one(struct comparison *comparison, const char *root, const s
 	if (source) {
 		bool is_same = is_as_recorded(source, recorded);
 
-		/* With a time in the future, it would look newer than whatever is built from it here. */
+		/* A source with a time in the future would look newer than whatever is built from it here. */
 		source->is_changed = !is_same || recorded->mtime > comparison->now;
 		source->recorded_time = recorded->mtime;
 		comparison->findings[index_of(comparison, source)].is_replaced = !is_same;
@@ -118,13 +118,13 @@ static bool compare_one(struct comparison *comparison, const char *root, const s
 }
 
 /* Where the root of this name is on this agent, as a new string. */
-static char *locate(const struct site *site, const char *name, struct error *error)
+static char *locate(const struct source_scope *scope, const char *name, struct error *error)
 {
-	char *spelled = places_path(&site->scope.places, name, error);
+	char *spelled = places_path(&scope->common.places, name, error);
 	char *path = spelled ? path_resolve(spelled) : NULL;
 
 	if (spelled && !path && errno != ENOMEM)
-		return spelled; /* It cannot be reached, and so holds none of the source list. */
+		return spelled; /* The root cannot be reached, and so holds no source. */
 	if (spelled && !path)
 		(void)fail_memory(error);
 	free(spelled);
@@ -144,9 +144,9 @@ static bool compare(struct comparison *comparison, const struct buffer *record, 
 		if (recorded.root != root_name) {
 			free(root);
 			root_name = recorded.root;
-			root = locate(comparison->site, root_name, error);
+			root = locate(comparison->scope, root_name, error);
 		}
-		ok = root && cancel_check(comparison->site->job->cancel, error) &&
+		ok = root && cancel_check(comparison->scope->job->cancel, error) &&
 		     compare_one(comparison, root, &recorded, error);
 	}
 	free(root);
@@ -185,7 +185,7 @@ static bool find_lonely_suffixes(const struct comparison *comparison, struct tab
 			ok = set_add(&left, source->parent, suffix_of(source->path));
 	}
 	for (size_t i = 0; ok && i < comparison->losses.count; i++) {
-		const struct loss *loss = &comparison->losses.items[i];
+		const struct lost_file *loss = &comparison->losses.items[i];
 
 		if (loss->suffix != 0 && !table_has(&left, loss->directory, loss->suffix))
 			ok = set_add(suffixes, 0, loss->suffix);
@@ -229,7 +229,7 @@ static bool may_look_old(const struct comparison *comparison, const char *target
 {
 	struct stat status;
 
-	if (site_leaves_out(comparison->site, target))
+	if (source_scope_leaves_out(comparison->scope, target))
 		return true;
 	if (lstat(target, &status) != 0)
 		return false;
@@ -241,7 +241,7 @@ static bool follow(struct comparison *comparison, const struct source *link, str
 	char *target = path_resolve(link->path);
 
 	if (!target)
-		return errno != ENOMEM || fail_memory(error); /* No build gets through it either. */
+		return errno != ENOMEM || fail_memory(error); /* No build can follow the link either. */
 
 	const struct source *source = source_list_find(comparison->list, target);
 
@@ -277,11 +277,11 @@ static bool follow_links(struct comparison *comparison, struct error *error)
 	return true;
 }
 
-bool changes_find(struct source_list *list, const struct site *site, const struct buffer *record,
+bool changes_find(struct source_list *list, const struct source_scope *scope, const struct buffer *record,
 		  int64_t newest, const struct source **stray, struct error *error)
 {
 	struct comparison comparison = { .list = list,
-					 .site = site,
+					 .scope = scope,
 					 .newest = newest,
 					 .now = clock_wall(),
 					 .findings = calloc(list->count + 1, sizeof(struct findings)) };
@@ -297,4 +297,36 @@ bool changes_find(struct source_list *list, const struct site *site, const struc
 	free(comparison.losses.items);
 	free(comparison.findings);
 	return ok;
+}
+
+/* A restore works in the directories above its PATHs, so their ctimes prove nothing. */
+static bool leads_to_outputs(const struct source_scope *scope, const struct source *directory)
+{
+	for (size_t i = 0; i < scope->left_out.count; i++)
+		if (path_within(scope->left_out.items[i], directory->path))
+			return true;
+	return false;
+}
+
+static bool is_backdated(const struct source *source, const struct registry *registry)
+{
+	if (source->stamp.ctime <= source->stamp.mtime)
+		return false;
+
+	int64_t since = registry_watched_since(registry, source->path);
+
+	if (since == 0 || source->stamp.ctime <= since)
+		return false;
+	return source->kind != ENTRY_DIRECTORY || !leads_to_outputs(registry->scope, source);
+}
+
+void changes_find_backdated(struct source_list *list, const struct registry *registry)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		struct source *source = &list->items[i];
+
+		source->backdated_at = source->parent == i ? 0 : list->items[source->parent].backdated_at;
+		if (source->parent != i && source->stamp.ctime > source->backdated_at && is_backdated(source, registry))
+			source->backdated_at = source->stamp.ctime;
+	}
 }

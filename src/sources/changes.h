@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "sources/scan.h"
+#include "sources/registry.h"
 
 /*
  * Sets `is_changed` for each source, and `recorded_time` for the others. `newest` is the latest time among
@@ -20,8 +20,17 @@
  * `stray` becomes NULL, or a symlink that has come to lead out of the sources, to something that may be older
  * than that. No time that we may set can tell a build of that change.
  */
-bool changes_find(struct source_list *list, const struct site *site, const struct buffer *record,
+bool changes_find(struct source_list *list, const struct source_scope *scope, const struct buffer *record,
 		  int64_t newest, const struct source **stray, struct error *error);
 
-/* What stands in for that where there is no record. */
+/* Marks every source as changed, which is all that can be said without a record. */
 void changes_mark_all(struct source_list *list);
+
+/*
+ * Finds the sources that have been *backdated*: put in place with an older mtime, as mv, cp -p and tar do. The
+ * outputs may have been built from what was there before, even if the bytes are the recorded ones again. Only
+ * the ctime shows that, and only if it is later than a restore's own setting of times.
+ *
+ * Sets `backdated_at` to that ctime, for all below a backdated directory too, and to 0 for other sources.
+ */
+void changes_find_backdated(struct source_list *list, const struct registry *registry);

@@ -28,7 +28,7 @@ static size_t shared_length(const char *a, const char *b)
 }
 
 /* The sources at and below a root. There are none if all of it is cached. */
-static const struct source *sources_of(const struct source_list *list, const struct root *root, size_t *count)
+static const struct source *sources_of(const struct source_list *list, const struct source_root *root, size_t *count)
 {
 	const struct source *first = source_list_find(list, root->path);
 
@@ -36,7 +36,7 @@ static const struct source *sources_of(const struct source_list *list, const str
 	return first;
 }
 
-static void encode_root(const struct source_list *list, const struct root *root, struct wire_out *out)
+static void encode_root(const struct source_list *list, const struct source_root *root, struct wire_out *out)
 {
 	const char *previous = "";
 	size_t count;
@@ -58,18 +58,18 @@ static void encode_root(const struct source_list *list, const struct root *root,
 	}
 }
 
-bool record_encode(const struct source_list *list, const struct site *site, struct buffer *record,
+bool record_encode(const struct source_list *list, const struct source_scope *scope, struct buffer *record,
 		   struct error *error)
 {
 	struct wire_out out = { .buffer = record };
 
-	wire_put_varint(&out, site->roots.count);
-	for (size_t i = 0; i < site->roots.count; i++)
-		encode_root(list, &site->roots.items[i], &out);
+	wire_put_varint(&out, scope->roots.count);
+	for (size_t i = 0; i < scope->roots.count; i++)
+		encode_root(list, &scope->roots.items[i], &out);
 	return !out.failed || fail_memory(error);
 }
 
-static void digest_root(const struct source_list *list, const struct root *root, struct digester *digester)
+static void digest_root(const struct source_list *list, const struct source_root *root, struct digester *digester)
 {
 	size_t count;
 	const struct source *sources = sources_of(list, root, &count);
@@ -88,14 +88,14 @@ static void digest_root(const struct source_list *list, const struct root *root,
 	}
 }
 
-bool record_digest_content(const struct source_list *list, const struct site *site,
+bool record_digest_content(const struct source_list *list, const struct source_scope *scope,
 			   uint8_t digest[DIGEST_SIZE], struct error *error)
 {
 	struct digester digester;
 
 	digester_begin(&digester);
-	for (size_t i = 0; i < site->roots.count; i++)
-		digest_root(list, &site->roots.items[i], &digester);
+	for (size_t i = 0; i < scope->roots.count; i++)
+		digest_root(list, &scope->roots.items[i], &digester);
 	return digester_end(&digester, digest, error);
 }
 

@@ -4,12 +4,12 @@
 #include "cachepipe/archive/wire.h"
 #include "sources/scan.h"
 
-/* Appends the record of a source list of this site. Each source gets the mtime in its stamp. */
-bool record_encode(const struct source_list *list, const struct site *site, struct buffer *record,
+/* Appends the record of a source list of this scope. Each source gets the mtime in its stamp. */
+bool record_encode(const struct source_list *list, const struct source_scope *scope, struct buffer *record,
 		   struct error *error);
 
 /* A digest of all that the record says of files and symlinks, but for their times. */
-bool record_digest_content(const struct source_list *list, const struct site *site,
+bool record_digest_content(const struct source_list *list, const struct source_scope *scope,
 			   uint8_t digest[DIGEST_SIZE], struct error *error);
 
 /* One source in a record. */

@@ -1,49 +1,284 @@
+/*
+ * A registry's directory holds a lock, the file "caches" with a row for each cache, and a record of the sources
+ * for each cache that has been restored. Files are replaced whole, so reading needs no lock.
+ *
+ * A row starts with the paths that its cache has to do with. A cache can so pass over the rows that lie apart
+ * from its sources without looking at the disk, however many caches the checkout has.
+ */
 #include "sources/registry.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "cachepipe/archive/wire.h"
-#include "cachepipe/base/digest.h"
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/io.h"
 #include "cachepipe/base/name.h"
+#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/fs/path/path.h"
-#include "sources/outputs.h"
+#include "cachepipe/sources/sources.h"
 
-#define CACHE_SUFFIX ".cache"
-#define RECORD_SUFFIX ".record"
+#define NAME_IN_GIT "cachepipe-sources"
+#define NAME_BESIDE ".cachepipe-sources"
+#define ROWS_FILE "caches"
+#define GIT_LINK_PREFIX "gitdir: "
+#define LOCK_POLL (10 * MILLISECOND)
+
+/* A search upwards from a directory of sources. `place` is the best one so far. */
+struct upward_search {
+	struct registry_directory *place;
+	uid_t owner; /* Of the sources. */
+	bool is_in_git;
+	bool is_over;
+};
+
+static bool choose(struct registry_directory *place, const char *top, const char *directory, const char *name)
+{
+	free(place->top);
+	free(place->path);
+	place->top = strdup(top);
+	place->path = name_join(directory, name);
+	return place->top && place->path;
+}
+
+/* Whether `path` is a directory that may hold the registry. A stranger's, as in /tmp, may not. */
+static bool is_fit(const struct upward_search *search, const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
+	       (status.st_uid == search->owner || status.st_uid == geteuid());
+}
+
+/* In a linked worktree or a submodule, .git is a file that names the directory. NULL for any other file. */
+static char *follow_git_file(const char *top, const char *file)
+{
+	struct buffer text = { 0 };
+	char *directory = NULL;
+
+	if (textfile_read(file, NAME_LIMIT, &text) && text_starts_with(buffer_text(&text), GIT_LINK_PREFIX)) {
+		const char *named = textfile_trim((char *)text.data + strlen(GIT_LINK_PREFIX));
+
+		directory = *named == '/' ? strdup(named) : name_join(top, named);
+	}
+	buffer_free(&text);
+	return directory;
+}
+
+/* The search goes on past a .git that is a file, so that a submodule has its superproject's registry. */
+static bool look_in(struct upward_search *search, const char *top)
+{
+	char *git = name_join(top, ".git"), *beside = name_join(top, NAME_BESIDE);
+	char *linked = git ? follow_git_file(top, git) : NULL;
+	bool ok = git && beside;
+
+	if (ok && is_fit(search, git)) {
+		search->is_over = true;
+		ok = choose(search->place, top, git, NAME_IN_GIT);
+	} else if (ok && linked && is_fit(search, linked)) {
+		search->is_in_git = true;
+		ok = choose(search->place, top, linked, NAME_IN_GIT);
+	} else if (ok && !search->is_in_git && is_fit(search, beside)) {
+		ok = choose(search->place, top, top, NAME_BESIDE);
+	}
+	free(linked);
+	free(beside);
+	free(git);
+	return ok;
+}
+
+/* Finds where the registry of a root belongs, and creates nothing. Close it whatever the result. */
+static bool locate(struct registry_directory *place, const struct source_scope *scope, const char *root,
+			    struct error *error)
+{
+	const char *work = scope->common.places.work.resolved;
+	const char *last_resort = path_within(root, work) ? work : root;
+	struct upward_search search = { .place = place };
+	struct stat status;
+
+	*place = (struct registry_directory){ .lock = -1 };
+	if (stat(root, &status) != 0)
+		return fail_errno(error, "cannot examine %s", root);
+	search.owner = status.st_uid;
+
+	char *top = strdup(root);
+	bool ok = top && choose(place, last_resort, last_resort, NAME_BESIDE);
+
+	while (ok && !search.is_over) {
+		search.is_over = strcmp(top, "/") == 0;
+		ok = look_in(&search, top);
+		path_to_parent(top);
+	}
+	free(top);
+	return ok || fail_memory(error);
+}
+
+static void close_directory(struct registry_directory *place)
+{
+	io_close(place->lock);
+	free(place->top);
+	free(place->path);
+	buffer_free(&place->others);
+	buffer_free(&place->own);
+	*place = (struct registry_directory){ .lock = -1 };
+}
+
+/* Whoever may change the checkout may change the registry, even where root has made it. */
+static void share_like(int fd, const struct stat *parent, mode_t most)
+{
+	if (geteuid() == 0 && fchown(fd, parent->st_uid, parent->st_gid) != 0)
+		return;
+	fchmod(fd, parent->st_mode & most);
+}
+
+/* Creates a file or a directory in `directory`, with its owner and mode; or -1 and `errno`. */
+static int create_in(int directory, const char *name, bool is_directory)
+{
+	struct stat parent;
+	int fd = -1;
+
+	if (fstat(directory, &parent) != 0)
+		return -1;
+	if (!is_directory)
+		fd = openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	else if (mkdirat(directory, name, 0777) == 0)
+		fd = openat(directory, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd >= 0)
+		share_like(fd, &parent, is_directory ? 02777 : 0666);
+	return fd;
+}
+
+static int open_directory(const struct registry_directory *place)
+{
+	return open(place->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static int make_directory(const struct registry_directory *place)
+{
+	const char *leaf = name_leaf(place->path);
+	char *above = strndup(place->path, (size_t)(leaf - place->path));
+	int parent = above ? open(above, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	int fd = parent < 0 ? -1 : create_in(parent, leaf, true);
+
+	if (parent >= 0 && fd < 0 && errno == EEXIST)
+		fd = open_directory(place);
+	io_close(parent);
+	free(above);
+	return fd;
+}
+
+static int open_lock(const struct registry_directory *place)
+{
+	int directory = make_directory(place);
+	int fd = directory < 0 ? -1 : create_in(directory, "lock", false);
+
+	if (directory >= 0 && fd < 0 && errno == EEXIST)
+		fd = openat(directory, "lock", O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	io_close(directory);
+	return fd;
+}
+
+/* flock cannot be woken by a cancellation, so this polls. */
+static bool await_lock(int fd, const char *path, struct cancel *cancel, struct error *error)
+{
+	while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+		if (errno != EWOULDBLOCK && errno != EINTR)
+			return fail_errno(error, "cannot lock %s", path);
+		if (!cancel_sleep(cancel, LOCK_POLL))
+			return cancel_check(cancel, error);
+	}
+	return true;
+}
+
+/* Creates the directory if need be, and waits for its lock. */
+static bool lock_directory(struct registry_directory *place, struct cancel *cancel, struct error *error)
+{
+	int fd = open_lock(place);
+
+	if (fd < 0)
+		return fail_errno(error, "cannot write to %s", place->path);
+	if (await_lock(fd, place->path, cancel, error)) {
+		place->lock = fd;
+		return true;
+	}
+	io_close(fd);
+	return false;
+}
+
+/* False, with `errno` set, if the file cannot be read. */
+static bool read_file(const struct registry_directory *place, const char *name, struct buffer *content)
+{
+	char *path = name_join(place->path, name);
+	bool ok = path && textfile_read(path, SOURCES_LIMIT, content);
+	int cause = errno;
+
+	free(path);
+	errno = cause;
+	return ok;
+}
+
+static bool replace_in(int directory, const char *name, const struct buffer *content)
+{
+	static const char temporary[] = "new"; /* Only the holder of the lock writes. */
+
+	unlinkat(directory, temporary, 0);
+
+	int fd = create_in(directory, temporary, false);
+
+	if (fd < 0 || !io_write(fd, content->data, content->size)) {
+		io_close(fd);
+		return false;
+	}
+	return close(fd) == 0 && renameat(directory, temporary, directory, name) == 0;
+}
+
+static bool write_file(const struct registry_directory *place, const char *name,
+			   const struct buffer *content, struct error *error)
+{
+	int directory = open_directory(place);
+	bool ok = (directory >= 0 && replace_in(directory, name, content)) ||
+		  fail_errno(error, "cannot write to %s", place->path);
+
+	io_close(directory);
+	return ok;
+}
+
+static void remove_file(const struct registry_directory *place, const char *name)
+{
+	int directory = open_directory(place);
+
+	if (directory >= 0)
+		unlinkat(directory, name, 0);
+	io_close(directory);
+}
 
 enum {
-	FLAG_FILLED_OUTSIDE = 1 << 0,
+	FLAG_OUTPUTS_OUTSIDE = 1 << 0,
 	FLAG_PUT_BACK = 1 << 1,
 	FLAG_EXPOSED = 1 << 2,
 };
 
-/* A cache's file in the registry. The paths are absolute, or relative to the top of the checkout. */
-struct entry_file {
-	struct buffer bytes;
-	const char *directory; /* The working directory, which the PATHs start from. */
-	struct strings paths, roots;
-	struct sharer sharer;
+/* One cache's row. Its paths are absolute, or relative to the top of the checkout. */
+struct row {
+	const char *id;
+	struct strings roots;
+	struct strings outputs; /* Where its PATHs led when the row was written. */
+	const char *directory;  /* The working directory, which the PATHs start from. */
+	struct strings paths;   /* As typed. */
+	struct cache_facts facts;
 };
 
-struct file_name {
-	char text[32];
-};
-
-/* What reading the registries comes to. */
+/* What the rows come to, for the cache that reads them. */
 struct tally {
-	bool is_known;         /* This cache is in them. */
-	bool has_any_put_back; /* Of the others that share its sources. */
+	bool is_known;         /* This cache has a row. */
+	bool has_any_put_back; /* Of the other caches that share its sources. */
 };
-
-static struct file_name own_file(const struct sharing *sharing, const char *suffix)
-{
-	struct file_name name;
-
-	snprintf(name.text, sizeof(name.text), "%s%s", sharing->id, suffix);
-	return name;
-}
 
 static const char *shorten(const char *path, const char *top)
 {
@@ -57,271 +292,399 @@ static char *lengthen(const char *path, const char *top)
 	return *path == '/' ? strdup(path) : name_join(top, path);
 }
 
-static void encode_identity(const struct site *site, const char *top, struct wire_out *out)
+static void encode_identity(const struct source_scope *scope, const char *top, struct wire_out *out)
 {
-	wire_put_string(out, shorten(site->scope.places.work.resolved, top));
-	wire_put_strings(out, &site->paths);
+	wire_put_string(out, shorten(scope->common.places.work.resolved, top));
+	wire_put_strings(out, &scope->paths);
 }
 
-static bool encode(const struct sharing *sharing, const char *top, struct buffer *bytes)
+static bool encode_row(const struct registry *registry, const struct outputs *outputs, const char *top,
+		       struct buffer *bytes)
 {
-	const struct site *site = sharing->site;
-	const struct sharer *own = &sharing->own;
+	const struct source_scope *scope = registry->scope;
+	const struct cache_facts *own = &registry->own;
 	struct wire_out out = { .buffer = bytes };
-	struct strings roots = { 0 };
+	struct strings roots = { 0 }, places = { 0 };
 
-	for (size_t i = 0; i < site->roots.count; i++)
-		out.failed |= !strings_add(&roots, shorten(site->roots.items[i].path, top));
-	encode_identity(site, top, &out);
+	for (size_t i = 0; i < scope->roots.count; i++)
+		out.failed |= !strings_add(&roots, shorten(scope->roots.items[i].path, top));
+	for (size_t i = 0; i < outputs->paths.count; i++)
+		out.failed |= !strings_add(&places, shorten(outputs->paths.items[i], top));
+	wire_put_string(&out, registry->id);
 	wire_put_strings(&out, &roots);
-	wire_put_u32(&out, (own->is_filled_outside ? FLAG_FILLED_OUTSIDE : 0U) |
+	wire_put_strings(&out, &places);
+	encode_identity(scope, top, &out);
+	wire_put_u32(&out, (own->has_outputs_outside ? FLAG_OUTPUTS_OUTSIDE : 0U) |
 				   (own->has_put_back ? FLAG_PUT_BACK : 0U) |
 				   (own->is_exposed ? FLAG_EXPOSED : 0U));
 	wire_put_u64(&out, (uint64_t)own->newest);
+	wire_put_u64(&out, (uint64_t)own->watched_since);
+	strings_free(&places);
 	strings_free(&roots);
 	return !out.failed;
 }
 
-static bool decode(struct entry_file *file)
+/* Free the row whatever the result. */
+static bool decode_row(struct wire_in *in, struct row *row)
 {
-	struct wire_in in = { .at = file->bytes.data, .left = file->bytes.size };
+	row->id = wire_get_string(in);
+	wire_get_strings(in, &row->roots);
+	wire_get_strings(in, &row->outputs);
+	row->directory = wire_get_string(in);
+	wire_get_strings(in, &row->paths);
 
-	file->directory = wire_get_string(&in);
-	wire_get_strings(&in, &file->paths);
-	wire_get_strings(&in, &file->roots);
+	uint32_t flags = wire_get_u32(in);
 
-	uint32_t flags = wire_get_u32(&in);
-
-	file->sharer = (struct sharer){ .is_filled_outside = flags & FLAG_FILLED_OUTSIDE,
-					.has_put_back = flags & FLAG_PUT_BACK,
-					.is_exposed = flags & FLAG_EXPOSED,
-					.newest = (int64_t)wire_get_u64(&in) };
-	return !in.malformed && !in.out_of_memory && file->paths.count > 0;
+	row->facts = (struct cache_facts){ .has_outputs_outside = flags & FLAG_OUTPUTS_OUTSIDE,
+					   .has_put_back = flags & FLAG_PUT_BACK,
+					   .is_exposed = flags & FLAG_EXPOSED };
+	row->facts.newest = (int64_t)wire_get_u64(in);
+	row->facts.watched_since = (int64_t)wire_get_u64(in);
+	return !in->malformed && !in->out_of_memory && row->paths.count > 0;
 }
 
-static bool name_cache(struct sharing *sharing, struct error *error)
+static void free_row(struct row *row)
+{
+	strings_free(&row->roots);
+	strings_free(&row->outputs);
+	strings_free(&row->paths);
+}
+
+static bool name_cache(struct registry *registry, struct error *error)
 {
 	struct buffer identity = { 0 };
 	struct wire_out out = { .buffer = &identity };
 	uint8_t digest[DIGEST_SIZE];
 
-	encode_identity(sharing->site, sharing->registries.items[0].top, &out);
+	encode_identity(registry->scope, registry->directories.items[0].top, &out);
 
 	bool ok = out.failed ? fail_memory(error) : digest_of(identity.data, identity.size, digest, error);
 
 	if (ok)
-		digest_hex(digest, sizeof(sharing->id) / 2, sharing->id);
+		digest_hex(digest, sizeof(registry->id) / 2, registry->id);
 	buffer_free(&identity);
 	return ok;
 }
 
-static int compare_registries(const void *a, const void *b)
+static int compare_directories(const void *a, const void *b)
 {
-	return strcmp(((const struct source_registry *)a)->path, ((const struct source_registry *)b)->path);
+	return strcmp(((const struct registry_directory *)a)->path, ((const struct registry_directory *)b)->path);
 }
 
-static bool has_registry(const struct sharing *sharing, const struct source_registry *registry)
+static bool has_directory(const struct registry *registry, const struct registry_directory *place)
 {
-	for (size_t i = 0; i < sharing->registries.count; i++)
-		if (compare_registries(&sharing->registries.items[i], registry) == 0)
+	for (size_t i = 0; i < registry->directories.count; i++)
+		if (compare_directories(&registry->directories.items[i], place) == 0)
 			return true;
 	return false;
 }
 
-/* They are sorted so that everyone locks them in one order. */
-static bool locate_registries(struct sharing *sharing, struct error *error)
+/* The directories are sorted so that everyone locks them in one order. */
+static bool locate_directories(struct registry *registry, struct error *error)
 {
-	const struct site *site = sharing->site;
+	const struct source_scope *scope = registry->scope;
 
-	for (size_t i = 0; i < site->roots.count; i++) {
-		struct source_registry registry;
-		bool ok = source_registry_locate(&registry, site, site->roots.items[i].path, error) &&
-			  (array_grow(&sharing->registries) || fail_memory(error));
+	for (size_t i = 0; i < scope->roots.count; i++) {
+		struct registry_directory place;
+		bool ok = locate(&place, scope, scope->roots.items[i].path, error) &&
+			  (array_grow(&registry->directories) || fail_memory(error));
 
-		if (ok && !has_registry(sharing, &registry))
-			sharing->registries.items[sharing->registries.count++] = registry;
+		if (ok && !has_directory(registry, &place))
+			registry->directories.items[registry->directories.count++] = place;
 		else
-			source_registry_close(&registry);
+			close_directory(&place);
 		if (!ok)
 			return false;
 	}
-	qsort(sharing->registries.items, sharing->registries.count, sizeof(struct source_registry),
-	      compare_registries);
+	qsort(registry->directories.items, registry->directories.count, sizeof(struct registry_directory),
+	      compare_directories);
 	return true;
 }
 
-static bool overlaps_site(const struct site *site, const char *root)
+/* Whether any of a row's paths overlaps this cache's sources. In doubt, one does. */
+static bool any_overlaps(const struct source_scope *scope, const struct strings *paths, const char *top)
 {
-	for (size_t i = 0; i < site->roots.count; i++)
-		if (path_within(site->roots.items[i].path, root))
-			return true;
-	return site_holds(site, root);
-}
+	bool overlaps = false;
 
-static bool note_roots(struct sharing *sharing, const struct entry_file *file, const char *top, bool holds,
-		       struct tally *tally, struct error *error)
-{
-	bool ok = true;
+	for (size_t i = 0; !overlaps && i < paths->count; i++) {
+		char *path = lengthen(paths->items[i], top);
 
-	for (size_t i = 0; ok && i < file->roots.count; i++) {
-		char *root = lengthen(file->roots.items[i], top);
-		bool is_shared = root && overlaps_site(sharing->site, root);
-
-		ok = root != NULL;
-		tally->has_any_put_back |= is_shared && file->sharer.has_put_back;
-		if (is_shared && holds) {
-			snprintf(sharing->holder, sizeof(sharing->holder), "%s", file->paths.items[0]);
-			ok = strings_add(&sharing->held, root);
-		}
-		free(root);
+		overlaps = !path || source_scope_overlaps(scope, path);
+		free(path);
 	}
-	return ok || fail_memory(error);
+	return overlaps;
 }
 
-static bool note_other(struct sharing *sharing, const struct entry_file *file, const char *top,
-		       struct tally *tally, struct error *error)
+/* Takes `path` over. NULL if out of memory. */
+static struct shared_root *find_shared_root(struct registry *registry, char *path)
 {
-	char *directory = lengthen(file->directory, top);
+	for (size_t i = 0; i < registry->shared.count; i++) {
+		if (strcmp(registry->shared.items[i].path, path) == 0) {
+			free(path);
+			return &registry->shared.items[i];
+		}
+	}
+	if (!array_grow(&registry->shared)) {
+		free(path);
+		return NULL;
+	}
+	registry->shared.items[registry->shared.count] = (struct shared_root){ .path = path };
+	return &registry->shared.items[registry->shared.count++];
+}
+
+static bool note_shared_roots(struct registry *registry, const struct row *row, const char *top, bool holds,
+			      struct tally *tally, struct error *error)
+{
+	for (size_t i = 0; i < row->roots.count; i++) {
+		char *path = lengthen(row->roots.items[i], top);
+
+		if (path && !source_scope_overlaps(registry->scope, path)) {
+			free(path);
+			continue;
+		}
+
+		struct shared_root *root = path ? find_shared_root(registry, path) : NULL;
+
+		if (!root)
+			return fail_memory(error);
+		root->is_held |= holds;
+		if (row->facts.watched_since > root->watched_since)
+			root->watched_since = row->facts.watched_since;
+		tally->has_any_put_back |= row->facts.has_put_back;
+		if (holds)
+			snprintf(registry->holder, sizeof(registry->holder), "%s", row->paths.items[0]);
+	}
+	return true;
+}
+
+static bool note_other_cache(struct registry *registry, const struct row *row, const char *top,
+			     struct tally *tally, struct error *error)
+{
+	struct source_scope *scope = registry->scope;
+
+	if (!any_overlaps(scope, &row->roots, top) && !any_overlaps(scope, &row->outputs, top))
+		return true;
+
+	char *directory = lengthen(row->directory, top);
 	struct places places = { 0 };
 	struct outputs outputs = { 0 };
 	bool ok = directory ? places_find(&places, directory, error) : fail_memory(error);
 
-	/* Where its PATHs cannot be looked at, they may hold anything. */
-	if (ok && !outputs_find(&outputs, &places, &file->paths, top, sharing->site->job->cancel, error))
-		outputs.are_filled = true;
+	/* PATHs that cannot be looked at may hold anything. */
+	if (ok && !outputs_find(&outputs, &places, &row->paths, top, scope->job->cancel, error))
+		outputs.exist = true;
+	for (size_t i = 0; ok && i < outputs.paths.count; i++)
+		ok = strings_add(&scope->left_out, outputs.paths.items[i]) || fail_memory(error);
 
-	bool holds = outputs.are_filled || file->sharer.is_filled_outside;
+	bool holds = outputs.exist || row->facts.has_outputs_outside;
 
-	ok = ok && site_leave_out(sharing->site, &outputs.paths, error) &&
-	     note_roots(sharing, file, top, holds, tally, error);
+	ok = ok && note_shared_roots(registry, row, top, holds, tally, error);
 	outputs_free(&outputs);
 	places_free(&places);
 	free(directory);
 	return ok;
 }
 
-static bool read_file(struct sharing *sharing, const struct source_registry *registry, const char *name,
-		      struct tally *tally, struct error *error)
+/* Takes the next row from `in`. Sets `is_unreadable` if the row is malformed. */
+static bool read_row(struct registry *registry, struct registry_directory *place, struct wire_in *in,
+		     struct tally *tally, struct error *error)
 {
-	struct entry_file file = { 0 };
-	bool is_sound = source_registry_read(registry, name, &file.bytes) && decode(&file);
+	const uint8_t *start = in->at;
+	struct row row = { 0 };
 	bool ok = true;
 
-	if (strcmp(name, own_file(sharing, CACHE_SUFFIX).text) == 0) {
-		tally->is_known = is_sound;
-		sharing->own = file.sharer;
-	} else if (is_sound) {
-		ok = note_other(sharing, &file, registry->top, tally, error);
+	if (!decode_row(in, &row)) {
+		place->is_unreadable = true;
+	} else if (strcmp(row.id, registry->id) == 0) {
+		tally->is_known = true;
+		registry->own = row.facts;
+		ok = buffer_append(&place->own, start, (size_t)(in->at - start)) || fail_memory(error);
+	} else if (buffer_append(&place->others, start, (size_t)(in->at - start))) {
+		ok = note_other_cache(registry, &row, place->top, tally, error);
 	} else {
-		tally->has_any_put_back = true;
-		error_set(&sharing->failure, ERROR_FAILED, "cannot read %s/%s (remove it)", registry->path,
-			  name);
+		ok = fail_memory(error);
 	}
-	strings_free(&file.roots);
-	strings_free(&file.paths);
-	buffer_free(&file.bytes);
+	free_row(&row);
 	return ok;
 }
 
-static bool read_registry(struct sharing *sharing, const struct source_registry *registry,
-			  struct tally *tally, struct error *error)
+static bool read_rows(struct registry *registry, struct registry_directory *place, struct tally *tally,
+		      struct error *error)
 {
-	struct strings names = { 0 };
+	struct buffer bytes = { 0 };
 	bool ok = true;
 
-	if (!source_registry_list(registry, CACHE_SUFFIX, &names, &sharing->failure))
+	place->is_unreadable = !read_file(place, ROWS_FILE, &bytes) && errno != ENOENT;
+
+	struct wire_in in = { .at = bytes.data, .left = bytes.size };
+
+	while (ok && in.left > 0 && !place->is_unreadable)
+		ok = read_row(registry, place, &in, tally, error);
+	if (place->is_unreadable) {
 		tally->has_any_put_back = true;
-	for (size_t i = 0; ok && i < names.count; i++)
-		ok = read_file(sharing, registry, names.items[i], tally, error);
-	strings_free(&names);
+		error_set(&registry->failure, ERROR_FAILED, "cannot read %s/" ROWS_FILE " (remove it)", place->path);
+	}
+	buffer_free(&bytes);
 	return ok;
 }
 
-static bool look_at_own_paths(struct sharing *sharing, struct error *error)
+/* Free the outputs whatever the result. */
+static bool find_own_outputs(struct registry *registry, struct outputs *outputs, struct error *error)
 {
-	const struct site *site = sharing->site;
-	struct outputs outputs = { 0 };
-	bool ok = outputs_find(&outputs, &site->scope.places, &site->paths, sharing->registries.items[0].top,
-			       site->job->cancel, error);
+	const struct source_scope *scope = registry->scope;
+	bool ok = outputs_find(outputs, &scope->common.places, &scope->paths, registry->directories.items[0].top,
+			       scope->job->cancel, error);
 
-	sharing->is_filled = outputs.are_filled;
-	sharing->own.is_filled_outside = outputs.are_filled_outside;
+	registry->has_outputs = outputs->exist;
+	registry->own.has_outputs_outside = outputs->exist_outside_top;
+	return ok;
+}
+
+bool registry_open(struct registry *registry, struct source_scope *scope, bool to_write, struct error *error)
+{
+	struct cancel *cancel = scope->job->cancel;
+	struct outputs outputs = { 0 };
+	struct tally tally = { 0 };
+
+	*registry = (struct registry){ .scope = scope };
+	if (!locate_directories(registry, error) || !name_cache(registry, error))
+		return false;
+	for (size_t i = 0; i < registry->directories.count; i++) {
+		struct registry_directory *place = &registry->directories.items[i];
+
+		if (to_write)
+			lock_directory(place, cancel, &registry->failure);
+		if (!cancel_check(cancel, error) || !read_rows(registry, place, &tally, error))
+			return false;
+	}
+
+	bool ok = find_own_outputs(registry, &outputs, error);
+
+	if (!tally.is_known)
+		registry->own.is_exposed = tally.has_any_put_back;
+	registry->own.is_exposed &= registry->has_outputs;
 	outputs_free(&outputs);
 	return ok;
 }
 
-bool sharing_open(struct sharing *sharing, struct site *site, bool to_write, struct error *error)
+void registry_close(struct registry *registry)
 {
-	struct tally tally = { 0 };
-
-	*sharing = (struct sharing){ .site = site };
-	if (!locate_registries(sharing, error) || !name_cache(sharing, error))
-		return false;
-	for (size_t i = 0; i < sharing->registries.count; i++) {
-		struct source_registry *registry = &sharing->registries.items[i];
-
-		if (to_write)
-			source_registry_lock(registry, site->job->cancel, &sharing->failure);
-		if (!cancel_check(site->job->cancel, error) ||
-		    !read_registry(sharing, registry, &tally, error))
-			return false;
-	}
-	if (!look_at_own_paths(sharing, error))
-		return false;
-	if (!tally.is_known)
-		sharing->own.is_exposed = tally.has_any_put_back;
-	sharing->own.is_exposed &= sharing->is_filled;
-	return true;
+	for (size_t i = 0; i < registry->directories.count; i++)
+		close_directory(&registry->directories.items[i]);
+	free(registry->directories.items);
+	for (size_t i = 0; i < registry->shared.count; i++)
+		free(registry->shared.items[i].path);
+	free(registry->shared.items);
 }
 
-void sharing_close(struct sharing *sharing)
+bool registry_is_held(const struct registry *registry, const char *path)
 {
-	for (size_t i = 0; i < sharing->registries.count; i++)
-		source_registry_close(&sharing->registries.items[i]);
-	free(sharing->registries.items);
-	strings_free(&sharing->held);
-}
-
-bool sharing_is_held(const struct sharing *sharing, const char *path)
-{
-	for (size_t i = 0; i < sharing->held.count; i++)
-		if (path_within(path, sharing->held.items[i]))
+	for (size_t i = 0; i < registry->shared.count; i++)
+		if (registry->shared.items[i].is_held && path_within(path, registry->shared.items[i].path))
 			return true;
 	return false;
 }
 
-bool sharing_write(struct sharing *sharing, struct error *error)
+int64_t registry_watched_since(const struct registry *registry, const char *path)
 {
-	bool ok = look_at_own_paths(sharing, error);
+	int64_t latest = registry->own.watched_since;
 
-	for (size_t i = 0; ok && i < sharing->registries.count; i++) {
-		const struct source_registry *registry = &sharing->registries.items[i];
-		struct buffer bytes = { 0 };
+	for (size_t i = 0; i < registry->shared.count; i++) {
+		const struct shared_root *root = &registry->shared.items[i];
 
-		if (registry->lock < 0)
-			continue;
-		ok = encode(sharing, registry->top, &bytes) || fail_memory(error);
-		if (ok)
-			source_registry_write(registry, own_file(sharing, CACHE_SUFFIX).text, &bytes,
-					      &sharing->failure);
-		if (!sharing->is_filled)
-			source_registry_remove(registry, own_file(sharing, RECORD_SUFFIX).text);
-		buffer_free(&bytes);
+		if (root->watched_since > latest && path_within(path, root->path))
+			latest = root->watched_since;
 	}
+	return latest;
+}
+
+/* The present, by the clock that dates the checkout's files, which may be a server's. */
+static int64_t checkout_clock(const struct registry *registry)
+{
+	int lock = registry->directories.items[0].lock;
+	struct stat status;
+
+	/* Since Linux 6.13 a file gets a finer time, later than any other, if its old one has been asked for. */
+	if (lock < 0 || fstat(lock, &status) != 0 || futimens(lock, NULL) != 0 || fstat(lock, &status) != 0)
+		return clock_wall();
+	return stamp_of(&status).ctime;
+}
+
+void registry_watch(struct registry *registry, bool hit)
+{
+	int64_t since = checkout_clock(registry);
+
+	if (!hit && registry->own.watched_since > 0)
+		return;
+	for (size_t i = 0; !hit && i < registry->shared.count; i++) {
+		int64_t earlier = registry->shared.items[i].watched_since;
+
+		if (earlier > 0 && earlier < since)
+			since = earlier;
+	}
+	registry->own.watched_since = since;
+}
+
+struct file_name {
+	char text[32];
+};
+
+static struct file_name record_file(const struct registry *registry)
+{
+	struct file_name name;
+
+	snprintf(name.text, sizeof(name.text), "%s.record", registry->id);
+	return name;
+}
+
+/* Replaces the file of rows, unless this cache's row is in there already. False if out of memory. */
+static bool write_row(struct registry *registry, struct registry_directory *place, const struct buffer *row)
+{
+	struct buffer rows = { 0 };
+
+	if (place->own.size == row->size && memcmp(place->own.data, row->data, row->size) == 0)
+		return true;
+	place->own.size = 0;
+
+	bool ok = buffer_append(&rows, buffer_text(&place->others), place->others.size) &&
+		  buffer_append(&rows, row->data, row->size);
+
+	if (ok && write_file(place, ROWS_FILE, &rows, &registry->failure))
+		ok = buffer_append(&place->own, row->data, row->size);
+	buffer_free(&rows);
 	return ok;
 }
 
-void sharing_keep_record(struct sharing *sharing, const struct buffer *record)
+bool registry_write(struct registry *registry, struct error *error)
 {
-	const struct source_registry *registry = &sharing->registries.items[0];
+	struct outputs outputs = { 0 };
+	bool ok = find_own_outputs(registry, &outputs, error);
 
-	if (registry->lock >= 0)
-		source_registry_write(registry, own_file(sharing, RECORD_SUFFIX).text, record,
-				      &sharing->failure);
+	for (size_t i = 0; ok && i < registry->directories.count; i++) {
+		struct registry_directory *place = &registry->directories.items[i];
+		struct buffer row = { 0 };
+
+		if (place->lock < 0 || place->is_unreadable)
+			continue;
+		if (!encode_row(registry, &outputs, place->top, &row) || !write_row(registry, place, &row))
+			ok = fail_memory(error);
+		if (!registry->has_outputs)
+			remove_file(place, record_file(registry).text);
+		buffer_free(&row);
+	}
+	outputs_free(&outputs);
+	return ok;
 }
 
-bool sharing_read_record(const struct sharing *sharing, struct buffer *record)
+void registry_keep_record(struct registry *registry, const struct buffer *record)
 {
-	return source_registry_read(&sharing->registries.items[0], own_file(sharing, RECORD_SUFFIX).text,
-				    record);
+	const struct registry_directory *place = &registry->directories.items[0];
+
+	if (place->lock >= 0)
+		write_file(place, record_file(registry).text, record, &registry->failure);
+}
+
+bool registry_read_record(const struct registry *registry, struct buffer *record)
+{
+	return read_file(&registry->directories.items[0], record_file(registry).text, record);
 }

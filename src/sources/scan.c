@@ -1,3 +1,7 @@
+/*
+ * A scan has three stages. The scope says which directories hold sources, and which paths in them are outputs.
+ * One thread then walks those directories for the names, and several threads read what it found.
+ */
 #include "sources/scan.h"
 
 #include <errno.h>
@@ -9,18 +13,275 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
 #include "cachepipe/base/machine.h"
+#include "cachepipe/base/name.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/checkout/git.h"
 #include "cachepipe/fs/path/path.h"
-#include "sources/outputs.h"
+#include "cachepipe/fs/path/pattern.h"
+#include "cachepipe/fs/read/saved_path.h"
 
 /* The sources that a thread takes at a time. */
 #define GRAIN 64
 
-struct walk {
+/* Whether a name in a directory is one that cachepipe gives its own files. */
+static bool is_own_name(const char *leaf)
+{
+	return text_starts_with(leaf, ".cachepipe-");
+}
+
+/* A directory that cannot be listed may hold anything, so it does not count as empty. */
+static bool is_empty_directory(const char *path)
+{
+	struct listing listing = { 0 };
+	bool is_empty = listing_read_path(&listing, path) || errno == ENOENT;
+
+	for (size_t i = 0; is_empty && i < listing.count; i++)
+		is_empty = is_own_name(listing.items[i].name);
+	listing_free(&listing);
+	return is_empty;
+}
+
+static bool add_found(struct outputs *outputs, const struct saved_path *found, const char *top)
+{
+	if (found->kind != ENTRY_DIRECTORY || !is_empty_directory(found->path)) {
+		outputs->exist = true;
+		outputs->exist_outside_top |= !path_within(found->path, top);
+	}
+	return strings_add(&outputs->paths, found->path) && strings_add(&outputs->paths, found->spelled);
+}
+
+static bool add_asked(struct outputs *outputs, const struct places *places, const char *name,
+		      struct error *error)
+{
+	char *path = places_path(places, name, error);
+	bool ok = path && (strings_add(&outputs->paths, path) || fail_memory(error));
+
+	free(path);
+	return ok;
+}
+
+bool outputs_find(struct outputs *outputs, const struct places *places, const struct strings *typed,
+		  const char *top, struct cancel *cancel, struct error *error)
+{
+	const struct pattern_rules no_rules = { 0 };
+	const struct strings no_paths = { 0 };
+	struct saved_paths found = { .excludes = &no_rules, .own = &no_paths, .cancel = cancel };
+	bool ok = saved_paths_find(&found, places, typed, error);
+
+	for (size_t i = 0; ok && i < found.count; i++)
+		ok = add_found(outputs, &found.items[i], top) || fail_memory(error);
+	for (size_t i = 0; ok && i < found.asked.count; i++)
+		ok = add_asked(outputs, places, found.asked.items[i], error);
+	saved_paths_free(&found);
+	return ok;
+}
+
+void outputs_free(struct outputs *outputs)
+{
+	strings_free(&outputs->paths);
+}
+
+static void free_root(struct source_root *root)
+{
+	free(root->path);
+	free(root->name);
+}
+
+static bool locate_root(struct source_root *root, const struct places *places, const char *typed,
+			struct error *error)
+{
+	char *spelled = places_path(places, root->name, error);
+	struct stat status;
+
+	if (!spelled)
+		return false;
+	root->path = path_resolve(spelled);
+
+	bool ok = (root->path && stat(root->path, &status) == 0) ||
+		  fail(error, errno == ENOMEM ? ERROR_FAILED : ERROR_USAGE, "--sources: cannot read %s: %m",
+		       typed);
+
+	free(spelled);
+	return ok && (S_ISDIR(status.st_mode) ||
+		      fail(error, ERROR_USAGE, "--sources: %s is not a directory", typed));
+}
+
+static bool add_root(struct source_scope *scope, const char *typed, struct error *error)
+{
+	struct strings names = { 0 };
+	struct source_root root = { 0 };
+
+	if (!*typed)
+		return fail(error, ERROR_USAGE, "--sources is empty (is a variable unset?)");
+
+	bool ok = places_names(&scope->common.places, typed, &names, error);
+
+	if (ok && (!array_grow(&scope->roots) || !(root.name = strdup(names.items[0]))))
+		ok = fail_memory(error);
+	if (ok && locate_root(&root, &scope->common.places, typed, error)) {
+		scope->roots.items[scope->roots.count++] = root;
+	} else {
+		free_root(&root);
+		ok = false;
+	}
+	strings_free(&names);
+	return ok;
+}
+
+static void drop_nested_roots(struct source_scope *scope)
+{
+	struct source_root *roots = scope->roots.items;
+	size_t kept = 0;
+
+	qsort(roots, scope->roots.count, sizeof(*roots), name_compare_indirect);
+	for (size_t i = 0; i < scope->roots.count; i++) {
+		if (kept > 0 && path_within(roots[i].path, roots[kept - 1].path))
+			free_root(&roots[i]);
+		else
+			roots[kept++] = roots[i];
+	}
+	scope->roots.count = kept;
+}
+
+static bool add_as_typed(struct strings *paths, const char *name, struct error *error)
+{
+	char *typed = name_typed(name);
+	bool ok = (typed && strings_add(paths, typed)) || fail_memory(error);
+
+	free(typed);
+	return ok;
+}
+
+static bool spell_paths(struct source_scope *scope, const struct strings *asked, struct error *error)
+{
+	const struct strings *given = &scope->job->paths;
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < given->count; i++) {
+		struct strings names = { 0 };
+
+		ok = places_names(&scope->common.places, given->items[i], &names, error) &&
+		     add_as_typed(&scope->paths, names.items[0], error);
+		strings_free(&names);
+	}
+	for (size_t i = 0; ok && given->count == 0 && asked && i < asked->count; i++)
+		ok = add_as_typed(&scope->paths, asked->items[i], error);
+	if (scope->paths.count > 1)
+		qsort(scope->paths.items, scope->paths.count, sizeof(char *), name_compare_indirect);
+	return ok;
+}
+
+bool source_scope_open(struct source_scope *scope, const struct job *job, const struct strings *asked, struct error *error)
+{
+	*scope = (struct source_scope){ .job = job };
+	if (!scope_find(&scope->common, job, STDOUT_FILENO, error))
+		return false;
+	for (size_t i = 0; i < job->sources.count; i++)
+		if (!add_root(scope, job->sources.items[i], error))
+			return false;
+	drop_nested_roots(scope);
+	return spell_paths(scope, asked, error);
+}
+
+void source_scope_free(struct source_scope *scope)
+{
+	for (size_t i = 0; i < scope->roots.count; i++)
+		free_root(&scope->roots.items[i]);
+	free(scope->roots.items);
+	strings_free(&scope->paths);
+	strings_free(&scope->left_out);
+	scope_free(&scope->common);
+}
+
+bool source_scope_overlaps(const struct source_scope *scope, const char *path)
+{
+	const char *special = strpbrk(path, "*?[\\");
+	size_t literal = special ? (size_t)(special - path) : 0;
+
+	for (size_t i = 0; i < scope->roots.count; i++) {
+		const char *root = scope->roots.items[i].path;
+
+		if (path_within(path, root) || path_within(root, path) || (special && strncmp(path, root, literal) == 0))
+			return true;
+	}
+	return false;
+}
+
+/* Picks those of the other caches' PATHs that could lie among the sources, without looking at the disk. */
+static bool pick_nearby(const struct source_scope *scope, struct strings *nearby, struct error *error)
+{
+	const struct strings *others = &scope->job->not_sources;
+	bool ok = true;
+
+	for (size_t i = 0; ok && i < others->count; i++) {
+		struct strings names = { 0 };
+		char *path = NULL;
+
+		if (places_names(&scope->common.places, others->items[i], &names, error))
+			path = places_path(&scope->common.places, names.items[0], error);
+		ok = path != NULL;
+		if (ok && source_scope_overlaps(scope, path))
+			ok = strings_add(nearby, others->items[i]) || fail_memory(error);
+		free(path);
+		strings_free(&names);
+	}
+	return ok;
+}
+
+static bool leave_out(struct source_scope *scope, const struct strings *paths, struct error *error)
+{
+	for (size_t i = 0; i < paths->count; i++)
+		if (!strings_add(&scope->left_out, paths->items[i]))
+			return fail_memory(error);
+	return true;
+}
+
+static bool leave_out_outputs(struct source_scope *scope, const struct strings *typed, struct error *error)
+{
+	struct outputs outputs = { 0 };
+	bool ok = outputs_find(&outputs, &scope->common.places, typed, "/", scope->job->cancel, error) &&
+		  leave_out(scope, &outputs.paths, error);
+
+	outputs_free(&outputs);
+	return ok;
+}
+
+/* Puts the paths in order and drops each that lies within another, so that the list can be searched. */
+static void keep_topmost(struct strings *paths)
+{
+	size_t kept = 0;
+
+	if (paths->count > 1)
+		qsort(paths->items, paths->count, sizeof(char *), name_compare_indirect);
+	for (size_t i = 0; i < paths->count; i++) {
+		if (kept > 0 && path_within(paths->items[i], paths->items[kept - 1]))
+			free(paths->items[i]);
+		else
+			paths->items[kept++] = paths->items[i];
+	}
+	paths->count = kept;
+}
+
+static bool complete_left_out(struct source_scope *scope, struct error *error)
+{
+	struct strings nearby = { 0 };
+	bool ok = leave_out(scope, &scope->common.own, error) && leave_out_outputs(scope, &scope->paths, error) &&
+		  pick_nearby(scope, &nearby, error) && leave_out_outputs(scope, &nearby, error);
+
+	strings_free(&nearby);
+	keep_topmost(&scope->left_out);
+	return ok;
+}
+
+bool source_scope_leaves_out(const struct source_scope *scope, const char *path)
+{
+	return name_find_top(path, scope->left_out.items, scope->left_out.count, sizeof(char *)) != NULL;
+}
+
+struct source_walk {
 	struct source_list *list;
-	const struct site *site;
+	const struct source_scope *scope;
 	const char *root;
 	struct git_names ignored;
 };
@@ -48,17 +309,17 @@ static void drop_last(struct source_list *list)
 	free(list->items[--list->count].path);
 }
 
-static bool is_left_out(const struct walk *walk, const char *path)
+static bool is_left_out(const struct source_walk *walk, const char *path)
 {
 	const char *leaf = name_leaf(path);
 
-	return strcmp(leaf, ".git") == 0 || outputs_is_own_name(leaf) || site_leaves_out(walk->site, path) ||
+	return strcmp(leaf, ".git") == 0 || is_own_name(leaf) || source_scope_leaves_out(walk->scope, path) ||
 	       git_names_have(&walk->ignored, path_within(path, walk->root));
 }
 
-static bool walk_directory(struct walk *walk, size_t index, struct error *error);
+static bool walk_directory(struct source_walk *walk, size_t index, struct error *error);
 
-static bool add_child(struct walk *walk, size_t parent, const struct listing_item *item, struct error *error)
+static bool add_child(struct source_walk *walk, size_t parent, const struct listing_item *item, struct error *error)
 {
 	struct source_list *list = walk->list;
 	size_t index = list->count;
@@ -88,7 +349,7 @@ static bool digest_names(const struct source_list *list, size_t index, struct er
 }
 
 /* Adds what lies below the source that was added last. A directory that cannot be listed has no digest. */
-static bool walk_directory(struct walk *walk, size_t index, struct error *error)
+static bool walk_directory(struct source_walk *walk, size_t index, struct error *error)
 {
 	struct source_list *list = walk->list;
 	struct listing children = { 0 };
@@ -102,7 +363,7 @@ static bool walk_directory(struct walk *walk, size_t index, struct error *error)
 		       fail_errno(error, "cannot list the sources in %s", list->items[index].path);
 	}
 
-	bool ok = cancel_check(walk->site->job->cancel, error);
+	bool ok = cancel_check(walk->scope->job->cancel, error);
 	size_t count = children.count;
 
 	listing_sort(&children);
@@ -111,7 +372,7 @@ static bool walk_directory(struct walk *walk, size_t index, struct error *error)
 	listing_free(&children);
 	list->items[index].end = list->count;
 
-	/* A directory that only leads to outputs is one itself, and a new checkout will not have it. */
+	/* A directory that holds only outputs is an output itself: a new checkout will not have it. */
 	bool holds_only_outputs = count > 0 && list->count == index + 1 && list->items[index].parent != index;
 
 	if (ok && holds_only_outputs) {
@@ -121,14 +382,14 @@ static bool walk_directory(struct walk *walk, size_t index, struct error *error)
 	return ok && digest_names(list, index, error);
 }
 
-static bool walk_root(struct source_list *list, const struct site *site, const char *root,
+static bool walk_root(struct source_list *list, const struct source_scope *scope, const char *root,
 		      struct error *error)
 {
-	const struct job *job = site->job;
-	struct walk walk = { .list = list, .site = site, .root = root };
+	const struct job *job = scope->job;
+	struct source_walk walk = { .list = list, .scope = scope, .root = root };
 	struct error refusal;
 
-	if (site_leaves_out(site, root)) {
+	if (source_scope_leaves_out(scope, root)) {
 		warning(job->warnings, "--sources: %s has no sources, since all of it is cached", root);
 		return true;
 	}
@@ -146,7 +407,7 @@ static bool walk_root(struct source_list *list, const struct site *site, const c
 	return ok;
 }
 
-/* A file that cannot be read, or that is not the one that was examined, is left without a digest. */
+/* A file that cannot be read, or that has shrunk since it was examined, is left without a digest. */
 static bool digest_file(struct source *source, struct source_place place, const struct cancel *cancel,
 			struct error *error)
 {
@@ -211,13 +472,15 @@ static bool examine(void *context, struct source *source, struct source_place pl
 	return source->kind != ENTRY_SYMLINK || digest_link(source, place, error);
 }
 
-bool source_list_take(struct source_list *list, const struct site *site, struct error *error)
+bool source_list_scan(struct source_list *list, struct source_scope *scope, struct error *error)
 {
-	for (size_t i = 0; i < site->roots.count; i++)
-		if (!walk_root(list, site, site->roots.items[i].path, error))
+	if (!complete_left_out(scope, error))
+		return false;
+	for (size_t i = 0; i < scope->roots.count; i++)
+		if (!walk_root(list, scope, scope->roots.items[i].path, error))
 			return false;
-	return source_list_visit(list, site->job, NULL, examine, site->job->cancel, error) &&
-	       cancel_check(site->job->cancel, error);
+	return source_list_visit(list, scope->job, NULL, examine, scope->job->cancel, error) &&
+	       cancel_check(scope->job->cancel, error);
 }
 
 void source_list_free(struct source_list *list)

@@ -242,3 +242,111 @@ times_of() {
 	cachepipe restore --sources . "file://$ROOT/tests/fixtures/sources-1/key.tar.zst" build
 	equal "$(times_of same changed build/out)" '1000 new 2000'
 }
+
+@test "a source that was patched, built and moved back is built again, after a hit or a miss" {
+	local key
+
+	save_build
+	for key in key absent; do
+		check_out 1500
+		cachepipe restore --sources . "$key" build
+		sed -i.bak s/a/patched/ a.c
+		put build/out patched
+		mv a.c.bak a.c
+		cachepipe save --overwrite --sources . next build
+		check_out 1500
+		cachepipe restore --sources . next build
+		[ a.c -nt build/out ]
+		[ ! b.c -nt build/out ]
+	done
+}
+
+@test "a later restore does not hide that a source was moved back" {
+	save_build
+	put other/out two
+	cachepipe save --sources . second other
+	check_out 1500
+	cachepipe restore --sources . key build
+	sed -i.bak s/a/patched/ a.c
+	put build/out patched
+	mv a.c.bak a.c
+	cachepipe restore --sources . second other
+	[ a.c -nt build/out ]
+	equal "$(times_of b.c)" 1000
+}
+
+@test "git sees a clean checkout after the times are set, in a submodule too, and still sees a change" {
+	use_directory
+	git init -q "$SCRATCH/part"
+	put "$SCRATCH/part/p.c" part
+	start_repository
+	(cd "$SCRATCH/part" && commit_all)
+	git -c protocol.file.allow=always submodule add -q "$SCRATCH/part" part
+	save_build
+	check_out 1500
+	git update-index -q --refresh
+	cachepipe restore --sources . key build
+	equal "$(times_of a.c part/p.c)" '1000 1000'
+	git diff-index --quiet HEAD
+	git -C part diff-index --quiet HEAD
+
+	put a.c changed
+	check_out 1500
+	cachepipe restore --sources . key build
+	equal "$(git diff-index --name-only HEAD)" a.c
+}
+
+@test "a save names an output that is dated in the future, and refuses one that is far ahead" {
+	save_build
+	touch -d '1 hour' build/out
+	run -0 cachepipe save --sources . soon build
+	contains "$output" 'build/out is dated'
+	touch -d '10 years' build/out
+	run -1 cachepipe save --sources . never build
+	contains "$output" 'build/out is dated 365'
+	[ ! -e "$CACHEPIPE_STORE/never.tar.zst" ]
+	cachepipe save never build
+}
+
+@test "a save whose key exists reads no source" {
+	need strace
+	save_build
+	strace -f -o "$SCRATCH/first" cachepipe save --sources . new build
+	grep -q '"a\.c"' "$SCRATCH/first"
+	run -0 strace -f -o "$SCRATCH/second" cachepipe save --sources . key build
+	contains "$output" 'already exists'
+	run -1 grep '"a\.c"' "$SCRATCH/second"
+}
+
+@test "a cache looks at no outputs of the caches that lie apart from its sources" {
+	local part
+
+	need strace
+	use_directory
+	start_repository
+	for part in one two; do
+		put "$part/src/a.c" "$part"
+		put "$part/out/a.o" "$part"
+		cachepipe save --sources "$part/src" "$part" "$part/out"
+	done
+	strace -f -e trace=%file -o "$SCRATCH/calls" cachepipe save --sources two/src again two/out
+	grep -q two/out "$SCRATCH/calls"
+	run -1 grep one/out "$SCRATCH/calls"
+}
+
+@test "git is asked about another user's checkout, and runs nothing that it configures" {
+	((EUID == 0)) || impossible 'no second user'
+	save_build
+	put loose.log text
+	put .gitattributes '*.c filter=trap'
+	put .git/hooks/post-index-change '#!/bin/sh' "touch '$SCRATCH/ran'"
+	chmod +x .git/hooks/post-index-change
+	git config core.fsmonitor "touch '$SCRATCH/ran'"
+	git config filter.trap.clean "touch '$SCRATCH/ran'"
+	chown -hR 1234 .
+	check_out 1500
+	run -0 cachepipe restore --sources . key build
+	lacks "$output" 'git cannot tell'
+	equal "$(times_of a.c loose.log)" '1000 1500'
+	[ ! -e "$SCRATCH/ran" ]
+}

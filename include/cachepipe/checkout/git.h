@@ -33,6 +33,16 @@ bool git_list_tracked(const char *directory, struct git_names *names, struct can
 bool git_list_ignored(const char *directory, struct git_names *names, struct cancel *cancel,
 		      struct error *error);
 
+/*
+ * Updates the times that git's index has for the unchanged files below `directory`, in submodules too. Without
+ * that, `git diff-index` takes each file whose time was set for modified. A failure costs nothing else, and is
+ * not reported.
+ *
+ * This alone may run programs that the repository configures, namely its clean filters. So it leaves another
+ * user's repository alone, unless git has been told to trust that.
+ */
+void git_refresh_index(const char *directory);
+
 bool git_names_have(const struct git_names *names, const char *name);
 
 /*

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "cachepipe/archive/writer.h"
+#include "cachepipe/base/entry.h"
 #include "cachepipe/job/job.h"
 #include "cachepipe/job/report.h"
 
@@ -34,6 +35,13 @@ struct sources_snapshot;
 bool sources_snapshot_take(struct sources_snapshot **snapshot, const struct job *job, struct header *header,
 			   struct error *error);
 void sources_snapshot_free(struct sources_snapshot *snapshot);
+
+/*
+ * Call this for each entry that is saved. No source can be made newer than an output that is dated in the
+ * future, so such an output gets a warning, or if it is far ahead an error.
+ */
+bool sources_snapshot_check_output(struct sources_snapshot *snapshot, const struct entry *output,
+				   struct error *error);
 
 /* Writes the record, once the whole tree has been read. */
 bool sources_snapshot_attach(struct sources_snapshot *snapshot, struct writer *writer, struct error *error);
@@ -63,7 +71,7 @@ bool sources_times_advance(struct sources_times **times, const struct job *job,
 bool sources_times_settle(struct sources_times *times, bool is_exact, struct report_sources *report,
 			  struct error *error);
 
-/* NULL is fine. */
+/* Tells git of the new times, so that the checkout still looks clean. NULL is fine. */
 void sources_times_close(struct sources_times *times);
 
 /*
