@@ -1,9 +1,18 @@
 // The restore. As with actions/cache, a store that fails is a warning and a miss, and a mistake in the inputs fails.
 
-import { EXIT_HALF_RESTORED, EXIT_USAGE, isAutomatic, lacksService, runProgram } from './lib/program.js';
-import { UsageError, failStep, input, inputIsTrue, inputLines, setOutput, setState, warn } from './lib/runner.js';
+import { delimiter } from 'node:path';
+
+import {
+	EXIT_HALF_RESTORED, EXIT_USAGE, commandVariables, isAutomatic, lacksService, maskKeys, runProgram,
+} from './lib/program.js';
+import {
+	UsageError, exportVariable, failStep, input, inputIsTrue, inputLines, prependPath, setOutput, setState, warn,
+} from './lib/runner.js';
 
 /** @typedef {import('./lib/program.js').Report} Report */
+
+// No project's file may set these for later steps: they steer the runner or the action, or hold its keys.
+const RESERVED = /^(GITHUB_|RUNNER_|ACTIONS_|INPUT_|STATE_|NODE_OPTIONS$|CACHEPIPE_(ENCRYPT|SIGN)_KEY$)/i;
 
 /** @param {Report} report */
 function isFound(report) {
@@ -46,9 +55,36 @@ async function restore(key) {
 	}
 }
 
+/**
+ * The runner builds each step's PATH itself, so it is told only of the directories that go in front.
+ * @param {string} path
+ */
+function extendPath(path) {
+	const present = `${delimiter}${process.env.PATH}`;
+	const added = path.endsWith(present) ? path.slice(0, -present.length).split(delimiter) : path.split(delimiter, 1);
+
+	for (const directory of added.reverse())
+		prependPath(directory);
+}
+
+/** The later steps do the work of `run --auto`'s command, so they get its variables. */
+async function passVariablesOn() {
+	for (const [name, value] of Object.entries(await commandVariables())) {
+		if (name === 'PATH')
+			extendPath(value);
+		else if (/^[A-Za-z_]\w*$/.test(name) && !RESERVED.test(name))
+			exportVariable(name, value);
+		else
+			warn(`The variable ${name} is not passed to later steps.`);
+	}
+}
+
 async function main() {
 	const key = input('key');
 
+	maskKeys();
+	if (!isAutomatic() && (inputIsTrue('reuse-outputs') || inputIsTrue('ccache')))
+		warn('reuse-outputs and ccache have no effect on a step that has a key or a path.');
 	if (lacksService()) {
 		warn('This runner offers no cache service, so nothing is cached. Name a store to use instead.');
 		setOutput('cache-hit', 'false');
@@ -62,6 +98,8 @@ async function main() {
 	const reports = await restore(key);
 	const found = reports.filter(isFound);
 
+	if (isAutomatic() && reports.length > 0 && !inputIsTrue('lookup-only'))
+		await passVariablesOn().catch(warn);
 	if (key && found.length > 0) {
 		const exact = String(found[0].result === 'hit');
 

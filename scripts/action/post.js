@@ -1,6 +1,6 @@
 // The save, as the post step or a step of its own. As with actions/cache, a save that fails does not fail the job.
 
-import { EXIT_USAGE, isAutomatic, lacksService, runProgram } from './lib/program.js';
+import { EXIT_USAGE, isAutomatic, isEncrypted, lacksService, maskKeys, runProgram } from './lib/program.js';
 import { failStep, input, state, warn } from './lib/runner.js';
 
 const PART_SIZES = { least: 2 ** 20, most: 2 ** 27 };
@@ -12,10 +12,13 @@ function options() {
 }
 
 async function main() {
+	maskKeys();
 	if (lacksService()) {
 		warn('This runner offers no cache service, so nothing is saved.');
 		return;
 	}
+
+	// Under --auto nothing is ever noted as exact: the program finds out for itself what the job has added.
 	if (state('exact') === 'true') {
 		console.log('The key was found, so nothing is saved.');
 		return;
@@ -23,7 +26,7 @@ async function main() {
 
 	// The input is worked out again for the post step, and the job may have changed the files that it hashes.
 	const { status, reports, problem } = await runProgram('save', state('key') || input('key'), options());
-	const mistakesMatter = isAutomatic() || input('sign-key') || input('trust');
+	const mistakesMatter = isAutomatic() || input('sign-key') || input('trust') || isEncrypted();
 
 	if (status === EXIT_USAGE && mistakesMatter)
 		failStep(problem);

@@ -138,7 +138,7 @@ setup() {
 	[[ src/same -ot tree/file && src/changed -nt tree/file ]]
 	echo two >tree/file
 	run -0 step post.js key=k-2 "${inputs[@]}"
-	contains "$(<"$PRIVATE/summary")" '<td>1.00 MiB</td></tr>'
+	contains "$(<"$PRIVATE/summary")" '(1.00 MiB reused)'
 	(($(du -sk "$CACHEPIPE_STORE" | cut -f 1) < 1500))
 }
 
@@ -200,4 +200,63 @@ serve_release() {
 	[[ ! -e $PRIVATE/ran ]]
 	run -0 step main.js key=k path=tree sha256="$DIGEST"
 	[[ -e $PRIVATE/ran ]]
+}
+
+# Serves the release over TLS, from a private authority.
+serve_release_by_tls() {
+	serve_release
+	use_nginx tls
+	mkdir -p "$NGINX_DIR"
+	chmod 777 "$NGINX_DIR"
+	cp "$PRIVATE/asset" "$NGINX_DIR/cachepipe-linux-$(uname -m)"
+	echo "$DIGEST  cachepipe-linux-$(uname -m)" >"$NGINX_DIR/SHA256SUMS"
+}
+
+@test "NODE_EXTRA_CA_CERTS is trusted, and the download and the cache both go through the proxy" {
+	serve_release_by_tls
+	relay_start "$SERVER"
+	export HTTPS_PROXY=${RELAY/\/\////user:p%40ss@}
+	run -0 step post.js key=k path=tree download-url="$CACHEPIPE_STORE"
+	contains "$(commands_in "$output")" 'certificate'
+	[[ ! -e $PRIVATE/ran ]]
+
+	relay_reset
+	printf -- '-----BEGIN CERTIFICATE-----\nbroken\n-----END CERTIFICATE-----\n' | cat "$CA_FILE" - |
+		sed 's/$/\r/' >"$PRIVATE/extra.pem"
+	export NODE_EXTRA_CA_CERTS=$PRIVATE/extra.pem
+	run -0 step post.js key=k path=tree download-url="$CACHEPIPE_STORE"
+	contains "$output" 'Packed and uploaded'
+	(($(relay_count "^CONNECT.*Basic $(printf user:p@ss | base64)") >= 3))
+
+	relay_reset
+	rm -r tree
+	run -0 no_proxy_step "other, ${SERVER#https://}" main.js key=k path=tree download-url="$CACHEPIPE_STORE"
+	equal "$(<tree/file) $(relay_count)" 'one 0'
+	run -1 compgen -G "$TMPDIR/*.pem"
+}
+
+no_proxy_step() {
+	NO_PROXY=$1 step "${@:2}"
+}
+
+@test "a plain download follows a redirect through HTTP_PROXY, which the program uses too" {
+	serve_release
+	relay_reset
+	relay_rule 'path=/release/' status=302 header="Location: $RELAY/moved"
+	relay_rule 'path=/moved' status=200 body-file="$PRIVATE/asset"
+	export HTTP_PROXY=${RELAY#http://}
+	run -0 step main.js key=k path=tree download-url="$RELAY/release" sha256="$DIGEST" store="$RELAY/store"
+	[[ -e $PRIVATE/ran ]]
+	relay_saw "^GET $RELAY/moved"
+	relay_saw " $RELAY/store/"
+}
+
+@test "the program is given Node's own authorities, for an image that has none" {
+	mkdir "$PRIVATE/bin"
+	# shellcheck disable=SC2016 # The stand-in expands the variable.
+	printf '#!/bin/sh\ncp "$CURL_CA_BUNDLE" %s/bundle\n' "$PRIVATE" >"$PRIVATE/bin/cachepipe"
+	chmod +x "$PRIVATE/bin/cachepipe"
+	PATH=$PRIVATE/bin:$PATH SSL_CERT_FILE=/nonexistent step main.js key=k path=tree
+	equal "$(grep -c BEGIN "$PRIVATE/bundle")" "$(node -p 'new Set(tls.rootCertificates).size + ""')"
+	openssl crl2pkcs7 -nocrl -certfile "$PRIVATE/bundle" >/dev/null
 }

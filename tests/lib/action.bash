@@ -12,9 +12,9 @@ step() {
 	if [[ $script == post.js && -e $PRIVATE/state ]]; then
 		mapfile -t -O "${#settings[@]}" settings < <(sed 's/^/STATE_/' "$PRIVATE/state")
 	fi
-	truncate -s 0 "$PRIVATE"/{outputs,state,summary}
+	truncate -s 0 "$PRIVATE"/{outputs,state,summary,env,path}
 	env GITHUB_OUTPUT="$PRIVATE/outputs" GITHUB_STATE="$PRIVATE/state" GITHUB_STEP_SUMMARY="$PRIVATE/summary" \
-		GITHUB_WORKSPACE="$PWD" RUNNER_TEMP="$TMPDIR" "${settings[@]}" node "$ROOT/scripts/action/$script"
+		GITHUB_ENV="$PRIVATE/env" GITHUB_PATH="$PRIVATE/path" GITHUB_WORKSPACE="$PWD" RUNNER_TEMP="$TMPDIR" "${settings[@]}" node "$ROOT/scripts/action/$script"
 }
 
 # step_output NAME: its value, or "unset".

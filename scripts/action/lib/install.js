@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, isAbsolute, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
+import { get } from './network.js';
 import { input, inputLines } from './runner.js';
 
 /** @type {Record<string, string | undefined>} */
@@ -53,15 +54,14 @@ async function download(release, name) {
 		let mayPass = true;
 
 		try {
-			const reply = await fetch(url, { signal: AbortSignal.timeout(ATTEMPT_MILLISECONDS) });
-			const body = Buffer.from(await reply.arrayBuffer());
+			const { status, body } = await get(url, AbortSignal.timeout(ATTEMPT_MILLISECONDS));
 
-			if (reply.ok)
+			if (status === 200)
 				return body;
-			cause = `HTTP ${reply.status}`;
-			mayPass = reply.status >= 500 || reply.status === 429;
+			cause = `HTTP ${status}`;
+			mayPass = status >= 500 || status === 429;
 		} catch (error) {
-			cause = error instanceof Error ? String(error.cause ?? error.name) : 'no answer';
+			cause = (error instanceof Error && error.message) || 'no answer';
 		}
 		if (!mayPass || attempt === ATTEMPTS)
 			throw new Error(`cannot download ${url.origin}${url.pathname}: ${cause}`);
@@ -88,7 +88,7 @@ export async function findProgram() {
 	if (installed)
 		return installed;
 	if (!asset)
-		throw new Error(`there is no cachepipe for ${process.platform} on ${process.arch}`);
+		throw new Error(`there is no cachepipe for ${process.platform} on ${process.arch}; use actions/cache there (see cachepipe-action(7))`);
 
 	const release = input('download-url').replace(/\/+$/, '') || releaseUrl();
 	const pinned = inputLines('sha256').map((line) => line.split(/\s/)[0].toLowerCase());

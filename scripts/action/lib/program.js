@@ -1,21 +1,27 @@
-// Runs `cachepipe restore` or `cachepipe save` as the step's inputs describe.
+// Runs `cachepipe restore`, `env` or `save` as the step's inputs describe.
 
 import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 
-import { findProgram, sha256 } from './install.js';
+import { findProgram, sha256, temporaryDirectory } from './install.js';
+import { authorities, proxySettings } from './network.js';
 import { translatePaths } from './paths.js';
-import { UsageError, input, inputLines, withoutCommands } from './runner.js';
+import { UsageError, input, inputLines, mask, withoutCommands } from './runner.js';
 import { summarise } from './summary.js';
 
 /**
  * @typedef {object} Report One line of `--json`, as far as it is used here.
  * @property {string} command
+ * @property {string} [name] Only under `--auto`.
  * @property {string} result
  * @property {string | null} key
  * @property {string | null} matched_key
  * @property {string | null} error
+ * @property {number} elapsed_s
  * @property {number} archive_bytes
  * @property {number} content_bytes
  * @property {number} reused_bytes
@@ -25,6 +31,8 @@ export const EXIT_USAGE = 2;
 export const EXIT_HALF_RESTORED = 4;
 
 const GITHUB_STORE = 'gha://';
+// The default of encrypt-key in action.yml. It tells an input that is absent from a secret that was withheld.
+const NO_ENCRYPTION = 'none';
 const STALL_LINE = /(Downloaded and unpacked|Packed and uploaded) .* - blocked on /;
 
 /** Whether the program is to work out the caches by itself. */
@@ -49,14 +57,21 @@ function store() {
 	return name.replace(/(?<!\/)$/, '/') + sha256(inputLines('path').join('\n')).slice(0, 16);
 }
 
-/** A job has the same name in every leg of its matrix. */
+/** The job's name as the program gives it, after its workflow's file. */
+function jobName() {
+	const file = /\/\.github\/workflows\/([^@]+)/.exec(process.env.GITHUB_WORKFLOW_REF ?? '')?.[1];
+
+	return [file ?? process.env.GITHUB_WORKFLOW, process.env.GITHUB_JOB].filter(Boolean).join('/');
+}
+
+/** A job has the same name in every leg of its matrix, and only the action is told the leg's values. */
 function variant() {
 	const values = Object.entries(JSON.parse(input('matrix') || 'null') ?? {})
 		.map(([name, value]) => `${name}=${typeof value === 'string' ? value : JSON.stringify(value)}`);
 
 	if (input('variant') || values.length === 0)
 		return input('variant');
-	return [process.env.GITHUB_JOB, ...values.sort()].join(' ');
+	return [jobName(), ...values.sort()].join(' ');
 }
 
 /** The arguments that say which caches are meant. From a variable, no key is read as a template, a URL or a pipe. */
@@ -71,6 +86,22 @@ function cacheArguments(/** @type {string} */ key) {
 	return ['--no-follow', ...rules.map((rule) => `--exclude=${rule}`), '{env:ACTION_CACHE_KEY}', ...paths];
 }
 
+/** Whether the step has the input encrypt-key, even an empty one. */
+export function isEncrypted() {
+	return 'INPUT_ENCRYPT-KEY' in process.env && input('encrypt-key') !== NO_ENCRYPTION;
+}
+
+/** An empty key is passed on too, since that makes the job read-only rather than let it save in the clear. */
+function encryptionSetting() {
+	return isEncrypted() ? [['CACHEPIPE_ENCRYPT_KEY', input('encrypt-key')]] : [];
+}
+
+/** The runner masks a secret by itself, but not a key that the workflow has from elsewhere. */
+export function maskKeys() {
+	for (const identity of input('encrypt-key').match(/AGE-SECRET-KEY-\S+/gi) ?? [])
+		mask(identity);
+}
+
 /** @param {string} key */
 function environment(key) {
 	const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('INPUT_'));
@@ -78,11 +109,14 @@ function environment(key) {
 		ACTION_CACHE_KEY: key,
 		CACHEPIPE_STORE: store(),
 		CACHEPIPE_INCREMENTAL: input('incremental'),
+		CACHEPIPE_REUSE_OUTPUTS: input('reuse-outputs').toLowerCase(),
+		CACHEPIPE_CCACHE: input('ccache').toLowerCase(),
 		CACHEPIPE_SIGN_KEY: input('sign-key'),
 		CACHEPIPE_TRUST: input('trust'),
+		...proxySettings(),
 	}).filter(([, value]) => value);
 
-	return Object.fromEntries([...inherited, ...chosen]);
+	return Object.fromEntries([...inherited, ...chosen, ...encryptionSetting()]);
 }
 
 /**
@@ -112,6 +146,35 @@ async function execute(program, words, env) {
 }
 
 /**
+ * Runs the program with the job's certificate authorities, and with the runner deaf to commands in its messages.
+ * @param {string[]} words
+ * @param {string} key
+ */
+async function invoke(words, key) {
+	const program = await findProgram();
+	const bundle = join(temporaryDirectory(), `cachepipe-${randomUUID()}.pem`);
+
+	writeFileSync(bundle, authorities(), { flag: 'wx', mode: 0o600 });
+	try {
+		return await withoutCommands(() => execute(program, words, { ...environment(key), CURL_CA_BUNDLE: bundle }));
+	} finally {
+		rmSync(bundle, { force: true });
+	}
+}
+
+/**
+ * The variables that `run --auto` would give its command.
+ * @returns {Promise<Record<string, string>>}
+ */
+export async function commandVariables() {
+	const { status, log, output } = await invoke(['env', '--json', '--quiet', ...cacheArguments('')], '');
+
+	if (status !== 0)
+		throw new Error(`Failed to set the tools' variables: ${log.at(-1) ?? 'cachepipe env gave no answer'}`);
+	return JSON.parse(output);
+}
+
+/**
  * Returns the exit status, a report for each cache, and what went wrong, if anything did.
  * @param {'restore' | 'save'} command
  * @param {string} key
@@ -120,14 +183,13 @@ async function execute(program, words, env) {
 export async function runProgram(command, key, options) {
 	const sources = inputLines('sources').map((directory) => `--sources=${directory}`);
 	const words = [command, '--json', ...options, ...sources, ...cacheArguments(key)];
-	const program = await findProgram();
-	const { status, signal, log, output } = await withoutCommands(() => execute(program, words, environment(key)));
+	const { status, signal, log, output } = await invoke(words, key);
 	/** @type {Report[]} */
 	const reports = output.split('\n').filter(Boolean).map((line) => JSON.parse(line));
 	let problem = reports.flatMap((report) => report.error ?? []).join('; ');
 
 	if (!problem && status !== 0)
 		problem = signal ? `cachepipe was ended by ${signal}` : (log.at(-1) ?? `cachepipe exited with ${status}`);
-	summarise(reports, log.filter((line) => STALL_LINE.test(line)));
+	summarise(command, reports, log.filter((line) => STALL_LINE.test(line)));
 	return { status, reports, problem };
 }

@@ -55,6 +55,33 @@ export function setOutput(name, value) {
 }
 
 /**
+ * Sets a variable for the later steps of the job.
+ * @param {string} name
+ * @param {string} value
+ */
+export function exportVariable(name, value) {
+	append('GITHUB_ENV', assignment(name, value));
+}
+
+/**
+ * Puts a directory first on the PATH of the later steps.
+ * @param {string} directory
+ */
+export function prependPath(directory) {
+	if (/[\r\n]/.test(directory))
+		throw new Error('a directory with a line break in its name cannot be added to PATH');
+	append('GITHUB_PATH', `${directory}\n`);
+}
+
+/**
+ * Has the runner hide a text wherever it turns up in the job's log.
+ * @param {string} secret
+ */
+export function mask(secret) {
+	command('add-mask', secret);
+}
+
+/**
  * Keeps a value for the post step.
  * @param {string} name
  * @param {string} value
@@ -69,13 +96,19 @@ export function state(name) {
 }
 
 /**
+ * @param {string} name
+ * @param {string} text
+ */
+function command(name, text) {
+	console.log(`::${name}::${text.replace(/[%\r\n]/g, encodeURIComponent)}`);
+}
+
+/**
  * @param {'warning' | 'error'} level
  * @param {unknown} problem
  */
 function annotate(level, problem) {
-	const message = problem instanceof Error ? problem.message : String(problem);
-
-	console.log(`::${level}::${message.replace(/[%\r\n]/g, encodeURIComponent)}`);
+	command(level, problem instanceof Error ? problem.message : String(problem));
 }
 
 /** @param {unknown} problem */

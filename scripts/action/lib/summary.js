@@ -1,4 +1,4 @@
-// The job's summary: what each cache moved, what that spared, and the stall lines.
+// The job's summary: a small table of the caches, with the stall lines folded away below it.
 
 import { append } from './runner.js';
 
@@ -20,25 +20,41 @@ function size(bytes) {
 	return `${(bytes / 1024 ** power).toFixed(power ? 2 : 0)} ${units[power]}`;
 }
 
-/** @param {Report} report */
-function row(report) {
-	const saved = Math.max(report.content_bytes - report.archive_bytes, 0);
-	const sizes = [report.content_bytes, report.archive_bytes, saved, report.reused_bytes].map(size);
-	const cells = [report.command, report.matched_key ?? report.key ?? '', report.result, ...sizes];
+/**
+ * @param {'th' | 'td'} tag
+ * @param {string[]} cells
+ */
+function row(tag, cells) {
+	return `<tr>${cells.map((cell) => `<${tag}>${plain(cell)}</${tag}>`).join('')}</tr>`;
+}
 
-	return `<tr>${cells.map((cell) => `<td>${plain(cell)}</td>`).join('')}</tr>\n`;
+/** @param {Report} report */
+function cacheRow(report) {
+	const name = report.name ?? report.matched_key ?? report.key ?? '';
+
+	return row('td', [name, report.result, size(report.archive_bytes), `${report.elapsed_s.toFixed(2)}s`]);
+}
+
+/** @param {Report[]} reports */
+function savings(reports) {
+	const saved = reports.reduce((sum, report) => sum + Math.max(report.content_bytes - report.archive_bytes, 0), 0);
+	const reused = reports.reduce((sum, report) => sum + report.reused_bytes, 0);
+
+	return `Bytes saved: ${size(saved)} (${size(reused)} reused)`;
 }
 
 /**
- * It is all one block of HTML, inside which Markdown is not read.
+ * The summary is one block of HTML with no empty line in it, so that none of it is read as Markdown.
+ * @param {string} command
  * @param {Report[]} reports
  * @param {string[]} stallLines
  */
-export function summarise(reports, stallLines) {
-	const titles = ['cachepipe', 'Key', 'Result', 'Content', 'Transferred', 'Bytes saved', 'By reuse'];
-	const head = `<tr>${titles.map((title) => `<th>${title}</th>`).join('')}</tr>\n`;
-	const stalls = stallLines.map((line) => `<p><samp>${plain(line)}</samp></p>\n`);
+export function summarise(command, reports, stallLines) {
+	const head = row('th', [`Cache to ${command}`, 'Result', 'Moved', 'Time']);
+	const table = ['<table>', head, ...reports.map(cacheRow), '</table>'];
+	const stalls = stallLines.map((line) => `<p><samp>${plain(line)}</samp></p>`);
+	const details = stalls.length > 0 ? [`<details><summary>${savings(reports)}</summary>`, ...stalls, '</details>'] : [];
 
 	if (reports.length > 0)
-		append('GITHUB_STEP_SUMMARY', `\n<table>\n${head}${reports.map(row).join('')}</table>\n${stalls.join('')}\n`);
+		append('GITHUB_STEP_SUMMARY', `\n${[...table, ...details].join('\n')}\n\n`);
 }
