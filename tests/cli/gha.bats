@@ -316,3 +316,47 @@ keys_stay_apart() {
 	equal "$(saves pull-1 replaced --sign-key signer.pem)" saved
 	equal "$(gives pull-1 --sign-key signer.pem)" 'hit pull-1 replaced'
 }
+
+@test "jobs that race to save or update an incremental key store one copy" {
+	use_github
+	for round in save update; do
+		random_file "$round" 1M
+		legs=()
+		for leg in 1 2 3 4; do
+			mkdir -p "$leg/tree" && cp "$round" "$leg/tree"
+		done
+
+		# Every leg has seen the key as it was before any may reserve it.
+		service=$ACTIONS_RESULTS_URL
+		relay_github_service
+		relay_rule path=Create hold=reserving
+		for leg in 1 2 3 4; do
+			HOME=$PWD/$leg background cachepipe save -q --incremental --update -C "$leg" key tree
+			legs+=($!)
+		done
+		eventually relay_saw Create 4
+		relay_release reserving
+		for leg in "${legs[@]}"; do wait "$leg"; done
+		ACTIONS_RESULTS_URL=$service
+	done
+	equal "$(github_entries '.size != null and (.key | contains("@packs"))' | wc -l)" 2
+	cachepipe restore -q -C "$(fresh)" key
+	diff -r 1/tree out/tree
+}
+
+@test "a job makes at most 12 lookups for an incremental cache, however many saves it has grown over" {
+	use_github
+	for commit in 1 2 3 4 5 6; do
+		random_file "tree/$commit" 50K
+		cachepipe save -q --incremental "k-$commit" tree
+	done
+	relay_github_service
+	HOME=$SCRATCH/other
+	cachepipe restore -q -C "$(fresh)" --fallback k- k-7
+	random_file out/tree/7 50K
+	cachepipe save -q --incremental -C out --fallback k- k-7 tree
+	lookups=$(relay_count GetCacheEntry)
+	((lookups > 0 && lookups <= 12)) || fail "$lookups lookups"
+	cachepipe restore -q -C cold k-7
+	same_tree out/tree cold/tree
+}

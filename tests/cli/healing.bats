@@ -121,3 +121,63 @@ age() {
 	cachepipe rm --store main k-new
 	equal "$(field .matched_key "${search[@]}" --exact-first)" k-old
 }
+
+# builds [OPTION...]: prints the results of a job that makes the tree unless its hit is exact.
+builds() {
+	output_of cachepipe run -q --incremental --report "$PRIVATE/job" --skip-on-hit "$@" key tree -- true
+	jq -r .result "$PRIVATE/job" | xargs
+	rm "$PRIVATE/job"
+}
+
+@test "a key that has lost a pack is no hit for the agent that has its bytes, and that agent heals it" {
+	cachepipe save -q --incremental key tree
+	equal "$(builds)" 'hit skipped'
+	rm "$CACHEPIPE_STORE"/@packs/*
+	equal "$(builds)" 'fallback saved'
+	equal "$(builds --lookup-only)" 'hit skipped'
+	rm "$CACHEPIPE_STORE"/@packs/*
+	equal "$(builds --lookup-only)" 'miss saved'
+
+	cachepipe restore -q --local-cache "$SCRATCH/local" -C "$(fresh)" key
+	rm "$CACHEPIPE_STORE"/@packs/*
+	run -0 cachepipe restore --json=report --local-cache "$SCRATCH/local" -C "$(fresh)" key
+	contains "$output" 'key is no hit, since another agent could not restore it'
+	equal "$(jq -r .result report)" fallback
+	same_tree tree out/tree
+	equal "$(result_of save --incremental key tree)" saved
+	cachepipe verify -q key
+}
+
+@test "a signer's update replaces a key with a damaged pack, and leaves a sound one" {
+	openssl genpkey -algorithm ed25519 -out key.pem
+	export CACHEPIPE_SIGN_KEY=key.pem
+	cachepipe save -q --incremental key tree
+	equal "$(result_of save --incremental --update key tree)" exists
+	for pack in "$CACHEPIPE_STORE"/@packs/*; do
+		dd of="$pack" bs=1 seek=100 conv=notrunc status=none <<<damage
+	done
+	equal "$(result_of save --incremental --update key tree)" saved
+	cachepipe verify -q key
+}
+
+@test "a pack that is refused is not taken for lost, unless the store refuses all that it lacks" {
+	use_nginx
+	cachepipe save -q --incremental key tree
+	cp "$NGINX_DIR/key.tar.zst" before
+	use_relay
+	relay_rule method=GET 'path=packs/' nth=1 status=403
+	equal "$(result_of restore -C "$(fresh)" key)" hit
+
+	relay_rule method=GET 'path=packs/' status=403
+	run -1 cachepipe restore -C "$(fresh)" key
+	contains "$output" 403
+	run -0 cachepipe run --soft-fail --incremental key tree -- true
+	run -0 cachepipe save --incremental key tree
+	contains "$output" 'cannot check what key holds'
+	run -1 cachepipe save --incremental --update key tree
+	cmp before "$NGINX_DIR/key.tar.zst"
+
+	relay_rule method=GET 'path=/[a-zA-Z0-9]{32}\.tar\.zst' status=403
+	equal "$(result_of restore -C "$(fresh)" key)" miss
+	equal "$(result_of save --incremental key tree)" saved
+}

@@ -9,7 +9,7 @@ setup() {
 }
 
 keys() {
-	cachepipe ls --json "$@" | jq -r 'map(.key) | join(" ")'
+	output_of cachepipe ls --json "$@" | jq -r 'map(.key) | join(" ")'
 }
 
 # saved KEY DAYS: an archive of that age in the directory store.

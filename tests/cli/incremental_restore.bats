@@ -77,13 +77,13 @@ with open(sys.argv[1], "r+b") as file:
 
 @test "inspect gives what a restore would fetch, and lists the entries without a pack" {
 	save key tree
-	equal "$(cachepipe inspect --json key | jq .archive_bytes)" "$(field .archive_bytes restore -C out key)"
+	equal "$(output_of cachepipe inspect --json key | jq .archive_bytes)" "$(field .archive_bytes restore -C out key)"
 	equal "$(cachepipe inspect --json key | jq -r '[.archive.incremental, .archive.packs, .entries] | @csv')" \
 		"true,1,$(find tree | wc -l)"
 
 	cachepipe save -q plain tree
 	rm -r "$CACHEPIPE_STORE/@packs"
-	equal "$(cachepipe inspect -q --files key)" "$(cachepipe inspect -q --files plain)"
+	equal "$(output_of cachepipe inspect -q --files key)" "$(output_of cachepipe inspect -q --files plain)"
 	run -0 cachepipe inspect key
 	contains "$output" 'cannot be restored'
 }

@@ -61,7 +61,7 @@ let_settle() {
 
 # opens ARGUMENT...: how often a save opens tree/lib/noise.
 opens() {
-	strace -f -qq -e trace=openat -o "$PRIVATE/calls" cachepipe save -q "$@"
+	output_of strace -f -qq -e trace=openat -o "$PRIVATE/calls" cachepipe save -q "$@"
 	grep -c '"noise"' "$PRIVATE/calls" || true
 }
 
@@ -228,7 +228,7 @@ opens() {
 	sample_tree tree
 	saved --state-dir tree/state first tree
 	saved --state-dir tree/state second tree
-	lacks "$(cachepipe inspect --files second)" tree/state
+	lacks "$(output_of cachepipe inspect --files second)" tree/state
 }
 
 @test "a pack that is missing, cut or has a damaged table is uploaded again, and only that pack" {

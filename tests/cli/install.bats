@@ -70,5 +70,5 @@ saves_and_restores() {
 	contains "$output" 'Packed and uploaded'
 	contains "$output" 'Downloaded and unpacked'
 	contains "$output" 'The trees are the same'
-	equal "$(cachepipe ls --json | jq length)" 0
+	equal "$(output_of cachepipe ls --json | jq length)" 0
 }

@@ -80,9 +80,9 @@ sha256sum_of() {
 	echo locked | tee real/lock ~/tool
 	cd link
 	export PWD
-	equal "$(cachepipe key "{hash:$PWD/lock,$HOME/tool}")" "$(cachepipe key '{hash:lock,~/tool}')"
+	equal "$(output_of cachepipe key "{hash:$PWD/lock,$HOME/tool}")" "$(output_of cachepipe key '{hash:lock,~/tool}')"
 	touch other
-	equal "$(cachepipe key "{hash:$PWD/*,!$PWD/other}")" "$(cachepipe key '{hash:lock}')"
+	equal "$(output_of cachepipe key "{hash:$PWD/*,!$PWD/other}")" "$(output_of cachepipe key '{hash:lock}')"
 	equal "$(HOME=/ cachepipe key -C / '{hash:/etc/passwd}')" "$(cachepipe key '{hash:/etc/passwd}')"
 }
 
@@ -162,7 +162,7 @@ hashed() {
 	paths=$(cachepipe key '{paths}' a '~/c')
 	equal "$(cachepipe key '{paths}' "$HOME/c/" ./a a)" "$paths"
 	equal "$(HOME=/elsewhere cachepipe key -C b '{paths}' a '~/c')" "$paths"
-	lacks "$(cachepipe key '{paths}' a b)" "$paths"
+	lacks "$(output_of cachepipe key '{paths}' a b)" "$paths"
 	cachepipe save 'k-{paths}' a ~/c
 	test -e "$CACHEPIPE_STORE/k-$paths.tar.zst"
 	run -2 cachepipe key '{paths}'

@@ -136,5 +136,5 @@ held() {
 		[[ -f tree/local/$name ]]
 	done
 	cachepipe save --local-cache tree/local again tree
-	lacks "$(cachepipe inspect --files again)" .frame
+	lacks "$(output_of cachepipe inspect --files again)" .frame
 }

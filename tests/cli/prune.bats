@@ -14,7 +14,7 @@ keys() {
 }
 
 packs() {
-	cachepipe ls 2>&1 | grep -oP 'share \K\d+' || echo 0
+	output_of cachepipe ls 2>&1 | grep -oP 'share \K\d+' || echo 0
 }
 
 # aged DAYS FILE...
@@ -289,4 +289,131 @@ mark_of() {
 	cachepipe restore -q --mark-used key
 	equal "$(cd "$CACHEPIPE_STORE" && find . -type f | sed -E 's/[0-9a-f]{32}$/HEX/' | LC_ALL=C sort | xargs)" \
 		'./@packs/HEX ./@used/HEX ./key.tar.zst'
+}
+
+# automatic NAME VARIANT BRANCH N: a key in the form that --auto gives outputs.
+automatic() {
+	printf '%s.linux-x86_64.%012d.%012d.%s.none.%s.%016d.%s\n' "$1" "$4" 0 "$2" "$3" "$4" "$4"
+}
+
+@test "du gives each cache what only it holds, and what a restore of its newest key fetches" {
+	first=$(automatic npm none main 1) second=$(automatic npm none main 2)
+	cachepipe save -q --incremental "$first" tree
+	cachepipe save -q --incremental borrower tree
+	aged 3 "$CACHEPIPE_STORE/$first.tar.zst"
+	shared=$(cat "$CACHEPIPE_STORE"/@packs/* | wc -c)
+	random_file tree/more 100K
+	cachepipe save -q --incremental "$second" tree
+	saved plain 5
+	cachepipe restore -q --mark-used -C "$(fresh)" plain
+
+	run -0 --separate-stderr cachepipe du --json
+	equal "$(jq -c 'map([.name, .keys])' <<<"$output")" '[["borrower",1],["npm",2],["plain",1]]'
+	equal "$(jq '.[0].stored_bytes' <<<"$output")" "$(stat -c %s "$CACHEPIPE_STORE/borrower.tar.zst")"
+	equal "$(jq '.[1].stored_bytes' <<<"$output")" $(($(cat "$CACHEPIPE_STORE"/{npm.*,@packs/*} | wc -c) - shared))
+	equal "$(jq '.[1].restore_bytes' <<<"$output")" "$(field .archive_bytes restore -C "$(fresh)" "$second")"
+	equal "$(jq '.[2] | .stored_bytes == .restore_bytes and .used > .saved' <<<"$output")" true
+	contains "$stderr" '1 pack (200'
+
+	npm=$(jq -c '[.[1]]' <<<"$output")
+	equal "$(output_of cachepipe du --json npm | jq -c .)" "$npm"
+	run -0 cachepipe du
+	[[ ${lines[0]} == *KEYS*CACHE && ${lines[2]} == *' 2 '*' npm' ]]
+}
+
+@test "du reads each key once, several at a time" {
+	use_nginx
+	for key in a b c d; do unrelated "$key"; done
+	use_relay
+	relay_rule 'path=tar\.zst' hold=keys
+	background cachepipe du -q >rows
+	measuring=$!
+	eventually relay_saw 'tar\.zst' 4
+	relay_release keys
+	wait "$measuring"
+	equal "$(relay_count 'tar\.zst') $(relay_count 'packs/[0-9a-f]') $(wc -l <rows)" '4 0 5'
+}
+
+@test "--per-cache keeps the newest of each cache, variant and branch" {
+	kept=(other)
+	saved other 30
+	for series in 'npm none main' 'npm none fix' 'cmake gcc main' 'cmake clang main'; do
+		read -r name variant branch <<<"$series"
+		saved "$(automatic "$name" "$variant" "$branch" 1)" 9
+		kept+=("$(automatic "$name" "$variant" "$branch" 2)")
+		saved "${kept[-1]}" 8
+	done
+	run -2 cachepipe prune --per-cache --older-than 1d
+	contains "$output" '--per-cache needs --keep-newest'
+	cachepipe prune -q --per-cache --keep-newest 1
+	equal "$(listed)" "$(printf '%s\n' "${kept[@]}" | sort)"
+}
+
+@test "a store that a link shows twice keeps what is spared, and links that loop are refused at once" {
+	use_nginx
+	for n in 1 2 3; do
+		cachepipe save -q --store "$CACHEPIPE_STORE/main" "k$n" tree
+		aged $((5 - n)) "$NGINX_DIR/main/k$n.tar.zst"
+	done
+	ln -s main "$NGINX_DIR/trunk"
+	cachepipe prune -q --recursive --keep-newest 2
+	equal "$(cd "$NGINX_DIR/main" && echo *)" 'k2.tar.zst k3.tar.zst'
+
+	for name in a b c d e f; do ln -s . "$NGINX_DIR/main/$name"; done
+	run -1 cachepipe prune --recursive --keep-newest 0
+	contains "$output" 'links that loop'
+	equal "$(cd "$NGINX_DIR/main" && echo k*)" 'k2.tar.zst k3.tar.zst'
+
+	use_directory
+	mkdir "$CACHEPIPE_STORE"
+	for name in {a..z}; do ln -s . "$CACHEPIPE_STORE/@$(printf "$name%.0s" {1..200})"; done
+	run -1 cachepipe ls
+	contains "$output" 'links that loop'
+}
+
+@test "over 10,000 long keys are listed and found, and WebDAV is left none of the directories of those pruned" {
+	cachepipe save -q seed tree
+	"$PYTHON" - "$CACHEPIPE_STORE" <<-'END'
+		import base64, os, sys
+		os.chdir(sys.argv[1])
+		for number in range(10001):
+		    name = base64.b32encode(b"long/%05d/" % number + b"x" * 130).decode().lower().rstrip("=")
+		    os.mkdir("@" + name[:200])
+		    os.link("seed.tar.zst", f"@{name[:200]}/@{name[200:]}.tar.zst")
+	END
+	equal "$(listed long/ | wc -l)" 10001
+	equal "$(result_of restore --lookup-only none --fallback long/)" fallback
+
+	for listing in '' dav; do
+		use_nginx $listing
+		for n in 1 2 3; do
+			cachepipe save -q "$n/$(printf 'x%.0s' {1..300})" tree
+		done
+		cachepipe prune -q --keep-newest 1
+		equal "$(find "$NGINX_DIR" -mindepth 1 -printf '%y')" ddf
+	done
+}
+
+@test "two users who share a directory store both save incrementally, under long keys too, and both leave marks" {
+	((EUID == 0)) || impossible 'needs two users'
+	long=$(printf 'x%.0s' {1..250})
+	for mode in 1777 775; do
+		rm -rf "$CACHEPIPE_STORE"
+		install -d -m "$mode" -g 60000 "$CACHEPIPE_STORE"
+		for user in 60001 60002; do
+			install -d -o "$user" "$user"
+			as=(env HOME="$PWD/$user" setpriv --reuid="$user" --regid="$user" --groups=60000 cachepipe -q)
+			random_file tree/noise 1K
+			"${as[@]}" save --incremental "$long$user" tree
+			"${as[@]}" restore --mark-used -C "$user/out" "${long}60001"
+			equal "$(stat -c %u "$CACHEPIPE_STORE"/@used/*)" "$user"
+			aged 2 "$CACHEPIPE_STORE"/@used/*
+		done
+		equal "$(packs)" 2
+	done
+}
+
+@test "an S3 directory bucket is refused by name" {
+	run -2 cachepipe ls --store s3://cache--use1-az4--x-s3/repo --endpoint http://127.0.0.1:1
+	contains "$output" 'S3 directory bucket'
 }

@@ -54,7 +54,7 @@ ends_with() {
 	equal "$(ending cachepipe run key out -- sh -c 'kill -KILL $$')" 'signal 9'
 	equal "$(ending cachepipe run --save-on-failure key out -- no-such-program)" 'exit 127'
 	equal "$(ending cachepipe run --save-on-failure key out -- ./out)" 'exit 126'
-	equal "$(cachepipe ls)" ''
+	equal "$(output_of cachepipe ls)" ''
 	run -42 cachepipe run --save-on-failure key out -- sh -c 'exit 42'
 	cachepipe verify --fail-on-miss key
 }

@@ -92,6 +92,12 @@ equal() {
 	[[ $1 == "$2" ]] || fail "expected '$2', got '$1'"
 }
 
+# output_of COMMAND...: for "$(...)" in an assertion, which would not notice that the command has failed.
+# A failure is noted as a sanitizer's report is, and so fails the test at its end.
+output_of() {
+	"$@" || echo "'$*' exited with $?" >>"$PRIVATE/reports/failed"
+}
+
 # Repeats a command until it succeeds, for at most 30 seconds.
 eventually() {
 	local deadline=$((SECONDS + 30))

@@ -2,7 +2,9 @@
 
 # field FILTER ARGUMENT...: runs cachepipe, and prints what jq's FILTER makes of its report.
 field() {
-	cachepipe -q --json="$PRIVATE/report.json" "${@:2}" && jq -r "$1" "$PRIVATE/report.json"
+	rm -f "$PRIVATE/report.json"
+	output_of cachepipe -q --json="$PRIVATE/report.json" "${@:2}"
+	jq -r "$1" "$PRIVATE/report.json"
 }
 
 result_of() {
@@ -11,10 +13,7 @@ result_of() {
 
 # listed [PREFIX]: the store's keys, sorted.
 listed() {
-	local listing
-
-	listing=$(cachepipe ls --json "$@") || echo 'ls failed'
-	jq -r '.[].key' <<<"$listing" | sort
+	output_of cachepipe ls --json "$@" | jq -r '.[].key' | sort
 }
 
 # Empties the folder "out", and prints its name.
