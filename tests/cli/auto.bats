@@ -367,3 +367,15 @@ restored() {
 	contains "$output" 'found nothing to cache'
 	run -3 cachepipe restore --auto --fail-on-miss
 }
+
+@test "after a hit in a fallback store, a plain save uploads nothing that is unchanged" {
+	put .cachepipe.yml 'caches: [{name: deps, paths: [deps], files: [lock]}]'
+	put deps/file 1
+	auto save -q --no-incremental
+	rm -r deps
+	export CACHEPIPE_FALLBACK_STORE=$CACHEPIPE_STORE CACHEPIPE_STORE=$SCRATCH/own
+	auto restore -q --no-incremental
+	auto save -q --no-incremental
+	equal "$(reported save)" deps=exists
+	[[ ! -e $CACHEPIPE_STORE ]]
+}

@@ -124,7 +124,7 @@ age() {
 
 # builds [OPTION...]: prints the results of a job that makes the tree unless its hit is exact.
 builds() {
-	output_of cachepipe run -q --incremental --report "$PRIVATE/job" --skip-on-hit "$@" key tree -- true
+	output_of cachepipe run -q --incremental --json="$PRIVATE/job" --skip-on-hit "$@" key tree -- true
 	jq -r .result "$PRIVATE/job" | xargs
 	rm "$PRIVATE/job"
 }

@@ -330,3 +330,11 @@ is_absent() {
 	as_user cachepipe restore -C deep/er B t
 	run ! compgen -G '.cachepipe-stage-*'
 }
+
+@test "a few files that vanish during an update count once, though the tree is walked twice" {
+	echo changed >A/t/4/6
+	halt_at open 6 8 save --update -C A A t 'o/*.o'
+	rm A/t/1/{1..5}
+	ends "$halted" 0
+	contains "$output" Saved
+}
