@@ -9,7 +9,7 @@
 #include "cli/output/log.h"
 #include "cli/process/process.h"
 #include "cli/session.h"
-#include "cli/signing.h"
+#include "cli/private_keys.h"
 
 static int (*const jobs[])(struct session *) = {
 	[COMMAND_SAVE] = transfer_command,

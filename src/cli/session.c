@@ -16,7 +16,7 @@
 #include "cli/output/log.h"
 #include "cli/output/record.h"
 #include "cli/process/process.h"
-#include "cli/signing.h"
+#include "cli/private_keys.h"
 
 static const char *spill_directory(const struct options *options)
 {

@@ -1,4 +1,4 @@
-#include "cli/signing.h"
+#include "cli/private_keys.h"
 
 #include <stdlib.h>
 #include <string.h>
