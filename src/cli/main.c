@@ -7,9 +7,9 @@
 #include "cli/options/help.h"
 #include "cli/options/parse.h"
 #include "cli/output/log.h"
+#include "cli/private_keys.h"
 #include "cli/process/process.h"
 #include "cli/session.h"
-#include "cli/private_keys.h"
 
 static int (*const jobs[])(struct session *) = {
 	[COMMAND_SAVE] = transfer_command,
@@ -51,6 +51,8 @@ static int dispatch(struct session *session)
 
 	if (options->help || options->version || command == COMMAND_COMPLETIONS || command == COMMAND_HELP)
 		return explain(options, &error) ? STATUS_DONE : session_fail(session, command, &error);
+	if (command == COMMAND_KEYGEN)
+		return private_keys_generate(&error) ? STATUS_DONE : session_fail(session, command, &error);
 	if (command == COMMAND_RUN)
 		return run_command(session);
 	return session_open(session, &error) ? jobs[command](session)
@@ -71,7 +73,7 @@ int main(int argc, char **argv)
 
 	bool understood = parse(argv, &options, &error);
 
-	signing_hide_variable();
+	private_keys_hide(&options);
 	log_init(options.verbosity);
 	session_init(&session, &options);
 

@@ -1,14 +1,18 @@
-/* The options for signatures, and keeping the private key from other programs. */
+/* The options for signatures and for encryption, and keeping their keys from other programs. */
 #pragma once
 
-#include "cachepipe/job/trust.h"
+#include "cachepipe/job/job.h"
 #include "cli/options/options.h"
 
 /*
- * Takes CACHEPIPE_SIGN_KEY out of the environment, and out of what /proc shows of it. Call this once the
- * options are parsed, before any thread or child is started.
+ * Takes the keys out of the environment and the command line, and out of what /proc shows of those.
+ * CACHEPIPE_ENCRYPT_KEY is left empty, so that a cachepipe which a child runs saves nothing in the clear.
+ * Call this once the options are parsed, before any thread or child is started.
  */
-void signing_hide_variable(void);
+void private_keys_hide(struct options *options);
 
 /* Reads the keys that the options name. Any failure is ERROR_USAGE, which --soft-fail does not hide. */
-bool signing_load(const struct options *options, struct trust *trust, struct error *error);
+bool private_keys_load(const struct options *options, struct job *job, struct error *error);
+
+/* The command `keygen`. */
+bool private_keys_generate(struct error *error);

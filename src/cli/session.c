@@ -15,8 +15,8 @@
 #include "cli/options/pathlist.h"
 #include "cli/output/log.h"
 #include "cli/output/record.h"
-#include "cli/process/process.h"
 #include "cli/private_keys.h"
+#include "cli/process/process.h"
 
 static const char *spill_directory(const struct options *options)
 {
@@ -298,7 +298,7 @@ bool session_open(struct session *session, struct error *error)
 	remember_credentials(options);
 	return session_resume(session, options->soft_fail && !runs ? STATUS_DONE : STATUS_FAILED, error) &&
 	       open_output(session, &session->json, "--json", options->json, error) &&
-	       signing_load(options, &session->job.trust, error) && check_directories(session, error) &&
+	       private_keys_load(options, &session->job, error) && check_directories(session, error) &&
 	       find_state_directory(session, error) && find_local_cache(session, error) &&
 	       open_stores(session, &address, error) &&
 	       open_output(session, &session->outputs, "--outputs", options->outputs, error) &&
@@ -343,7 +343,7 @@ int session_fail(struct session *session, enum command command, const struct err
 	int status = session_complain(session, error);
 
 	if (session->json.file)
-		output_json(&session->json, record_report(name, session->job.key, &report, &io));
+		output_json(&session->json, record_report(name, &session->job, &report, &io));
 	return status;
 }
 
@@ -374,6 +374,7 @@ int session_close(struct session *session, int status)
 {
 	address_close(&session->job);
 	trust_free(&session->job.trust);
+	encryption_free(&session->job.encryption);
 	free((void *)session->job.state_directory);
 	free((void *)session->job.local_cache);
 	strings_free(&session->job.paths);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cachepipe/base/home.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/key/key.h"
 
 /* `first` is NULL for the job's own store. */
@@ -25,27 +26,58 @@ static struct store *open_store(const char *location, const struct store_config 
 	return store;
 }
 
+/* The first store is the job's own. Takes `store` over, which is NULL after an error. */
+static bool add_store(struct job *job, struct store *store)
+{
+	if (!store)
+		return false;
+	if (!job->store) {
+		job->store = store;
+		return true;
+	}
+	job->fallback_stores =
+		memory_resize(job->fallback_stores, job->fallback_store_count + 1, sizeof(struct store *));
+	job->fallback_stores[job->fallback_store_count++] = store;
+	return true;
+}
+
+/*
+ * Takes over a store that the user has named, which is NULL after an error. To a job with a key that stands
+ * for the encrypted stores within it, of which the job gets those of its first `identity_count` identities.
+ */
+static bool add_named_store(struct job *job, struct store *named, size_t identity_count, struct error *error)
+{
+	const struct age_identities *identities = &job->encryption.identities;
+	bool ok = named != NULL;
+
+	if (identities->count == 0)
+		return add_store(job, named);
+	for (size_t i = 0; ok && i < identity_count; i++)
+		ok = add_store(job, store_open_encrypted(named, identities, identities->items[i].fingerprint,
+							 error));
+	store_close(named);
+	return ok;
+}
+
 bool address_open(struct job *job, const struct address *address, struct error *error)
 {
-	if (address->key && store_is_location(address->key)) {
-		job->store = store_open_object(address->key, address->config, error);
-		return job->store != NULL;
-	}
-	job->store = open_store(address->store, address->config, NULL, error);
-	if (!job->store)
+	const struct strings *fallback_stores = address->fallback_stores;
+	size_t identity_count = fallback_stores ? job->encryption.identities.count : 1;
+
+	job->store = NULL;
+	if (address->key && store_is_location(address->key))
+		return add_named_store(job, store_open_object(address->key, address->config, error), 1,
+				       error);
+	if (!add_named_store(job, open_store(address->store, address->config, NULL, error), identity_count,
+			     error))
 		return false;
 	job->read_only |= store_has(job->store, STORE_READ_ONLY);
+	for (size_t i = 0; fallback_stores && i < fallback_stores->count; i++) {
+		struct store *named =
+			open_store(fallback_stores->items[i], address->config, job->store, error);
 
-	size_t count = address->fallback_stores ? address->fallback_stores->count : 0;
-
-	if (count > 0 && !(job->fallback_stores = calloc(count, sizeof(struct store *))))
-		return fail_memory(error);
-	for (size_t i = 0; i < count; i++) {
-		job->fallback_stores[i] =
-			open_store(address->fallback_stores->items[i], address->config, job->store, error);
-		if (!job->fallback_stores[i])
+		if (!add_named_store(job, named, identity_count, error))
 			return false;
-		job->fallback_store_count++;
 	}
 	return true;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cachepipe/archive/incremental/pack.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/key/key.h"
 #include "cachepipe/store/marks.h"
@@ -192,15 +193,11 @@ static bool add_nested(struct catalog *catalog, size_t parent, struct error *err
 		return fail(error, ERROR_FAILED, "cannot list %s: more than %d stores are nested in it",
 			    store_name(catalog->items[0].store), MOST_STORES);
 	for (size_t i = 0; i < outer.keys.nested.count; i++) {
-		if (!array_grow(catalog))
-			return fail_memory(error);
-
 		struct store *store = store_open_nested(outer.store, outer.keys.nested.items[i], error);
 
 		if (!store)
 			return false;
-		catalog->items[catalog->count++] =
-			(struct listed_store){ .store = store, .depth = outer.depth + 1 };
+		*array_add(catalog) = (struct listed_store){ .store = store, .depth = outer.depth + 1 };
 	}
 	return true;
 }
@@ -232,13 +229,10 @@ static bool list_nested(const struct job *job, const struct catalog_request *req
 	return ok;
 }
 
-bool catalog_list(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
-		  struct error *error)
+static bool list_in_clear(const struct job *job, const struct catalog_request *request,
+			  struct catalog *catalog, struct error *error)
 {
-	*catalog = (struct catalog){ 0 };
-	if (!array_grow(catalog))
-		return fail_memory(error);
-	catalog->items[catalog->count++] = (struct listed_store){ .store = job->store };
+	array_add(catalog)->store = store_share(store_in_clear(job->store));
 	if (!list_store(job, request, &catalog->items[0], error))
 		return false;
 	if (request->recursive)
@@ -247,11 +241,92 @@ bool catalog_list(const struct job *job, const struct catalog_request *request, 
 	return true;
 }
 
+/* Adds the encrypted stores within `outer` that the request is for, and does not list them yet. */
+static bool add_encrypted(const struct job *job, const struct catalog_request *request,
+			  const struct listed_store *outer, struct catalog *catalog, struct error *error)
+{
+	const struct age_identities *identities = &job->encryption.identities;
+	CLEANUP(strings_free) struct strings own = { 0 }, found = { 0 };
+	const struct strings *fingerprints = request->of_other_identities ? &found : &own;
+
+	for (size_t i = 0; i < identities->count; i++)
+		strings_add(&own, identities->items[i].fingerprint);
+	if (request->of_other_identities &&
+	    store_list_encrypted(outer->store, &found, job->cancel, error) == STORE_FAILED)
+		return false;
+	for (size_t i = 0; i < fingerprints->count; i++) {
+		if (request->of_other_identities && strings_have(&own, found.items[i]))
+			continue;
+
+		struct store *store =
+			store_open_encrypted(outer->store, identities, fingerprints->items[i], error);
+
+		if (!store)
+			return false;
+		*array_add(catalog) = (struct listed_store){ .store = store, .depth = outer->depth };
+	}
+	return true;
+}
+
+/* The encrypted stores lie within the named one and, if the request is recursive, within those nested in it.
+ */
+static bool list_encrypted(const struct job *job, const struct catalog_request *request,
+			   struct catalog *catalog, struct error *error)
+{
+	const struct catalog_request directories = { .prefix = "", .recursive = true };
+	const struct listed_store named = { .store = store_in_clear(job->store) };
+	CLEANUP(catalog_free) struct catalog clear = { 0 };
+
+	if (!add_encrypted(job, request, &named, catalog, error))
+		return false;
+
+	struct level nested = {
+		.job = job, .request = request, .catalog = catalog, .lock = PTHREAD_MUTEX_INITIALIZER
+	};
+
+	for (; nested.first < catalog->count; nested.first++)
+		if (!list_store(job, request, &catalog->items[nested.first], error))
+			return false;
+	if (request->recursive && !list_in_clear(job, &directories, &clear, error))
+		return false;
+	catalog->unlisted = clear.unlisted;
+	for (size_t i = 1; i < clear.count; i++)
+		if (clear.items[i].keys.has_encrypted &&
+		    !add_encrypted(job, request, &clear.items[i], catalog, error))
+			return false;
+
+	bool ok = thread_loop(catalog->count - nested.first, 1, catalog_connections(job), job->cancel,
+			      fill_nested, &nested, error);
+
+	table_free(&nested.fingerprints);
+	pthread_mutex_destroy(&nested.lock);
+	if (catalog->count > 0)
+		qsort(catalog->items, catalog->count, sizeof(*catalog->items), by_store);
+	return ok;
+}
+
+bool catalog_list(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
+		  struct error *error)
+{
+	*catalog = (struct catalog){ .name = store_name(store_in_clear(job->store)) };
+	if (request->of_other_identities || store_is_encrypted(job->store))
+		return list_encrypted(job, request, catalog, error);
+	return list_in_clear(job, request, catalog, error);
+}
+
+bool catalog_has_encrypted(const struct catalog *catalog)
+{
+	for (size_t i = 0; i < catalog->count; i++)
+		if (catalog->items[i].keys.has_encrypted)
+			return true;
+	return false;
+}
+
 bool catalog_check_whole(const struct catalog *catalog, struct error *error)
 {
 	return catalog->unlisted == 0 ||
 	       fail(error, ERROR_FAILED, "cannot list %u of the stores nested in %s",
-		    (unsigned)catalog->unlisted, store_name(catalog->items[0].store));
+		    (unsigned)catalog->unlisted, catalog->name);
 }
 
 struct tally catalog_packs(const struct catalog *catalog)
@@ -268,23 +343,41 @@ void catalog_free(struct catalog *catalog)
 {
 	for (size_t i = catalog->count; i-- > 0;) {
 		free_listings(&catalog->items[i]);
-		if (catalog->items[i].depth > 0)
-			store_close(catalog->items[i].store);
+		store_close(catalog->items[i].store);
 	}
 	free(catalog->items);
 	*catalog = (struct catalog){ 0 };
 }
 
-bool catalog_remove(const struct job *job, bool *found, struct error *error)
+/* Sets `found` if the key was there. */
+static bool remove_from(const struct job *job, struct store *store, bool *found, struct error *error)
 {
 	struct store_object object;
 	enum store_result result = STORE_OK;
 
 	/* S3 answers a DELETE alike whether or not the key was there. A presigned URL allows only the one. */
-	if (!store_has(job->store, STORE_ONE_OBJECT) && !store_has(job->store, STORE_IMMUTABLE))
-		result = store_stat(job->store, job->key, &object, job->cancel, error);
+	if (!store_has(store, STORE_ONE_OBJECT) && !store_has(store, STORE_IMMUTABLE))
+		result = store_stat(store, job->key, &object, job->cancel, error);
 	if (result == STORE_OK)
-		result = store_remove(job->store, job->key, job->cancel, error);
-	*found = result == STORE_OK;
+		result = store_remove(store, job->key, job->cancel, error);
+	*found |= result == STORE_OK;
 	return result != STORE_FAILED;
+}
+
+bool catalog_remove(const struct job *job, bool *found, struct error *error)
+{
+	const struct age_identities *identities = &job->encryption.identities;
+
+	*found = false;
+
+	bool ok = remove_from(job, job->store, found, error);
+
+	for (size_t i = 1; ok && i < identities->count && !store_has(job->store, STORE_ONE_OBJECT); i++) {
+		struct store *store = store_open_encrypted(store_in_clear(job->store), identities,
+							   identities->items[i].fingerprint, error);
+
+		ok = store && remove_from(job, store, found, error);
+		store_close(store);
+	}
+	return ok;
 }

@@ -373,12 +373,12 @@ static bool prune_marks(struct pruner *pruner, struct error *error)
 	return carry_out(&removals, error);
 }
 
-static bool sweep(struct pruner *pruner, struct error *error)
+static bool sweep(struct pruner *pruner, const struct catalog *catalog, struct error *error)
 {
 	struct pruning *pruning = pruner->pruning;
 
-	for (size_t i = 0; i < pruning->catalog.count; i++) {
-		bool ok = store_sweep(pruning->catalog.items[i].store, pruner->rules->prefix,
+	for (size_t i = 0; i < catalog->count; i++) {
+		bool ok = store_sweep(catalog->items[i].store, pruner->rules->prefix,
 				      pruner->now - LEFTOVER_AGE, pruner->rules->dry_run, &pruning->swept,
 				      pruner->job->cancel, error);
 
@@ -388,11 +388,112 @@ static bool sweep(struct pruner *pruner, struct error *error)
 	return true;
 }
 
+static void add_all(struct removals *removals, struct store *store, const struct store_listing *listing)
+{
+	for (size_t i = 0; i < listing->count; i++)
+		add_removal(removals, store, &listing->items[i], NULL);
+}
+
+static uint64_t bytes_of(const struct store_listing *listing)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < listing->count; i++)
+		bytes += listing->items[i].size;
+	return bytes;
+}
+
+/* Only its size tells here that a key has been saved again since it was listed. */
+static bool remove_all_keys(struct pruner *pruner, const struct listed_store *listed, struct error *error)
+{
+	AUTO_FREE struct store_version *versions = memory_new(listed->keys.count + 1, sizeof(*versions));
+	CLEANUP(free_removals) struct removals removals = { .pruner = pruner };
+
+	for (size_t i = 0; i < listed->keys.count; i++) {
+		const struct store_object *object = &listed->keys.items[i];
+
+		versions[i].size = object->size ? object->size : STORE_UNSIZED;
+		add_removal(&removals, listed->store, object, &versions[i]);
+	}
+
+	bool ok = carry_out(&removals, error);
+
+	for (size_t i = 0; i < removals.count; i++) {
+		if (is_done(&removals.items[i])) {
+			*array_add(&pruner->pruning->removed) =
+				(struct pruned){ listed->store, removals.items[i].object };
+			pruner->pruning->removed_bytes += removals.items[i].object->size;
+		}
+	}
+	return ok;
+}
+
+/* The packs stay if any key is there afterwards, since it may need any of them. */
+static bool remove_whole_store(struct pruner *pruner, const struct listed_store *listed, struct error *error)
+{
+	CLEANUP(store_listing_free) struct store_listing left = { 0 };
+	CLEANUP(free_removals) struct removals removals = { .pruner = pruner };
+
+	if (!remove_all_keys(pruner, listed, error))
+		return false;
+	if (!pruner->rules->dry_run &&
+	    store_list(listed->store, "", &left, pruner->job->cancel, error) == STORE_FAILED)
+		return survey_tolerate(&pruner->survey, error);
+	if (left.count > 0)
+		return true;
+	add_all(&removals, store_packs(listed->store), &listed->packs);
+	add_all(&removals, store_marks(listed->store), &listed->marks);
+
+	bool ok = carry_out(&removals, error);
+
+	for (size_t i = 0; i < listed->packs.count; i++)
+		if (is_done(&removals.items[i]))
+			tally_add(&pruner->pruning->removed_packs, removals.items[i].object->size);
+	return ok;
+}
+
+/* The manifests of an identity that the job lacks cannot be read, so nobody here knows which packs they need.
+ */
+static bool prune_other_identities(struct pruner *pruner, struct error *error)
+{
+	const struct catalog_request request = { .prefix = "",
+						 .recursive = pruner->rules->recursive,
+						 .wants_packs = true,
+						 .wants_marks = true,
+						 .of_other_identities = true };
+	struct pruning *pruning = pruner->pruning;
+	const struct job *job = pruner->job;
+
+	if (!store_is_encrypted(job->store) && !catalog_has_encrypted(&pruning->catalog))
+		return true;
+	if (!catalog_list(job, &request, &pruning->others, error)) {
+		catalog_free(&pruning->others);
+
+		/* A policy may well confine a job to the stores of its own identities. */
+		return error->kind == ERROR_DENIED || survey_tolerate(&pruner->survey, error);
+	}
+	for (size_t i = 0; i < pruning->others.count; i++) {
+		const struct listed_store *listed = &pruning->others.items[i];
+
+		if (listed->keys.count + listed->packs.count + listed->marks.count == 0)
+			continue;
+		if (!prune_rules_doom_whole(pruner->rules, pruner->now, listed))
+			tally_add(&pruning->kept_others, bytes_of(&listed->keys) + bytes_of(&listed->packs));
+		else if (!remove_whole_store(pruner, listed, error))
+			return false;
+	}
+	return true;
+}
+
 static bool take_steps(struct pruner *pruner, struct error *error)
 {
 	if (!take_stock(pruner, error) || !prune_archives(pruner, error))
 		return false;
-	if (!prune_packs(pruner, error) || !prune_marks(pruner, error) || !sweep(pruner, error))
+	if (!prune_packs(pruner, error) || !prune_marks(pruner, error) ||
+	    !prune_other_identities(pruner, error))
+		return false;
+	if (!sweep(pruner, &pruner->pruning->catalog, error) ||
+	    !sweep(pruner, &pruner->pruning->others, error))
 		return false;
 	if (pruner->survey.failures > 0)
 		return fail(error, ERROR_FAILED,
@@ -419,6 +520,7 @@ bool prune(const struct job *job, const struct prune_rules *rules, struct prunin
 void prune_free(struct pruning *pruning)
 {
 	catalog_free(&pruning->catalog);
+	catalog_free(&pruning->others);
 	free(pruning->removed.items);
 	strings_free(&pruning->swept);
 }

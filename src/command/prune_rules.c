@@ -187,3 +187,26 @@ const struct surveyed_key **prune_rules_judge(const struct prune_rules *rules, i
 	}
 	return doomed;
 }
+
+static bool is_all_expired(const struct prune_rules *rules, int64_t now, const struct store_listing *listing)
+{
+	for (size_t i = 0; i < listing->count; i++) {
+		int64_t modified = listing->items[i].modified;
+
+		if (!is_longer_ago(now, modified, rules->older_than) &&
+		    !is_longer_ago(now, modified, rules->unused_for))
+			return false;
+	}
+	return true;
+}
+
+bool prune_rules_doom_whole(const struct prune_rules *rules, int64_t now, const struct listed_store *listed)
+{
+	bool spares_some = rules->keep_newest != UINT64_MAX && rules->keep_newest > 0;
+
+	for (size_t i = 0; i < listed->keys.count; i++)
+		if (spares_some || !text_starts_with(listed->keys.items[i].key, rules->prefix))
+			return false;
+	return is_all_expired(rules, now, &listed->keys) && is_all_expired(rules, now, &listed->packs) &&
+	       is_all_expired(rules, now, &listed->marks);
+}

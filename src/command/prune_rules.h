@@ -13,3 +13,9 @@ bool prune_rules_concern(const struct prune_rules *rules, int64_t now, const str
  */
 const struct surveyed_key **prune_rules_judge(const struct prune_rules *rules, int64_t now,
 					      const struct survey *survey);
+
+/*
+ * Whether a store that cannot be looked into goes: all that it holds is older than an age rule, and neither
+ * the prefix nor --keep-newest spares a key of it.
+ */
+bool prune_rules_doom_whole(const struct prune_rules *rules, int64_t now, const struct listed_store *listed);

@@ -174,6 +174,8 @@ static bool read_manifest(const struct survey *survey, struct surveyed_key *key,
 	const uint8_t *head = download_head(download, &head_size);
 	bool reads_all = key->wanted == READ_MANIFEST && header_starts_manifest(head, head_size);
 
+	if (!download_check(download, error))
+		return false;
 	if (!reads_all && !reader_header_size(head, &range.end, error))
 		return false;
 	ledger_start(&stream.ledger);
@@ -219,7 +221,10 @@ static bool examine(const struct survey *survey, struct surveyed_key *key, struc
 
 	const uint8_t *head = download_head(download, &size);
 
-	key->finding = header_starts(head, size) ? FINDING_OURS : FINDING_FOREIGN;
+	/* In an encrypted store, an object that cannot be decrypted is a damaged one of ours. */
+	bool is_damaged = store_is_encrypted(key->store) && !download_check(download, &damage);
+
+	key->finding = is_damaged || header_starts(head, size) ? FINDING_OURS : FINDING_FOREIGN;
 	key->version = *download_version(download);
 	key->is_newer_than_listed = is_newer(&key->version, key->object);
 	key->restore_bytes = key->object->size;

@@ -108,6 +108,7 @@ static struct budget divide(const struct job *job, size_t frame_size, size_t ext
 	};
 
 	fit_descriptors(job, &budget);
+	budget.transfer.workers = budget.workers;
 	budget.transfer.memory = memory - least(memory, budget.workers * each);
 
 	/* What waits in a file is held to the same share, so that it waits rather than passes the limit. */

@@ -26,9 +26,12 @@ bool packs_list_stores(const struct job *job, struct store *holder, struct pack_
 	if (!stores->items)
 		return fail_memory(error);
 	add_store(stores, holder);
-	add_store(stores, job->store);
-	for (size_t i = 0; i < job->fallback_store_count; i++)
-		add_store(stores, job->fallback_stores[i]);
+	for (size_t i = 0; i <= job->fallback_store_count; i++) {
+		struct store *store = i == 0 ? job->store : job->fallback_stores[i - 1];
+
+		if (store_is_encrypted_alike(store, holder))
+			add_store(stores, store);
+	}
 	return true;
 }
 

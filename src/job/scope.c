@@ -42,7 +42,8 @@ static bool find_own(struct scope *scope, const struct job *job, int stream, str
 		ok = add_own(scope, store_local_path(job->fallback_stores[i]), error);
 	for (size_t i = 0; ok && i < COUNT_OF(job->outputs); i++)
 		ok = add_own(scope, job->outputs[i], error);
-	return ok && add_own(scope, job->trust.key_file, error);
+	return ok && add_own(scope, job->trust.key_file, error) &&
+	       add_own(scope, job->encryption.key_file, error);
 }
 
 bool scope_add_rules(struct pattern_rules *rules, const struct strings *lines, struct error *error)

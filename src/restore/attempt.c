@@ -85,6 +85,8 @@ bool attempt_read(struct sink *sink, struct error *error)
 	struct reading *reading = sink->reading;
 	uint64_t size = download_size(reading->download);
 
+	if (!download_check(reading->download, error))
+		return false;
 	reading->job->progress->archive_total = size == DOWNLOAD_END ? 0 : size;
 	reading->foreign = !container_is_ours(reading);
 	return reading->foreign ? read_foreign(sink, error) : read_ours(sink, error);

@@ -206,7 +206,10 @@ static enum verdict try_match(struct search *search, struct match *match)
 
 	if (is_to_be_read(search, match))
 		return read_until_stable(search, match, search->sink);
+	if (match->download && !download_check(match->download, &search->report->error))
+		return VERDICT_FAILED;
 	search->report->archive_bytes = match->size == DOWNLOAD_END ? 0 : match->size;
+
 	bool needs_packs = is_exact(search, match) && store_packs(match->store) && is_manifest(match);
 
 	if (needs_packs || trust_is_required(&search->job->trust))

@@ -16,16 +16,18 @@ struct origin origin_find(const struct job *job, const struct places *places, co
 {
 	struct origin origin = { 0 };
 
-	if (job->follows_restore)
-		return job->restored_key
-			       ? (struct origin){ strdup(job->restored_key), job->restored_store, true }
-			       : origin;
+	/* What was saved for an earlier identity is no origin, so that nothing new leans on that identity. */
+	if (job->follows_restore) {
+		if (job->restored_key && store_is_encrypted_alike(job->restored_store, job->store))
+			origin = (struct origin){ strdup(job->restored_key), job->restored_store, true };
+		return origin;
+	}
 
 	struct state *state = state_new(job, places, asked);
 	const struct state_origin *noted = state ? state_load_origin(state) : NULL;
 	struct store *store = noted ? store_named(job, noted->store) : NULL;
 
-	if (store)
+	if (store && store_is_encrypted_alike(store, job->store))
 		origin = (struct origin){ strdup(noted->key), store, noted->was_restored };
 	state_free(state);
 	return origin;

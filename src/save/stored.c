@@ -39,6 +39,8 @@ bool stored_open(struct stored *stored, struct saving *saving, struct match *mat
 
 	*stored = (struct stored){ .saving = saving, .match = *match, .reader.in = { read_bytes, stored } };
 	*match = (struct match){ 0 };
+	if (!download_check(stored->match.download, error))
+		return false;
 	if (!header_starts(head, head_size))
 		return fail(error, ERROR_UNUSABLE, "cachepipe did not write it");
 	if (!reader_header_size(head, &stored->header_size, error))

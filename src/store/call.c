@@ -16,6 +16,8 @@ static bool name_object(const struct store *store, const char *key, struct objec
 		return false;
 	if (store->has_plain_names || backend_has(store->backend, DRIVER_TAKES_KEYS))
 		snprintf(name->text, sizeof(name->text), "%s", key);
+	if (store_is_encrypted(store) && !backend_has(store->backend, DRIVER_TAKES_KEYS))
+		memcpy(strchr(name->text, '\0'), NAMING_ENCRYPTED_SUFFIX, sizeof(NAMING_ENCRYPTED_SUFFIX));
 	return true;
 }
 
@@ -57,9 +59,17 @@ void operation_finish(struct operation *operation, const struct error *failure)
 
 bool store_key_of(const struct store *store, const char *name, char key[KEY_LIMIT + 1])
 {
+	struct object_name stem;
+
+	if (store_is_encrypted(store)) {
+		if (!text_ends_with(name, NAMING_ENCRYPTED_SUFFIX) || strlen(name) >= sizeof(stem.text))
+			return false;
+		*(char *)mempcpy(stem.text, name, strlen(name) - strlen(NAMING_ENCRYPTED_SUFFIX)) = '\0';
+		name = stem.text;
+	}
 	if (!store->has_plain_names)
 		return naming_decode(name, key);
-	snprintf(key, KEY_LIMIT + 1, "%s", name);
+	snprintf(key, KEY_LIMIT + 1, "%.*s", KEY_LIMIT, name);
 	return *name && naming_is_simple(name);
 }
 

@@ -16,11 +16,17 @@
 struct store {
 	struct backend *backend;
 	bool owns_backend;
-	char *directory; /* Empty, or ending in a slash. */
+	unsigned other_users; /* Who close it too; see `store_share`. */
+	char *directory;      /* Empty, or ending in a slash. */
 	char *name;
 	bool has_plain_names; /* It holds packs or marks. */
 	struct store *packs, *marks;
-	struct store *owner; /* Of packs or marks: the store that they belong to. */
+
+	/* Of an encrypted store, with its packs and marks; otherwise NULL. */
+	const struct age_identities *identities;
+	const struct age_identity *identity; /* The one among them that encrypts, if any does. */
+	struct store *clear;                 /* The store that it was opened in. Packs and marks have none. */
+	struct store *owner;                 /* Of packs or marks: the store that they belong to. */
 };
 
 /* The key of the object that is called `name` within the store. False if no key has that name. */

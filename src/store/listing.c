@@ -106,6 +106,8 @@ static void take_top_directory(struct lister *lister, const struct page_item *it
 		listing->has_packs = true;
 	else if (strcmp(item->name, NAMING_MARKS) == 0)
 		listing->has_marks = true;
+	else if (strcmp(item->name, NAMING_ENCRYPTED) == 0)
+		listing->has_encrypted = true;
 	else if (may_be_store(item->name) && !item->is_link)
 		strings_add(&listing->nested, item->name);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cachepipe/archive/encryption/age.h"
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/digest.h"
 #include "cachepipe/base/number.h"
@@ -13,9 +14,12 @@
 #define TIME_LIMIT (3 * SECOND)
 
 /* Of an empty object, a request for a range would not bring the time. */
-static const char content[] = "used\n";
+static const uint8_t used[] = { 'u', 's', 'e', 'd', '\n' };
 
-#define CONTENT_SIZE (sizeof(content) - 1)
+struct content {
+	uint8_t bytes[AGE_USUAL_HEADER_SIZE + sizeof(used) + AGE_TAG_SIZE];
+	size_t size;
+};
 
 bool marks_name_of(const char *key, struct mark_name *name, struct error *error)
 {
@@ -27,21 +31,41 @@ bool marks_name_of(const char *key, struct mark_name *name, struct error *error)
 	return true;
 }
 
+/* A mark holds no secret, but all that an encrypted store holds is an age file. */
+static bool make_content(const struct store *store, struct content *content, struct error *error)
+{
+	const struct age_chunks plain = { .bytes = used, .size = sizeof(used), .ends_file = true };
+	struct age_payload payload;
+
+	if (!store->identity) {
+		*content = (struct content){ .size = sizeof(used) };
+		memcpy(content->bytes, used, sizeof(used));
+		return true;
+	}
+	content->size = sizeof(content->bytes);
+	return age_write_header(store->identity, content->bytes, &payload, error) &&
+	       age_seal(&payload, plain, content->bytes + payload.offset, error);
+}
+
 static bool read_content(void *context, uint64_t offset, void *data, size_t size, size_t *got,
 			 struct error *error)
 {
-	(void)context, (void)error;
-	*got = offset < CONTENT_SIZE ? least(size, CONTENT_SIZE - offset) : 0;
-	memcpy(data, content + least(offset, CONTENT_SIZE), *got);
+	const struct content *content = context;
+
+	(void)error;
+	offset = least(offset, content->size);
+	*got = least(size, content->size - offset);
+	memcpy(data, content->bytes + offset, *got);
 	return true;
 }
 
-static enum store_result write_local(struct call *call, const struct local_driver *local)
+static enum store_result write_local(struct call *call, const struct local_driver *local,
+				     const struct content *content)
 {
 	struct local_file file = { .fd = -1 };
 	enum store_result result = STORE_FAILED;
 
-	if (local->create(call, &file) && local->write(call, &file, content, CONTENT_SIZE))
+	if (local->create(call, &file) && local->write(call, &file, content->bytes, content->size))
 		result = local->publish(call, &file, true);
 	local->close(&file);
 	return result;
@@ -50,9 +74,17 @@ static enum store_result write_local(struct call *call, const struct local_drive
 static enum store_result write_mark(struct call *call)
 {
 	const struct driver *driver = call->operation->backend->driver;
-	const struct transport_source source = { .read = read_content, .size = CONTENT_SIZE };
+	struct content content;
 
-	return driver->local ? write_local(call, driver->local) : driver->remote->put(call, &source, true);
+	if (!make_content(call->operation->store, &content, call->error))
+		return STORE_FAILED;
+
+	const struct transport_source source = { .read = read_content,
+						 .context = &content,
+						 .size = content.size };
+
+	return driver->local ? write_local(call, driver->local, &content)
+			     : driver->remote->put(call, &source, true);
 }
 
 static enum store_result renew(struct call *call)

@@ -4,7 +4,8 @@
  * A simple key (up to 200 of `A-Z a-z 0-9 . _ -`, with no dot first) is KEY.tar.zst. Any other is written in
  * lower-case base32 without padding and cut into runs of 200 characters; each run gets an "@" in front, a
  * slash joins them, and ".tar.zst" ends the last. So no two keys share a name, no segment passes 255 bytes
- * nor a name 1,024, and keys that start alike have names that start alike.
+ * nor a name 1,024, and keys that start alike have names that start alike. In an encrypted store every name
+ * has ".age" after that.
  */
 #pragma once
 
@@ -13,13 +14,15 @@
 #include "cachepipe/store/store.h"
 
 #define NAMING_SUFFIX ".tar.zst"
+#define NAMING_ENCRYPTED_SUFFIX ".age"
 
 /* Directories that no key can produce, and that do not start with a dot, which nginx would not list. */
 #define NAMING_PACKS "@packs"
 #define NAMING_MARKS "@used"
+#define NAMING_ENCRYPTED "@age"
 
 struct object_name {
-	char text[840];
+	char text[848];
 };
 
 /* A key that is empty, too long or holds a control character is ERROR_USAGE. */

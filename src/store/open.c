@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/memory.h"
 #include "cachepipe/http/libcurl.h"
 #include "store/registry.h"
 
@@ -148,15 +149,70 @@ struct store *store_open_nested(struct store *parent, const char *name, struct e
 	return add_parts(new_child(parent, name), error);
 }
 
+static void give_identities(struct store *store, const struct age_identities *identities,
+			    const char *fingerprint)
+{
+	if (!store)
+		return;
+	store->identities = identities;
+	for (size_t i = 0; i < identities->count; i++)
+		if (strcmp(identities->items[i].fingerprint, fingerprint) == 0)
+			store->identity = &identities->items[i];
+}
+
+struct store *store_open_encrypted(struct store *clear, const struct age_identities *identities,
+				   const char *fingerprint, struct error *error)
+{
+	AUTO_FREE char *directory = text_printf(NAMING_ENCRYPTED "/%s", fingerprint);
+	struct store *store = store_has(clear, STORE_ONE_OBJECT)
+				      ? new_store(clear->backend, strdup(""), strdup(clear->name))
+				      : new_child(clear, directory);
+
+	store = add_parts(store, error);
+	if (!store)
+		return NULL;
+	store->clear = store_share(clear);
+	give_identities(store, identities, fingerprint);
+	give_identities(store->packs, identities, fingerprint);
+	give_identities(store->marks, identities, fingerprint);
+	return store;
+}
+
+struct store *store_share(struct store *store)
+{
+	store->other_users++;
+	return store;
+}
+
 void store_close(struct store *store)
 {
 	if (!store)
 		return;
+	if (store->other_users > 0) {
+		store->other_users--;
+		return;
+	}
 	if (store->owns_backend)
 		close_backend(store->backend);
+	store_close(store->clear);
 	free_store(store->packs);
 	free_store(store->marks);
 	free_store(store);
+}
+
+bool store_is_encrypted(const struct store *store)
+{
+	return store->identities != NULL;
+}
+
+struct store *store_in_clear(struct store *store)
+{
+	return store->clear ? store->clear : store;
+}
+
+bool store_is_encrypted_alike(const struct store *a, const struct store *b)
+{
+	return a->identities == b->identities && a->identity == b->identity;
 }
 
 struct store *store_packs(struct store *store)
@@ -194,7 +250,7 @@ const char *store_name(const struct store *store)
 
 const char *store_local_path(const struct store *store)
 {
-	return store->backend->driver->local && !store_has(store, STORE_PIPE) ? store->name : NULL;
+	return store->backend->driver->local && !store_has(store, STORE_PIPE) ? store->backend->name : NULL;
 }
 
 const char *store_libcurl_version(void)

@@ -2,9 +2,13 @@
 #include "cachepipe/store/store.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/number.h"
+#include "cachepipe/store/transfer/download.h"
 #include "store/driver.h"
+#include "store/transfer/encryption.h"
 
 /* An operation that one thread carries out alone. It must stay in place. */
 struct errand {
@@ -63,11 +67,43 @@ static enum store_result take_look(struct errand *errand, struct look *look)
 	return CALL_WITH_RETRIES(&call, look_once(&call, look));
 }
 
+/* An object's last bytes cannot be decrypted without its header, so they take a download. */
+static enum store_result read_encrypted_tail(struct store *store, const char *key,
+					     struct store_object *object, size_t size, struct buffer *tail,
+					     struct cancel *cancel, struct error *error)
+{
+	struct download *download;
+	struct ledger ledger;
+
+	ledger_start(&ledger);
+
+	enum store_result result = download_open(store, key, &download, cancel, &ledger, error);
+
+	if (result != STORE_OK)
+		return result;
+
+	bool is_readable = download_check(download, error);
+
+	if (is_readable && download_can_seek(download)) {
+		uint64_t end = object->size = download_size(download);
+		const struct download_range range = { end - least(end, size), end };
+
+		is_readable = download_append(download, range, tail, cancel, &ledger, error);
+		if (!is_readable && error->kind != ERROR_CORRUPT && error->kind != ERROR_CHANGED)
+			result = STORE_FAILED;
+	}
+	if (!is_readable)
+		object->size = 0;
+	download_close(download);
+	return result;
+}
+
 enum store_result store_stat_tail(struct store *store, const char *key, struct store_object *object,
 				  size_t size, struct buffer *tail, struct cancel *cancel,
 				  struct error *error)
 {
-	struct look look = { .tail_size = size, .tail = tail };
+	bool is_encrypted = store_is_encrypted(store);
+	struct look look = { .tail_size = is_encrypted ? 0 : size, .tail = tail };
 	struct errand errand;
 
 	*object = (struct store_object){ 0 };
@@ -80,7 +116,10 @@ enum store_result store_stat_tail(struct store *store, const char *key, struct s
 		object->size = look.version.size == STORE_UNSIZED ? 0 : look.version.size;
 		object->modified = look.version.modified;
 	}
-	return finish(&errand, result);
+	if (finish(&errand, result) != STORE_OK || !is_encrypted)
+		return result;
+	object->size = encryption_plain_size(object->size);
+	return size > 0 ? read_encrypted_tail(store, key, object, size, tail, cancel, error) : STORE_OK;
 }
 
 enum store_result store_stat(struct store *store, const char *key, struct store_object *object,
@@ -174,4 +213,24 @@ bool store_sweep(struct store *store, const char *prefix, int64_t before, bool d
 		return false;
 	return finish(&errand, errand.driver->sweep(&errand.call, &sweep) ? STORE_OK : STORE_FAILED) ==
 	       STORE_OK;
+}
+
+enum store_result store_list_encrypted(struct store *clear, struct strings *fingerprints,
+				       struct cancel *cancel, struct error *error)
+{
+	struct store *directory = store_open_nested(clear, NAMING_ENCRYPTED, error);
+	struct store_listing listing = { 0 };
+	enum store_result result =
+		directory ? store_list(directory, "", &listing, cancel, error) : STORE_FAILED;
+
+	for (size_t i = 0; i < listing.nested.count; i++) {
+		const char *name = listing.nested.items[i];
+
+		if (strspn(name, "0123456789abcdef") == AGE_FINGERPRINT_LENGTH &&
+		    !name[AGE_FINGERPRINT_LENGTH])
+			strings_add(fingerprints, name);
+	}
+	store_listing_free(&listing);
+	store_close(directory);
+	return result;
 }

@@ -10,17 +10,22 @@ struct catalog_request {
 	const char *prefix; /* Of the keys, in each store. */
 	bool recursive;
 	bool wants_packs, wants_marks;
+	bool of_other_identities; /* Only the encrypted stores whose identity the job lacks. */
 };
 
 /* What one store holds. Each listing is sorted by name, as bytes. */
 struct listed_store {
 	struct store *store;
-	unsigned depth; /* 0 for the job's own store. */
+	unsigned depth; /* 0 for the named store, and the encrypted ones directly within it. */
 	struct store_listing keys, packs, marks;
 };
 
-/* The job's store first, and then those nested in it, by name. */
+/*
+ * The named store and those nested in it, by name. For a job with a key, each of them stands for the
+ * encrypted stores of the job's identities within it.
+ */
 struct catalog {
+	const char *name; /* Of the named store. */
 	struct listed_store *items;
 	size_t count, capacity;
 	size_t passed_over; /* Directories that may be nested stores, where the request is not recursive. */
@@ -32,6 +37,9 @@ struct catalog {
 /* Fails if the job's own store cannot be listed. Free `catalog` either way. */
 bool catalog_list(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
 		  struct error *error);
+
+/* Whether a catalog in the clear has seen encrypted stores, which it leaves out. */
+bool catalog_has_encrypted(const struct catalog *catalog);
 
 /* For the end of a command: fails if any nested store is missing from the catalog. */
 bool catalog_check_whole(const struct catalog *catalog, struct error *error);
@@ -58,5 +66,5 @@ struct tally catalog_packs(const struct catalog *catalog);
 /* How many requests a command that goes through a catalog may have in flight. */
 unsigned catalog_connections(const struct job *job);
 
-/* Removes `job->key`, and tells whether it was there. */
+/* Removes `job->key`, for each of the job's identities if it has any, and tells whether it was there. */
 bool catalog_remove(const struct job *job, bool *found, struct error *error);

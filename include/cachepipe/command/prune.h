@@ -1,7 +1,7 @@
 /*
  * Removing archives, and the packs and marks that are then of no use. An object under a key counts, and can
  * go, only once cachepipe's header has been seen in it; and it goes only if it is still the one that was
- * seen.
+ * seen. An encrypted store whose identity the job lacks cannot be looked into, so it goes only as a whole.
  */
 #pragma once
 
@@ -26,13 +26,15 @@ struct pruned {
 /* With `dry_run`, "removed" is what would be. */
 struct pruning {
 	struct catalog catalog; /* As it was at the start. */
+	struct catalog others;  /* The encrypted stores of other identities. */
 	struct {
 		struct pruned *items; /* The least recently used first. */
 		size_t count, capacity;
 	} removed;
 	uint64_t removed_bytes;
-	struct tally kept; /* All else under the prefix, but for `foreign`. */
-	uint64_t foreign;  /* Objects that were looked into and are not cachepipe's. */
+	struct tally kept;        /* All else under the prefix, but for `foreign`. */
+	uint64_t foreign;         /* Objects that were looked into and are not cachepipe's. */
+	struct tally kept_others; /* Of the stores of other identities that stay, with all that they hold. */
 
 	struct tally removed_packs, kept_packs;
 	struct tally young_packs; /* Those of the kept that no manifest names, and a running save may need. */

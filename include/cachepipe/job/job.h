@@ -8,6 +8,7 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/cancel.h"
 #include "cachepipe/base/error.h"
+#include "cachepipe/job/encryption.h"
 #include "cachepipe/job/trust.h"
 #include "cachepipe/store/store.h"
 
@@ -109,6 +110,7 @@ struct job {
 	struct store *restored_store;
 
 	struct trust trust;
+	struct encryption encryption;
 
 	/* With how much. Zero is the default, derived from the machine. */
 	unsigned workers;

@@ -12,6 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "cachepipe/archive/encryption/identity.h"
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/cancel.h"
 #include "cachepipe/base/error.h"
@@ -44,6 +45,7 @@ struct store_config {
 struct store_budget {
 	size_t memory;
 	unsigned connections; /* At most; fewer if `memory` cannot feed them. */
+	unsigned workers;     /* The threads that may encrypt or decrypt; 0 for the caller alone. */
 	size_t part_size;     /* 0 for the default. */
 	struct spill *spill;
 };
@@ -85,6 +87,18 @@ struct store *store_open_fallback(const char *location, const struct store *firs
 /* The store in the directory `name` of `parent`, which must outlive it. */
 struct store *store_open_nested(struct store *parent, const char *name, struct error *error);
 
+/*
+ * The store "@age/FINGERPRINT" within `clear`, whose objects are age files and have names that end in ".age".
+ * It encrypts for the identity that has the fingerprint, and decrypts with any. If none has, it can be listed
+ * and removed from, but not written to. A store of one object is encrypted where it is. `identities` must
+ * outlive the store; `clear` may be closed first.
+ */
+struct store *store_open_encrypted(struct store *clear, const struct age_identities *identities,
+				   const char *fingerprint, struct error *error);
+
+/* Gives the store one more user, who closes it too. Opening, sharing and closing are for one thread. */
+struct store *store_share(struct store *store);
+
 /* NULL is fine. */
 void store_close(struct store *store);
 
@@ -100,6 +114,14 @@ struct store *store_marks(struct store *store);
 /* Closes the idle connections, whose descriptors a child process would otherwise inherit. */
 void store_hang_up(struct store *store);
 
+bool store_is_encrypted(const struct store *store);
+
+/* The store that an encrypted one was opened in. Any other gives itself. */
+struct store *store_in_clear(struct store *store);
+
+/* Whether both are in the clear, or both encrypt for one identity. Only such stores may share packs. */
+bool store_is_encrypted_alike(const struct store *a, const struct store *b);
+
 bool store_has(const struct store *store, enum store_feature feature);
 
 /* For messages: why the store cannot list, or is immutable. */
@@ -108,7 +130,7 @@ const char *store_limitation(const struct store *store);
 /* The location, without credentials or a signed query. */
 const char *store_name(const struct store *store);
 
-/* The directory (or, for one object, the file) of a local store, which need not exist; otherwise NULL. */
+/* The directory (or, for one object, the file) that a local store was opened by; otherwise NULL. */
 const char *store_local_path(const struct store *store);
 
 struct store_object {
@@ -119,7 +141,8 @@ struct store_object {
 
 /*
  * One round trip. Fills in `size` and `modified` where the store tells them, and leaves `key` NULL. What can
- * only be written (a pipe, a URL signed for PUT) is STORE_MISSING.
+ * only be written (a pipe, a URL signed for PUT) is STORE_MISSING. Unlike in a listing, the size of an
+ * encrypted object is that of what it decrypts to.
  */
 enum store_result store_stat(struct store *store, const char *key, struct store_object *object,
 			     struct cancel *cancel, struct error *error);
@@ -127,7 +150,7 @@ enum store_result store_stat(struct store *store, const char *key, struct store_
 /*
  * `store_stat` that also appends the object's last `size` bytes, or all of a shorter one, to `tail`. It
  * appends nothing where they could be had only by downloading all the rest: from a server that ignores
- * ranges.
+ * ranges. An encrypted object takes more round trips, and has the size 0 if it cannot be decrypted.
  */
 enum store_result store_stat_tail(struct store *store, const char *key, struct store_object *object,
 				  size_t size, struct buffer *tail, struct cancel *cancel,
@@ -181,7 +204,7 @@ struct store_listing {
 	 * parts.
 	 */
 	struct strings nested;
-	bool has_packs, has_marks;
+	bool has_packs, has_marks, has_encrypted;
 	uint64_t fingerprint; /* Of all that the top directory holds; 0 where it cannot be part of a loop. */
 };
 
@@ -192,6 +215,10 @@ struct store_listing {
 enum store_result store_list(struct store *store, const char *prefix, struct store_listing *listing,
 			     struct cancel *cancel, struct error *error);
 void store_listing_free(struct store_listing *listing);
+
+/* Appends the fingerprints of the encrypted stores within `clear`. STORE_MISSING if it cannot list. */
+enum store_result store_list_encrypted(struct store *clear, struct strings *fingerprints,
+				       struct cancel *cancel, struct error *error);
 
 /*
  * A server that follows links which lead back up shows directories without end, and with two such links their

@@ -265,7 +265,7 @@ int describe_command(struct session *session)
 		print_inspection(&inspection, &report);
 	if (session->json.file)
 		finish_json(&session->json, found ? record_inspection(&inspection, &report) : json_null(),
-			    record_report("inspect", session->job.key, &report, &io));
+			    record_report("inspect", &session->job, &report, &io));
 	inspect_free(&inspection);
 	report_free(&report);
 	return status;

@@ -73,6 +73,12 @@ static void log_passed_over(const struct session *session, const struct catalog 
 			 plural(catalog->passed_over), store_name(session->job.store));
 }
 
+static void log_encrypted(const struct catalog *catalog)
+{
+	if (catalog_has_encrypted(catalog))
+		log_info("Passed over the encrypted caches in %s (use --encrypt-key)", catalog->name);
+}
+
 static void show_catalog(struct session *session, const struct catalog *catalog)
 {
 	json_t *rows = json_array();
@@ -94,6 +100,7 @@ static void show_catalog(struct session *session, const struct catalog *catalog)
 		log_info("Incremental caches share %" PRIu64 " pack%s (%s) besides", packs.count,
 			 plural(packs.count), units_size(packs.bytes).text);
 	log_passed_over(session, catalog);
+	log_encrypted(catalog);
 }
 
 int keys_list(struct session *session)
@@ -170,6 +177,7 @@ static void show_caches(struct session *session, const struct du *du)
 	log_info("%zu cache%s, %s in all", du->count, plural(du->count), units_size(total).text);
 	log_packs(&du->unnamed_packs, "that no key needs, which prune removes once a day old");
 	log_passed_over(session, &du->catalog);
+	log_encrypted(&du->catalog);
 }
 
 int keys_measure(struct session *session)
@@ -252,10 +260,12 @@ static void log_removals(const char *verb, const struct pruning *pruning, bool n
 
 	for (size_t i = 0; i < pruning->removed.count; i++) {
 		const struct store_object *object = pruning->removed.items[i].object;
+		const struct store *store = pruning->removed.items[i].store;
+		bool names_store = names_stores || store_is_encrypted(store);
 
 		log_info("%s %s (%s, saved %s)%s%s", verb, object->key, units_size(object->size).text,
-			 record_time(object->modified / SECOND).text, names_stores ? " from " : "",
-			 names_stores ? store_name(pruning->removed.items[i].store) : "");
+			 record_time(object->modified / SECOND).text, names_store ? " from " : "",
+			 names_store ? store_name(store) : "");
 	}
 	for (size_t i = 0; i < pruning->swept.count; i++)
 		log_info("%s %s", verb, pruning->swept.items[i]);
@@ -272,14 +282,20 @@ static void show_pruning(struct session *session, const char *verb, const struct
 	json_t *rows = json_array();
 
 	log_info("%s %zu archive%s (%s) from %s, leaving %" PRIu64 " (%s)", verb, count, plural(count),
-		 units_size(pruning->removed_bytes).text, store_name(session->job.store), pruning->kept.count,
-		 units_size(pruning->kept.bytes).text);
+		 units_size(pruning->removed_bytes).text, store_name(store_in_clear(session->job.store)),
+		 pruning->kept.count, units_size(pruning->kept.bytes).text);
 	if (pruning->foreign > 0)
 		log_info("Left alone %" PRIu64 " that cachepipe did not save", pruning->foreign);
 	if (young->count > 0)
 		log_info("Left %" PRIu64
 			 " pack%s (%s) that no key needs, until a day old: a save may be running",
 			 young->count, plural(young->count), units_size(young->bytes).text);
+	if (pruning->kept_others.count > 0)
+		log_info("Left %" PRIu64
+			 " store%s (%s) encrypted for a key that was not given: such a store goes only "
+			 "as a whole, by age",
+			 pruning->kept_others.count, plural(pruning->kept_others.count),
+			 units_size(pruning->kept_others.bytes).text);
 	log_passed_over(session, &pruning->catalog);
 	for (size_t i = 0; i < count; i++)
 		append_row(session, &rows, pruning->removed.items[i].store, pruning->removed.items[i].object);

@@ -68,6 +68,10 @@ const struct command_spec options_commands[COMMAND_NONE] = {
 		"Prints KEY with its placeholders expanded; -v lists the files that were hashed.\n"
 		"The PATHs are only for {paths}.",
 		"cachepipe key 'cargo-{os}-{arch}-{hash:**/Cargo.lock}'" },
+	[COMMAND_KEYGEN] = { "keygen", "", ARGUMENTS_OTHER, 0, 0,
+		"Print a new key for --encrypt-key",
+		"Prints a new age identity, as age-keygen does. Keep it among the CI's secrets.",
+		"(umask 077; cachepipe keygen >cache.key)" },
 	[COMMAND_COMPLETIONS] = { "completions", "bash|zsh|fish", ARGUMENTS_OTHER, 1, 1,
 		"Print a shell's completion script",
 		"Prints the script that completes cachepipe's commands and options in that shell.",
@@ -266,6 +270,9 @@ const struct option_spec options_table[] = {
 	  .help = "Refuse an archive of more entries (50000000)" },
 	{ "max-bytes", "SIZE", SETS(SIZE, max_bytes), ARCHIVES, .least = 1, .agent = true,
 	  .help = "Refuse one that unpacks to more (4T)" },
+
+	{ "encrypt-key", "FILE", SETS(TEXT, encrypt_key), STORES, .agent = true, .heading = "Encryption",
+	  .help = "Encrypt with the first age identity, decrypt with any" },
 
 	{ "sign-key", "FILE", SETS(TEXT, sign_key), ARCHIVES, .agent = true, .heading = "Signatures",
 	  .help = "Sign with this Ed25519 private key, and trust it" },

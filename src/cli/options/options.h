@@ -20,6 +20,7 @@ enum command {
 	COMMAND_VERIFY,
 	COMMAND_EXPORT,
 	COMMAND_KEY,
+	COMMAND_KEYGEN,
 	COMMAND_COMPLETIONS,
 	COMMAND_HELP,
 	COMMAND_NONE,
@@ -91,6 +92,9 @@ struct options {
 	const char *sign_key, *signed_as;
 	struct strings trusted;
 	bool has_sign_key_variable; /* Even an empty one. */
+
+	const char *encrypt_key;
+	bool is_encrypt_key_withheld; /* Its variable is set but empty, which implies `read_only`. */
 
 	const char *json, *outputs, *trace, *trace_format, *progress;
 	int verbosity;

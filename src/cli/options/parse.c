@@ -271,6 +271,13 @@ static bool take_environment(const struct parser *parser, struct error *error)
 		return false;
 	options->token = token;
 	options->has_sign_key_variable = getenv("CACHEPIPE_SIGN_KEY") != NULL;
+
+	/* A job that was meant to encrypt must not save in the clear, whatever --no-read-only says. */
+	options->is_encrypt_key_withheld =
+		!options->encrypt_key && getenv("CACHEPIPE_ENCRYPT_KEY") &&
+		options_matters(find_name("encrypt-key", strlen("encrypt-key")), options->command);
+	if (options->is_encrypt_key_withheld)
+		options->read_only = true;
 	return true;
 }
 

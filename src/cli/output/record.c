@@ -102,16 +102,17 @@ static json_t *record_split(const struct report *report)
 	return json_pack("{so so}", "marshal_s", seconds(report->split.marshal_time), "arms", arms);
 }
 
-json_t *record_report(const char *command, const char *key, const struct report *report,
+json_t *record_report(const char *command, const struct job *job, const struct report *report,
 		      const struct summary_totals *io)
 {
-	return json_pack("{so ss so so so so so so sI sI sI sI sI sb so so so so}",
+	return json_pack("{so ss so so so so sb so so sI sI sI sI sI sb so so so so}",
 		"command", escape_json(command),
 		"result", record_result(report->result),
-		"key", without_secrets(key),
+		"key", without_secrets(job->key),
 		"matched_key", without_secrets(report->matched_key),
 		"parent_key", without_secrets(report->parent_key),
 		"signer", escape_json(report->signer.text[0] ? report->signer.text : NULL),
+		"encrypted", job->encryption.identities.count > 0,
 		"error", without_secrets(report->result == REPORT_ERROR ? report->error.message : NULL),
 		"elapsed_s", seconds(ledger_elapsed(&report->ledger)),
 		"entries", (json_int_t)report->entries,

@@ -3,11 +3,12 @@
 
 #include <jansson.h>
 
+#include "cachepipe/job/job.h"
 #include "cachepipe/job/report.h"
 #include "cachepipe/measure/summary.h"
 
 /* `command` and `key` may be NULL, where the command line did not get that far. */
-json_t *record_report(const char *command, const char *key, const struct report *report,
+json_t *record_report(const char *command, const struct job *job, const struct report *report,
 		      const struct summary_totals *io);
 
 /* A row of `ls` or `prune`. `store` may be NULL. */

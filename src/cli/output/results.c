@@ -12,9 +12,8 @@ void results_write_report(struct output *json, const char *command, const struct
 	if (!json->file)
 		return;
 
-	json_t *record = cache->passed_over
-				 ? record_report(command, cache->job.key, &skipped, &idle)
-				 : record_report(command, cache->job.key, &cache->report, &cache->io);
+	json_t *record = cache->passed_over ? record_report(command, &cache->job, &skipped, &idle)
+					    : record_report(command, &cache->job, &cache->report, &cache->io);
 
 	if (cache->name && json_object_set_new(record, "name", json_string(cache->name)) != 0) {
 		json_decref(record);

@@ -99,6 +99,14 @@ static void close_fetch(struct fetch *fetch)
 	free(fetch->objects);
 }
 
+/* Makes the cache a miss, and has this agent's next save upload again what the pack held. */
+static bool blame_pack(const struct pack_reader *reader, const char *name, struct error *error)
+{
+	state_note_damaged_pack(reader->reading->job, name);
+	error->kind = ERROR_UNUSABLE;
+	return false;
+}
+
 static bool read_part(const struct pack_reader *reader, struct fetch *fetch, struct fetched_part *fetched,
 		      struct ledger *ledger, struct error *error)
 {
@@ -110,6 +118,8 @@ static bool read_part(const struct pack_reader *reader, struct fetch *fetch, str
 
 	enum store_result result = gather_read(fetch->gather, bytes->data, size, &bytes->size, ledger, error);
 
+	if (result == STORE_MISSING && gather_met_damage(fetch->gather))
+		return blame_pack(reader, fetch->objects[gather_missing(fetch->gather)].key, error);
 	if (result == STORE_MISSING)
 		return packs_fail_lost(fetch->objects[gather_missing(fetch->gather)].key, error);
 	if (result != STORE_OK)
@@ -230,10 +240,8 @@ static bool judge(const struct pack_reader *reader, const struct fetched_part *f
 		local_cache_write(reading->local_cache, fetched->part->digest, &fetched->bytes, 1);
 		ledger_tap(ledger, STAGE_FILES);
 	}
-	if (!passed && error->kind == ERROR_CORRUPT) {
-		state_note_damaged_pack(reading->job, pack_of(reader, fetched->part)->name);
-		error->kind = ERROR_UNUSABLE;
-	}
+	if (!passed && error->kind == ERROR_CORRUPT)
+		return blame_pack(reader, pack_of(reader, fetched->part)->name, error);
 	return passed;
 }
 

@@ -108,10 +108,14 @@ static void search(struct parent *parent, struct saving *saving, struct lookup *
 
 	while (lookup && !parent->key &&
 	       (found = lookup_next(lookup, &match, &saving->report->ledger, &error)) == STORE_OK) {
-		if (is_known_as_damaged(saving->job, &match))
+		if (!store_is_encrypted_alike(match.store, saving->job->store)) {
 			match_free(&match);
-		else if (try_match(parent, saving, &match) && ++plain % MOST_PLAIN_ARCHIVES == 0)
 			lookup_skip_prefix(lookup);
+		} else if (is_known_as_damaged(saving->job, &match)) {
+			match_free(&match);
+		} else if (try_match(parent, saving, &match) && ++plain % MOST_PLAIN_ARCHIVES == 0) {
+			lookup_skip_prefix(lookup);
+		}
 	}
 	if (found == STORE_FAILED)
 		pass_over(saving, "earlier caches", &error);

@@ -7,6 +7,7 @@
 #include "cachepipe/archive/header.h"
 #include "cachepipe/base/number.h"
 #include "store/gha/entries.h"
+#include "store/transfer/encryption.h"
 
 /* A prefix is asked for twice: as a whole key, and then as the start of any. */
 #define PREFIXES_AT_ONCE (GHA_MOST_NAMES / 2)
@@ -19,20 +20,36 @@ static bool collect(void *buffer, const void *data, size_t size, struct error *e
 	return buffer_append(buffer, data, size) || fail_memory(error);
 }
 
-static enum store_result fetch_more(struct call *call, const struct gha_entry *entry,
-				    struct remote_fetch *fetch)
+/*
+ * Fetches at least the first `size` bytes of the entry's archive, or else all, into `bytes`. STORE_MISSING if
+ * they cannot be decrypted.
+ */
+static enum store_result fetch_start(struct call *call, const struct gha_entry *entry, size_t size,
+				     struct buffer *bytes)
 {
+	const struct age_identities *identities = call->operation->store->identities;
 	struct remote_request request = { .call = call, .url = entry->url, .anonymous = true };
+	struct remote_fetch fetch = { .end = identities ? encryption_stored_size(size + AGE_CHUNK_SIZE)
+							: size,
+				      .deliver = collect,
+				      .context = bytes };
 
-	return remote_finish(&request, remote_fetch(&request, fetch));
+	bytes->size = 0;
+
+	enum store_result result = remote_finish(&request, remote_fetch(&request, &fetch));
+
+	if (result != STORE_OK || !identities)
+		return result;
+	if (encryption_open_start(identities, bytes, bytes->size == fetch.version.size, call->error))
+		return STORE_OK;
+	return call->error->kind == ERROR_FAILED ? STORE_FAILED : STORE_MISSING;
 }
 
 /* STORE_MISSING if the entry starts with no header. */
 static enum store_result fetch_header(struct call *call, const struct gha_entry *entry,
 				      struct buffer *section)
 {
-	struct remote_fetch fetch = { .end = FIRST_READ, .deliver = collect, .context = section };
-	enum store_result result = fetch_more(call, entry, &fetch);
+	enum store_result result = fetch_start(call, entry, FIRST_READ, section);
 	enum section_type type;
 	size_t size;
 
@@ -41,16 +58,15 @@ static enum store_result fetch_header(struct call *call, const struct gha_entry 
 	if (!header_starts(section->data, section->size) ||
 	    !section_measure(section->data + HEADER_LEAD_SIZE, &type, &size, call->error))
 		return STORE_MISSING;
-	fetch.end = HEADER_LEAD_SIZE + size;
-	if (fetch.end > fetch.version.size)
+	if (section->size < HEADER_LEAD_SIZE + size)
+		result = fetch_start(call, entry, HEADER_LEAD_SIZE + size, section);
+	if (result != STORE_OK)
+		return result;
+	if (section->size < HEADER_LEAD_SIZE + size)
 		return STORE_MISSING;
-	if (fetch.start < fetch.end)
-		result = fetch_more(call, entry, &fetch);
-	if (result == STORE_OK) {
-		memmove(section->data, section->data + HEADER_LEAD_SIZE, size);
-		section->size = size;
-	}
-	return result;
+	memmove(section->data, section->data + HEADER_LEAD_SIZE, size);
+	section->size = size;
+	return STORE_OK;
 }
 
 static enum store_result read_long_key(struct call *call, const struct gha_entry *entry,

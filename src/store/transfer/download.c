@@ -3,14 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/archive/wire.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/number.h"
-#include "cachepipe/pipeline/staging.h"
-#include "store/transfer/prefetch.h"
+#include "store/transfer/range_reader.h"
 
 /* Holds a small archive whole, and costs little more than one byte would. */
 #define REMOTE_HEAD_SIZE (64 * KIB)
 
-#define DETOUR_SIZE MIB
+/* What a download from an encrypted store has besides. */
+struct decrypted {
+	struct encrypted_object object;
+	struct plain_chunk head;
+	struct plain_chunk carried; /* From one reader to the next, where the download cannot seek. */
+};
 
 struct download {
 	struct operation operation;
@@ -19,7 +25,9 @@ struct download {
 	uint64_t position; /* Of a pipe. */
 	struct store_version version;
 	bool can_seek, redirected;
-	struct buffer head;
+	struct buffer head;          /* As it is stored. */
+	struct decrypted *decrypted; /* NULL in the clear. */
+	struct error refusal; /* Why the object cannot be read with this store's keys, if that is so. */
 
 	_Atomic uint64_t delivered;
 	atomic_uint requests; /* To a remote store. */
@@ -29,12 +37,7 @@ struct download {
 
 struct download_reader {
 	struct download *download;
-	struct cancel *cancel;
-	struct prefetch *prefetch;    /* For what lies beyond the head of a remote object. */
-	struct staging *detour;       /* For the rest, if all must be staged in a file. */
-	struct prefetch_range *range; /* What is left of those that are read in place. */
-	struct prefetch_range *ranges_end;
-	struct prefetch_range ranges[];
+	struct range_reader *ranges;
 };
 
 static void note_failure(struct download *download, const struct error *error)
@@ -72,10 +75,12 @@ static enum store_result open_local(struct download *download, struct call *call
 	download->version = download->file.version;
 	download->can_seek = download->version.size != STORE_UNSIZED;
 
-	bool ok = (buffer_reserve(head, DOWNLOAD_HEAD_SIZE) || fail_memory(call->error)) &&
-		  read_local(download, call, 0, head->data, DOWNLOAD_HEAD_SIZE, &head->size);
+	size_t wanted =
+		store_is_encrypted(download->operation.store) ? ENCRYPTION_HEAD_SIZE : DOWNLOAD_HEAD_SIZE;
+	bool ok = (buffer_reserve(head, wanted) || fail_memory(call->error)) &&
+		  read_local(download, call, 0, head->data, wanted, &head->size);
 
-	if (head->size < DOWNLOAD_HEAD_SIZE)
+	if (head->size < wanted)
 		download->version.size = head->size;
 	return ok ? STORE_OK : STORE_FAILED;
 }
@@ -103,12 +108,18 @@ static enum store_result get_piece(void *context, size_t object, struct call *ca
 		fetch->version = download->version;
 		fetch->redirected = download->redirected;
 	}
-	return get(download, call, fetch);
+
+	uint64_t start = fetch->start;
+	enum store_result result = get(download, call, fetch);
+
+	download->delivered += fetch->start - start;
+	return result;
 }
 
 static enum store_result open_remote(struct download *download, struct call *call)
 {
-	struct remote_fetch fetch = { .end = REMOTE_HEAD_SIZE,
+	bool is_encrypted = store_is_encrypted(download->operation.store);
+	struct remote_fetch fetch = { .end = is_encrypted ? ENCRYPTION_HEAD_SIZE : REMOTE_HEAD_SIZE,
 				      .deliver = add_to_head,
 				      .context = &download->head };
 
@@ -121,6 +132,48 @@ static enum store_result open_remote(struct download *download, struct call *cal
 	download->redirected = fetch.redirected;
 	download->can_seek = fetch.has_ranges || download->head.size == fetch.version.size;
 	return result;
+}
+
+/*
+ * Refuses an object that is not encrypted as its store is. Under a key that is damage, which the next save
+ * mends. A pipe or a URL may well hold a sound cache of a job with other keys, which must not be replaced.
+ */
+static void refuse(struct download *download, const char *reason)
+{
+	bool may_be_anothers = store_has(download->operation.store, STORE_ONE_OBJECT);
+
+	error_set(&download->refusal, may_be_anothers ? ERROR_FAILED : ERROR_CORRUPT,
+		  "cannot read the archive: %s", reason);
+}
+
+/* Fails only for lack of memory. What is wrong with the object itself is kept for `download_check`. */
+static bool decrypt_head(struct download *download, struct error *error)
+{
+	const struct age_identities *identities = download->operation.store->identities;
+	const struct buffer *head = &download->head;
+	struct error *refusal = &download->refusal;
+
+	if (!identities) {
+		if (age_starts(head->data, head->size))
+			refuse(download, "it is encrypted (give its key with --encrypt-key)");
+		return true;
+	}
+
+	struct decrypted *decrypted = download->decrypted = calloc(1, sizeof(*decrypted));
+
+	if (!decrypted)
+		return fail_memory(error);
+	decrypted->object.stored_size = download->version.size;
+	if (head->size == 0)
+		(void)fail_damaged(refusal, "it is empty");
+	else if (!age_starts(head->data, head->size))
+		refuse(download,
+		       "it is not encrypted, and a job with a key believes nothing that is in the clear");
+	else if (encryption_open_head(identities, head, &decrypted->object, &decrypted->head, refusal))
+		*refusal = (struct error){ 0 };
+	else if (refusal->kind == ERROR_UNUSABLE)
+		refuse(download, refusal->message);
+	return true;
 }
 
 enum store_result download_open(struct store *store, const char *key, struct download **opened,
@@ -141,7 +194,12 @@ enum store_result download_open(struct store *store, const char *key, struct dow
 	enum store_result result =
 		download->local ? open_local(download, &call) : open_remote(download, &call);
 
+	ledger_tap(ledger, STAGE_NETWORK);
 	download->delivered = download->head.size;
+	if (result == STORE_OK && !decrypt_head(download, error))
+		result = STORE_FAILED;
+	if (download->decrypted)
+		ledger_tap(ledger, STAGE_CODEC);
 	if (result == STORE_FAILED)
 		note_failure(download, error);
 	if (result == STORE_OK)
@@ -161,18 +219,37 @@ void download_close(struct download *download)
 	download->operation.span.size = download->operation.span.bytes = download->delivered;
 	operation_finish(&download->operation, download->failed ? &download->failure : NULL);
 	buffer_free(&download->head);
+	free(download->decrypted);
 	free(download);
+}
+
+bool download_check(const struct download *download, struct error *error)
+{
+	if (download->refusal.kind == ERROR_NONE)
+		return true;
+	*error = download->refusal;
+	return false;
 }
 
 const uint8_t *download_head(const struct download *download, size_t *size)
 {
+	const struct decrypted *decrypted = download->decrypted;
+
+	if (decrypted) {
+		*size = decrypted->head.is_filled ? decrypted->head.size : 0;
+		return decrypted->head.bytes;
+	}
 	*size = download->head.size;
 	return download->head.data;
 }
 
 uint64_t download_size(const struct download *download)
 {
-	return download->version.size;
+	uint64_t size = download->version.size;
+
+	if (!download->decrypted || size == STORE_UNSIZED)
+		return size;
+	return age_plain_size(size - download->decrypted->object.payload.offset);
 }
 
 bool download_can_seek(const struct download *download)
@@ -190,69 +267,6 @@ bool download_may_be_mixed(const struct download *download)
 	return download->requests > 1 && !backend_has(download->operation.backend, DRIVER_EXACT_TAGS);
 }
 
-/* Copies what the ranges have between `from` and `to`, joining those that touch. Returns the copy's end. */
-static struct prefetch_range *clip(const struct download_range *ranges, size_t count, uint64_t from,
-				   uint64_t to, struct prefetch_range *copy)
-{
-	struct prefetch_range *end = copy;
-
-	for (size_t i = 0; i < count; i++) {
-		struct prefetch_range range = { .start = most(ranges[i].start, from),
-						.end = least(ranges[i].end, to) };
-
-		if (range.start >= range.end)
-			continue;
-		if (end > copy && end[-1].end == range.start)
-			end[-1].end = range.end;
-		else
-			*end++ = range;
-	}
-	return end;
-}
-
-struct download_reader *download_reader_open(struct download *download, const struct download_range *ranges,
-					     size_t count, const struct store_budget *budget,
-					     struct cancel *cancel, const struct ledger *ledger,
-					     struct error *error)
-{
-	/* The end of the head may cut one range in two. */
-	struct download_reader *reader = calloc(1, sizeof(*reader) + (count + 1) * sizeof(*reader->ranges));
-
-	if (!reader) {
-		(void)fail_memory(error);
-		return NULL;
-	}
-
-	uint64_t size = download->version.size;
-	uint64_t in_place = download->local ? size : download->head.size;
-	struct prefetch_range *remote = clip(ranges, count, 0, in_place, reader->ranges);
-	size_t remote_count = (size_t)(clip(ranges, count, in_place, size, remote) - remote);
-	bool ok = true;
-
-	reader->download = download;
-	reader->cancel = cancel;
-	reader->range = reader->ranges;
-	reader->ranges_end = remote;
-	if (budget->spill->always) {
-		reader->detour = staging_open(DETOUR_SIZE, DETOUR_SIZE, budget->spill, cancel, error);
-		ok = reader->detour != NULL;
-	}
-	if (ok && remote_count > 0) {
-		struct prefetch_plan plan = { .ranges = remote,
-					      .count = remote_count,
-					      .is_serial = !download->can_seek,
-					      .get = get_piece,
-					      .context = download };
-
-		reader->prefetch = prefetch_open(&plan, budget, cancel, ledger, error);
-		ok = reader->prefetch != NULL;
-	}
-	if (ok)
-		return reader;
-	download_reader_close(reader);
-	return NULL;
-}
-
 /* A pipe gets to `offset` only by reading what lies before it, here into `scratch`. */
 static bool skip_to(struct download *download, struct call *call, uint64_t offset, void *scratch, size_t size)
 {
@@ -267,72 +281,116 @@ static bool skip_to(struct download *download, struct call *call, uint64_t offse
 	return true;
 }
 
-/* Reads some of the current range. Gets nothing if the object ends before it does. */
-static bool read_in_place(struct download_reader *reader, uint8_t *data, size_t size, size_t *got,
-			  struct error *error)
+/* The head is in memory, and all of a local object is at hand. */
+static bool read_in_place(void *context, size_t object, struct call *call, uint64_t offset, void *data,
+			  size_t size, size_t *got)
 {
-	struct download *download = reader->download;
-	struct call call = { .operation = &download->operation, .cancel = reader->cancel, .error = error };
-	uint64_t offset = reader->range->start;
+	struct download *download = context;
 
-	size = (size_t)least(size, reader->range->end - offset);
+	(void)object;
 	if (offset < download->head.size) {
 		*got = (size_t)least(size, download->head.size - offset);
 		memcpy(data, download->head.data + offset, *got);
 		return true;
 	}
-	if ((!download->can_seek && !skip_to(download, &call, offset, data, size)) ||
-	    !read_local(download, &call, offset, data, size, got))
+	call->operation = &download->operation;
+	if (!download->can_seek && !skip_to(download, call, offset, data, size))
+		return false;
+	if (!read_local(download, call, offset, data, size, got))
 		return false;
 	download->delivered += *got;
 	return true;
 }
 
-static bool read_ranges(struct download_reader *reader, uint8_t *data, size_t size, size_t *got,
-			struct ledger *ledger, struct error *error)
+static struct range_reader *open_ranges(struct download *download, const struct download_range *wanted,
+					size_t count, const struct store_budget *budget,
+					struct cancel *cancel, const struct ledger *ledger,
+					struct error *error)
 {
-	size_t count;
+	AUTO_FREE struct prefetch_range *ranges = calloc(count + 1, sizeof(*ranges));
+	struct decrypted *decrypted = download->decrypted;
+	struct decryption decryption = { .identities = download->operation.store->identities };
+	struct range_plan plan = {
+		.ranges = ranges,
+		.in_place_end = download->local ? download->version.size : download->head.size,
+		.read_in_place = read_in_place,
+		.is_serial = !download->can_seek,
+		.get = get_piece,
+		.context = download,
+	};
 
-	for (; *got < size && reader->range < reader->ranges_end; *got += count) {
-		if (!read_in_place(reader, data + *got, size - *got, &count, error) ||
-		    (reader->detour &&
-		     !staging_pass(reader->detour, data + *got, data + *got, count, ledger, error)))
-			return false;
-		reader->range->start += count;
-		if (count == 0 || reader->range->start == reader->range->end)
-			reader->range++;
+	if (!ranges) {
+		(void)fail_memory(error);
+		return NULL;
 	}
-	if (*got == size || !reader->prefetch)
-		return true;
-	if (reader->detour)
-		staging_processed(reader->detour);
-	if (!prefetch_read(reader->prefetch, data + *got, size - *got, &count, ledger, error))
-		return false;
-	*got += count;
-	reader->download->delivered += count;
-	return true;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t end = least(wanted[i].end, download_size(download));
+
+		if (wanted[i].start < end)
+			ranges[plan.count++] =
+				(struct prefetch_range){ .start = wanted[i].start, .end = end };
+	}
+	if (decrypted) {
+		decryption.objects = &decrypted->object;
+		decryption.object_count = 1;
+		decryption.carried = download->can_seek ? NULL : &decrypted->carried;
+		plan.decryption = &decryption;
+	}
+	return range_reader_open(&plan, budget, cancel, ledger, error);
+}
+
+struct download_reader *download_reader_open(struct download *download, const struct download_range *ranges,
+					     size_t count, const struct store_budget *budget,
+					     struct cancel *cancel, const struct ledger *ledger,
+					     struct error *error)
+{
+	if (!download_check(download, error))
+		return NULL;
+
+	struct download_reader *reader = memory_new(1, sizeof(*reader));
+
+	reader->download = download;
+	reader->ranges = open_ranges(download, ranges, count, budget, cancel, ledger, error);
+	if (reader->ranges)
+		return reader;
+	free(reader);
+	return NULL;
 }
 
 bool download_read(struct download_reader *reader, void *data, size_t size, size_t *got,
 		   struct ledger *ledger, struct error *error)
 {
-	*got = 0;
-	if (reader->detour)
-		staging_processed(reader->detour);
-
-	bool ok = cancel_check(reader->cancel, error) && read_ranges(reader, data, size, got, ledger, error);
-
-	if (!ok)
-		note_failure(reader->download, error);
-	ledger_tap(ledger, STAGE_NETWORK);
-	return ok;
+	if (range_reader_read(reader->ranges, data, size, got, ledger, error))
+		return true;
+	note_failure(reader->download, error);
+	return false;
 }
 
 void download_reader_close(struct download_reader *reader)
 {
 	if (!reader)
 		return;
-	prefetch_close(reader->prefetch);
-	staging_close(reader->detour);
+	range_reader_close(reader->ranges);
 	free(reader);
+}
+
+bool download_append(struct download *download, struct download_range range, struct buffer *bytes,
+		     struct cancel *cancel, struct ledger *ledger, struct error *error)
+{
+	/* So few bytes are never spilled. */
+	struct spill no_spill = { .directory = "/" };
+	const struct store_budget budget = { .memory = 4 * MIB, .connections = 1, .spill = &no_spill };
+	size_t size = (size_t)(range.end - range.start), got = 0;
+
+	if (!buffer_reserve(bytes, size))
+		return fail_memory(error);
+
+	struct download_reader *reader =
+		download_reader_open(download, &range, 1, &budget, cancel, ledger, error);
+	bool ok = reader && download_read(reader, bytes->data + bytes->size, size, &got, ledger, error);
+
+	download_reader_close(reader);
+	if (ok)
+		bytes->size += got;
+	return ok;
 }

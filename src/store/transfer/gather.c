@@ -6,8 +6,9 @@
 
 #include <stdlib.h>
 
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/number.h"
-#include "store/transfer/prefetch.h"
+#include "store/transfer/range_reader.h"
 
 #define NO_OBJECT SIZE_MAX
 #define LOCAL_STEP (128 * KIB)
@@ -22,16 +23,14 @@ struct place {
 
 struct gather {
 	struct gather_plan plan;
-	struct cancel *cancel;
 	pthread_mutex_t starting; /* Guards each place's `started`. */
 	struct place *places;     /* For each object, one for each store. */
 	atomic_size_t missing;
 	bool failed;
 	struct error failure;
 
-	struct prefetch *prefetch;                 /* NULL when reading in place. */
-	struct prefetch_range *range, *ranges_end; /* What is left to read in place. */
-	struct prefetch_range ranges[];
+	struct encrypted_object *encrypted; /* One for each object; NULL in the clear. */
+	struct range_reader *reader;
 };
 
 static bool start_operation(struct gather *gather, struct place *place, size_t object, size_t store,
@@ -132,7 +131,9 @@ static enum store_result get_piece(void *context, size_t object, struct call *ca
 	bool was_denied = false;
 
 	fetch->pinned = true;
-	fetch->version = (struct store_version){ .size = gather->plan.objects[object].size };
+	fetch->version =
+		(struct store_version){ .size = gather->encrypted ? gather->encrypted[object].stored_size
+								  : gather->plan.objects[object].size };
 	for (size_t store = 0; store < gather->plan.store_count; store++) {
 		struct place *place = &gather->places[object * gather->plan.store_count + store];
 
@@ -154,104 +155,103 @@ static enum store_result get_piece(void *context, size_t object, struct call *ca
 	return report_missing(gather, object, call->error);
 }
 
-static bool copy_ranges(struct gather *gather, struct error *error)
+static bool read_in_place(void *context, size_t object, struct call *call, uint64_t offset, void *data,
+			  size_t size, size_t *got)
+{
+	struct remote_fetch fetch = { .start = offset, .end = offset + size, .context = data };
+
+	*got = size;
+	return get_piece(context, object, call, &fetch) == STORE_OK;
+}
+
+static bool prepare_decryption(struct gather *gather, struct decryption *decryption, struct error *error)
 {
 	const struct gather_plan *plan = &gather->plan;
-	struct prefetch_range *end = gather->ranges;
 
-	for (const struct gather_range *range = plan->ranges; range < plan->ranges + plan->range_count;
-	     range++) {
-		if (range->object >= plan->object_count || range->end > plan->objects[range->object].size)
-			return fail(error, ERROR_CORRUPT, "a range lies outside its object");
-		if (range->start >= range->end)
-			continue;
-		if (end > gather->ranges && end[-1].object == range->object && end[-1].end == range->start)
-			end[-1].end = range->end;
-		else
-			*end++ = (struct prefetch_range){ range->object, range->start, range->end };
-	}
-	gather->range = gather->ranges;
-	gather->ranges_end = end;
+	gather->encrypted = calloc(plan->object_count + 1, sizeof(*gather->encrypted));
+	if (!gather->encrypted)
+		return fail_memory(error);
+	for (size_t i = 0; i < plan->object_count; i++)
+		gather->encrypted[i].stored_size = encryption_stored_size(plan->objects[i].size);
+	*decryption = (struct decryption){ .identities = plan->stores[0]->identities,
+					   .objects = gather->encrypted,
+					   .object_count = plan->object_count };
 	return true;
 }
 
-static bool start_prefetch(struct gather *gather, const struct store_budget *budget,
-			   const struct ledger *ledger, struct error *error)
+static bool open_reader(struct gather *gather, const struct store_budget *budget, struct cancel *cancel,
+			const struct ledger *ledger, struct error *error)
 {
-	struct prefetch_plan plan = { .ranges = gather->ranges,
-				      .count = (size_t)(gather->ranges_end - gather->ranges),
-				      .get = get_piece,
-				      .context = gather };
-	bool in_place = !budget->spill->always;
+	const struct gather_plan *wanted = &gather->plan;
+	AUTO_FREE struct prefetch_range *ranges = calloc(wanted->range_count + 1, sizeof(*ranges));
+	struct decryption decryption;
+	struct range_plan plan = { .ranges = ranges,
+				   .in_place_end = budget->spill->always ? 0 : UINT64_MAX,
+				   .read_in_place = read_in_place,
+				   .get = get_piece,
+				   .context = gather };
 
-	for (size_t i = 0; i < gather->plan.store_count; i++) {
-		const struct backend *backend = gather->plan.stores[i]->backend;
+	if (!ranges)
+		return fail_memory(error);
+	for (size_t i = 0; i < wanted->range_count; i++) {
+		const struct gather_range *range = &wanted->ranges[i];
 
-		in_place &= backend->driver->local != NULL;
+		if (range->object >= wanted->object_count || range->end > wanted->objects[range->object].size)
+			return fail(error, ERROR_CORRUPT, "a range lies outside its object");
+		if (range->start < range->end)
+			ranges[plan.count++] =
+				(struct prefetch_range){ range->object, range->start, range->end };
+	}
+	for (size_t i = 0; i < wanted->store_count; i++) {
+		const struct backend *backend = wanted->stores[i]->backend;
+
+		if (!backend->driver->local)
+			plan.in_place_end = 0;
 		plan.is_serial |= backend_has(backend, DRIVER_IGNORES_RANGES);
 	}
-	if (in_place || plan.count == 0)
-		return true;
-	gather->prefetch = prefetch_open(&plan, budget, gather->cancel, ledger, error);
-	return gather->prefetch != NULL;
+	if (wanted->store_count > 0 && store_is_encrypted(wanted->stores[0])) {
+		if (!prepare_decryption(gather, &decryption, error))
+			return false;
+		plan.decryption = &decryption;
+	}
+	gather->reader = range_reader_open(&plan, budget, cancel, ledger, error);
+	return gather->reader != NULL;
 }
 
 struct gather *gather_open(const struct gather_plan *plan, const struct store_budget *budget,
 			   struct cancel *cancel, const struct ledger *ledger, struct error *error)
 {
-	struct gather *gather = calloc(1, sizeof(*gather) + plan->range_count * sizeof(*gather->ranges));
 	struct place *places = calloc(plan->object_count * plan->store_count + 1, sizeof(*places));
 
-	if (!gather || !places) {
-		free(gather);
-		free(places);
+	if (!places) {
 		(void)fail_memory(error);
 		return NULL;
 	}
+
+	struct gather *gather = memory_new(1, sizeof(*gather));
+
 	gather->plan = *plan;
-	gather->cancel = cancel;
 	gather->starting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	gather->places = places;
 	gather->missing = NO_OBJECT;
-	if (copy_ranges(gather, error) && start_prefetch(gather, budget, ledger, error))
+	if (open_reader(gather, budget, cancel, ledger, error))
 		return gather;
 	gather_close(gather);
 	return NULL;
 }
 
-static bool read_in_place(struct gather *gather, uint8_t *data, size_t size, size_t *got, struct error *error)
-{
-	while (*got < size && gather->range < gather->ranges_end) {
-		struct prefetch_range *range = gather->range;
-		size_t step = (size_t)least(size - *got, range->end - range->start);
-		struct call call = { .cancel = gather->cancel, .error = error };
-		struct remote_fetch fetch = { .start = range->start,
-					      .end = range->start + step,
-					      .context = data + *got };
-
-		if (get_piece(gather, range->object, &call, &fetch) != STORE_OK)
-			return false;
-		*got += step;
-		range->start += step;
-		if (range->start == range->end)
-			gather->range++;
-	}
-	return true;
-}
-
 enum store_result gather_read(struct gather *gather, void *data, size_t size, size_t *got,
 			      struct ledger *ledger, struct error *error)
 {
-	bool ok = cancel_check(gather->cancel, error);
+	size_t damaged;
 
-	*got = 0;
-	if (ok && gather->prefetch)
-		ok = prefetch_read(gather->prefetch, data, size, got, ledger, error);
-	else if (ok)
-		ok = read_in_place(gather, data, size, got, error);
-	ledger_tap(ledger, STAGE_NETWORK);
-	if (ok)
+	if (range_reader_read(gather->reader, data, size, got, ledger, error))
 		return STORE_OK;
+	if (range_reader_met_damage(gather->reader, &damaged)) {
+		error_set(error, ERROR_CORRUPT, "its pack %s is damaged: it cannot be decrypted",
+			  gather->plan.objects[damaged].key);
+		return STORE_MISSING;
+	}
 	if (gather->missing != NO_OBJECT && error->kind == ERROR_CORRUPT)
 		return STORE_MISSING;
 	gather->failed = true;
@@ -261,14 +261,21 @@ enum store_result gather_read(struct gather *gather, void *data, size_t size, si
 
 size_t gather_missing(const struct gather *gather)
 {
-	return gather->missing;
+	size_t damaged;
+
+	return range_reader_met_damage(gather->reader, &damaged) ? damaged : gather->missing;
+}
+
+bool gather_met_damage(const struct gather *gather)
+{
+	return range_reader_met_damage(gather->reader, &(size_t){ 0 });
 }
 
 void gather_close(struct gather *gather)
 {
 	if (!gather)
 		return;
-	prefetch_close(gather->prefetch);
+	range_reader_close(gather->reader);
 	for (size_t i = 0; i < gather->plan.object_count * gather->plan.store_count; i++) {
 		struct place *place = &gather->places[i];
 
@@ -278,6 +285,7 @@ void gather_close(struct gather *gather)
 		operation_finish(&place->operation, gather->failed ? &gather->failure : NULL);
 	}
 	pthread_mutex_destroy(&gather->starting);
+	free(gather->encrypted);
 	free(gather->places);
 	free(gather);
 }

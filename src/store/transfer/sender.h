@@ -12,7 +12,8 @@ struct upload {
 	struct operation operation;
 	struct store_budget budget;
 	bool overwrite;
-	uint64_t size; /* Before the write in progress. */
+	struct encryptor *encryptor; /* NULL in the clear. Senders see only what comes out of it. */
+	uint64_t size;               /* Before the write in progress. */
 	uint64_t capacity;
 	struct gauge gauge;
 	size_t memory;        /* The most that its buffers have held. */

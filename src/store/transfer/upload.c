@@ -4,6 +4,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/text/units.h"
+#include "store/transfer/encryption.h"
 #include "store/transfer/sender.h"
 
 static const struct sender *choose_sender(const struct driver *driver)
@@ -15,11 +16,28 @@ static const struct sender *choose_sender(const struct driver *driver)
 	return driver->multipart->waits_for_whole ? &sender_whole : &sender_parts;
 }
 
+static bool start(struct upload *upload, uint64_t size_bound, struct error *error)
+{
+	const struct age_identity *identity = upload->operation.store->identity;
+
+	if (store_is_encrypted(upload->operation.store)) {
+		if (!identity)
+			return fail(error, ERROR_FAILED, "cannot encrypt %s without its key",
+				    upload->operation.source);
+		upload->encryptor = encryptor_open(identity, &upload->budget, &upload->cancel, error);
+		if (!upload->encryptor)
+			return false;
+		if (size_bound > 0)
+			size_bound = encryption_stored_size(size_bound);
+	}
+	upload->sender = choose_sender(upload->operation.backend->driver);
+	return upload->sender->open(upload, size_bound, error);
+}
+
 struct upload *upload_open(struct store *store, const char *key, bool overwrite, uint64_t size_bound,
 			   const struct store_budget *budget, struct cancel *cancel, struct error *error)
 {
-	const struct sender *sender = choose_sender(store->backend->driver);
-	struct upload *upload = calloc(1, sender->size);
+	struct upload *upload = calloc(1, choose_sender(store->backend->driver)->size);
 
 	if (!upload) {
 		(void)fail_memory(error);
@@ -29,13 +47,12 @@ struct upload *upload_open(struct store *store, const char *key, bool overwrite,
 		free(upload);
 		return NULL;
 	}
-	upload->sender = sender;
 	upload->budget = *budget;
 	upload->overwrite = overwrite;
 	upload->capacity = UINT64_MAX;
 	cancel_init(&upload->cancel, cancel);
 	error_set(&upload->outcome, ERROR_CANCELLED, "abandoned");
-	if (sender->open(upload, size_bound, error))
+	if (start(upload, size_bound, error))
 		return upload;
 	upload->outcome = *error;
 	upload_close(upload);
@@ -44,7 +61,7 @@ struct upload *upload_open(struct store *store, const char *key, bool overwrite,
 
 uint64_t upload_capacity(const struct upload *upload)
 {
-	return upload->capacity;
+	return upload->encryptor ? encryption_plain_size(upload->capacity) : upload->capacity;
 }
 
 int64_t upload_backlog(struct upload *upload)
@@ -65,26 +82,47 @@ static bool has_room(const struct upload *upload, size_t size, struct error *err
 		    upload->operation.source, units_size(upload->capacity).text);
 }
 
-bool upload_write(struct upload *upload, const void *data, size_t size, struct ledger *ledger,
-		  struct error *error)
+/* The way to an upload's sender, for the length of one call. */
+struct outlet {
+	struct upload *upload;
+	struct ledger *ledger;
+};
+
+static bool send_bytes(void *context, const void *data, size_t size, struct error *error)
 {
+	const struct outlet *outlet = context;
+	struct upload *upload = outlet->upload;
 	bool ok = cancel_check(&upload->cancel, error) && has_room(upload, size, error) &&
-		  upload->sender->write(upload, data, size, ledger, error);
+		  upload->sender->write(upload, data, size, outlet->ledger, error);
 
 	if (ok)
 		upload->size += size;
-	else
+	ledger_tap(outlet->ledger, STAGE_NETWORK);
+	return ok;
+}
+
+bool upload_write(struct upload *upload, const void *data, size_t size, struct ledger *ledger,
+		  struct error *error)
+{
+	struct outlet outlet = { upload, ledger };
+	const struct stream_out stored = { send_bytes, &outlet };
+	bool ok = upload->encryptor ? encryptor_write(upload->encryptor, data, size, stored, ledger, error)
+				    : send_bytes(&outlet, data, size, error);
+
+	if (!ok)
 		upload->outcome = *error;
-	ledger_tap(ledger, STAGE_NETWORK);
 	return ok;
 }
 
 enum store_result upload_commit(struct upload *upload, struct ledger *ledger, struct error *error)
 {
-	enum store_result result = cancel_check(&upload->cancel, error)
-					   ? upload->sender->commit(upload, ledger, error)
-					   : STORE_FAILED;
+	struct outlet outlet = { upload, ledger };
+	const struct stream_out stored = { send_bytes, &outlet };
+	bool is_whole = !upload->encryptor || encryptor_finish(upload->encryptor, stored, ledger, error);
+	enum store_result result = STORE_FAILED;
 
+	if (is_whole && cancel_check(&upload->cancel, error))
+		result = upload->sender->commit(upload, ledger, error);
 	if (result == STORE_FAILED)
 		upload->outcome = *error;
 	else
@@ -98,7 +136,9 @@ void upload_close(struct upload *upload)
 	if (!upload)
 		return;
 	cancel_raise(&upload->cancel, &upload->outcome);
-	upload->sender->close(upload);
+	if (upload->sender)
+		upload->sender->close(upload);
+	encryptor_close(upload->encryptor);
 	upload->operation.span.size = upload->operation.span.bytes = upload->size;
 	operation_finish(&upload->operation, upload->outcome.kind == ERROR_NONE ? NULL : &upload->outcome);
 	cancel_destroy(&upload->cancel);

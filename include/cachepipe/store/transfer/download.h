@@ -1,5 +1,6 @@
 /*
  * Reading one version of one object. If the object is replaced meanwhile, reads fail with ERROR_CHANGED.
+ * In an encrypted store, bytes, offsets and sizes are those of what the object decrypts to.
  *
  * Each call charges its own time to the caller's ledger as network time, and one that had to wait for bytes
  * adopts the ledger that came with them.
@@ -20,6 +21,12 @@ enum store_result download_open(struct store *store, const char *key, struct dow
 
 /* After its readers. NULL is fine. */
 void download_close(struct download *download);
+
+/*
+ * Fails if the object is not encrypted as its store is: for one of its identities, or not at all. Opening
+ * does not, so that a search can go on past such an object. The head is then no archive's, and readers fail.
+ */
+bool download_check(const struct download *download, struct error *error);
 
 /* The first bytes: at least DOWNLOAD_HEAD_SIZE of them, or all. Readers get these without a new request. */
 const uint8_t *download_head(const struct download *download, size_t *size);
@@ -63,3 +70,7 @@ bool download_read(struct download_reader *reader, void *data, size_t size, size
 
 /* Stops whatever is in flight. NULL is fine. */
 void download_reader_close(struct download_reader *reader);
+
+/* Appends one short range to `bytes`, over one connection; less if the object ends before it does. */
+bool download_append(struct download *download, struct download_range range, struct buffer *bytes,
+		     struct cancel *cancel, struct ledger *ledger, struct error *error);

@@ -2,7 +2,7 @@
  * Reading ranges of many objects as one stream, ahead of the caller and within one budget. The objects never
  * change, and their sizes are known, so no round trip is spent on finding one.
  *
- * Time is charged to ledgers as in download.h.
+ * Time is charged to ledgers, and encrypted objects are decrypted, as in download.h.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct gather_range {
 	uint64_t start, end; /* Within the object. */
 };
 
-/* The stores and the objects must outlive the gather. */
+/* The stores and the objects must outlive the gather. Either all the stores are encrypted, or none is. */
 struct gather_plan {
 	struct store *const *stores; /* An object is read from the first that has it, at its size. */
 	size_t store_count;
@@ -38,13 +38,14 @@ struct gather *gather_open(const struct gather_plan *plan, const struct store_bu
 /*
  * Reads `size` bytes, or fewer only at the end of the stream. Any thread may call it, one at a time.
  * STORE_MISSING, with an error of the kind ERROR_CORRUPT that names it, if some object is in none of the
- * stores. That may be found out before the stream has reached the object.
+ * stores, which may be found out before the stream has reached it; or if it cannot be decrypted.
  */
 enum store_result gather_read(struct gather *gather, void *data, size_t size, size_t *got,
 			      struct ledger *ledger, struct error *error);
 
-/* After STORE_MISSING: the index of the object. */
+/* After STORE_MISSING: the index of the object, and whether it is there but cannot be decrypted. */
 size_t gather_missing(const struct gather *gather);
+bool gather_met_damage(const struct gather *gather);
 
 /* Stops whatever is in flight. NULL is fine. */
 void gather_close(struct gather *gather);

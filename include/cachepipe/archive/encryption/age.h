@@ -1,0 +1,59 @@
+/*
+ * The age format (c2sp.org/age), with X25519 recipients.
+ *
+ * A file is a header, which holds a random file key wrapped for each recipient, and then the payload. That is
+ * cut into chunks of 64 KiB, each *sealed* (encrypted and authenticated) by itself under its number, so any
+ * thread may seal or open any chunk. The last chunk is sealed as such, which makes a cut file fail. It may be
+ * full, but it is empty only if it is the only one.
+ */
+#pragma once
+
+#include "cachepipe/archive/encryption/identity.h"
+
+#define AGE_CHUNK_SIZE ((size_t)64 << 10)
+#define AGE_TAG_SIZE ((size_t)16)
+#define AGE_SEALED_CHUNK_SIZE (AGE_CHUNK_SIZE + AGE_TAG_SIZE)
+
+/* Both count the payload's nonce as part of the header. The usual one is for a single recipient. */
+#define AGE_USUAL_HEADER_SIZE ((size_t)184)
+#define AGE_HEADER_LIMIT ((size_t)16 << 10)
+
+/* What a header comes to. */
+struct age_payload {
+	uint8_t key[AGE_KEY_SIZE];
+	size_t offset; /* Of the first chunk, in the file. */
+};
+
+/* Whether these first bytes are those of an age file. */
+bool age_starts(const uint8_t *bytes, size_t size);
+
+/* Begins a file for one recipient, under a new file key. */
+bool age_write_header(const struct age_identity *identity, uint8_t header[AGE_USUAL_HEADER_SIZE],
+		      struct age_payload *payload, struct error *error);
+
+/*
+ * Reads the header from a file's first bytes. Fails with ERROR_UNUSABLE if the file is for none of the
+ * identities, and with ERROR_CORRUPT if the header is malformed or was altered.
+ */
+bool age_read_header(const struct age_identities *identities, const uint8_t *bytes, size_t size,
+		     struct age_payload *payload, struct error *error);
+
+/* Consecutive chunks, all of them full but perhaps the last. */
+struct age_chunks {
+	uint64_t first; /* The number of the first, from 0. */
+	const uint8_t *bytes;
+	size_t size;
+	bool ends_file;
+};
+
+/* Writes `age_sealed_size(plain.size)` bytes. Never seal other bytes under the same payload and number. */
+bool age_seal(const struct age_payload *payload, struct age_chunks plain, uint8_t *sealed,
+	      struct error *error);
+
+/* Writes `age_plain_size(sealed.size)` bytes, which mean nothing if it fails with ERROR_CORRUPT. */
+bool age_open(const struct age_payload *payload, struct age_chunks sealed, uint8_t *plain,
+	      struct error *error);
+
+/* The size of a payload's chunks with their tags, and without. Neither counts the header. */
+uint64_t age_sealed_size(uint64_t plain_size);
+uint64_t age_plain_size(uint64_t sealed_size);
