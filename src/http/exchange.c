@@ -50,7 +50,8 @@ static bool take_header(struct exchange *exchange, const char *line, size_t leng
 		exchange->headers_ended = true;
 		return true;
 	}
-	return strings_addf(&reply->headers, "%.*s", (int)length, line) || fail_memory(exchange->error);
+	strings_addf(&reply->headers, "%.*s", (int)length, line);
+	return true;
 }
 
 static size_t on_header(char *line, size_t one, size_t length, void *context)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cachepipe/base/memory.h"
 #include "http/exchange.h"
 
 struct line {
@@ -57,9 +58,7 @@ static struct line *take_line(struct transport *transport)
 	}
 	if (line || pthread_once(&start_once, start_curl) != 0 || started != CURLE_OK)
 		return line;
-	line = malloc(sizeof(*line));
-	if (!line)
-		return NULL;
+	line = memory_new(1, sizeof(*line));
 	*line = (struct line){ .multi = libcurl.multi_init(), .easy = libcurl.easy_init() };
 
 	/* One to the store, and one to where it redirects. */
@@ -82,12 +81,11 @@ static void return_line(struct transport *transport, struct line *line)
 	pthread_mutex_unlock(&transport->lock);
 }
 
-struct transport *transport_open(struct error *error)
+struct transport *transport_open(void)
 {
-	struct transport *transport = malloc(sizeof(*transport));
+	struct transport *transport = memory_new(1, sizeof(*transport));
 
-	if (transport || fail_memory(error))
-		*transport = (struct transport){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	transport->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	return transport;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cachepipe/base/memory.h"
 #include "cachepipe/http/libcurl.h"
 
 enum part {
@@ -18,15 +19,14 @@ enum part {
 	PART_COUNT
 };
 
-static bool assemble(char *const parts[PART_COUNT], struct url *url)
+static void assemble(char *const parts[PART_COUNT], struct url *url)
 {
-	url->scheme = strdup(parts[SCHEME]);
-	url->host = parts[PORT] ? text_printf("%s:%s", parts[HOST], parts[PORT]) : strdup(parts[HOST]);
+	url->scheme = text_copy(parts[SCHEME]);
+	url->host = parts[PORT] ? text_printf("%s:%s", parts[HOST], parts[PORT]) : text_copy(parts[HOST]);
 	url->login = parts[USER] ? text_printf("%s:%s@", parts[USER], parts[PASSWORD] ? parts[PASSWORD] : "")
-				 : strdup("");
-	url->path = strdup(parts[PATH]);
-	url->query = parts[QUERY] ? strdup(parts[QUERY]) : NULL;
-	return url->scheme && url->host && url->login && url->path && (url->query || !parts[QUERY]);
+				 : text_copy("");
+	url->path = text_copy(parts[PATH]);
+	url->query = parts[QUERY] ? text_copy(parts[QUERY]) : NULL;
 }
 
 static bool take_apart(CURLU *parsed, struct url *url, struct error *error)
@@ -44,7 +44,8 @@ static bool take_apart(CURLU *parsed, struct url *url, struct error *error)
 	if (ok && (!parts[SCHEME] || !parts[HOST] || !parts[PATH] ||
 		   (strcmp(parts[SCHEME], "http") != 0 && strcmp(parts[SCHEME], "https") != 0)))
 		ok = fail(error, ERROR_USAGE, "it must start with http:// or https://");
-	ok = ok && (assemble(parts, url) || fail_memory(error));
+	if (ok)
+		assemble(parts, url);
 	for (size_t i = 0; i < PART_COUNT; i++)
 		libcurl.free(parts[i]);
 	return ok;
@@ -112,27 +113,37 @@ bool url_same_origin(const struct url *a, const struct url *b)
 	return strcmp(a->scheme, b->scheme) == 0 && strcasecmp(a->host, b->host) == 0;
 }
 
-static bool append_encoded(struct buffer *out, const char *text, const char *kept)
+static void append_escaped(struct buffer *out, const char *text, size_t length)
 {
-	bool ok = true;
+	if (length == 0 || !libcurl_load(&(struct error){ 0 }))
+		return;
 
-	for (; ok && *text; text++) {
-		unsigned char byte = (unsigned char)*text;
+	char *escaped = libcurl.easy_escape(NULL, text, (int)length);
 
-		ok = isalnum(byte) || strchr(kept, byte) ? buffer_append(out, text, 1)
-							 : buffer_printf(out, "%%%02X", byte);
+	if (!escaped)
+		memory_exhausted();
+	buffer_printf(out, "%s", escaped);
+	libcurl.free(escaped);
+}
+
+void url_append_path(struct buffer *out, const char *text)
+{
+	for (const char *slash; (slash = strchr(text, '/')); text = slash + 1) {
+		append_escaped(out, text, (size_t)(slash - text));
+		buffer_printf(out, "/");
 	}
-	return ok;
+	append_escaped(out, text, strlen(text));
 }
 
-bool url_append_path(struct buffer *out, const char *text)
+void url_append_value(struct buffer *out, const char *text)
 {
-	return append_encoded(out, text, "-._~/");
+	append_escaped(out, text, strlen(text));
 }
 
-bool url_append_value(struct buffer *out, const char *text)
+void url_append_field(struct buffer *out, const char *name, const char *value)
 {
-	return append_encoded(out, text, "-._~");
+	buffer_printf(out, "%s%s=", out->size ? "&" : "", name);
+	url_append_value(out, value);
 }
 
 bool url_decode(char *text, bool plus_is_space)

@@ -10,17 +10,15 @@
 
 bool page_add(struct page *page, const struct page_item *item)
 {
-	struct page_item copy = *item;
+	if (!array_grow(page))
+		return false;
 
-	copy.name = strdup(item->name);
-	copy.id = item->id ? strdup(item->id) : NULL;
-	if (copy.name && (copy.id || !item->id) && array_grow(page)) {
-		page->items[page->count++] = copy;
-		return true;
-	}
-	free(copy.name);
-	free(copy.id);
-	return false;
+	struct page_item *copy = &page->items[page->count++];
+
+	*copy = *item;
+	copy->name = text_copy(item->name);
+	copy->id = item->id ? text_copy(item->id) : NULL;
+	return true;
 }
 
 void page_free(struct page *page)

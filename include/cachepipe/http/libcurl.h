@@ -14,7 +14,7 @@
 /* clang-format off */
 #define LIBCURL_FUNCTIONS(F) \
 	F(global_init) F(version_info) F(free) F(getdate) F(slist_append) F(slist_free_all) \
-	F(easy_init) F(easy_setopt) F(easy_getinfo) F(easy_reset) F(easy_cleanup) F(easy_strerror) \
+	F(easy_init) F(easy_setopt) F(easy_getinfo) F(easy_reset) F(easy_cleanup) F(easy_strerror) F(easy_escape) \
 	F(multi_init) F(multi_setopt) F(multi_add_handle) F(multi_remove_handle) F(multi_perform) F(multi_poll) \
 	F(multi_wakeup) F(multi_info_read) F(multi_cleanup) F(multi_strerror) \
 	F(url) F(url_set) F(url_get) F(url_cleanup)

@@ -76,7 +76,7 @@ struct transport_request {
 /* Idle connections, kept for the next request. Any thread may use it. */
 struct transport;
 
-struct transport *transport_open(struct error *error);
+struct transport *transport_open(void);
 
 /* Closes the idle connections. */
 void transport_hang_up(struct transport *transport);

@@ -21,11 +21,20 @@ void url_free(struct url *url);
 
 bool url_same_origin(const struct url *a, const struct url *b);
 
-/* Appends `text` with all but unreserved characters encoded; a path keeps its slashes too. */
-bool url_append_path(struct buffer *out, const char *text);
-bool url_append_value(struct buffer *out, const char *text);
+/*
+ * These append `text` with all but the unreserved characters encoded, as SigV4 also wants it. A path keeps
+ * its slashes. Without libcurl they append nothing, and `url_parse` then refuses the URL with the cause.
+ */
+void url_append_path(struct buffer *out, const char *text);
+void url_append_value(struct buffer *out, const char *text);
 
-/* Decodes in place. False if that would give a NUL, or an escape is broken. */
+/* Appends NAME=VALUE to a query or a form, after an ampersand unless it is the first. */
+void url_append_field(struct buffer *out, const char *name, const char *value);
+
+/*
+ * Decodes in place. False if that would give a NUL, or an escape is broken. libcurl's decoder lets both pass,
+ * and a file:// store would have to load libcurl for it.
+ */
 bool url_decode(char *text, bool plus_is_space);
 
 /* Cuts the slashes off the end, but leaves at least `keep` characters. */

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/text/textfile.h"
 #include "store/identity/service.h"
 #include "store/identity/variables.h"
@@ -33,7 +34,7 @@ enum field {
 
 static const struct {
 	const char *name;     /* In a connection string. */
-	const char *variable; /* What serves where that lacks it. */
+	const char *variable; /* Serves where the connection string lacks the field. */
 } fields[FIELD_COUNT] = {
 	[FIELD_ACCOUNT] = { "AccountName", "AZURE_STORAGE_ACCOUNT" },
 	[FIELD_KEY] = { "AccountKey", "AZURE_STORAGE_KEY" },
@@ -47,25 +48,21 @@ static const struct {
 struct settings {
 	const char *values[FIELD_COUNT];
 	const char *origins[FIELD_COUNT];
-	struct strings copies; /* Which the values lie in. */
+	struct strings copies; /* The values lie in these. */
 };
 
-/*
- * A copy of the variable, or NULL in `*value`. The az command prints values as JSON, and they get pasted so.
+/* Returns a copy of `text`, or NULL for NULL. The az command prints values as JSON, and they get pasted so.
  */
-static bool copy_unquoted(struct settings *settings, const char *text, char **value)
+static char *copy_unquoted(struct settings *settings, const char *text)
 {
-	size_t length = text ? strlen(text) : 0;
+	if (!text)
+		return NULL;
+
+	size_t length = strlen(text);
 	bool is_quoted = length >= 2 && strchr("\"'", text[0]) && text[length - 1] == text[0];
 
-	*value = NULL;
-	if (!text)
-		return true;
-	if (!strings_addf(&settings->copies, "%.*s", (int)(is_quoted ? length - 2 : length),
-			  text + is_quoted))
-		return false;
-	*value = settings->copies.items[settings->copies.count - 1];
-	return true;
+	strings_addf(&settings->copies, "%.*s", (int)(is_quoted ? length - 2 : length), text + is_quoted);
+	return settings->copies.items[settings->copies.count - 1];
 }
 
 static void set(struct settings *settings, enum field field, const char *value, const char *origin)
@@ -106,10 +103,8 @@ static bool split_connection_string(char *text, struct settings *settings, struc
 
 static bool gather(const struct strings *variables, struct settings *settings, struct error *error)
 {
-	char *value;
+	char *value = copy_unquoted(settings, variables_get(variables, CONNECTION_STRING));
 
-	if (!copy_unquoted(settings, variables_get(variables, CONNECTION_STRING), &value))
-		return fail_memory(error);
 	if (value && !split_connection_string(value, settings, error))
 		return false;
 
@@ -119,11 +114,9 @@ static bool gather(const struct strings *variables, struct settings *settings, s
 		const char *variable = fields[field].variable;
 		bool is_secret = field == FIELD_KEY || field == FIELD_SAS;
 
-		if (!variable || (is_secret && has_secret))
-			continue;
-		if (!copy_unquoted(settings, variables_get(variables, variable), &value))
-			return fail_memory(error);
-		set(settings, field, value, variable);
+		if (variable && !(is_secret && has_secret))
+			set(settings, field, copy_unquoted(settings, variables_get(variables, variable)),
+			    variable);
 	}
 	return true;
 }
@@ -142,8 +135,8 @@ static bool take_name(const struct settings *settings, struct azure_account *acc
 		return fail(error, ERROR_USAGE,
 			    "the account's name in %s may have only lower-case letters and digits",
 			    settings->origins[FIELD_ACCOUNT]);
-	account->name = strdup(name);
-	return account->name || fail_memory(error);
+	account->name = text_copy(name);
+	return true;
 }
 
 static bool take_endpoint(const struct settings *settings, struct azure_account *account, struct error *error)
@@ -155,14 +148,11 @@ static bool take_endpoint(const struct settings *settings, struct azure_account 
 		return service_read_endpoint(values[FIELD_ENDPOINT], settings->origins[FIELD_ENDPOINT],
 					     &account->endpoint, error);
 
-	char *url =
+	AUTO_FREE char *url =
 		text_printf("%s://%s.blob.%s", values[FIELD_PROTOCOL] ? values[FIELD_PROTOCOL] : "https",
 			    account->name, values[FIELD_SUFFIX] ? values[FIELD_SUFFIX] : "core.windows.net");
-	bool ok = url ? service_read_endpoint(url, CONNECTION_STRING, &account->endpoint, error)
-		      : fail_memory(error);
 
-	free(url);
-	return ok;
+	return service_read_endpoint(url, CONNECTION_STRING, &account->endpoint, error);
 }
 
 static bool take_key(const char *text, struct azure_account *account, struct error *error)
@@ -191,7 +181,7 @@ static bool is_query(const char *text)
 	return true;
 }
 
-/* The portal shows one with a question mark in front, or as part of a whole URL. */
+/* The portal shows a signature with a question mark in front, or as part of a whole URL. */
 static bool take_sas(const char *text, struct azure_account *account, struct error *error)
 {
 	const char *query = strchr(text, '?') ? strchr(text, '?') + 1 : text;
@@ -201,8 +191,8 @@ static bool take_sas(const char *text, struct azure_account *account, struct err
 			    "%s holds no shared access signature, such as sv=...&sig=... "
 			    "(a shell needs it in quotes)",
 			    account->secret_origin);
-	account->sas = strdup(query);
-	return account->sas || fail_memory(error);
+	account->sas = text_copy(query);
+	return true;
 }
 
 static bool take_secret(const struct settings *settings, struct azure_account *account, struct error *error)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/memory.h"
 #include "store/azure/blocks.h"
 #include "store/azure/dialect.h"
 #include "store/azure/identity.h"
@@ -29,9 +30,7 @@ static bool open_store(struct backend *backend, struct error *error)
 	if (!remote_read_bucket(backend, "a container's name (give the account in AZURE_STORAGE_ACCOUNT)",
 				&azure->container, &azure->prefix, error))
 		return false;
-	azure->chain = azure_identity_open(&backend->config, error);
-	if (!azure->chain)
-		return false;
+	azure->chain = azure_identity_open(&backend->config);
 
 	const struct oauth_setup *setup = credentials_chain_settings(azure->chain);
 
@@ -70,25 +69,23 @@ static enum store_result read_page(struct remote_request *request, struct page *
 static enum store_result list(struct call *call, const struct page_request *asked, struct page *page)
 {
 	const char *prefix = azure_of(call)->prefix;
-	char *start = text_printf("%s%s%s", prefix, asked->directory, asked->prefix);
+	AUTO_FREE char *start = text_printf("%s%s%s", prefix, asked->directory, asked->prefix);
 	struct remote_request request = { .call = call,
 					  .action = "list",
 					  .wire = { .method = "GET", .reply_limit = PAGE_LIMIT },
 					  .name = azure_container_itself,
-					  .purpose = SPAN_METADATA,
-					  .out_of_memory = !start };
+					  .purpose = SPAN_METADATA };
 
 	remote_add_query(&request, "restype", "container");
 	remote_add_query(&request, "comp", "list");
 	remote_add_query(&request, "delimiter", "/");
-	remote_add_query(&request, "prefix", start && *start ? start : NULL);
+	remote_add_query(&request, "prefix", *start ? start : NULL);
 	remote_add_query(&request, "marker", asked->token);
 
 	enum store_result result = read_page(&request, page);
 
 	page_strip(page, prefix);
 	page_strip(page, asked->directory);
-	free(start);
 	return remote_finish(&request, result);
 }
 

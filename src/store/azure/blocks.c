@@ -66,18 +66,17 @@ enum store_result azure_put_block(struct remote_request *request, const struct m
 		return STORE_FAILED;
 	if (!request->reply.sent_all)
 		return remote_failed_for_now(request, "the server answered without reading the block");
-	part->receipt = strdup(id);
-	return part->receipt || fail_memory(request->call->error) ? STORE_OK : STORE_FAILED;
+	part->receipt = text_copy(id);
+	return STORE_OK;
 }
 
 /* "Latest" also finds a block that is committed already, which makes the request safe to repeat. */
-static bool list_blocks(const struct strings *receipts, struct buffer *xml)
+static void list_blocks(const struct strings *receipts, struct buffer *xml)
 {
-	bool ok = buffer_printf(xml, "<?xml version=\"1.0\" encoding=\"utf-8\"?><BlockList>");
-
-	for (size_t i = 0; ok && i < receipts->count; i++)
-		ok = buffer_printf(xml, "<Latest>%s</Latest>", receipts->items[i]);
-	return ok && buffer_printf(xml, "</BlockList>");
+	buffer_printf(xml, "<?xml version=\"1.0\" encoding=\"utf-8\"?><BlockList>");
+	for (size_t i = 0; i < receipts->count; i++)
+		buffer_printf(xml, "<Latest>%s</Latest>", receipts->items[i]);
+	buffer_printf(xml, "</BlockList>");
 }
 
 enum store_result azure_commit_blocks(struct remote_request *request, const struct strings *receipts,
@@ -85,7 +84,7 @@ enum store_result azure_commit_blocks(struct remote_request *request, const stru
 {
 	struct buffer xml = { 0 };
 
-	request->out_of_memory |= !list_blocks(receipts, &xml);
+	list_blocks(receipts, &xml);
 	request->action = "complete the upload of";
 	request->purpose = SPAN_METADATA;
 	request->wire.method = "PUT";

@@ -15,21 +15,24 @@
 
 const char azure_container_itself[] = "";
 
-static bool locate(struct remote_request *request, const char *name, struct buffer *url)
+static void locate(struct remote_request *request, const char *name, struct buffer *url)
 {
 	const struct azure_store *azure = azure_of(request->call);
 	const struct url *endpoint = &azure->account.endpoint;
-	bool ok = buffer_printf(url, "%s://%s%s/%s", endpoint->scheme, endpoint->host, endpoint->path,
-				azure->container);
 
-	if (ok && name != azure_container_itself)
-		ok = buffer_append(url, "/", 1) && url_append_path(url, azure->prefix) &&
-		     url_append_path(url, name);
-	return ok && (!azure->account.sas || buffer_printf(url, "?%s", azure->account.sas));
+	buffer_printf(url, "%s://%s%s/%s", endpoint->scheme, endpoint->host, endpoint->path,
+		      azure->container);
+	if (name != azure_container_itself) {
+		buffer_printf(url, "/");
+		url_append_path(url, azure->prefix);
+		url_append_path(url, name);
+	}
+	if (azure->account.sas)
+		buffer_printf(url, "?%s", azure->account.sas);
 }
 
 /* The program never leaves the C locale, so the names are English. */
-static bool add_date(struct strings *headers, int64_t time)
+static void add_date(struct strings *headers, int64_t time)
 {
 	time_t seconds = (time_t)(time / SECOND);
 	struct tm parts;
@@ -37,7 +40,7 @@ static bool add_date(struct strings *headers, int64_t time)
 
 	if (gmtime_r(&seconds, &parts))
 		strftime(date, sizeof(date), "%a, %d %b %Y %H:%M:%S GMT", &parts);
-	return strings_addf(headers, "x-ms-date: %s", date);
+	strings_addf(headers, "x-ms-date: %s", date);
 }
 
 static char **find_range(const struct strings *headers)
@@ -48,16 +51,17 @@ static char **find_range(const struct strings *headers)
 	return NULL;
 }
 
-static bool rename_range(struct strings *headers)
+static void rename_range(struct strings *headers)
 {
 	char **range = find_range(headers);
-	char *renamed = range ? text_printf("x-ms-range%s", strchr(*range, ':')) : NULL;
 
-	if (renamed) {
-		free(*range);
-		*range = renamed;
-	}
-	return renamed || !range;
+	if (!range)
+		return;
+
+	char *renamed = text_printf("x-ms-range%s", strchr(*range, ':'));
+
+	free(*range);
+	*range = renamed;
 }
 
 static bool authorize(struct remote_request *request, const char *url, struct strings *headers)
@@ -67,14 +71,14 @@ static bool authorize(struct remote_request *request, const char *url, struct st
 	struct error *error = request->call->error;
 
 	request->signing.time = clock_wall() + azure->skew;
-	if (!strings_add(headers, "x-ms-version: " API_VERSION) || !add_date(headers, request->signing.time))
-		return fail_memory(error);
+	strings_add(headers, "x-ms-version: " API_VERSION);
+	add_date(headers, request->signing.time);
 	if (account->sas)
 		return true;
 	if (account->key.size == 0)
 		return bearer_authorize(azure->chain, request, &account->endpoint, headers);
-	if (azure->renames_range && !rename_range(headers))
-		return fail_memory(error);
+	if (azure->renames_range)
+		rename_range(headers);
 	return azure_sign(account, &request->wire, url, headers, error);
 }
 
@@ -109,22 +113,19 @@ static const char *diagnose_key(struct remote_request *request, struct buffer *t
 		azure->renames_range = true;
 		retry->advice = RETRY_NOW;
 	}
-	if (!buffer_printf(text,
-			   "the key in %s is not that of the account %s, or the account takes no keys, "
-			   "or its firewall keeps this machine out",
-			   azure->account.secret_origin, azure->account.name))
-		return NULL;
+	buffer_printf(text,
+		      "the key in %s is not that of the account %s, or the account takes no keys, "
+		      "or its firewall keeps this machine out",
+		      azure->account.secret_origin, azure->account.name);
 	return buffer_text(text);
 }
 
 static const char *diagnose_sas(const struct azure_account *account, struct buffer *text)
 {
-	if (!buffer_printf(
-		    text,
-		    "the signature in %s has expired, is for another container, or lacks a permission: "
-		    "r to restore, w to save, l for fallbacks, d to remove",
-		    account->secret_origin))
-		return NULL;
+	buffer_printf(text,
+		      "the signature in %s has expired, is for another container, or lacks a permission: "
+		      "r to restore, w to save, l for fallbacks, d to remove",
+		      account->secret_origin);
 	return buffer_text(text);
 }
 

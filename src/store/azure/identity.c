@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/memory.h"
 #include "store/identity/oauth.h"
 
 #define RESOURCE "https://storage.azure.com/"
@@ -27,19 +28,14 @@ static bool sign_in(struct oauth_request *request, const char *variable, struct 
 		return fail(error, ERROR_FAILED,
 			    "AZURE_TENANT_ID may have only letters, digits, '-' and '.'");
 
-	char *path = text_printf("%s/oauth2/v2.0/token", tenant);
-	char *url = path ? service_url("https", authority ? authority : AUTHORITY, path) : NULL;
+	AUTO_FREE char *path = text_printf("%s/oauth2/v2.0/token", tenant);
+	AUTO_FREE char *url = service_url("https", authority ? authority : AUTHORITY, path);
 
 	request->url = url;
 	oauth_add_field(request, "grant_type", "client_credentials");
 	oauth_add_field(request, "client_id", client);
 	oauth_add_field(request, "scope", RESOURCE ".default");
-
-	bool ok = url ? oauth_send(request, error) : fail_memory(error);
-
-	free(url);
-	free(path);
-	return ok && oauth_take_token(request, credentials, error);
+	return oauth_send(request, error) && oauth_take_token(request, credentials, error);
 }
 
 static enum credentials_result from_client_secret(const void *setup, struct credentials *credentials,
@@ -91,13 +87,11 @@ static enum credentials_result from_machine(const void *setup, struct credential
 	const char *endpoint = oauth_variable(setup, "IDENTITY_ENDPOINT");
 	const char *proof = endpoint ? oauth_variable(setup, "IDENTITY_HEADER") : NULL;
 	const char *host = oauth_variable(setup, "AZURE_POD_IDENTITY_AUTHORITY_HOST");
-	char *url =
-		proof ? strdup(endpoint)
+	AUTO_FREE char *url =
+		proof ? text_copy(endpoint)
 		      : service_url("http", host ? host : INSTANCE_SERVICE, "metadata/identity/oauth2/token");
 	struct oauth_request request = { .setup = setup, .cancel = cancel, .url = url, .secrets = { proof } };
 
-	if (!url)
-		return credentials_found_if(fail_memory(error));
 	oauth_add_field(&request, "api-version", proof ? "2019-08-01" : "2018-02-01");
 	oauth_add_field(&request, "resource", RESOURCE);
 	oauth_add_field(&request, "client_id", oauth_variable(setup, "AZURE_CLIENT_ID"));
@@ -108,11 +102,10 @@ static enum credentials_result from_machine(const void *setup, struct credential
 	if (result == CREDENTIALS_FOUND)
 		result = credentials_found_if(oauth_take_token(&request, credentials, error));
 	oauth_request_free(&request);
-	free(url);
 	return result;
 }
 
-struct credentials_chain *azure_identity_open(const struct store_config *config, struct error *error)
+struct credentials_chain *azure_identity_open(const struct store_config *config)
 {
 	static const char *const prefixes[] = { "AZURE_", "IDENTITY_", NULL };
 	static const struct credentials_source sources[] = {
@@ -123,5 +116,5 @@ struct credentials_chain *azure_identity_open(const struct store_config *config,
 	static const struct credentials_provider provider = { "Azure", sources, COUNT_OF(sources),
 							      oauth_free_setup };
 
-	return oauth_open(&provider, prefixes, config, error);
+	return oauth_open(&provider, prefixes, config);
 }

@@ -5,4 +5,4 @@
 #include "store/identity/chain.h"
 
 /* Its settings are a `struct oauth_setup`, with all of Azure's variables. `config` must outlive it. */
-struct credentials_chain *azure_identity_open(const struct store_config *config, struct error *error);
+struct credentials_chain *azure_identity_open(const struct store_config *config);

@@ -201,7 +201,7 @@ static enum store_result remove_object(struct call *call, const struct store_ver
 	if (aside)
 		result = remove_version(call, aside, only);
 	else
-		result = !only && unlink(path_of(call)) == 0 ? STORE_OK : missing_or_failed(call, "remove");
+		result = unlink(path_of(call)) == 0 ? STORE_OK : missing_or_failed(call, "remove");
 	if (result == STORE_OK)
 		remove_empty_parents(call);
 	free(aside);
@@ -251,7 +251,7 @@ static enum store_result list_objects(struct call *call, const struct page_reque
 	call_start_request(call, &span, "readdir", SPAN_METADATA, 0, 0);
 
 	char *path = naming_join(call->operation->backend->name, request->directory);
-	int directory = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	bool ok = (directory >= 0 ? read_entries(directory, page) : errno == ENOENT) ||
 		  fail_errno(call->error, "cannot list %s", path_of(call));
 
@@ -289,9 +289,8 @@ static bool sweep_directory(struct call *call, const struct sweep *sweep, const 
 
 		char *path = naming_join(store->name, item->name);
 
-		if (!path || !strings_addf(sweep->swept, "temporary file %s", item->name))
-			ok = fail_memory(call->error);
-		else if (!sweep->dry_run && unlink(path) != 0 && errno != ENOENT)
+		strings_addf(sweep->swept, "temporary file %s", item->name);
+		if (!sweep->dry_run && unlink(path) != 0 && errno != ENOENT)
 			ok = fail_errno(call->error, "cannot remove %s", path);
 		free(path);
 	}
@@ -387,7 +386,7 @@ static bool create_in(const struct call *call, const char *directory, struct loc
 
 	char *path = temporary_path(call);
 
-	file->fd = path ? open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666) : -1;
+	file->fd = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
 	if (file->fd >= 0)
 		file->temporary = path;
 	else
@@ -402,15 +401,13 @@ static bool fail_to_write(struct call *call)
 
 static bool create_object(struct call *call, struct local_file *file)
 {
-	char *directory = text_printf("%.*s.", directory_length(call), path_of(call));
-	bool ok = directory &&
-		  (create_in(call, directory, file) ||
-		   (errno == ENOENT && make_parents(call, directory) && create_in(call, directory, file)));
+	AUTO_FREE char *directory = text_printf("%.*s.", directory_length(call), path_of(call));
 
-	if (!ok)
-		fail_to_write(call);
-	free(directory);
-	return ok;
+	if (create_in(call, directory, file))
+		return true;
+	if (errno == ENOENT && make_parents(call, directory) && create_in(call, directory, file))
+		return true;
+	return fail_to_write(call);
 }
 
 static bool write_object(struct call *call, struct local_file *file, const void *data, size_t size)
@@ -456,7 +453,7 @@ static bool replace(const struct call *call, struct local_file *file)
 	if (!file->temporary) {
 		char *path = temporary_path(call);
 
-		if (!path || !link_unnamed(file, path)) {
+		if (!link_unnamed(file, path)) {
 			free(path);
 			return false;
 		}

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/memory.h"
 #include "store/identity/service.h"
 
 /* In seconds. Google allows an hour, and refuses a token from the future, as a fast clock would make it. */
@@ -16,30 +17,22 @@
 #define LARGEST_SIGNATURE 2048
 
 /* Appends one of the token's three parts, in base64 for URLs and without padding. */
-static bool add_part(struct buffer *token, const void *data, size_t size)
+static void add_part(struct buffer *token, const void *data, size_t size)
 {
-	if ((token->size && !buffer_append(token, ".", 1)) || !buffer_reserve(token, size / 3 * 4 + 5))
-		return false;
-
-	char *text = (char *)token->data + token->size;
+	AUTO_FREE char *text = memory_new(size / 3 * 4 + 5, 1);
 
 	EVP_EncodeBlock((uint8_t *)text, data, (int)size);
-	text[strcspn(text, "=")] = '\0';
-	token->size += strlen(text);
-	while ((text = strpbrk(text, "+/")))
-		*text = *text == '+' ? '-' : '_';
-	return true;
+	for (char *at = text; (at = strpbrk(at, "+/"));)
+		*at = *at == '+' ? '-' : '_';
+	buffer_printf(token, "%s%.*s", token->size ? "." : "", (int)strcspn(text, "="), text);
 }
 
-/* Takes `object` over, which may be NULL. */
-static bool add_json(struct buffer *token, json_t *object)
+/* Takes `object` over. */
+static void add_json(struct buffer *token, json_t *object)
 {
-	char *text = object ? json_dumps(object, JSON_COMPACT) : NULL;
-	bool ok = text && add_part(token, text, strlen(text));
+	AUTO_FREE char *text = service_dump_json(object);
 
-	free(text);
-	json_decref(object);
-	return ok;
+	add_part(token, text, strlen(text));
 }
 
 static EVP_PKEY *read_key(const char *pem, struct error *error)
@@ -69,7 +62,8 @@ static bool add_signature(struct buffer *token, EVP_PKEY *key, struct error *err
 	EVP_MD_CTX_free(context);
 	if (!is_signed)
 		return fail(error, ERROR_FAILED, "cannot sign with its private_key");
-	return add_part(token, signature, size) || fail_memory(error);
+	add_part(token, signature, size);
+	return true;
 }
 
 static json_t *make_header(const json_t *account)
@@ -89,8 +83,8 @@ static json_t *make_claims(const json_t *account, const char *audience, const ch
 bool gcs_sign_assertion(const json_t *account, const char *audience, const char *scope, struct buffer *token,
 			struct error *error)
 {
-	if (!add_json(token, make_header(account)) || !add_json(token, make_claims(account, audience, scope)))
-		return fail_memory(error);
+	add_json(token, make_header(account));
+	add_json(token, make_claims(account, audience, scope));
 
 	EVP_PKEY *key = read_key(service_json_text(account, "private_key"), error);
 	bool ok = key && add_signature(token, key, error);

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "cachepipe/base/memory.h"
 #include "store/gcs/identity.h"
 #include "store/identity/bearer.h"
 #include "store/identity/oauth.h"
@@ -31,14 +32,14 @@ static struct gcs_store *gcs_of(const struct call *call)
 	return (struct gcs_store *)call->operation->backend;
 }
 
-static bool locate(struct remote_request *request, const char *name, struct buffer *url)
+static void locate(struct remote_request *request, const char *name, struct buffer *url)
 {
 	const struct gcs_store *gcs = gcs_of(request->call);
 	const struct url *endpoint = &gcs->endpoint;
 
-	return buffer_printf(url, "%s://%s%s/%s", endpoint->scheme, endpoint->host, endpoint->path,
-			     gcs->bucket.name) &&
-	       s3_append_path(&gcs->bucket, name, url);
+	buffer_printf(url, "%s://%s%s/%s", endpoint->scheme, endpoint->host, endpoint->path,
+		      gcs->bucket.name);
+	s3_append_path(&gcs->bucket, name, url);
 }
 
 static bool authorize(struct remote_request *request, const char *url, struct strings *headers)
@@ -102,12 +103,11 @@ static bool read_endpoint(struct gcs_store *gcs, struct error *error)
 	bool is_emulator = oauth_variable(setup, EMULATOR_VARIABLE) != NULL;
 	const char *variable = is_emulator ? EMULATOR_VARIABLE : OVERRIDE_VARIABLE;
 	const char *given = oauth_variable(setup, variable);
-	char *url = service_url(is_emulator ? "http" : "https", given ? given : GOOGLE_ENDPOINT, "");
-	bool ok = url ? service_read_endpoint(url, variable, &gcs->endpoint, error) : fail_memory(error);
+	AUTO_FREE char *url =
+		service_url(is_emulator ? "http" : "https", given ? given : GOOGLE_ENDPOINT, "");
 	struct error ignored;
 
-	free(url);
-	if (!ok)
+	if (!service_read_endpoint(url, variable, &gcs->endpoint, error))
 		return false;
 	drop_json_path(gcs->endpoint.path);
 	gcs->is_anonymous = is_emulator && !service_check_private(&gcs->endpoint, &ignored);
@@ -126,8 +126,8 @@ static bool open_store(struct backend *backend, struct error *error)
 	bucket->checksum = CHECKSUM_MD5;
 	if (!remote_read_bucket(backend, "a bucket's name", &bucket->name, &bucket->prefix, error))
 		return false;
-	gcs->chain = gcs_identity_open(&backend->config, error);
-	return gcs->chain && read_endpoint(gcs, error) &&
+	gcs->chain = gcs_identity_open(&backend->config);
+	return read_endpoint(gcs, error) &&
 	       remote_open(&bucket->remote, &dialect, backend->config.cacert, error);
 }
 

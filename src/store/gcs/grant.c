@@ -119,31 +119,27 @@ static bool sign_in(const struct gcs_grant *grant, const json_t *file, const cha
 	return ok;
 }
 
-/* A new string, or NULL. Any delegates are the accounts between the caller and the one that it acts as. */
-static char *spell_wish(const json_t *file)
+/* Returns a new string. Any delegates are the accounts between the caller and the one that it acts as. */
+static char *describe_wanted_token(const json_t *file)
 {
-	json_t *wish = json_pack("{s:[s], s:s, s:O*}", "scope", STORAGE_SCOPE, "lifetime", "3600s",
-				 "delegates", json_object_get(file, "delegates"));
-	char *text = wish ? json_dumps(wish, JSON_COMPACT) : NULL;
-
-	json_decref(wish);
-	return text;
+	return service_dump_json(json_pack("{s:[s], s:s, s:O*}", "scope", STORAGE_SCOPE, "lifetime", "3600s",
+					   "delegates", json_object_get(file, "delegates")));
 }
 
 static bool impersonate(const struct gcs_grant *grant, const json_t *file, const char *url, const char *token,
 			struct credentials *credentials, struct error *error)
 {
-	char *wish = spell_wish(file);
+	char *body = describe_wanted_token(file);
 	struct oauth_request request = {
-		.setup = grant->setup, .cancel = grant->cancel, .url = url, .json = wish, .secrets = { token }
+		.setup = grant->setup, .cancel = grant->cancel, .url = url, .json = body, .secrets = { token }
 	};
 
-	request.out_of_memory = !wish || !strings_addf(&request.headers, "Authorization: Bearer %s", token);
+	strings_addf(&request.headers, "Authorization: Bearer %s", token);
 
 	bool ok = oauth_send(&request, error) && oauth_take_token(&request, credentials, error);
 
 	oauth_request_free(&request);
-	free(wish);
+	free(body);
 	return ok || fail(error, error->kind, "cannot act as the service account: %s", error->message);
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/home.h"
+#include "cachepipe/base/memory.h"
 #include "store/gcs/grant.h"
 
 #define FILE_VARIABLE "GOOGLE_APPLICATION_CREDENTIALS"
@@ -80,28 +81,20 @@ static enum credentials_result from_gcloud(const void *setup, struct credentials
 	if (!base)
 		return credentials_none(error, "neither CLOUDSDK_CONFIG nor HOME is set");
 
-	char *path = text_printf("%s%s/" GCLOUD_FILE, base, directory ? "" : "/.config/gcloud");
-	enum credentials_result result;
+	AUTO_FREE char *path = text_printf("%s%s/" GCLOUD_FILE, base, directory ? "" : "/.config/gcloud");
 
-	if (!path)
-		result = credentials_found_if(fail_memory(error));
-	else if (access(path, F_OK) != 0)
-		result = credentials_none(error, "there is no %s", path);
-	else
-		result = credentials_found_if(redeem_file(&grant, path, credentials, error));
-	free(path);
-	return result;
+	if (access(path, F_OK) != 0)
+		return credentials_none(error, "there is no %s", path);
+	return credentials_found_if(redeem_file(&grant, path, credentials, error));
 }
 
 static enum credentials_result from_machine(const void *setup, struct credentials *credentials,
 					    struct cancel *cancel, struct error *error)
 {
 	const char *host = oauth_variable(setup, "GCE_METADATA_HOST");
-	char *url = service_url("http", host ? host : METADATA_HOST, METADATA_PATH);
+	AUTO_FREE char *url = service_url("http", host ? host : METADATA_HOST, METADATA_PATH);
 	struct oauth_request request = { .setup = setup, .cancel = cancel, .url = url };
 
-	if (!url)
-		return credentials_found_if(fail_memory(error));
 	oauth_add_header(&request, "Metadata-Flavor", "Google");
 
 	enum credentials_result result = oauth_ask_metadata(&request, "the metadata server", error);
@@ -109,11 +102,10 @@ static enum credentials_result from_machine(const void *setup, struct credential
 	if (result == CREDENTIALS_FOUND)
 		result = credentials_found_if(oauth_take_token(&request, credentials, error));
 	oauth_request_free(&request);
-	free(url);
 	return result;
 }
 
-struct credentials_chain *gcs_identity_open(const struct store_config *config, struct error *error)
+struct credentials_chain *gcs_identity_open(const struct store_config *config)
 {
 	static const char *const prefixes[] = { "GOOGLE_", "CLOUDSDK_", "GCE_", "STORAGE_EMULATOR_", NULL };
 	static const struct credentials_source sources[] = {
@@ -125,5 +117,5 @@ struct credentials_chain *gcs_identity_open(const struct store_config *config, s
 	static const struct credentials_provider provider = { "Google", sources, COUNT_OF(sources),
 							      oauth_free_setup };
 
-	return oauth_open(&provider, prefixes, config, error);
+	return oauth_open(&provider, prefixes, config);
 }

@@ -12,8 +12,10 @@ static bool take_token(const json_t *source, const char *text, struct buffer *to
 	const char *type = service_json_text(format, "type");
 	const char *name = service_json_text(format, "subject_token_field_name");
 
-	if (!type || strcmp(type, "json") != 0)
-		return buffer_printf(token, "%s", text) || fail_memory(error);
+	if (!type || strcmp(type, "json") != 0) {
+		buffer_printf(token, "%s", text);
+		return true;
+	}
 	if (!name)
 		return fail(error, ERROR_FAILED, "its format has no \"subject_token_field_name\"");
 
@@ -22,7 +24,7 @@ static bool take_token(const json_t *source, const char *text, struct buffer *to
 	bool ok = value && *value;
 
 	if (ok)
-		ok = buffer_printf(token, "%s", value) || fail_memory(error);
+		buffer_printf(token, "%s", value);
 	else
 		error_set(error, ERROR_FAILED, "what it gives is not JSON with \"%s\"", name);
 	json_decref(root);
@@ -79,7 +81,7 @@ bool gcs_fetch_subject(const struct gcs_grant *grant, json_t *source, struct buf
 {
 	const char *path = service_json_text(source, "file"), *url = service_json_text(source, "url");
 
-	/* That of an AWS machine has a URL too, which gives keys to sign with. */
+	/* The source for an AWS machine has a URL too, which gives keys to sign with. */
 	if (json_object_get(source, "environment_id") || !(path || url))
 		return fail(error, ERROR_FAILED,
 			    "only a file or a URL is supported, not AWS or an executable "

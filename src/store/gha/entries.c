@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/memory.h"
+
 /* What is known of one object. It stays in place until the store is closed. */
 struct gha_known {
 	struct gha_known *next;
@@ -27,13 +29,11 @@ static struct gha_known *find_or_add(struct gha_store *gha, const struct store *
 	for (known = gha->known; known; known = known->next)
 		if (known->store == store && strcmp(known->stem.text, stem->text) == 0)
 			return known;
-	known = malloc(sizeof(*known));
-	if (known) {
-		*known = (struct gha_known){
-			.next = gha->known, .store = store, .stem = *stem, .lock = PTHREAD_MUTEX_INITIALIZER
-		};
-		gha->known = known;
-	}
+	known = memory_new(1, sizeof(*known));
+	*known = (struct gha_known){
+		.next = gha->known, .store = store, .stem = *stem, .lock = PTHREAD_MUTEX_INITIALIZER
+	};
+	gha->known = known;
 	return known;
 }
 
@@ -50,10 +50,7 @@ static struct gha_known *lock_known(const struct call *call, const char *key, st
 	struct gha_known *known = find_or_add(gha, call->operation->store, &stem);
 
 	pthread_mutex_unlock(&gha->lock);
-	if (known)
-		pthread_mutex_lock(&known->lock);
-	else
-		(void)fail_memory(error);
+	pthread_mutex_lock(&known->lock);
 	return known;
 }
 
@@ -204,12 +201,9 @@ enum store_result gha_locate(struct call *call, enum gha_reading reading, char *
 	known->is_unread = false;
 	if (reading == GHA_LOOKING)
 		known->is_pinned = result != STORE_FAILED;
-	*url = result == STORE_OK ? strdup(known->entry.url) : NULL;
+	*url = result == STORE_OK ? text_copy(known->entry.url) : NULL;
 	pthread_mutex_unlock(&known->lock);
-	if (result != STORE_OK || *url)
-		return result;
-	(void)fail_memory(call->error);
-	return STORE_FAILED;
+	return result;
 }
 
 void gha_note_expired(struct call *call, const char *url)

@@ -57,7 +57,7 @@ static bool hex_digest(const char *text, char hex[2 * DIGEST_SIZE + 1], struct e
 bool gha_version_of(const struct store *store, struct gha_version *version, struct error *error)
 {
 	char *text = text_printf("cachepipe 1 %s", store->name + strlen(SCHEME));
-	bool ok = text ? hex_digest(text, version->text, error) : fail_memory(error);
+	bool ok = hex_digest(text, version->text, error);
 
 	free(text);
 	return ok;

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "store/azure/signed_url.h"
+#include "store/identity/service.h"
 #include "store/identity/variables.h"
 
 #define WHO_GETS_THEM                                                                                        \
@@ -20,8 +21,9 @@ static bool authorize(struct remote_request *request, const char *url, struct st
 	const char *token = gha_service_of(request->call)->token;
 
 	(void)url;
-	return !token || strings_addf(headers, "Authorization: Bearer %s", token) ||
-	       fail_memory(request->call->error);
+	if (token)
+		strings_addf(headers, "Authorization: Bearer %s", token);
+	return true;
 }
 
 static const char *text_in(const json_t *object, const char *name)
@@ -97,7 +99,7 @@ static bool is_within(const char *host, size_t length, const char *domain)
 	       strncasecmp(host + length - strlen(domain), domain, strlen(domain)) == 0;
 }
 
-/* Such a server has only version 1, whatever its runners are told. */
+/* An Enterprise Server has only version 1, whatever its runners are told. */
 static bool is_enterprise_server(const struct gha_service *service)
 {
 	const char *url = variable(service, "GITHUB_SERVER_URL");
@@ -140,7 +142,7 @@ static bool read_url(struct gha_service *service, struct error *error)
 	url_trim_slashes(url.path, 0);
 	service->url = text_printf("%s://%s%s", url.scheme, url.host, is_version_2 ? "" : url.path);
 	url_free(&url);
-	return service->url || fail_memory(error);
+	return true;
 }
 
 static bool read_token(struct gha_service *service, struct error *error)
@@ -167,9 +169,8 @@ static void read_mode(struct gha_service *service)
 
 bool gha_service_open(struct gha_service *service, struct error *error)
 {
-	if (!variables_copy(&service->variables, "ACTIONS_") ||
-	    !variables_copy(&service->variables, "GITHUB_SERVER_URL"))
-		return fail_memory(error);
+	variables_copy(&service->variables, "ACTIONS_");
+	variables_copy(&service->variables, "GITHUB_SERVER_URL");
 	service->protocol = has_version_2(service) ? &gha_version_2 : &gha_version_1;
 	read_mode(service);
 	if (!read_url(service, error) || !read_token(service, error))
@@ -191,7 +192,6 @@ static enum store_result send_to(struct gha_request *request, const char *path)
 	char *url = text_printf("%s/%s", gha_service_of(remote->call)->url, path);
 
 	remote->url = url;
-	remote->out_of_memory |= !url;
 	remote->purpose = SPAN_METADATA;
 
 	bool answered = remote_send(remote);
@@ -209,10 +209,8 @@ static enum store_result send_to(struct gha_request *request, const char *path)
 enum store_result gha_post(struct gha_request *request, const char *path, json_t *body)
 {
 	struct remote_request *remote = &request->remote;
-	char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
+	char *text = service_dump_json(body);
 
-	json_decref(body);
-	remote->out_of_memory |= !text;
 	remote->wire.method = "POST";
 	remote->wire.body = text;
 	remote_add_header(remote, "Content-Type", "application/json");
@@ -256,11 +254,8 @@ enum store_result gha_take_entry(struct gha_request *request, const char *name, 
 	if (!name || !url || strlen(name) > GHA_NAME_LIMIT)
 		return gha_malformed(request);
 	snprintf(entry->name.text, sizeof(entry->name.text), "%s", name);
-	entry->url = strdup(url);
-	if (entry->url)
-		return STORE_OK;
-	(void)fail_memory(request->remote.call->error);
-	return STORE_FAILED;
+	entry->url = text_copy(url);
+	return STORE_OK;
 }
 
 enum store_result gha_finish(struct gha_request *request, enum store_result result)

@@ -68,7 +68,7 @@ struct gha_request {
 };
 
 /*
- * POSTs `body`, which it takes over and which is NULL for lack of memory, to `path` below the service's URL.
+ * POSTs `body`, which it takes over, to `path` below the service's URL.
  * With `create_only`, a conflict is STORE_EXISTS.
  */
 enum store_result gha_post(struct gha_request *request, const char *path, json_t *body);

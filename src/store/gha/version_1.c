@@ -21,7 +21,7 @@ static void add_names(struct remote_request *request, const struct gha_name *nam
 	struct buffer list = { 0 };
 
 	for (size_t i = 0; i < count; i++)
-		request->out_of_memory |= !buffer_printf(&list, "%s%s", i ? "," : "", names[i].text);
+		buffer_printf(&list, "%s%s", i ? "," : "", names[i].text);
 	remote_add_query(request, "keys", buffer_text(&list));
 	buffer_free(&list);
 }
@@ -52,10 +52,7 @@ static enum store_result take_id(struct gha_request *request, struct multipart *
 	if (!json_is_integer(id))
 		return gha_malformed(request);
 	upload->id = text_printf(API "caches/%" JSON_INTEGER_FORMAT, json_integer_value(id));
-	if (upload->id)
-		return STORE_OK;
-	(void)fail_memory(request->remote.call->error);
-	return STORE_FAILED;
+	return STORE_OK;
 }
 
 static enum store_result reserve(struct call *call, const struct gha_version *version,
@@ -89,7 +86,6 @@ static enum store_result put(struct call *call, const struct multipart *upload, 
 	char *url = text_printf("%s/%s", gha_service_of(call)->url, upload->id);
 
 	request.url = url;
-	request.out_of_memory = !url;
 	remote_set_body(&request, part->source);
 	request.wire.method = "PATCH";
 	name_api(&request);

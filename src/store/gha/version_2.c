@@ -64,11 +64,8 @@ static enum store_result take_url(struct gha_request *request, struct multipart 
 
 	if (!url)
 		return gha_malformed(request);
-	upload->id = strdup(url);
-	if (upload->id)
-		return STORE_OK;
-	(void)fail_memory(request->remote.call->error);
-	return STORE_FAILED;
+	upload->id = text_copy(url);
+	return STORE_OK;
 }
 
 static enum store_result reserve(struct call *call, const struct gha_version *version,

@@ -17,8 +17,8 @@ bool bearer_authorize(struct credentials_chain *chain, struct remote_request *re
 
 	bool ok = service_check_private(endpoint, call->error);
 
-	if (ok && !strings_addf(headers, "Authorization: Bearer %s", credentials.session_token))
-		ok = fail_memory(call->error);
+	if (ok)
+		strings_addf(headers, "Authorization: Bearer %s", credentials.session_token);
 	credentials_free(&credentials);
 	return ok;
 }
@@ -49,15 +49,15 @@ const char *bearer_diagnose(struct credentials_chain *chain, struct remote_reque
 
 	/* To those who have not signed in, Azure denies that a private container exists. */
 	if (!sent && result == CREDENTIALS_NONE && status / 100 == 4 && status != 429) {
-		(void)buffer_printf(text, "%s", where.message);
+		buffer_printf(text, "%s", where.message);
 	} else if (sent && is_invalid_token(request)) {
 		if (credentials_expire(chain, sent))
 			call->retry.advice = RETRY_NOW;
-		(void)buffer_printf(text, "the token from %s has expired, or is not for this store",
-				    credentials_origin(chain));
+		buffer_printf(text, "the token from %s has expired, or is not for this store",
+			      credentials_origin(chain));
 	} else if (sent && status == 403) {
-		(void)buffer_printf(text, "the identity from %s needs the role %s", credentials_origin(chain),
-				    role);
+		buffer_printf(text, "the identity from %s needs the role %s", credentials_origin(chain),
+			      role);
 	}
 	return text->size ? buffer_text(text) : NULL;
 }

@@ -27,7 +27,7 @@ struct credentials_chain {
 	pthread_cond_t changed;
 	bool fetching;
 
-	/* The one that delivered. Renewals keep to it, and its identity. */
+	/* The source that delivered. Renewals keep to it, and so to its identity. */
 	const struct credentials_source *source;
 	struct credentials current;
 	bool usable; /* `current` is there, and no server has called it expired. */
@@ -69,16 +69,10 @@ bool credentials_set_part(char **part, const char *text, const char *what, struc
 	return true;
 }
 
-struct credentials_chain *credentials_chain_open(const struct credentials_provider *provider, void *settings,
-						 struct error *error)
+struct credentials_chain *credentials_chain_open(const struct credentials_provider *provider, void *settings)
 {
-	struct credentials_chain *chain = malloc(sizeof(*chain));
+	struct credentials_chain *chain = memory_new(1, sizeof(*chain));
 
-	if (!chain) {
-		provider->free_settings(settings);
-		(void)fail_memory(error);
-		return NULL;
-	}
 	*chain = (struct credentials_chain){ .provider = provider,
 					     .settings = settings,
 					     .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -177,23 +171,18 @@ static void fetch(struct credentials_chain *chain, struct cancel *cancel)
 	chain->renew_at = clock_now() + PAUSE;
 }
 
-static bool copy_part(char **copy, const char *part)
+static char *copy_part(const char *part)
 {
-	*copy = part ? strdup(part) : NULL;
-	return *copy || !part;
+	return part ? text_copy(part) : NULL;
 }
 
-static bool copy_current(const struct credentials_chain *chain, struct credentials *copy, struct error *error)
+static struct credentials copy_credentials(const struct credentials *original)
 {
-	const struct credentials *current = &chain->current;
-
-	*copy = (struct credentials){ .expires = current->expires, .generation = current->generation };
-	if (copy_part(&copy->access_key, current->access_key) &&
-	    copy_part(&copy->secret_key, current->secret_key) &&
-	    copy_part(&copy->session_token, current->session_token))
-		return true;
-	credentials_free(copy);
-	return fail_memory(error);
+	return (struct credentials){ .access_key = copy_part(original->access_key),
+				     .secret_key = copy_part(original->secret_key),
+				     .session_token = copy_part(original->session_token),
+				     .expires = original->expires,
+				     .generation = original->generation };
 }
 
 static enum credentials_result get_locked(struct credentials_chain *chain, struct credentials *credentials,
@@ -213,8 +202,10 @@ static enum credentials_result get_locked(struct credentials_chain *chain, struc
 	}
 
 	/* Even after cancellation: the abort of an upload has to be signed. */
-	if (chain->usable)
-		return credentials_found_if(copy_current(chain, credentials, error));
+	if (chain->usable) {
+		*credentials = copy_credentials(&chain->current);
+		return CREDENTIALS_FOUND;
+	}
 	*error = chain->failure;
 	return chain->none ? CREDENTIALS_NONE : CREDENTIALS_FAILED;
 }

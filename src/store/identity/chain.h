@@ -65,9 +65,8 @@ struct credentials_provider {
 /* A provider's sources, and what the first to answer gave. Any thread may use it. */
 struct credentials_chain;
 
-/* Asks no source yet. Takes `settings`, which each source is given, and frees them on failure too. */
-struct credentials_chain *credentials_chain_open(const struct credentials_provider *provider, void *settings,
-						 struct error *error);
+/* Asks no source yet. It takes over `settings`, which each source is given. */
+struct credentials_chain *credentials_chain_open(const struct credentials_provider *provider, void *settings);
 const void *credentials_chain_settings(const struct credentials_chain *chain);
 
 /* NULL is fine. */

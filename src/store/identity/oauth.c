@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/http/reply.h"
 #include "store/identity/variables.h"
@@ -21,26 +22,19 @@ void oauth_free_setup(void *settings)
 {
 	struct oauth_setup *setup = settings;
 
-	if (setup)
-		strings_free(&setup->variables);
+	strings_free(&setup->variables);
 	free(setup);
 }
 
 struct credentials_chain *oauth_open(const struct credentials_provider *provider, const char *const *prefixes,
-				     const struct store_config *config, struct error *error)
+				     const struct store_config *config)
 {
-	struct oauth_setup *setup = calloc(1, sizeof(*setup));
-	bool ok = setup != NULL;
+	struct oauth_setup *setup = memory_new(1, sizeof(*setup));
 
-	for (; ok && *prefixes; prefixes++)
-		ok = variables_copy(&setup->variables, *prefixes);
-	if (!ok) {
-		oauth_free_setup(setup);
-		(void)fail_memory(error);
-		return NULL;
-	}
 	setup->config = config;
-	return credentials_chain_open(provider, setup, error);
+	for (; *prefixes; prefixes++)
+		variables_copy(&setup->variables, *prefixes);
+	return credentials_chain_open(provider, setup);
 }
 
 const char *oauth_variable(const struct oauth_setup *setup, const char *name)
@@ -50,14 +44,14 @@ const char *oauth_variable(const struct oauth_setup *setup, const char *name)
 
 void oauth_add_field(struct oauth_request *request, const char *name, const char *value)
 {
-	if (value && !service_add_field(&request->fields, name, value))
-		request->out_of_memory = true;
+	if (value)
+		url_append_field(&request->fields, name, value);
 }
 
 void oauth_add_header(struct oauth_request *request, const char *name, const char *value)
 {
-	if (value && !strings_addf(&request->headers, "%s: %s", name, value))
-		request->out_of_memory = true;
+	if (value)
+		strings_addf(&request->headers, "%s: %s", name, value);
 }
 
 void oauth_request_free(struct oauth_request *request)
@@ -72,7 +66,7 @@ static bool can_be_sent(const struct oauth_request *request, struct error *error
 	for (size_t i = 0; i < request->headers.count; i++)
 		if (strpbrk(request->headers.items[i], "\r\n"))
 			return fail(error, ERROR_FAILED, "a header for it has a line break in it");
-	return !request->out_of_memory || fail_memory(error);
+	return true;
 }
 
 static bool is_quotable(const struct oauth_request *request, const char *text)
@@ -143,13 +137,13 @@ bool oauth_send(struct oauth_request *request, struct error *error)
 	return ok;
 }
 
-/* Azure's answers 404 and 410 while it is being updated. */
+/* Azure's metadata service answers 404 and 410 while it is being updated. */
 static bool is_busy(long status)
 {
 	return status == 404 || status == 410 || status == 429 || status >= 500;
 }
 
-/* Until it has answered once it may not be there at all, so silence is not worth a retry. */
+/* Until the service has answered once it may not be there at all, so silence is not worth a retry. */
 static bool poll_metadata(struct oauth_request *request, const char *url, struct error *error)
 {
 	struct transport_request wire = { .method = "GET",
@@ -178,15 +172,11 @@ enum credentials_result oauth_ask_metadata(struct oauth_request *request, const 
 	if (variables_forbid_metadata())
 		return credentials_none(error, "CACHEPIPE_NO_METADATA turns %s off", name);
 
-	char *url = text_printf("%s%s%s", request->url, request->fields.size ? "?" : "",
-				buffer_text(&request->fields));
-
-	request->out_of_memory |= !url;
-
+	AUTO_FREE char *url = text_printf("%s%s%s", request->url, request->fields.size ? "?" : "",
+					  buffer_text(&request->fields));
 	bool answered = can_be_sent(request, error) && poll_metadata(request, url, error);
 	long status = request->reply.status;
 
-	free(url);
 	if (!answered && request->reply.transient)
 		return credentials_none(error, "%s did not answer (%s)", name, error->message);
 	if (!answered || status == 200)
@@ -210,7 +200,8 @@ static int64_t seconds_in(const json_t *root, const char *name)
 	return seconds < LATEST_TIME ? (int64_t)seconds * SECOND : 0;
 }
 
-/* The earlier of the two, since a service that keeps tokens may count the life from when it was issued. */
+/* A reply may give both an end and a life. The earlier counts, since a service that keeps tokens may count
+ * the life from when it was issued. */
 static int64_t expiry_in(const json_t *root)
 {
 	const char *date = service_json_text(root, "expireTime");

@@ -12,7 +12,7 @@ struct oauth_setup {
 
 /* A chain whose sources see the variables that start with one of `prefixes`, which end in NULL. */
 struct credentials_chain *oauth_open(const struct credentials_provider *provider, const char *const *prefixes,
-				     const struct store_config *config, struct error *error);
+				     const struct store_config *config);
 
 /* For such a provider's `free_settings`. */
 void oauth_free_setup(void *settings);
@@ -29,7 +29,6 @@ struct oauth_request {
 	struct buffer fields;   /* A form that is posted, or the query for a metadata service. */
 	const char *json;       /* Posted in place of a form. With neither, the request is a GET. */
 	const char *secrets[2]; /* A reply that repeats one of these is not quoted. */
-	bool out_of_memory;
 
 	struct transport_reply reply;
 };

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/base/text/textfile.h"
 #include "cachepipe/http/reply.h"
@@ -53,16 +54,12 @@ bool service_send(const struct transport_request *request, unsigned retries, str
 	}
 }
 
-bool service_add_field(struct buffer *form, const char *name, const char *value)
-{
-	return buffer_printf(form, "%s%s=", form->size ? "&" : "", name) && url_append_value(form, value);
-}
-
 bool service_add_token(struct strings *headers, const char *name, const char *token, struct error *error)
 {
 	if (strpbrk(token, "\r\n"))
 		return fail(error, ERROR_FAILED, "the token has more than one line");
-	return strings_addf(headers, "%s: %s", name, token) || fail_memory(error);
+	strings_addf(headers, "%s: %s", name, token);
+	return true;
 }
 
 bool service_read_file(const char *path, const char *what, struct buffer *text, struct error *error)
@@ -118,6 +115,16 @@ json_t *service_load_json(const void *text, size_t size, struct error *error)
 		error_set(error, ERROR_FAILED, "it is not a JSON object");
 	json_decref(root);
 	return NULL;
+}
+
+char *service_dump_json(json_t *value)
+{
+	char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
+
+	if (!text)
+		memory_exhausted();
+	json_decref(value);
+	return text;
 }
 
 const char *service_json_text(const json_t *object, const char *name)

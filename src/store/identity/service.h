@@ -21,9 +21,6 @@ unsigned service_retries(const struct store_config *config);
 bool service_send(const struct transport_request *request, unsigned retries, struct transport_reply *reply,
 		  struct cancel *cancel, struct error *error);
 
-/* Appends a field to a form or a query. False means out of memory. */
-bool service_add_field(struct buffer *form, const char *name, const char *value);
-
 /* Adds a header whose value is a token from a file or a variable. */
 bool service_add_token(struct strings *headers, const char *name, const char *token, struct error *error);
 
@@ -42,6 +39,9 @@ bool service_echoes(const char *message, const char *secret);
 /* A JSON object, for `json_decref`. The error is a phrase such as "it is empty". */
 json_t *service_load_json(const void *text, size_t size, struct error *error);
 
+/* Takes over what `json_pack` has made of valid text, and returns it as a new string. */
+char *service_dump_json(json_t *value);
+
 /* A member that is a string, or NULL. `object` may be NULL. */
 const char *service_json_text(const json_t *object, const char *name);
 
@@ -59,7 +59,7 @@ bool service_check_private(const struct url *url, struct error *error);
 /* Whether `url` is at an address or a name that the clouds keep for their metadata services. */
 bool service_is_metadata_url(const char *url);
 
-/* A new string, or NULL: `path` at `base`, which is a URL or else a host that is reached by `scheme`. */
+/* A new string: `path` at `base`, which is a URL or else a host that is reached by `scheme`. */
 char *service_url(const char *scheme, const char *base, const char *path);
 
 /*

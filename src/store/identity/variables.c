@@ -7,20 +7,18 @@
 
 #include "cachepipe/base/text/textfile.h"
 
-bool variables_copy(struct strings *variables, const char *prefix)
+void variables_copy(struct strings *variables, const char *prefix)
 {
 	for (char **entry = environ; entry && *entry; entry++) {
 		if (!text_starts_with(*entry, prefix) || !strchr(*entry, '='))
 			continue;
-		if (!strings_add(variables, *entry))
-			return false;
+		strings_add(variables, *entry);
 
 		char *value = strchr(variables->items[variables->count - 1], '=') + 1;
 		const char *trimmed = textfile_trim(textfile_start(value));
 
 		memmove(value, trimmed, strlen(trimmed) + 1);
 	}
-	return true;
 }
 
 const char *variables_get(const struct strings *variables, const char *name)

@@ -7,9 +7,9 @@
 
 /*
  * Adds "NAME=value" for each variable whose name starts with `prefix`. Values are trimmed, since a secret
- * that is pasted into a CI system's form often brings a newline with it. False means out of memory.
+ * that is pasted into a CI system's form often brings a newline with it.
  */
-bool variables_copy(struct strings *variables, const char *prefix);
+void variables_copy(struct strings *variables, const char *prefix);
 
 /* The value among those copied, or NULL if it is unset or empty. */
 const char *variables_get(const struct strings *variables, const char *name);

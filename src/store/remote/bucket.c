@@ -28,9 +28,9 @@ bool remote_read_bucket(struct backend *backend, const char *wanted, char **buck
 			    backend->name);
 	if (one && (!*path || path[strlen(path) - 1] == '/'))
 		return fail(error, ERROR_USAGE, "cannot use %s as a key: it names no object", backend->name);
-	*bucket = strndup(name, length);
+	*bucket = text_copy_part(name, length);
 	*prefix = text_printf("%s%s", path, one || !*path ? "" : "/");
-	return (*bucket && *prefix) || fail_memory(error);
+	return true;
 }
 
 void remote_warn_of_endpoint(const struct backend *backend, const char *variable)

@@ -75,8 +75,8 @@ static bool find_range(const struct receiver *receiver, const struct transport_r
 }
 
 /* Only the tag differs, on a server whose If-Match has failed. The next download will not go by tags. */
-static void doubt_tags(struct remote_store *remote, const struct store_version *pinned,
-		       const struct store_version *seen)
+static void distrust_tags(struct remote_store *remote, const struct store_version *pinned,
+			  const struct store_version *seen)
 {
 	if (remote->refuses_if_match && pinned->size == seen->size && pinned->modified == seen->modified) {
 		remote->changes_tags = true;
@@ -97,7 +97,7 @@ static bool accept_reply(struct receiver *receiver, const struct transport_reply
 	bool has_ranges = reply->status == 206 && range.total != STORE_UNSIZED;
 
 	if (fetch->pinned && !driver_same_version(&fetch->version, &version)) {
-		doubt_tags(remote, &fetch->version, &version);
+		distrust_tags(remote, &fetch->version, &version);
 		return fail_as_changed(error);
 	}
 	if (!fetch->pinned) {

@@ -36,7 +36,6 @@ struct remote_request {
 	bool anonymous;                /* It gets no credentials, nor the user's headers. */
 	struct buffer query;           /* Encoded. */
 	struct strings headers;        /* Hold no secret, so they follow redirects. */
-	bool out_of_memory;            /* While the last two were built. */
 	bool probing;                  /* A refusal would be an answer, not an error. */
 	bool create_only;              /* Set by `remote_add_condition`. */
 	enum span_purpose purpose;
@@ -58,8 +57,8 @@ struct remote_request {
 };
 
 struct remote_dialect {
-	/* Appends the URL of `name`, which may be empty or end in a slash. False means out of memory. */
-	bool (*locate)(struct remote_request *request, const char *name, struct buffer *url);
+	/* Appends the URL of `name`, which may be empty or end in a slash. */
+	void (*locate)(struct remote_request *request, const char *name, struct buffer *url);
 	/*
 	 * Adds the credentials to `headers`, which are all the others. Only ever for the store's own origin.
 	 */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/memory.h"
 #include "store/remote/remote.h"
 
 #define MAX_REDIRECTS 8
@@ -23,17 +24,14 @@
 
 void remote_add_header(struct remote_request *request, const char *name, const char *value)
 {
-	if (value && !strings_addf(&request->headers, "%s: %s", name, value))
-		request->out_of_memory = true;
+	if (value)
+		strings_addf(&request->headers, "%s: %s", name, value);
 }
 
 void remote_add_query(struct remote_request *request, const char *name, const char *value)
 {
-	struct buffer *query = &request->query;
-
-	if (value &&
-	    !(buffer_printf(query, "%s%s=", query->size ? "&" : "", name) && url_append_value(query, value)))
-		request->out_of_memory = true;
+	if (value)
+		url_append_field(&request->query, name, value);
 }
 
 void remote_add_condition(struct remote_request *request, bool overwrite)
@@ -41,8 +39,8 @@ void remote_add_condition(struct remote_request *request, bool overwrite)
 	const struct remote_store *remote = remote_of(request->call);
 
 	request->create_only = !overwrite && remote->dialect->create_only && !remote->refuses_create_only;
-	if (request->create_only && !strings_add(&request->headers, remote->dialect->create_only))
-		request->out_of_memory = true;
+	if (request->create_only)
+		strings_add(&request->headers, remote->dialect->create_only);
 }
 
 enum store_result remote_finish(struct remote_request *request, enum store_result result)
@@ -117,43 +115,21 @@ static bool exchange(struct remote_request *request, const char *url, const stru
 	return answered;
 }
 
-static bool copy_headers(struct strings *to, const struct strings *from)
-{
-	for (size_t i = 0; i < from->count; i++)
-		if (!strings_add(to, from->items[i]))
-			return false;
-	return true;
-}
-
-static bool gather_headers(struct remote_request *request, const char *url, struct strings *headers)
-{
-	const struct remote_store *remote = remote_of(request->call);
-
-	if (!copy_headers(headers, &request->headers))
-		return fail_memory(request->call->error);
-	if (!is_trusted(request))
-		return true;
-	if (!copy_headers(headers, &remote->user_headers))
-		return fail_memory(request->call->error);
-	return !remote->dialect->authorize || remote->dialect->authorize(request, url, headers);
-}
-
 static bool send_to(struct remote_request *request, const struct url *url)
 {
 	const struct remote_store *remote = remote_of(request->call);
 	const char *login = !*url->login && is_trusted(request) && remote->login ? remote->login : url->login;
-	char *text = text_printf("%s://%s%s%s%s%s", url->scheme, login, url->host, url->path,
-				 url->query ? "?" : "", url->query ? url->query : "");
-	struct strings headers = { 0 };
+	AUTO_FREE char *text = text_printf("%s://%s%s%s%s%s", url->scheme, login, url->host, url->path,
+					   url->query ? "?" : "", url->query ? url->query : "");
+	CLEANUP(strings_free) struct strings headers = { 0 };
 
-	if (!text)
-		return fail_memory(request->call->error);
-
-	bool ok = gather_headers(request, text, &headers) && exchange(request, text, &headers);
-
-	strings_free(&headers);
-	free(text);
-	return ok;
+	strings_add_all(&headers, &request->headers);
+	if (is_trusted(request)) {
+		strings_add_all(&headers, &remote->user_headers);
+		if (remote->dialect->authorize && !remote->dialect->authorize(request, text, &headers))
+			return false;
+	}
+	return exchange(request, text, &headers);
 }
 
 /* Where the reply redirects to, or NULL. A write that is sent to "see other" has met a login page. */
@@ -173,15 +149,10 @@ static const char *redirect_of(const struct remote_request *request)
 static bool follow(struct remote_request *request, struct url *url, const char *location)
 {
 	struct error *error = request->call->error;
-	char *base = text_printf("%s://%s%s", url->scheme, url->host, url->path);
+	AUTO_FREE char *base = text_printf("%s://%s%s", url->scheme, url->host, url->path);
 	struct url next;
-
-	if (!base)
-		return fail_memory(error);
-
 	bool ok = url_parse(location, base, &next, error);
 
-	free(base);
 	if (!ok)
 		return fail(error, ERROR_FAILED, "it redirects to a URL that cannot be used: %s",
 			    error->message);
@@ -194,27 +165,19 @@ static bool follow(struct remote_request *request, struct url *url, const char *
 	return ok;
 }
 
-static bool spell_url(struct remote_request *request, struct buffer *text)
-{
-	const struct remote_dialect *dialect = remote_of(request->call)->dialect;
-	const char *name = request->name ? request->name : request->call->operation->name;
-
-	if (!(request->url ? buffer_printf(text, "%s", request->url) : dialect->locate(request, name, text)))
-		return false;
-	return request->query.size == 0 ||
-	       buffer_printf(text, "%c%s", strchr(buffer_text(text), '?') ? '&' : '?',
-			     buffer_text(&request->query));
-}
-
 static bool locate(struct remote_request *request, struct url *url)
 {
-	struct error *error = request->call->error;
-	struct buffer text = { 0 };
-	bool spelled = !request->out_of_memory && spell_url(request, &text);
-	bool ok = spelled ? url_parse(buffer_text(&text), NULL, url, error) : fail_memory(error);
+	const char *name = request->name ? request->name : request->call->operation->name;
+	CLEANUP(buffer_free) struct buffer text = { 0 };
 
-	buffer_free(&text);
-	return ok;
+	if (request->url)
+		buffer_printf(&text, "%s", request->url);
+	else
+		remote_of(request->call)->dialect->locate(request, name, &text);
+	if (request->query.size > 0)
+		buffer_printf(&text, "%c%s", strchr(buffer_text(&text), '?') ? '&' : '?',
+			      buffer_text(&request->query));
+	return url_parse(buffer_text(&text), NULL, url, request->call->error);
 }
 
 bool remote_send(struct remote_request *request)

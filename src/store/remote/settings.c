@@ -40,9 +40,8 @@ bool remote_add_user_header(struct remote_store *remote, const char *name, const
 	if (strcspn(value, "\r\n") < length)
 		return fail(error, ERROR_USAGE, "the header %.*s has a line break in its value", name_length,
 			    name);
-	return strings_addf(&remote->user_headers, "%.*s: %s%.*s", name_length, name, scheme, (int)length,
-			    value) ||
-	       fail_memory(error);
+	strings_addf(&remote->user_headers, "%.*s: %s%.*s", name_length, name, scheme, (int)length, value);
+	return true;
 }
 
 static bool have_one_name(const char *header, const char *other)
@@ -90,8 +89,8 @@ bool remote_open(struct remote_store *remote, const struct remote_dialect *diale
 	remote->cacert = cacert;
 	if (!check_certificates(&remote->backend.config, cacert, error) || !take_headers(remote, error))
 		return false;
-	remote->backend.transport = transport_open(error);
-	return remote->backend.transport != NULL;
+	remote->backend.transport = transport_open();
+	return true;
 }
 
 void remote_close(struct remote_store *remote)

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/memory.h"
 #include "store/remote/bucket.h"
 #include "store/s3/reply.h"
 #include "store/s3/sigv4.h"
@@ -22,35 +23,30 @@ bool s3_is_region(const char *text)
 	return length > 0 && length < sizeof(((struct s3_store *)0)->region) && text[length] == '\0';
 }
 
-static bool append_origin(const struct s3_store *s3, const char *region, struct buffer *url)
-{
-	const struct url *endpoint = &s3->endpoint;
-
-	if (!buffer_printf(url, "%s://", endpoint->host ? endpoint->scheme : "https") ||
-	    (s3->virtual_host && !buffer_printf(url, "%s.", s3->bucket.name)))
-		return false;
-	if (endpoint->host)
-		return buffer_printf(url, "%s%s", endpoint->host, endpoint->path);
-	return endpoint_append_s3(url, region, credentials_settings(s3->chain)->variant);
-}
-
-static bool locate(struct remote_request *request, const char *name, struct buffer *url)
+static void locate(struct remote_request *request, const char *name, struct buffer *url)
 {
 	struct s3_store *s3 = s3_of(request->call);
+	const struct url *endpoint = &s3->endpoint;
 
 	pthread_mutex_lock(&s3->lock);
 	memcpy(request->signing.scope, s3->region, sizeof(s3->region));
 	pthread_mutex_unlock(&s3->lock);
 
-	if (!append_origin(s3, request->signing.scope, url) ||
-	    (!s3->virtual_host && !buffer_printf(url, "/%s", s3->bucket.name)))
-		return false;
-	return s3_append_path(&s3->bucket, name, url);
+	buffer_printf(url, "%s://", endpoint->host ? endpoint->scheme : "https");
+	if (s3->virtual_host)
+		buffer_printf(url, "%s.", s3->bucket.name);
+	if (endpoint->host)
+		buffer_printf(url, "%s%s", endpoint->host, endpoint->path);
+	else
+		endpoint_append_s3(url, request->signing.scope, credentials_settings(s3->chain)->variant);
+	if (!s3->virtual_host)
+		buffer_printf(url, "/%s", s3->bucket.name);
+	s3_append_path(&s3->bucket, name, url);
 }
 
 /*
- * A proxy on the way may drop any other, such as Range or a gateway's own, and the signature must survive
- * that.
+ * A proxy on the way may drop any other header, such as Range or a gateway's own, and the signature must
+ * survive that.
  */
 static bool needs_signing(const char *header)
 {
@@ -65,20 +61,19 @@ static bool needs_signing(const char *header)
 static bool sign(const struct sigv4_request *signature, const struct credentials *credentials,
 		 struct strings *headers, struct error *error)
 {
-	struct strings covered = { 0 };
-	bool ok = true;
+	CLEANUP(strings_free) struct strings covered = { 0 };
 
-	for (size_t i = 0; ok && i < headers->count; i++)
+	for (size_t i = 0; i < headers->count; i++)
 		if (needs_signing(headers->items[i]))
-			ok = strings_add(&covered, headers->items[i]) || fail_memory(error);
+			strings_add(&covered, headers->items[i]);
 
 	size_t first_added = covered.count;
 
-	ok = ok && sigv4_sign(signature, credentials, &covered, error);
-	for (size_t i = first_added; ok && i < covered.count; i++)
-		ok = strings_add(headers, covered.items[i]) || fail_memory(error);
-	strings_free(&covered);
-	return ok;
+	if (!sigv4_sign(signature, credentials, &covered, error))
+		return false;
+	for (size_t i = first_added; i < covered.count; i++)
+		strings_add(headers, covered.items[i]);
+	return true;
 }
 
 /* Without credentials a request goes unsigned, which a public bucket accepts. */
@@ -137,26 +132,25 @@ static const char *explain_denial(struct remote_request *request, struct buffer 
 	const char *origin = credentials_origin(s3->chain);
 	struct credentials none = { 0 };
 	struct error where;
-	bool ok;
 
-	if (!request->signing.generation || !origin)
-		ok = credentials_get(s3->chain, &none, call->cancel, &where) == CREDENTIALS_NONE &&
-		     buffer_printf(text, "%s", where.message);
-	else if (has_expired(request))
-		ok = buffer_printf(text, "the credentials from %s have expired, or are wrong", origin);
+	if (!request->signing.generation || !origin) {
+		if (credentials_get(s3->chain, &none, call->cancel, &where) == CREDENTIALS_NONE)
+			buffer_printf(text, "%s", where.message);
+	} else if (has_expired(request))
+		buffer_printf(text, "the credentials from %s have expired, or are wrong", origin);
 	else if (s3_code_is(request, "SignatureDoesNotMatch") || s3_code_is(request, "InvalidAccessKeyId") ||
 		 s3_code_is(request, "InvalidToken"))
-		ok = buffer_printf(text, "the credentials from %s are wrong", origin);
+		buffer_printf(text, "the credentials from %s are wrong", origin);
 	else if (strcmp(request->wire.method, "GET") == 0 && request->name != s3_bucket_itself)
-		ok = buffer_printf(text,
-				   "either the credentials from %s are wrong or may not read it, "
-				   "or it does not exist and they lack s3:ListBucket, "
-				   "without which a miss is answered with 403",
-				   origin);
+		buffer_printf(text,
+			      "either the credentials from %s are wrong or may not read it, "
+			      "or it does not exist and they lack s3:ListBucket, "
+			      "without which a miss is answered with 403",
+			      origin);
 	else
-		ok = buffer_printf(text, "the credentials from %s are wrong, or do not allow this", origin);
+		buffer_printf(text, "the credentials from %s are wrong, or do not allow this", origin);
 	credentials_free(&none);
-	return ok ? buffer_text(text) : NULL;
+	return text->size ? buffer_text(text) : NULL;
 }
 
 static const char *diagnose(struct remote_request *request, struct buffer *text)

@@ -21,8 +21,8 @@ static enum store_result take_id(struct remote_request *request, struct multipar
 	if (!body.upload_id[0])
 		return remote_failed_for_now(request, "the server gave the upload no id");
 	upload->begun = reply_date(transport_header(&request->reply, "Date"));
-	upload->id = strdup(body.upload_id);
-	return upload->id || fail_memory(request->call->error) ? STORE_OK : STORE_FAILED;
+	upload->id = text_copy(body.upload_id);
+	return STORE_OK;
 }
 
 static enum store_result begin_upload(struct call *call, struct multipart *upload)
@@ -60,7 +60,7 @@ static enum store_result take_receipt(struct remote_request *request, const char
 		part->receipt = text_printf("<ETag>%s</ETag><ChecksumCRC32>%s</ChecksumCRC32>", etag, crc32);
 	else
 		part->receipt = text_printf("<ETag>%s</ETag>", etag);
-	return part->receipt || fail_memory(request->call->error) ? STORE_OK : STORE_FAILED;
+	return STORE_OK;
 }
 
 static enum store_result judge_part(struct remote_request *request, enum checksum_kind kind,
@@ -108,15 +108,12 @@ static enum store_result put_part(struct call *call, const struct multipart *upl
 	return remote_finish(&request, result);
 }
 
-static bool list_parts(const struct strings *receipts, struct buffer *xml)
+static void list_parts(const struct strings *receipts, struct buffer *xml)
 {
-	bool ok = buffer_printf(
-		xml, "<CompleteMultipartUpload xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">");
-
-	for (size_t i = 0; ok && i < receipts->count; i++)
-		ok = buffer_printf(xml, "<Part><PartNumber>%zu</PartNumber>%s</Part>", i + 1,
-				   receipts->items[i]);
-	return ok && buffer_printf(xml, "</CompleteMultipartUpload>");
+	buffer_printf(xml, "<CompleteMultipartUpload xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">");
+	for (size_t i = 0; i < receipts->count; i++)
+		buffer_printf(xml, "<Part><PartNumber>%zu</PartNumber>%s</Part>", i + 1, receipts->items[i]);
+	buffer_printf(xml, "</CompleteMultipartUpload>");
 }
 
 /* The status is sent before the work is done, so a 200 means nothing without its body. */
@@ -151,7 +148,7 @@ static enum store_result send_completion(struct call *call, const struct multipa
 					  .purpose = SPAN_METADATA };
 	struct buffer xml = { 0 };
 
-	request.out_of_memory = !list_parts(receipts, &xml);
+	list_parts(receipts, &xml);
 	request.wire.body = buffer_text(&xml);
 	request.wire.digest_timeout =
 		remote_digest_timeout(&request, receipts->count * s3_limits.parts.least_size);

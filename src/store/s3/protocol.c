@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cachepipe/base/memory.h"
 #include "store/s3/reply.h"
 
 /* A page of the longest names, every byte of them escaped. */
@@ -18,12 +19,13 @@ void s3_close_bucket(struct s3_bucket *bucket)
 	free(bucket->prefix);
 }
 
-bool s3_append_path(const struct s3_bucket *bucket, const char *name, struct buffer *url)
+void s3_append_path(const struct s3_bucket *bucket, const char *name, struct buffer *url)
 {
 	if (name == s3_bucket_itself)
-		return true;
-	return buffer_append(url, "/", 1) && url_append_path(url, bucket->prefix) &&
-	       url_append_path(url, name);
+		return;
+	buffer_printf(url, "/");
+	url_append_path(url, bucket->prefix);
+	url_append_path(url, name);
 }
 
 static bool has_passing_code(const struct remote_request *request)
@@ -164,9 +166,8 @@ enum store_result s3_list(struct call *call, const struct page_request *asked, s
 	struct backend *backend = call->operation->backend;
 	struct remote_request request = { .call = call, .action = "list" };
 	const char *prefix = backend_has(backend, DRIVER_FILTERS) ? asked->prefix : "";
-	char *start = text_printf("%s%s%s", s3_bucket_of(call)->prefix, asked->directory, prefix);
+	AUTO_FREE char *start = text_printf("%s%s%s", s3_bucket_of(call)->prefix, asked->directory, prefix);
 
-	request.out_of_memory = !start;
 	remote_add_query(&request, "list-type", "2");
 	remote_add_query(&request, "encoding-type", "url");
 	remote_add_query(&request, "delimiter", "/");
@@ -181,6 +182,5 @@ enum store_result s3_list(struct call *call, const struct page_request *asked, s
 		backend->features &= ~(unsigned)DRIVER_FILTERS;
 		call->retry.advice = RETRY_NOW;
 	}
-	free(start);
 	return remote_finish(&request, result);
 }

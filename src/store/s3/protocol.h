@@ -41,7 +41,7 @@ void s3_close_bucket(struct s3_bucket *bucket);
 extern const char s3_bucket_itself[];
 
 /* For a dialect's `locate`: appends what follows the bucket's own URL. */
-bool s3_append_path(const struct s3_bucket *bucket, const char *name, struct buffer *url);
+void s3_append_path(const struct s3_bucket *bucket, const char *name, struct buffer *url);
 
 /* For a dialect, and for a driver. */
 void s3_interpret(struct remote_request *request);

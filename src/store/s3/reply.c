@@ -61,8 +61,8 @@ static bool take_next(const struct listing *listing, struct page *page, struct e
 	if (listing->of_uploads)
 		page->next = text_printf("%s\n%s", listing->next_id ? listing->next_id : "", listing->next);
 	else
-		page->next = strdup(listing->next);
-	return page->next || fail_memory(error);
+		page->next = text_copy(listing->next);
+	return true;
 }
 
 bool s3_parse_page(const void *body, size_t size, struct page *page, struct error *error)

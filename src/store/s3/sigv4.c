@@ -14,6 +14,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/digest.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/http/url.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
@@ -35,11 +36,14 @@ struct signing {
  * Servers decode what they receive and encode it their own way, whichever way it was sent. Overwrites `text`.
  * A broken escape is the server's to refuse.
  */
-static bool encode_again(struct buffer *buffer, char *text, bool is_path)
+static void encode_again(struct buffer *buffer, char *text, bool is_path)
 {
 	if (!text || !url_decode(text, false))
-		return true;
-	return is_path ? url_append_path(buffer, text) : url_append_value(buffer, text);
+		return;
+	if (is_path)
+		url_append_path(buffer, text);
+	else
+		url_append_value(buffer, text);
 }
 
 /* Orders "name=value" by name first: as whole strings, "a-b=1" would come before "a=1". */
@@ -52,29 +56,26 @@ static int compare_parameters(const void *left, const void *right)
 	return (*a == '=' ? 0 : *a) - (*b == '=' ? 0 : *b);
 }
 
-static bool add_query(struct signing *signing)
+static void add_query(struct signing *signing)
 {
-	struct strings parameters = { 0 };
-	struct buffer pair = { 0 };
-	bool ok = true;
+	CLEANUP(strings_free) struct strings parameters = { 0 };
 
-	for (char *rest = signing->url.query; ok && rest;) {
+	for (char *rest = signing->url.query; rest;) {
+		CLEANUP(buffer_free) struct buffer pair = { 0 };
 		char *value = strsep(&rest, "&");
 		char *name = strsep(&value, "=");
 
-		pair.size = 0;
-		if (*name)
-			ok = encode_again(&pair, name, false) && buffer_append(&pair, "=", 1) &&
-			     encode_again(&pair, value, false) &&
-			     strings_add(&parameters, buffer_text(&pair));
+		if (!*name)
+			continue;
+		encode_again(&pair, name, false);
+		buffer_printf(&pair, "=");
+		encode_again(&pair, value, false);
+		strings_add(&parameters, buffer_text(&pair));
 	}
 	if (parameters.count > 1)
 		qsort(parameters.items, parameters.count, sizeof(char *), compare_parameters);
-	for (size_t i = 0; ok && i < parameters.count; i++)
-		ok = buffer_printf(&signing->canonical, "%s%s", i ? "&" : "", parameters.items[i]);
-	buffer_free(&pair);
-	strings_free(&parameters);
-	return ok;
+	for (size_t i = 0; i < parameters.count; i++)
+		buffer_printf(&signing->canonical, "%s%s", i ? "&" : "", parameters.items[i]);
 }
 
 /* Turns "Name:  a  b " into "name:a b", in place. */
@@ -104,14 +105,13 @@ static int compare_names(const char *a, const char *b)
 }
 
 /* Keeps `sorted` in order of name. The values of a repeated name stay in the order in which they are sent. */
-static bool insert_header(struct strings *sorted, const char *header)
+static void insert_header(struct strings *sorted, const char *header)
 {
 	const char *colon = strchr(header, ':');
 
 	if (!colon || !colon[1 + strspn(colon + 1, " \t")])
-		return true;
-	if (!strings_add(sorted, header))
-		return false;
+		return;
+	strings_add(sorted, header);
 
 	size_t at = sorted->count - 1;
 	char *added = sorted->items[at];
@@ -120,39 +120,37 @@ static bool insert_header(struct strings *sorted, const char *header)
 	for (; at > 0 && compare_names(sorted->items[at - 1], added) > 0; at--)
 		sorted->items[at] = sorted->items[at - 1];
 	sorted->items[at] = added;
-	return true;
 }
 
-static bool add_headers(struct signing *signing, const struct strings *headers)
+static void add_headers(struct signing *signing, const struct strings *headers)
 {
-	struct strings sorted = { 0 };
-	bool ok = true;
+	CLEANUP(strings_free) struct strings sorted = { 0 };
 
-	for (size_t i = 0; ok && i < headers->count; i++)
-		ok = insert_header(&sorted, headers->items[i]);
-	for (size_t i = 0; ok && i < sorted.count; i++) {
+	for (size_t i = 0; i < headers->count; i++)
+		insert_header(&sorted, headers->items[i]);
+	for (size_t i = 0; i < sorted.count; i++) {
 		const char *header = sorted.items[i];
 		int length = (int)strcspn(header, ":");
 
-		if (i > 0 && compare_names(sorted.items[i - 1], header) == 0)
-			ok = buffer_printf(&signing->canonical, ",%s", header + length + 1);
-		else
-			ok = buffer_printf(&signing->canonical, "\n%s", header) &&
-			     buffer_printf(&signing->header_names, "%s%.*s", i ? ";" : "", length, header);
+		if (i > 0 && compare_names(sorted.items[i - 1], header) == 0) {
+			buffer_printf(&signing->canonical, ",%s", header + length + 1);
+		} else {
+			buffer_printf(&signing->canonical, "\n%s", header);
+			buffer_printf(&signing->header_names, "%s%.*s", i ? ";" : "", length, header);
+		}
 	}
-	strings_free(&sorted);
-	return ok;
 }
 
-static bool make_canonical(struct signing *signing, const struct strings *headers)
+static void make_canonical(struct signing *signing, const struct strings *headers)
 {
 	struct buffer *canonical = &signing->canonical;
 
-	return buffer_printf(canonical, "%s\n", signing->request->method) &&
-	       encode_again(canonical, signing->url.path, true) && buffer_append(canonical, "\n", 1) &&
-	       add_query(signing) && add_headers(signing, headers) &&
-	       buffer_printf(canonical, "\n\n%s\n%s", buffer_text(&signing->header_names),
-			     signing->payload_hash);
+	buffer_printf(canonical, "%s\n", signing->request->method);
+	encode_again(canonical, signing->url.path, true);
+	buffer_printf(canonical, "\n");
+	add_query(signing);
+	add_headers(signing, headers);
+	buffer_printf(canonical, "\n\n%s\n%s", buffer_text(&signing->header_names), signing->payload_hash);
 }
 
 static bool hmac(const void *key, size_t key_size, const char *text, uint8_t result[DIGEST_SIZE])
@@ -170,10 +168,6 @@ static bool compute_signature(const struct signing *signing, const char *text, c
 	const char *steps[] = { signing->request->region, signing->service, "aws4_request", text };
 	char *secret = text_printf("AWS4%s", signing->credentials->secret_key);
 	uint8_t key[DIGEST_SIZE];
-
-	if (!secret)
-		return false;
-
 	bool ok = hmac(secret, strlen(secret), signing->day, key);
 
 	for (size_t i = 0; ok && i < COUNT_OF(steps); i++)
@@ -194,18 +188,15 @@ static bool authorize(const struct signing *signing, struct strings *headers, st
 		return false;
 	digest_hex(digest, sizeof(digest), hex);
 
-	char *scope = text_printf("%s/%s/%s/aws4_request", signing->day, signing->request->region,
-				  signing->service);
-	char *text = scope ? text_printf(ALGORITHM "\n%s\n%s\n%s", signing->moment, scope, hex) : NULL;
-	bool ok = text && compute_signature(signing, text, hex) &&
-		  strings_addf(
-			  headers,
-			  "Authorization: " ALGORITHM " Credential=%s/%s, SignedHeaders=%s, Signature=%s",
-			  signing->credentials->access_key, scope, buffer_text(&signing->header_names), hex);
+	AUTO_FREE char *scope = text_printf("%s/%s/%s/aws4_request", signing->day, signing->request->region,
+					    signing->service);
+	AUTO_FREE char *text = text_printf(ALGORITHM "\n%s\n%s\n%s", signing->moment, scope, hex);
 
-	free(text);
-	free(scope);
-	return ok || fail_memory(error);
+	if (!compute_signature(signing, text, hex))
+		return fail(error, ERROR_FAILED, "cannot compute HMAC-SHA256");
+	strings_addf(headers, "Authorization: " ALGORITHM " Credential=%s/%s, SignedHeaders=%s, Signature=%s",
+		     signing->credentials->access_key, scope, buffer_text(&signing->header_names), hex);
+	return true;
 }
 
 static bool set_time(struct signing *signing, struct error *error)
@@ -218,14 +209,13 @@ static bool set_time(struct signing *signing, struct error *error)
 	       fail(error, ERROR_FAILED, "cannot sign a request: the clock is out of range");
 }
 
-static bool add_own_headers(const struct signing *signing, struct strings *headers)
+static void add_own_headers(const struct signing *signing, struct strings *headers)
 {
-	const char *token = signing->credentials->session_token;
-
-	return strings_addf(headers, "Host: %s", signing->url.host) &&
-	       strings_addf(headers, "x-amz-date: %s", signing->moment) &&
-	       strings_addf(headers, "x-amz-content-sha256: %s", signing->payload_hash) &&
-	       (!token || strings_addf(headers, "x-amz-security-token: %s", token));
+	strings_addf(headers, "Host: %s", signing->url.host);
+	strings_addf(headers, "x-amz-date: %s", signing->moment);
+	strings_addf(headers, "x-amz-content-sha256: %s", signing->payload_hash);
+	if (signing->credentials->session_token)
+		strings_addf(headers, "x-amz-security-token: %s", signing->credentials->session_token);
 }
 
 bool sigv4_sign(const struct sigv4_request *request, const struct credentials *credentials,
@@ -237,11 +227,13 @@ bool sigv4_sign(const struct sigv4_request *request, const struct credentials *c
 		.service = request->service ? request->service : "s3",
 		.payload_hash = request->payload_hash ? request->payload_hash : "UNSIGNED-PAYLOAD",
 	};
-	bool ok = url_parse(request->url, NULL, &signing.url, error) && set_time(&signing, error) &&
-		  ((add_own_headers(&signing, headers) && make_canonical(&signing, headers)) ||
-		   fail_memory(error)) &&
-		  authorize(&signing, headers, error);
+	bool ok = url_parse(request->url, NULL, &signing.url, error) && set_time(&signing, error);
 
+	if (ok) {
+		add_own_headers(&signing, headers);
+		make_canonical(&signing, headers);
+		ok = authorize(&signing, headers, error);
+	}
 	buffer_free(&signing.header_names);
 	buffer_free(&signing.canonical);
 	url_free(&signing.url);

@@ -1,6 +1,7 @@
 /* Aborting the uploads that saves have abandoned, whose parts are billed until then. */
 #include <stdlib.h>
 
+#include "cachepipe/base/memory.h"
 #include "store/s3/protocol.h"
 
 struct sweeper {
@@ -18,12 +19,10 @@ static enum store_result list_uploads(struct call *call, const struct page_reque
 	remote_add_query(&request, "prefix", *asked->prefix ? asked->prefix : NULL);
 	if (asked->token) {
 		size_t length = strcspn(asked->token, "\n");
-		char *id = strndup(asked->token, length);
+		AUTO_FREE char *id = text_copy_part(asked->token, length);
 
-		request.out_of_memory |= !id;
 		remote_add_query(&request, "key-marker", asked->token + length + 1);
 		remote_add_query(&request, "upload-id-marker", length > 0 ? id : NULL);
-		free(id);
 	}
 	return remote_finish(&request, s3_read_page(&request, "max-uploads", page));
 }
@@ -75,7 +74,8 @@ static bool sweep_upload(void *context, const struct page_item *item, struct err
 		result = CALL_WITH_RETRIES(&call, s3_abort(&call, item->name, item->id));
 	if (result != STORE_OK)
 		return result == STORE_MISSING;
-	return strings_addf(sweep->swept, "unfinished upload of %s%s", kind, key) || fail_memory(error);
+	strings_addf(sweep->swept, "unfinished upload of %s%s", kind, key);
+	return true;
 }
 
 bool s3_sweep(struct call *call, const struct sweep *sweep)
@@ -83,17 +83,12 @@ bool s3_sweep(struct call *call, const struct sweep *sweep)
 	const struct s3_bucket *bucket = s3_bucket_of(call);
 	struct sweeper sweeper = { .call = call, .sweep = sweep };
 	struct page_walk walk = { .fetch = list_uploads, .take = sweep_upload, .context = &sweeper };
-	char *prefix = text_printf("%s%s", bucket->prefix, call->operation->store->directory);
-
-	if (!prefix)
-		return fail_memory(call->error);
-
+	AUTO_FREE char *prefix = text_printf("%s%s", bucket->prefix, call->operation->store->directory);
 	bool ok = page_walk(&walk, call, "", prefix) == STORE_OK;
 
 	/* MinIO takes the prefix for a whole key. Without one it lists all, if the policy allows. */
 	if (ok && sweeper.seen == 0 && *prefix && bucket->mixes_uploads &&
 	    page_walk(&walk, call, "", "") != STORE_OK)
 		ok = sweeper.seen == 0 && !cancel_raised(call->cancel);
-	free(prefix);
 	return ok;
 }

@@ -34,23 +34,25 @@ static bool is_one_object(const struct webdav_store *store)
 	return backend_has(&store->remote.backend, STORE_ONE_OBJECT);
 }
 
-static bool append_path(const struct webdav_store *store, const char *name, struct buffer *out)
+static void append_path(const struct webdav_store *store, const char *name, struct buffer *out)
 {
-	return buffer_printf(out, "%s%s", store->url.path, is_one_object(store) ? "" : "/") &&
-	       url_append_path(out, name);
+	buffer_printf(out, "%s%s", store->url.path, is_one_object(store) ? "" : "/");
+	url_append_path(out, name);
 }
 
-static bool append_query(const struct webdav_store *store, struct buffer *out)
+static void append_query(const struct webdav_store *store, struct buffer *out)
 {
-	return !store->url.query || buffer_printf(out, "?%s", store->url.query);
+	if (store->url.query)
+		buffer_printf(out, "?%s", store->url.query);
 }
 
-static bool locate(struct remote_request *request, const char *name, struct buffer *out)
+static void locate(struct remote_request *request, const char *name, struct buffer *out)
 {
 	const struct webdav_store *store = store_of(request->call);
 
-	return buffer_printf(out, "%s://%s", store->url.scheme, store->url.host) &&
-	       append_path(store, name, out) && append_query(store, out);
+	buffer_printf(out, "%s://%s", store->url.scheme, store->url.host);
+	append_path(store, name, out);
+	append_query(store, out);
 }
 
 static bool sends_md5(const struct webdav_store *store, const struct transport_source *source)
@@ -140,9 +142,8 @@ static long make_directory(const struct call *call, const char *path, size_t len
 					  .probing = true,
 					  .purpose = SPAN_METADATA };
 
-	request.out_of_memory =
-		!buffer_printf(&url, "%s://%s%.*s/", store->url.scheme, store->url.host, (int)length, path) ||
-		!append_query(store, &url);
+	buffer_printf(&url, "%s://%s%.*s/", store->url.scheme, store->url.host, (int)length, path);
+	append_query(store, &url);
 	request.url = buffer_text(&url);
 
 	long status = remote_send(&request) ? request.reply.status : 0;
@@ -179,12 +180,10 @@ static bool make_parent(const struct call *call, const char *path, size_t length
 /* WebDAV wants each directory made before it is written in. */
 static bool make_directories(const struct call *call)
 {
-	struct buffer path = { 0 };
-	bool made = append_path(store_of(call), call->operation->name, &path) &&
-		    make_parent(call, buffer_text(&path), path.size);
+	CLEANUP(buffer_free) struct buffer path = { 0 };
 
-	buffer_free(&path);
-	return made;
+	append_path(store_of(call), call->operation->name, &path);
+	return make_parent(call, buffer_text(&path), path.size);
 }
 
 static bool answered_with_page(const struct remote_request *request)
@@ -227,7 +226,7 @@ static enum store_result put_object(struct call *call, const struct transport_so
 	struct remote_request request = { .call = call };
 
 	if (header && !remote_has_user_header(&store->remote, header))
-		request.out_of_memory = !strings_add(&request.headers, header);
+		strings_add(&request.headers, header);
 
 	enum store_result result =
 		add_checksum(&request, source) ? remote_put(&request, source, overwrite) : STORE_FAILED;
@@ -451,8 +450,6 @@ static bool read_location(struct webdav_store *store, struct error *error)
 		url_trim_slashes(url->path, 0);
 	free(backend->name);
 	backend->name = text_printf("%s://%s%s", url->scheme, url->host, url->path);
-	if (!backend->name)
-		return fail_memory(error);
 	if (is_one_object(store) && url->path[strlen(url->path) - 1] == '/' && !url->query)
 		return fail(error, ERROR_USAGE, "cannot use %s as a key: it names no object", backend->name);
 	return true;

@@ -81,7 +81,7 @@ enum credentials_result credentials_agent_container(const void *settings, struct
 		return credentials_none(error, "CACHEPIPE_NO_METADATA turns the container's endpoint off");
 
 	char *url = relative ? text_printf("http://" ECS_AGENT "/%s", relative + (*relative == '/'))
-			     : strdup(full);
+			     : text_copy(full);
 	struct strings headers = { 0 };
 	struct transport_reply reply = { 0 };
 	struct transport_request request = {
@@ -89,11 +89,10 @@ enum credentials_result credentials_agent_container(const void *settings, struct
 		.url = url,
 		.headers = &headers,
 		.cacert = setup->settings.ca_bundle,
-		.no_proxy = url && strncasecmp(url, "https:", strlen("https:")) != 0,
+		.no_proxy = strncasecmp(url, "https:", strlen("https:")) != 0,
 		.timeout = CONTAINER_TIMEOUT,
 	};
-	bool ok = (url || fail_memory(error)) && credentials_agent_check_url(url, error) &&
-		  authorize(setup, &headers, error) &&
+	bool ok = credentials_agent_check_url(url, error) && authorize(setup, &headers, error) &&
 		  service_send(&request, service_retries(setup->config), &reply, cancel, error) &&
 		  take_credentials(&reply, credentials, error);
 
@@ -176,8 +175,6 @@ static bool ask(struct instance *instance, const char *method, const char *path,
 
 	transport_reply_free(&instance->reply);
 	instance->reply = (struct transport_reply){ 0 };
-	if (!url)
-		return fail_memory(error);
 
 	bool ok = service_send(&request, (unsigned)retries, &instance->reply, instance->cancel, error);
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cachepipe/base/memory.h"
 #include "store/s3/auth/source.h"
 
 static const struct credentials_source sources[] = {
@@ -22,17 +23,13 @@ static const struct credentials_provider aws = { "AWS", sources, COUNT_OF(source
 
 struct credentials_chain *credentials_open(const struct store_config *config, struct error *error)
 {
-	struct credentials_setup *setup = malloc(sizeof(*setup));
+	struct credentials_setup *setup = memory_new(1, sizeof(*setup));
 
-	if (!setup) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	if (!credentials_setup_load(setup, config, error)) {
 		free_setup(setup);
 		return NULL;
 	}
-	return credentials_chain_open(&aws, setup, error);
+	return credentials_chain_open(&aws, setup);
 }
 
 const struct credentials_settings *credentials_settings(const struct credentials_chain *chain)

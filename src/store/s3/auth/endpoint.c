@@ -31,10 +31,10 @@ static const struct partition *partition_of(const char *region)
 }
 
 /* S3 is older than the dual-stack domains, and has a label in their place. */
-bool endpoint_append_s3(struct buffer *url, const char *region, struct endpoint_variant variant)
+void endpoint_append_s3(struct buffer *url, const char *region, struct endpoint_variant variant)
 {
-	return buffer_printf(url, "s3%s%s.%s.%s", variant.fips ? "-fips" : "",
-			     variant.dual_stack ? ".dualstack" : "", region, partition_of(region)->domain);
+	buffer_printf(url, "s3%s%s.%s.%s", variant.fips ? "-fips" : "",
+		      variant.dual_stack ? ".dualstack" : "", region, partition_of(region)->domain);
 }
 
 /* A region such as "auto" names no host; nor may a region steer a token elsewhere. */
@@ -49,15 +49,17 @@ const char *endpoint_sts_region(const char *region)
 	return is_aws_region(region) ? region : GLOBAL_REGION;
 }
 
-bool endpoint_append_sts(struct buffer *url, const char *region, struct endpoint_variant variant)
+void endpoint_append_sts(struct buffer *url, const char *region, struct endpoint_variant variant)
 {
-	if (!is_aws_region(region) && !variant.fips && !variant.dual_stack)
-		return buffer_printf(url, "sts.amazonaws.com");
+	if (!is_aws_region(region) && !variant.fips && !variant.dual_stack) {
+		buffer_printf(url, "sts.amazonaws.com");
+		return;
+	}
 	region = endpoint_sts_region(region);
 
 	const struct partition *partition = partition_of(region);
 	bool is_fips_anyway = text_starts_with(region, "us-gov-") && !variant.dual_stack;
 
-	return buffer_printf(url, "sts%s.%s.%s", variant.fips && !is_fips_anyway ? "-fips" : "", region,
-			     variant.dual_stack ? partition->dual_stack_domain : partition->domain);
+	buffer_printf(url, "sts%s.%s.%s", variant.fips && !is_fips_anyway ? "-fips" : "", region,
+		      variant.dual_stack ? partition->dual_stack_domain : partition->domain);
 }

@@ -10,11 +10,11 @@ struct endpoint_variant {
 	bool dual_stack; /* It has IPv6 addresses too. */
 };
 
-/* Each appends a host, such as s3.eu-west-1.amazonaws.com. False means out of memory. */
-bool endpoint_append_s3(struct buffer *url, const char *region, struct endpoint_variant variant);
+/* Each appends a host, such as s3.eu-west-1.amazonaws.com. */
+void endpoint_append_s3(struct buffer *url, const char *region, struct endpoint_variant variant);
 
 /* `region` may be NULL, or one that only another service knows, such as "auto". */
-bool endpoint_append_sts(struct buffer *url, const char *region, struct endpoint_variant variant);
+void endpoint_append_sts(struct buffer *url, const char *region, struct endpoint_variant variant);
 
 /* The region for which a request to STS is signed. */
 const char *endpoint_sts_region(const char *region);

@@ -86,7 +86,7 @@ static bool keep_field(void *context, const struct xml_element *element)
 
 	for (size_t i = 0; i < FIELD_COUNT; i++)
 		if (*text && !values[i] && strcmp(element->name, field_names[i]) == 0)
-			return (values[i] = strdup(text)) != NULL;
+			values[i] = text_copy(text);
 	return true;
 }
 

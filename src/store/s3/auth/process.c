@@ -36,7 +36,7 @@ bool credentials_process_run(const char *command, struct credentials *credential
 					   .largest_output = LARGEST_OUTPUT,
 					   .most_seconds = MOST_SECONDS };
 
-		ok = title ? ask(&program, credentials, cancel, error) : fail_memory(error);
+		ok = ask(&program, credentials, cancel, error);
 		free(title);
 	}
 	strings_free(&words);

@@ -101,30 +101,20 @@ static bool parse_section(struct parser *parser, char *line, struct error *error
 
 static void free_setting(struct profile_setting *setting)
 {
-	if (setting->value)
-		explicit_bzero(setting->value, strlen(setting->value));
+	explicit_bzero(setting->value, strlen(setting->value));
 	free(setting->value);
 	free(setting->name);
 	free(setting->services);
 }
 
-static bool keep(struct parser *parser, const char *parent, const char *name, const char *value)
+static void keep(struct parser *parser, const char *parent, const char *name, const char *value)
 {
-	struct profile *profile = parser->profile;
-	struct profile_setting setting = {
+	*array_add(parser->profile) = (struct profile_setting){
 		.file = parser->file,
-		.services = parser->services ? strdup(parser->services) : NULL,
-		.name = parent ? text_printf("%.*s.%s", LONGEST_NAME, parent, name) : strdup(name),
-		.value = strdup(value),
+		.services = parser->services ? text_copy(parser->services) : NULL,
+		.name = parent ? text_printf("%.*s.%s", LONGEST_NAME, parent, name) : text_copy(name),
+		.value = text_copy(value),
 	};
-
-	if (!setting.name || !setting.value || (parser->services && !setting.services) ||
-	    !array_grow(profile)) {
-		free_setting(&setting);
-		return false;
-	}
-	profile->items[profile->count++] = setting;
-	return true;
 }
 
 static bool parse_setting(struct parser *parser, char *line, size_t indent, struct error *error)
@@ -156,9 +146,9 @@ static bool parse_setting(struct parser *parser, char *line, size_t indent, stru
 		parser->parent_indent = indent;
 		parser->parent_has_value = *value != '\0';
 	}
-	if (!parser->wanted && !parser->services)
-		return true;
-	return keep(parser, nested ? parser->parent : NULL, name, value) || fail_memory(error);
+	if (parser->wanted || parser->services)
+		keep(parser, nested ? parser->parent : NULL, name, value);
+	return true;
 }
 
 /* Lines end in LF, CR LF or CR. */

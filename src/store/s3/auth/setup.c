@@ -52,19 +52,16 @@ const char *credentials_setup_endpoint(const struct credentials_setup *setup, co
 		      profile_get(&setup->profile, "endpoint_url"));
 }
 
-static bool locate(struct credentials_setup *setup, enum profile_file file, const char *variable,
+static void locate(struct credentials_setup *setup, enum profile_file file, const char *variable,
 		   const char *usual)
 {
 	const char *path = either(credentials_setup_get(setup, variable, NULL), usual);
 	const char *home = home_directory();
 
 	if (!text_starts_with(path, "~/"))
-		setup->paths[file] = strdup(path);
+		setup->paths[file] = text_copy(path);
 	else if (home)
 		setup->paths[file] = text_printf("%s%s", home, path + 1);
-	else
-		return true;
-	return setup->paths[file] != NULL;
 }
 
 static bool read_file(const char *path, enum profile_file file, struct profile *profile,
@@ -85,8 +82,9 @@ static bool read_file(const char *path, enum profile_file file, struct profile *
 	if (text.data)
 		explicit_bzero(text.data, text.size);
 	buffer_free(&text);
-	return ok && (!looked || buffer_printf(looked, "%s%s%s", looked->size ? " or " : "", path, note) ||
-		      fail_memory(error));
+	if (looked)
+		buffer_printf(looked, "%s%s%s", looked->size ? " or " : "", path, note);
+	return ok;
 }
 
 bool credentials_setup_read_profile(const struct credentials_setup *setup, const char *name,
@@ -96,18 +94,18 @@ bool credentials_setup_read_profile(const struct credentials_setup *setup, const
 	for (enum profile_file file = 0; file < PROFILE_FILES; file++)
 		if (setup->paths[file] && !read_file(setup->paths[file], file, profile, looked, error))
 			return false;
-	return !looked || looked->size > 0 || buffer_printf(looked, "~/.aws (HOME is not set)") ||
-	       fail_memory(error);
+	if (looked && looked->size == 0)
+		buffer_printf(looked, "~/.aws (HOME is not set)");
+	return true;
 }
 
 bool credentials_setup_load(struct credentials_setup *setup, const struct store_config *config,
 			    struct error *error)
 {
 	*setup = (struct credentials_setup){ .config = config };
-	if (!variables_copy(&setup->variables, "AWS_") ||
-	    !locate(setup, PROFILE_CREDENTIALS, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials") ||
-	    !locate(setup, PROFILE_CONFIG, "AWS_CONFIG_FILE", "~/.aws/config"))
-		return fail_memory(error);
+	variables_copy(&setup->variables, "AWS_");
+	locate(setup, PROFILE_CREDENTIALS, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
+	locate(setup, PROFILE_CONFIG, "AWS_CONFIG_FILE", "~/.aws/config");
 
 	const char *name = either(credentials_setup_get(setup, "AWS_PROFILE", NULL),
 				  credentials_setup_get(setup, "AWS_DEFAULT_PROFILE", NULL));

@@ -23,20 +23,20 @@ struct assumption {
 	struct strings headers;
 };
 
-static bool locate(struct assumption *assumption)
+static void locate(struct assumption *assumption)
 {
 	const struct credentials_setup *setup = assumption->setup;
 	const char *endpoint = credentials_setup_endpoint(setup, "AWS_ENDPOINT_URL_STS", "sts.endpoint_url");
 	struct buffer *url = &assumption->url;
 
+	buffer_printf(url, "%s", endpoint ? endpoint : "https://");
 	if (endpoint)
-		return buffer_printf(url, "%s", endpoint);
-	return buffer_printf(url, "https://") &&
-	       endpoint_append_sts(url, setup->settings.region, credentials_setup_variant(setup)) &&
-	       buffer_printf(url, "/");
+		return;
+	endpoint_append_sts(url, setup->settings.region, credentials_setup_variant(setup));
+	buffer_printf(url, "/");
 }
 
-static bool fill_form(struct assumption *assumption)
+static void fill_form(struct assumption *assumption)
 {
 	const struct credentials_role *role = assumption->role;
 	const char *fields[][2] = {
@@ -50,9 +50,9 @@ static bool fill_form(struct assumption *assumption)
 	};
 
 	for (size_t i = 0; i < COUNT_OF(fields); i++)
-		if (fields[i][1] && !service_add_field(&assumption->form, fields[i][0], fields[i][1]))
-			return false;
-	return strings_add(&assumption->headers, "Content-Type: application/x-www-form-urlencoded");
+		if (fields[i][1])
+			url_append_field(&assumption->form, fields[i][0], fields[i][1]);
+	strings_add(&assumption->headers, "Content-Type: application/x-www-form-urlencoded");
 }
 
 static bool sign(struct assumption *assumption, struct error *error)
@@ -93,8 +93,7 @@ static bool ask(struct assumption *assumption, struct credentials *credentials, 
 {
 	const struct credentials_setup *setup = assumption->setup;
 
-	if (!fill_form(assumption))
-		return fail_memory(error);
+	fill_form(assumption);
 	if (assumption->role->caller && !sign(assumption, error))
 		return false;
 
@@ -121,9 +120,10 @@ bool credentials_sts_assume(const struct credentials_setup *setup, const struct 
 	struct assumption assumption = { .setup = setup, .role = role };
 	struct buffer token_text = { 0 };
 	struct url parts = { 0 };
-	bool ok = locate(&assumption) || fail_memory(error);
+	bool ok = true;
 
-	if (ok && role->token_file) {
+	locate(&assumption);
+	if (role->token_file) {
 		assumption.token = service_read_token(role->token_file, &token_text, error);
 		ok = assumption.token != NULL;
 	}
