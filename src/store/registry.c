@@ -3,15 +3,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "store/azure/azure.h"
-#include "store/azure/signed_url.h"
-#include "store/file/file.h"
-#include "store/gcs/gcs.h"
-#include "store/gha/gha.h"
-#include "store/pipe/pipe.h"
-#include "store/s3/s3.h"
-#include "store/webdav/webdav.h"
-
 static const struct {
 	const char *scheme;
 	const struct driver *driver;

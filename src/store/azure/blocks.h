@@ -11,6 +11,9 @@
 
 extern const struct part_limits azure_block_limits;
 
+/* What Azure's refusals mean, as a dialect wants it. */
+void azure_interpret(struct remote_request *request);
+
 enum store_result azure_put_blob(struct remote_request *request, const struct transport_source *source,
 				 bool overwrite);
 

@@ -1,9 +1,7 @@
 /*
- * An archive is written to a file without a name, and linked into place when it is whole and on the disk. So
- * neither SIGKILL nor a power cut leaves a part of one.
+ * A store in a directory. An archive is written to a file without a name, and linked into place when it is
+ * whole and on the disk. So neither SIGKILL nor a power cut leaves a part of one.
  */
-#include "store/file/file.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -21,6 +19,7 @@
 #include "cachepipe/base/memory.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/http/url.h"
+#include "store/registry.h"
 
 /* Where a file must have a name before it is whole: ".START.cachepipe-RANDOM", from the start of its own. */
 #define TEMPORARY_MARK ".cachepipe-"

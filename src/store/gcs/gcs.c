@@ -1,15 +1,15 @@
 /*
- * The XML API is a copy of S3's, so the calls are those of s3/protocol.h. What differs: requests carry a
- * bearer token, conditions name an object's generation, and an upload in parts takes no condition at all.
+ * gs://BUCKET/PREFIX: Google Cloud Storage. Its XML API is a copy of S3's, so the calls are those of
+ * s3/protocol.h. What differs: requests carry a bearer token, conditions name an object's generation, and an
+ * upload in parts takes no condition at all.
  */
-#include "store/gcs/gcs.h"
-
 #include <stdlib.h>
 
 #include "cachepipe/base/memory.h"
 #include "store/gcs/identity.h"
 #include "store/identity/bearer.h"
 #include "store/identity/oauth.h"
+#include "store/registry.h"
 #include "store/remote/bucket.h"
 #include "store/s3/protocol.h"
 

@@ -1,12 +1,11 @@
 /* Opening the store, and reading an entry from the URL that the service gives for it. */
-#include "store/gha/gha.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #include "store/gha/entries.h"
 #include "store/gha/match.h"
 #include "store/gha/upload.h"
+#include "store/registry.h"
 
 /* A URL lasts ten minutes, and a download may take longer. */
 static enum store_result finish_reading(struct remote_request *request, char *url, enum store_result result)

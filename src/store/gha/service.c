@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "store/azure/signed_url.h"
+#include "store/azure/blocks.h"
 #include "store/identity/service.h"
 #include "store/identity/variables.h"
 

@@ -1,5 +1,4 @@
-#include "store/pipe/pipe.h"
-
+/* "-": an archive on standard input or standard output. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "store/registry.h"
 
 /* The usual 64 KiB would have the two processes take turns. */
 #define PIPE_CAPACITY (1 << 20)

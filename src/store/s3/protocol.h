@@ -51,9 +51,7 @@ bool s3_sweep(struct call *call, const struct sweep *sweep);
 extern const struct remote_driver s3_remote;
 extern const struct multipart_driver s3_multipart;
 
-/* The rest is for the files of this folder. */
-
-/* They have a file to themselves, so that a test can link smaller ones. */
+/* S3's limits have a file to themselves, so that a test can link smaller ones. */
 extern const struct s3_limits {
 	struct part_limits parts;
 	unsigned page_items;
@@ -63,27 +61,3 @@ static inline bool s3_code_is(const struct remote_request *request, const char *
 {
 	return strcmp(request->verdict.code, code) == 0;
 }
-
-/* Adds the headers of a new object. */
-void s3_describe_object(struct remote_request *request);
-
-/* Adds the header by which the server checks `source`. */
-bool s3_add_checksum(struct remote_request *request, const struct transport_source *source,
-		     enum checksum_kind kind, struct checksum *checksum);
-
-/* After a refusal: whether it was of the `kind` of checksum, in which case the next is used from now on. */
-bool s3_refuses_checksum(const struct remote_request *request, enum checksum_kind kind);
-
-/* After the refusal of a part: whether it was for lack of the CRC-32 that its upload was begun with. */
-bool s3_wants_crc32(const struct remote_request *request);
-
-/*
- * After a PUT that was accepted: whether the server has passed the checksum over, and its ETag shows other
- * bytes.
- */
-bool s3_stored_other_bytes(const struct remote_request *request, enum checksum_kind kind);
-
-/* Sends a request for a page of objects or of uploads, and takes the store's prefix off their names. */
-enum store_result s3_read_page(struct remote_request *request, const char *size_parameter, struct page *page);
-
-enum store_result s3_abort(struct call *call, const char *name, const char *id);

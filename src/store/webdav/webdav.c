@@ -1,5 +1,4 @@
-#include "store/webdav/webdav.h"
-
+/* http:// and https://: any server that takes GET and PUT, and that may list by a JSON index or by WebDAV. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,6 +1,0 @@
-/* A store in a directory. */
-#pragma once
-
-#include "store/driver.h"
-
-extern const struct driver file_driver;
