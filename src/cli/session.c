@@ -283,7 +283,7 @@ bool session_open(struct session *session, struct error *error)
 	bool runs = options->command == COMMAND_RUN;
 	bool one_key = options_has_key(options) && options->command != COMMAND_RM;
 	bool reads =
-		(one_key || options->automatic) && (options->command != COMMAND_SAVE || options->incremental);
+		options->automatic || (one_key && (options->command != COMMAND_SAVE || options->incremental));
 	struct address address = {
 		.store = options->store,
 		.key = one_key ? options->arguments.items[0] : NULL,
