@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "cachepipe/base/name.h"
+#include "base/siphash.h"
 
 struct table_cell {
 	uint64_t high, low;
@@ -57,13 +57,12 @@ uint64_t *table_at(struct table *table, uint64_t high, uint64_t low)
 struct table_key table_key_of(const char *name, size_t length)
 {
 	/* Names come from archives, which must not be able to choose their own collisions. */
-	const void *random = (const void *)getauxval(AT_RANDOM); // NOLINT(performance-no-int-to-ptr)
-	uint64_t seeds[2] = { 1, 2 };
+	static const uint8_t no_key[SIPHASH_KEY_SIZE];
+	const uint8_t *random = (const uint8_t *)getauxval(AT_RANDOM); // NOLINT(performance-no-int-to-ptr)
+	uint64_t hash[2];
 
-	if (random)
-		memcpy(seeds, random, sizeof(seeds));
-	return (struct table_key){ .high = name_hash(name, length, seeds[0]),
-				   .low = name_hash(name, length, seeds[1]) };
+	siphash(random ? random : no_key, name, length, hash);
+	return (struct table_key){ hash[0], hash[1] };
 }
 
 uint64_t *table_at_name(struct table *table, const char *name, size_t length)

@@ -17,7 +17,7 @@ struct table {
  */
 uint64_t *table_at(struct table *table, uint64_t high, uint64_t low);
 
-/* 128 bits of hash over the first `length` bytes of a name. */
+/* 128 bits of hash over the first `length` bytes of a name, under a key that is secret to this process. */
 struct table_key {
 	uint64_t high, low;
 };
