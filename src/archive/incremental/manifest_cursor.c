@@ -25,7 +25,7 @@ struct manifest_cursor {
 	uint32_t *frontiers; /* For each frame, how far into it the runs have reached. */
 
 	/* What the entries so far add up to. */
-	uint64_t entries, content_bytes;
+	uint64_t entries, content_bytes, runs_and_extents;
 	uint64_t of_kind[ENTRY_HARDLINK + 1];
 	struct buffer linkable; /* A bit for each entry: whether it is a file or a symlink. */
 };
@@ -181,9 +181,12 @@ static void read_file(struct manifest_cursor *cursor, bool has_holes, struct man
 	runs->count = 0;
 
 	uint64_t left = has_holes ? read_map(cursor, next->entry.size) : next->entry.size;
+	uint64_t most_runs = least(MANIFEST_SPARE_PIECES + left / MANIFEST_BYTES_A_RUN, MANIFEST_RUN_LIMIT);
 
+	if (has_holes)
+		require(cursor, cursor->map.count <= MANIFEST_SPARE_PIECES + left / MANIFEST_BYTES_AN_EXTENT);
 	for (; left > 0; left -= cursor->previous_run.size) {
-		if (runs->count == MANIFEST_RUN_LIMIT || !read_run(cursor, left)) {
+		if (runs->count == most_runs || !read_run(cursor, left)) {
 			cursor->malformed = true;
 			return;
 		}
@@ -193,6 +196,8 @@ static void read_file(struct manifest_cursor *cursor, bool has_holes, struct man
 		}
 		runs->items[runs->count++] = cursor->previous_run;
 	}
+	cursor->runs_and_extents += runs->count + (has_holes ? cursor->map.count : 0);
+	require(cursor, cursor->runs_and_extents <= cursor->entries + 1 + MANIFEST_RUN_LIMIT);
 	next->runs = runs->items;
 	next->run_count = runs->count;
 }

@@ -14,7 +14,13 @@
 #define MANIFEST_TAG "TREE"
 #define MANIFEST_LIMIT (4 * GIB)
 
-/* The most runs that one file may have: 4 TiB in runs of 64 KiB. */
+/*
+ * Runs and extents compress to almost nothing, and a restore holds them all. So a file may have only so many
+ * for the size of its data, and a manifest, beyond one for each entry, enough for 4 TiB in runs of 64 KiB.
+ */
+#define MANIFEST_BYTES_A_RUN (4 * KIB)
+#define MANIFEST_BYTES_AN_EXTENT 512
+#define MANIFEST_SPARE_PIECES 8
 #define MANIFEST_RUN_LIMIT ((size_t)1 << 26)
 
 /* Starts zeroed. */
