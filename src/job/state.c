@@ -1,18 +1,17 @@
 /*
  * The directory holds trees/DIGEST for each set of PATHs, and an empty damaged/NAME for each damaged pack.
  *
- * A tree's file is two parts, each with its size before it and its SHA-256 after: the origin; and the digests
- * of the frames, followed by the files. It is replaced by a rename, and never leaves the agent, so it is no
- * promised format: one with another label is ignored.
+ * A tree's file is two parts, each with its size before it and its SHA-256 after: the origin; and the id of
+ * the machine's boot, the digests of the frames, and the files. It is replaced by a rename, and never leaves
+ * the agent, so it is no promised format: one with another label is ignored.
  */
 #include "cachepipe/job/state.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/vfs.h>
 
 #include "cachepipe/archive/wire.h"
-#include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/slots.h"
 #include "cachepipe/base/table.h"
@@ -22,20 +21,10 @@
 #define DAMAGED "damaged"
 #define LABEL "cachepipe state 1"
 
-/* `stamp_clock` is the kernel's own clock for ctimes; this is for kernels and sandboxes where it may lag. */
-#define CTIME_MARGIN (10 * MILLISECOND)
-
-/* For a ctime without a fraction, which may come from a file system that keeps none. */
-#define WHOLE_SECOND_MARGIN (2 * SECOND)
-
 struct known_file {
 	struct stamp stamp;
 	uint32_t first_run, run_count; /* No runs once it is forgotten. */
-};
-
-struct device {
-	uint64_t number;
-	bool is_trusted;
+	atomic_bool is_confirmed;
 };
 
 struct state {
@@ -51,43 +40,8 @@ struct state {
 	} files;
 	struct runs runs;
 	struct slots by_inode; /* Of `files`. */
-	struct {
-		struct device *items;
-		size_t count, capacity;
-	} devices;
+	struct stamp_device judged;
 };
-
-static int64_t nanoseconds(struct timespec time)
-{
-	return (int64_t)((uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec);
-}
-
-struct stamp stamp_make(uint64_t device, uint64_t inode, uint64_t size, struct timespec mtime,
-			struct timespec ctime)
-{
-	return (struct stamp){ device, inode, size, nanoseconds(mtime), nanoseconds(ctime) };
-}
-
-struct stamp stamp_of(const struct stat *status)
-{
-	return stamp_make(status->st_dev, status->st_ino, (uint64_t)status->st_size, status->st_mtim,
-			  status->st_ctim);
-}
-
-int64_t stamp_clock(void)
-{
-	struct timespec now = { 0 };
-
-	clock_gettime(CLOCK_REALTIME_COARSE, &now);
-	return nanoseconds(now);
-}
-
-bool stamp_is_settled(const struct stamp *stamp, int64_t moment)
-{
-	int64_t margin = stamp->ctime % SECOND == 0 ? WHOLE_SECOND_MARGIN : CTIME_MARGIN;
-
-	return stamp->ctime < moment - margin;
-}
 
 /* The digests of the PATHs' places on this agent are added up, so that their order does not matter. */
 static bool name_file(struct state *state, const struct places *places, const struct strings *asked)
@@ -130,7 +84,6 @@ void state_free(struct state *state)
 	free(state->files.items);
 	free(state->runs.items);
 	slots_free(&state->by_inode);
-	free(state->devices.items);
 	free(state);
 }
 
@@ -146,20 +99,39 @@ static uint64_t hash_of_file(const void *context, uint32_t number)
 	return hash_of(&state->files.items[number].stamp);
 }
 
-bool state_find(const struct state *state, const struct stamp *stamp, const struct run **runs, size_t *count)
+static struct known_file *find(const struct state *state, const struct stamp *stamp)
 {
 	uint32_t number;
 
 	for (uint64_t probe = hash_of(stamp); slots_next(&state->by_inode, &probe, &number);) {
-		const struct known_file *file = &state->files.items[number];
+		struct known_file *file = &state->files.items[number];
 
-		if (file->run_count > 0 && memcmp(&file->stamp, stamp, sizeof(*stamp)) == 0) {
-			*runs = &state->runs.items[file->first_run];
-			*count = file->run_count;
-			return true;
-		}
+		if (file->run_count > 0 && memcmp(&file->stamp, stamp, sizeof(*stamp)) == 0)
+			return file;
 	}
-	return false;
+	return NULL;
+}
+
+bool state_find(const struct state *state, const struct stamp *stamp, const struct run **runs, size_t *count)
+{
+	const struct known_file *file = find(state, stamp);
+
+	if (!file)
+		return false;
+	*runs = &state->runs.items[file->first_run];
+	*count = file->run_count;
+	return true;
+}
+
+bool state_confirm(struct state *state, const struct stamp *stamp, const struct run *runs, size_t count)
+{
+	struct known_file *file = find(state, stamp);
+
+	if (!file || file->run_count != count ||
+	    memcmp(&state->runs.items[file->first_run], runs, count * sizeof(*runs)) != 0)
+		return false;
+	atomic_store_explicit(&file->is_confirmed, true, memory_order_relaxed);
+	return true;
 }
 
 void state_add(struct state *state, const struct stamp *stamp, const struct run *runs, size_t count)
@@ -167,6 +139,8 @@ void state_add(struct state *state, const struct stamp *stamp, const struct run 
 	size_t first_run = state->runs.count;
 	uint64_t size = 0;
 
+	if (state->judged.is_known && !state->judged.suits)
+		return;
 	for (size_t i = 0; i < count; i++)
 		size += runs[i].size;
 	if (size == 0 || size != stamp->size || first_run + count > UINT32_MAX || !array_grow(&state->files))
@@ -176,8 +150,9 @@ void state_add(struct state *state, const struct stamp *stamp, const struct run 
 			return;
 		state->runs.items[state->runs.count++] = runs[i];
 	}
-	state->files.items[state->files.count] =
-		(struct known_file){ *stamp, (uint32_t)first_run, (uint32_t)count };
+	state->files.items[state->files.count] = (struct known_file){ .stamp = *stamp,
+								      .first_run = (uint32_t)first_run,
+								      .run_count = (uint32_t)count };
 	if (slots_add(&state->by_inode, hash_of_file, state))
 		state->files.count++;
 }
@@ -194,44 +169,31 @@ void state_keep_files(struct state *state, bool (*keeps)(const void *context, co
 	}
 }
 
-static const struct device *find_device(const struct state *state, uint64_t number)
-{
-	for (size_t i = 0; i < state->devices.count; i++)
-		if (state->devices.items[i].number == number)
-			return &state->devices.items[i];
-	return NULL;
-}
-
-/* Local file systems, where the kernel itself moves a file's ctime at each change. */
-static bool keeps_true_ctimes(const char *path)
-{
-	static const uint32_t types[] = {
-		0xef53,     /* ext2, ext3 and ext4 */
-		0x58465342, /* XFS */
-		0x01021994, /* tmpfs */
-		0x794c7630, /* overlayfs */
-		0x9123683e, /* Btrfs */
-	};
-	struct statfs system;
-
-	if (statfs(path, &system) != 0)
-		return false;
-	for (size_t i = 0; i < COUNT_OF(types); i++)
-		if ((uint32_t)system.f_type == types[i])
-			return true;
-	return false;
-}
-
 void state_judge_device(struct state *state, uint64_t device, const char *directory, const char *relative)
 {
-	if (find_device(state, device) || !array_grow(&state->devices))
+	if (state->judged.is_known && state->judged.number == device)
 		return;
 
 	char *path = name_join(directory, relative);
+	int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
 
-	state->devices.items[state->devices.count++] =
-		(struct device){ device, path && keeps_true_ctimes(path) };
+	stamp_suits_device(&state->judged, fd, device);
+	io_close(fd);
 	free(path);
+}
+
+void state_forget_rejects(struct state *state, const struct stamp_rejects *rejects)
+{
+	for (size_t i = 0; i < state->files.count; i++)
+		if (stamp_rejects_have(rejects, &state->files.items[i].stamp))
+			state->files.items[i].run_count = 0;
+}
+
+void state_forget_unconfirmed(struct state *state)
+{
+	for (size_t i = 0; i < state->files.count; i++)
+		if (!state->files.items[i].is_confirmed)
+			state->files.items[i].run_count = 0;
 }
 
 const struct state_origin *state_load_origin(struct state *state)
@@ -297,6 +259,11 @@ static void decode_runs(struct wire_in *in, const uint32_t *numbers, size_t fram
 
 static void decode_files(struct state *state, struct wire_in *in, const struct pack_set *set)
 {
+	char boot[STAMP_BOOT_SIZE];
+
+	if (!stamp_boot(boot) || !wire_take_label(in, boot))
+		return;
+
 	size_t frame_count = wire_get_count(in, DIGEST_SIZE);
 	uint32_t *numbers = decode_frames(in, frame_count, set);
 	struct runs runs = { 0 };
@@ -311,8 +278,6 @@ static void decode_files(struct state *state, struct wire_in *in, const struct p
 		stamp.ctime = (int64_t)wire_get_u64(in);
 		decode_runs(in, numbers, frame_count, set, &runs);
 		state_add(state, &stamp, runs.items, runs.count);
-		if (!find_device(state, stamp.device) && array_grow(&state->devices))
-			state->devices.items[state->devices.count++] = (struct device){ stamp.device, true };
 	}
 	free(runs.items);
 	free(numbers);
@@ -332,13 +297,6 @@ void state_load_files(struct state *state, const struct pack_set *set)
 		decode_files(state, &(struct wire_in){ .at = part.data, .left = part.size }, set);
 	io_close(fd);
 	buffer_free(&part);
-}
-
-static bool can_be_trusted(const struct state *state, const struct stamp *stamp, int64_t moment)
-{
-	const struct device *device = find_device(state, stamp->device);
-
-	return device && device->is_trusted && stamp_is_settled(stamp, moment);
 }
 
 static void encode_file(const struct state *state, const struct known_file *file, struct wire_out *out)
@@ -361,11 +319,16 @@ static void encode_file(const struct state *state, const struct known_file *file
 static void encode_files(const struct state *state, const struct pack_set *set, int64_t moment,
 			 struct wire_out *out)
 {
+	char boot[STAMP_BOOT_SIZE];
+
+	stamp_boot(boot);
+	wire_put_string(out, boot);
 	wire_put_u32(out, (uint32_t)set->frames.count);
 	for (size_t i = 0; i < set->frames.count; i++)
 		wire_put_bytes(out, set->frames.items[i].digest, DIGEST_SIZE);
 	for (size_t i = 0; i < state->files.count; i++)
-		if (can_be_trusted(state, &state->files.items[i].stamp, moment))
+		if (state->files.items[i].run_count > 0 &&
+		    stamp_is_settled(&state->files.items[i].stamp, moment))
 			encode_file(state, &state->files.items[i], out);
 }
 

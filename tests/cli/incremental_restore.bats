@@ -237,3 +237,25 @@ with open(sys.argv[1], "r+b") as file:
 	cachepipe restore --json=report -C out key
 	jq -e '.stall.network_s > 0.4' report
 }
+
+@test "a capability goes with the file that had it, though the state knows its bytes" {
+	need setcap getcap
+	save key tree
+	cachepipe restore -q -C out key
+	setcap cap_net_raw+p out/tree/bin/hello 2>/dev/null || impossible "no right to set a capability"
+	settle
+	save -C out again tree
+	cachepipe restore -q -C out again
+	equal "$(getcap out/tree/bin/hello)" ''
+	same_tree tree out/tree
+}
+
+@test "both kinds of cache count only what is restored" {
+	rm tree/lib/deep/hard-link
+	save key tree
+	cachepipe save -q plain tree
+	for key in key plain; do
+		cachepipe restore -q --json=report --exclude deep/ --exclude large -C "$(fresh)" "$key"
+		equal "$(jq -r '"\(.entries) \(.files)"' report)" "$(find out/tree | wc -l) $(find out -type f | wc -l)"
+	done
+}

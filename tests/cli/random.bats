@@ -26,6 +26,17 @@ explore() {
 	explore random_trees incremental 12
 }
 
+@test "a restore over a tree that was mapped and meddled with gives what one into nothing gives" {
+	explore random_trees kept 4
+}
+
+@test "so does one on tmpfs, and one on overlayfs" {
+	mount_tmpfs memory 512M
+	cd memory
+	mounted explore random_trees kept 4
+	mounted explore random_trees layered 4
+}
+
 @test "after SIGKILL at any moment nothing half done is saved, and a restore heals" {
 	need_preload
 	need zstd

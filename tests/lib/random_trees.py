@@ -1,12 +1,16 @@
 """random_trees.py KIND SEED COUNT: saves random trees, restores them over others, and checks the result.
 
-KIND is native, foreign, or incremental, in which each tree has a random history.
+KIND is native, foreign, or incremental, in which each tree has a random history. Or it is kept, which holds a restore
+over a tree that has been meddled with to one into an empty directory; or layered, which does that on overlayfs.
 Round N of a seed is the same whatever came before it, and a failure leaves its trees in the working directory.
 """
 
 import dataclasses
+import errno
+import mmap
 import os
 import sys
+import time
 
 import model
 from model import above, expect, expect_status, expect_tree, is_directory, run, within
@@ -90,6 +94,9 @@ class Round:
             model.give_away(SOURCE)
         if self.restorer_is_nobody:
             model.give_away(DESTINATION)
+
+    def finish(self):
+        pass
 
     def choose_saved(self, source):
         """A PATH that is a symlink would be followed."""
@@ -253,11 +260,117 @@ class History(Round):
                                        if any(within(name, path) for path in self.paths)}
 
 
+class Kept(History):
+    """Some files stay mapped, and are written to between the saves and restores, which need not move their ctimes."""
+    generations = 3
+
+    def __init__(self, dice):
+        super().__init__(dice)
+        self.saver_is_nobody = self.restorer_is_nobody = False
+        self.save_excludes, self.mappings = [], []
+        self.format = dice.choice(["--incremental", "--incremental", "--no-incremental"])
+        self.options = ["--store", STORE, "--state-dir", STORE + b"/state"]
+
+    def prepare(self):
+        for path in SOURCE, DESTINATION, STORE:
+            model.remove(path)
+        os.mkdir(STORE)
+        model.Grower(self.dice, True).grow(SOURCE)
+        self.paths = sorted(name for name in model.TOPS if os.path.isdir(os.path.join(SOURCE, name)) and
+                            not os.path.islink(os.path.join(SOURCE, name))) or [b"."]
+        with open(os.path.join(SOURCE, b"zeros"), "wb") as file:
+            file.write(bytes(9 * model.FRAME))
+        self.paths += [b"zeros"] * (self.paths != [b"."])
+
+    def finish(self):
+        while self.mappings:
+            self.mappings.pop().close()
+
+    def edit(self, path, other):
+        change, status = self.dice.choice(["map", "map", "attribute", "other"]), os.stat(path)
+        if change == "other" or status.st_size == 0:
+            return super().edit(path, other)
+        os.chmod(path, 0o644)
+        with open(path, "r+b") as file:
+            if change == "map":
+                self.mappings.append(mmap.mmap(file.fileno(), 1))
+            else:
+                try:
+                    os.setxattr(path, "user.note", b"x")
+                except OSError as error:
+                    expect(error.errno == errno.ENOTSUP, error)
+        os.chmod(path, status.st_mode)
+
+    def write_through_mappings(self):
+        for mapping in self.mappings:
+            if mapping.size() > 0:
+                mapping[0] = (mapping[0] + 1) % 256
+        # A stamp that is too fresh would not be believed anyway.
+        time.sleep(0.015)
+
+    def save(self):
+        self.edit_some(SOURCE)
+        self.write_through_mappings()
+        expect_status(run(["cachepipe", "save", "-C", SOURCE, self.format, "--overwrite", *self.options, "key",
+                           *spelled(self.paths)]), 0)
+        return self.paths, {name: node for name, node in without([], model.snapshot(SOURCE)).items()
+                            if any(within(name, path) for path in self.paths)}
+
+    def restored_in(self, root):
+        """What a restore leaves there, of the names that the archive has. Attributes count as content."""
+        expect_status(run(["cachepipe", "restore", "-C", root, "--fail-on-miss", *self.options, "key"]), 0)
+        return {name: dataclasses.replace(node, content=(node.content, os.listxattr(os.path.join(root, name))
+                                                         if node.kind == "-" else None))
+                for name, node in model.snapshot(root).items() if name in self.names}
+
+    def restore(self, saved, archive, native):
+        if os.path.exists(DESTINATION):
+            self.edit_some(DESTINATION)
+            if self.dice.random() < 0.3:
+                with open(os.path.join(DESTINATION, b"zeros"), "wb") as file:
+                    file.truncate(9 * model.FRAME)
+        self.write_through_mappings()
+        self.names = archive.keys()
+        model.remove(OUTSIDE)
+        wanted = self.restored_in(OUTSIDE)
+        stale = [name for name, node in archive.items() if wanted[name].content[0] != node.content]
+        expect(not stale, "the save missed a change to", *stale)
+        expect_tree(wanted, self.restored_in(DESTINATION), self.format)
+        return False
+
+
+class Layered(Kept):
+    """After the first generation, both trees become the lower layers of overlays."""
+
+    def __init__(self, dice):
+        super().__init__(dice)
+        self.mounts = []
+
+    def save(self):
+        for root in (SOURCE, DESTINATION) if os.path.exists(DESTINATION) and not self.mounts else ():
+            super().finish()
+            layers = [root + suffix for suffix in (b".lower", b".upper", b".work")]
+            for layer in layers:
+                model.remove(layer)
+            os.rename(root, layers[0])
+            for path in root, *layers[1:]:
+                os.mkdir(path)
+            options = b"lowerdir=%s,upperdir=%s,workdir=%s" % tuple(layers)
+            expect_status(run(["mount", "-t", "overlay", "-o", options, "overlay", root]), 0)
+            self.mounts.append(root)
+        return super().save()
+
+    def finish(self):
+        super().finish()
+        for root in self.mounts:
+            expect_status(run(["umount", root]), 0)
+
+
 def main():
     kind, seed, count = sys.argv[1], sys.argv[2], int(sys.argv[3])
     entries = restores = refusals = 0
     for number in range(count):
-        trial = (History if kind == "incremental" else Round)(model.dice_for(kind, seed, number))
+        trial = {"incremental": History, "kept": Kept, "layered": Layered}.get(kind, Round)(model.dice_for(kind, seed, number))
         try:
             trial.prepare()
             for _ in range(trial.generations):
@@ -265,6 +378,7 @@ def main():
                 for _ in range(2):
                     refusals += trial.restore(saved, archive, kind != "foreign")
                     restores += 1
+            trial.finish()
         except AssertionError as complaint:
             sys.exit(f"seed {seed}, round {number}: {complaint}")
         entries += len(archive)

@@ -2,36 +2,19 @@
  * The state directory: what this agent knows of the trees that it restored or saved.
  *
  * For each set of PATHs it keeps the key that they last came from or went to, and for each file a *stamp*
- * with the runs that its bytes equalled. Any change to a file moves its ctime, which no program can set, so a
- * file that still has its stamp need not be read. Runs are kept by their frames' digests, so they hold for
- * every manifest that shares those frames.
+ * with the runs that its bytes equalled. A file that still has its stamp need not be read; fs/stamp.h says
+ * which files may have one. Runs are kept by their frames' digests, so they hold for every manifest that
+ * shares those frames.
  *
  * Losing the state costs only time. So whatever is missing, damaged or another user's is taken as unknown,
  * and a failure to write is a warning.
  */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "cachepipe/archive/incremental/pack.h"
 #include "cachepipe/fs/path/place.h"
+#include "cachepipe/fs/stamp.h"
 #include "cachepipe/job/job.h"
-
-/* Times are in nanoseconds since the epoch. */
-struct stamp {
-	uint64_t device, inode, size;
-	int64_t mtime, ctime;
-};
-
-struct stamp stamp_make(uint64_t device, uint64_t inode, uint64_t size, struct timespec mtime,
-			struct timespec ctime);
-struct stamp stamp_of(const struct stat *status);
-
-/* The time by the clock that file systems take a ctime from. */
-int64_t stamp_clock(void);
-
-/* Whether its ctime is so much older than `moment`, a `stamp_clock`, that any change since has moved it. */
-bool stamp_is_settled(const struct stamp *stamp, int64_t moment);
 
 /* Where a tree came from, or went to. */
 struct state_origin {
@@ -74,12 +57,18 @@ bool state_find(const struct state *state, const struct stamp *stamp, const stru
  */
 void state_add(struct state *state, const struct stamp *stamp, const struct run *runs, size_t count);
 
-/*
- * Only stamps on a file system whose times can be trusted, unlike those of NFS or FUSE, are written. Call
- * this with each stamp's device and the file's path, as `directory` and a name `relative` to it, which may be
- * ".". It looks at the path only for a device that is new to it. One thread at a time.
- */
+/* A save calls this with each file's device and path. On a file system that stamps do not suit, none is
+ * added. */
 void state_judge_device(struct state *state, uint64_t device, const char *directory, const char *relative);
+
+/* Forgets the files that a save found unfit for a stamp when it read them. */
+void state_forget_rejects(struct state *state, const struct stamp_rejects *rejects);
+
+/* Whether the file with this stamp is known to have exactly these runs. From any thread, as `state_find`. */
+bool state_confirm(struct state *state, const struct stamp *stamp, const struct run *runs, size_t count);
+
+/* Forgets the files that `state_confirm` has not said yes to. */
+void state_forget_unconfirmed(struct state *state);
 
 /*
  * Replaces what the directory says of these PATHs with `origin` and the files added, whose runs are in `set`.

@@ -18,6 +18,7 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/fs/path/directory.h"
+#include "cachepipe/fs/stamp.h"
 
 #define OPEN_FLAGS (O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
@@ -43,17 +44,13 @@ static void find_scope(int fd, char scope[SCOPE_SIZE])
 {
 	struct statfs system;
 	struct stat status;
-	char boot[37] = "";
+	char boot[STAMP_BOOT_SIZE];
 
 	snprintf(scope, SCOPE_SIZE, "%s", directory_is_local(fd) ? LOCAL : LEASE_ONLY);
 	if (fstatfs(fd, &system) != 0 || system.f_type != NFS_SUPER_MAGIC || fstat(fd, &status) != 0)
 		return;
-
-	int source = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-
-	if (source >= 0 && io_read(source, boot, sizeof(boot) - 1) > 0)
+	if (stamp_boot(boot))
 		snprintf(scope, SCOPE_SIZE, HEADING "nfs %s %jx\n", boot, (uintmax_t)status.st_dev);
-	io_close(source);
 }
 
 /* Some file systems and sandboxes grant every lock. The caller has locked the file exclusively. */

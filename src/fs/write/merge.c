@@ -74,7 +74,7 @@ static bool keep(const struct pair *pair, const struct kept_item *kept, const ch
 {
 	pair->merge->kept_met++;
 	if (kept->kind != ENTRY_DIRECTORY)
-		return kept_stamp(pair->merge->destination, kept, (struct spot){ pair->to, leaf }, error);
+		return kept_update(pair->merge->destination, kept, (struct spot){ pair->to, leaf }, error);
 	if (kept->has_work)
 		return strings_add(below, leaf) || fail_memory(error);
 	pair->merge->kept_met += kept->kept_below;

@@ -11,6 +11,7 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/directory.h"
+#include "cachepipe/fs/stamp.h"
 #include "fs/share/claim.h"
 #include "fs/share/latch.h"
 #include "fs/write/descend.h"
@@ -74,6 +75,7 @@ static bool create(struct stage_dir *stage_dir)
 	stage_dir->tree = directory_open(stage_dir->fd, STAGE_DIR_TREE);
 	if (stage_dir->tree < 0 || fstat(stage_dir->tree, &status) != 0)
 		return false;
+	stage_dir->suits_stamps = stamp_suits_file_system(stage_dir->fd);
 	stage_dir->mask = ~status.st_mode & 0777;
 	return true;
 }

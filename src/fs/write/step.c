@@ -260,8 +260,8 @@ bool step_run(struct step *step, bool *changed, struct error *error)
 		*changed = true;
 		ok = with_merge(step, merge_run, error);
 	} else if (step->action == STEP_KEEP) {
-		ok = with_kept(step, kept_stamp, error);
-		*changed |= ok && kept_find(&step->destination->kept, step->target->name)->needs_stamp;
+		ok = with_kept(step, kept_update, error);
+		*changed |= ok && kept_find(&step->destination->kept, step->target->name)->needs_update;
 	} else {
 		ok = move_in(step, changed, error);
 	}

@@ -149,7 +149,8 @@ struct visit {
 	struct kept_item *kept; /* Its own record, or NULL. */
 	int from, to;           /* `from` is -1 if nothing is staged for it. */
 	size_t kept_count;
-	bool needs_stamps;
+	bool needs_updates;
+	bool is_fresh; /* Its kept files have only just been looked at. */
 };
 
 static bool survey_kept(struct visit *visit, struct kept_item *kept, const struct listing_item *item,
@@ -159,7 +160,7 @@ static bool survey_kept(struct visit *visit, struct kept_item *kept, const struc
 	struct stat staged;
 
 	visit->kept_count++;
-	visit->needs_stamps |= kept->needs_stamp;
+	visit->needs_updates |= kept->needs_update;
 	if (kept->kind == ENTRY_DIRECTORY) {
 		kept->parent = visit->kept;
 		kept->kept_below = 0;
@@ -172,7 +173,8 @@ static bool survey_kept(struct visit *visit, struct kept_item *kept, const struc
 	/* Only a damaged archive has entries beneath a file, and a restore that keeps nothing will say so. */
 	if (visit->from >= 0 && fstatat(visit->from, item->name, &staged, AT_SYMLINK_NOFOLLOW) == 0)
 		return kept_fail_changed(merge->destination, merge->target, error);
-	return kept_check(merge->destination, kept, (struct spot){ visit->to, item->name }, error);
+	return visit->is_fresh ||
+	       kept_check(merge->destination, kept, (struct spot){ visit->to, item->name }, error);
 }
 
 static bool survey_item(struct visit *visit, const struct listing_item *item, struct strings *below,
@@ -212,10 +214,10 @@ static bool is_right_already(const struct visit *visit, const struct listing *li
 	bool could_be_listed = visit->to >= 0 && (kept->mode & S_IRUSR) && (kept->mode & S_IXUSR);
 	struct stat status;
 
-	if (!could_be_listed || visit->from >= 0 || visit->needs_stamps ||
+	if (!could_be_listed || visit->from >= 0 || visit->needs_updates ||
 	    visit->kept_count != listing->count)
 		return false;
-	if (fstat(visit->to, &status) != 0 || !kept_is_stamped(&status, &entry))
+	if (fstat(visit->to, &status) != 0 || !kept_is_up_to_date(&status, &entry))
 		return false;
 	return !visit->merge->destination->sets_owners ||
 	       (status.st_uid == kept->owner.user && status.st_gid == kept->owner.group);
@@ -247,6 +249,7 @@ static bool survey_directory(void *context, const char *directory, struct string
 
 	if (!ok)
 		error_set_errno(error, "cannot write to %s/%s", merge->target->path, directory);
+	visit.is_fresh = kept_are_fresh_in(&merge->destination->kept, visit.to);
 	for (size_t i = 0; ok && i < listing.count; i++)
 		ok = survey_item(&visit, &listing.items[i], below, error);
 	note_for_merge(&visit, &listing);

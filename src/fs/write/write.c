@@ -35,7 +35,7 @@ static bool write_file(struct stage_dir *stage_dir, int at, const char *leaf, co
 	bool ok = fd >= 0 && io_write(fd, parcel->data, entry->size) &&
 		  finish_file(stage_dir, fd, entry, entry->mode & ~stage_dir->mask);
 
-	if (ok && parcel->written)
+	if (ok && parcel->written && stage_dir->suits_stamps)
 		ok = fstat(fd, parcel->written) == 0;
 	return close_written(fd, ok);
 }

@@ -204,7 +204,7 @@ static bool add_items(struct builder *builder, struct manifest_cursor *cursor, s
 
 static bool add_notes(struct entry_table *entries, const struct sink *sink, struct error *error)
 {
-	bool has_stamps = sink->type->selection && sink->reading->job->state_directory;
+	bool has_stamps = sink->type->tree && sink->reading->job->state_directory;
 
 	entries->is_run_delivered = calloc(entries->runs.count + 1, sizeof(*entries->is_run_delivered));
 	entries->stamps = has_stamps ? calloc(entries->count + 1, sizeof(*entries->stamps)) : NULL;
@@ -266,7 +266,7 @@ struct entry entry_table_entry(const struct entry_table *entries, const struct i
 
 void entry_table_stamp(const struct entry_table *entries, const struct item *file, struct stamp stamp)
 {
-	if (entries->stamps)
+	if (entries->stamps && stamp.size > 0)
 		entries->stamps[file - entries->items] = stamp;
 }
 

@@ -4,14 +4,11 @@
  */
 #include "restore/incremental/existing.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
+#include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "restore/incremental/old_chunks.h"
-#include "restore/selection/selection.h"
 
 /* A worker takes so many entries at a time, or fewer once there is this much to read in them. */
 #define BATCH_ITEMS 512
@@ -23,8 +20,8 @@
 struct comparison {
 	struct entry_table *entries;
 	const struct worker_group *group;
-	struct selection *selection;
-	const struct state *known; /* In the first pass. */
+	struct sink *sink;
+	const struct sink_tree_type *tree; /* The sink's. */
 	struct tables tables;
 	int64_t began; /* By `stamp_clock`. */
 
@@ -49,7 +46,7 @@ struct examiner {
 	struct comparison *comparison;
 	struct ledger *ledger;
 	struct entry_writer writer;
-	struct stat statuses[BATCH_ITEMS];
+	struct old_file old_files[BATCH_ITEMS];
 	struct buffer bytes;
 	struct {
 		struct sample *items;
@@ -101,68 +98,55 @@ static bool examine_all(struct comparison *comparison, examine_batch *examine, s
 	return ok;
 }
 
-/*
- * A file of the entry table, and where it would be. It holds until the examiner's entry writer is used again.
- */
-struct subject {
-	struct entry entry;
-	const struct target *target;
-	struct keeper *keeper;
-};
-
-static struct subject subject_of(struct examiner *examiner, const struct item *file)
+/* The entry holds until the examiner's entry writer is used again. */
+static struct entry entry_of(struct examiner *examiner, const struct item *file)
 {
-	struct entry_writer *writer = &examiner->writer;
-	const struct entry entry = entry_table_entry(writer->entries, file, &writer->spelling);
-
-	return (struct subject){ entry, selection_target_of(examiner->comparison->selection, entry.name),
-				 &writer->worker.keeper };
+	return entry_table_entry(examiner->writer.entries, file, &examiner->writer.spelling);
 }
 
-static bool keep(struct examiner *examiner, struct item *file, const struct stat *status, struct error *error)
+static bool find_old(struct examiner *examiner, const struct entry *entry, struct old_file *old)
 {
 	const struct comparison *comparison = examiner->comparison;
-	struct reading *reading = comparison->group->sink->reading;
-	const struct subject subject = subject_of(examiner, file);
-	const struct stamp stamp = stamp_of(status);
 
-	if (!keep_file(&comparison->selection->destination, subject.target, &subject.entry, status, error))
-		return false;
-	file->fate = FATE_KEEP;
-	if (stamp_is_settled(&stamp, comparison->began))
-		entry_table_stamp(comparison->entries, file, stamp);
-	examiner->writer.worker.tally.reused_bytes += file->size;
-	return reading_count(reading, &examiner->writer.worker.tally, &subject.entry, error);
+	return comparison->tree->find(comparison->sink, &examiner->writer.worker, entry, old);
 }
 
-static bool is_known_to_be_right(const struct comparison *comparison, const struct item *file,
-				 const struct stat *status)
+static bool keep(struct examiner *examiner, struct item *file, const struct old_file *old,
+		 struct error *error)
 {
-	const struct stamp stamp = stamp_of(status);
-	const struct run *known;
-	size_t count;
+	const struct comparison *comparison = examiner->comparison;
+	const struct entry entry = entry_of(examiner, file);
+	const struct stamp stamp = stamp_of(&old->status);
 
-	if (file->size == 0)
-		return true;
-	if (file->map || !state_find(comparison->known, &stamp, &known, &count))
-		return false;
-	return count == file->run_count &&
-	       memcmp(known, &comparison->entries->runs.items[file->first_run], count * sizeof(*known)) == 0;
+	file->fate = FATE_KEEP;
+	if (old->is_fit_for_stamp && stamp_is_settled(&stamp, comparison->began))
+		entry_table_stamp(comparison->entries, file, stamp);
+	return comparison->tree->keep(comparison->sink, &examiner->writer.worker, &entry, old, error);
+}
+
+static bool is_known_by_stamp(const struct comparison *comparison, const struct item *file,
+			      const struct old_file *old)
+{
+	const struct stamp stamp = stamp_of(&old->status);
+
+	return file->run_count > 0 && !file->map &&
+	       state_confirm(comparison->sink->reading->state, &stamp,
+			     &comparison->entries->runs.items[file->first_run], file->run_count);
 }
 
 static bool look_at(struct examiner *examiner, struct item *file, struct error *error)
 {
-	const struct subject subject = subject_of(examiner, file);
-	struct stat status;
+	const struct entry entry = entry_of(examiner, file);
+	struct old_file old;
 
-	if (!keep_find(subject.keeper, subject.target, &subject.entry, &status))
+	if (!find_old(examiner, &entry, &old))
 		return true;
 
-	bool has_its_size = (uint64_t)status.st_size == file->size;
+	uint64_t old_size = (uint64_t)old.status.st_size;
 
-	if (has_its_size && is_known_to_be_right(examiner->comparison, file, &status))
-		return keep(examiner, file, &status, error);
-	if (has_its_size || old_chunks_may_pay(file, (uint64_t)status.st_size))
+	if (old_size == file->size && is_known_by_stamp(examiner->comparison, file, &old))
+		return keep(examiner, file, &old, error);
+	if (old_size == file->size || old_chunks_may_pay(file, old_size))
 		file->fate = FATE_COMPARE;
 	return true;
 }
@@ -215,26 +199,6 @@ static bool take_sample(struct examiner *examiner, struct item *file, int fd, co
 	return true;
 }
 
-static bool is_hole(int fd, uint64_t start, uint64_t end)
-{
-	off_t data = start < end ? lseek(fd, (off_t)start, SEEK_DATA) : (off_t)end;
-
-	return data < 0 ? errno == ENXIO : (uint64_t)data >= end;
-}
-
-static bool has_its_holes(const struct entry_table *entries, const struct item *file, int fd)
-{
-	const struct extents *map = &entries->maps.items[file->map - 1];
-	uint64_t start = 0;
-
-	for (size_t i = 0; i < map->count; i++) {
-		if (!is_hole(fd, start, map->items[i].offset))
-			return false;
-		start = map->items[i].offset + map->items[i].size;
-	}
-	return is_hole(fd, start, file->size);
-}
-
 /*
  * False if it could not be read. A difference that shows on the way changes its fate, and ends the reading.
  */
@@ -243,8 +207,6 @@ static bool sample_file(struct examiner *examiner, struct item *file, int fd)
 	const struct entry_table *entries = examiner->comparison->entries;
 	uint64_t offset = 0;
 
-	if (file->map && !has_its_holes(entries, file, fd))
-		return false;
 	for (uint32_t i = 0; i < file->run_count && file->fate == FATE_COMPARE; i++) {
 		const struct run *run = &entries->runs.items[file->first_run + i];
 
@@ -259,12 +221,16 @@ static bool sample_file(struct examiner *examiner, struct item *file, int fd)
 }
 
 /* A file that cannot be read is simply replaced. */
-static void read_file(struct examiner *examiner, struct item *file, struct stat *status)
+static void read_file(struct examiner *examiner, struct item *file, struct old_file *old)
 {
-	const struct subject subject = subject_of(examiner, file);
-	bool is_there = keep_examine(subject.keeper, subject.target, &subject.entry, status);
-	int fd = is_there ? keep_open(subject.keeper, subject.target, &subject.entry) : -1;
+	const struct comparison *comparison = examiner->comparison;
+	const struct extents *map = file->map ? &comparison->entries->maps.items[file->map - 1] : NULL;
+	const struct entry entry = entry_of(examiner, file);
+	int fd = -1;
 
+	if (find_old(examiner, &entry, old))
+		fd = comparison->tree->open_to_compare(comparison->sink, &examiner->writer.worker, &entry,
+						       map, old);
 	if (fd < 0 || !sample_file(examiner, file, fd))
 		file->fate = FATE_DELIVER;
 	io_close(fd);
@@ -273,14 +239,13 @@ static void read_file(struct examiner *examiner, struct item *file, struct stat 
 static bool reuse_old_chunks(struct examiner *examiner, const struct item *file, struct error *error)
 {
 	struct comparison *comparison = examiner->comparison;
-	const struct subject subject = subject_of(examiner, file);
-	struct stat status;
+	const struct entry entry = entry_of(examiner, file);
+	struct old_file old;
 
-	if (!keep_find(subject.keeper, subject.target, &subject.entry, &status) ||
-	    !old_chunks_may_pay(file, (uint64_t)status.st_size))
+	if (!find_old(examiner, &entry, &old) || !old_chunks_may_pay(file, (uint64_t)old.status.st_size))
 		return true;
 
-	int fd = keep_open(subject.keeper, subject.target, &subject.entry);
+	int fd = comparison->tree->open(comparison->sink, &examiner->writer.worker, &entry);
 	bool ok = fd < 0 ||
 		  old_chunks_copy(&examiner->writer, &comparison->tables, file, fd, examiner->ledger, error);
 
@@ -295,13 +260,13 @@ static bool read_batch(struct examiner *examiner, struct batch batch, struct err
 	for (size_t i = 0; i < batch.count; i++) {
 		was_in_doubt[i] = batch.items[i].fate == FATE_COMPARE;
 		if (was_in_doubt[i])
-			read_file(examiner, &batch.items[i], &examiner->statuses[i]);
+			read_file(examiner, &batch.items[i], &examiner->old_files[i]);
 	}
 	hash_samples(examiner);
 	for (size_t i = 0; i < batch.count; i++) {
 		struct item *file = &batch.items[i];
 
-		if (file->fate == FATE_COMPARE && !keep(examiner, file, &examiner->statuses[i], error))
+		if (file->fate == FATE_COMPARE && !keep(examiner, file, &examiner->old_files[i], error))
 			return false;
 		if (was_in_doubt[i] && file->fate == FATE_DELIVER && !reuse_old_chunks(examiner, file, error))
 			return false;
@@ -340,35 +305,26 @@ static bool second_pass(struct comparison *comparison, struct error *error)
 	       worker_group_run(comparison->group, read_and_hash, comparison, error);
 }
 
-bool existing_is_possible(struct sink *sink)
-{
-	const struct selection *selection = sink->type->selection ? sink->type->selection(sink) : NULL;
-
-	for (size_t i = 0; selection && i < selection->destination.targets.count; i++)
-		if (selection->destination.targets.items[i].may_keep)
-			return true;
-	return false;
-}
-
-bool existing_compare(struct entry_table *entries, const struct worker_group *group,
-		      struct state_update *update, struct error *error)
+bool existing_compare(struct entry_table *entries, const struct worker_group *group, struct error *error)
 {
 	struct comparison comparison = {
 		.entries = entries,
 		.group = group,
-		.selection = group->sink->type->selection(group->sink),
-		.known = update->known,
+		.sink = group->sink,
+		.tree = group->sink->type->tree,
 		.began = stamp_clock(),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
+	int64_t began = clock_now();
 
 	if (entries->count == 0)
 		return true;
+	if (!worker_group_run(group, look, &comparison, error))
+		return false;
+	comparison.tree->note_pass(comparison.sink, began);
 
-	bool ok = worker_group_run(group, look, &comparison, error);
+	bool ok = second_pass(&comparison, error);
 
-	state_update_forget(update, entries);
-	ok = ok && second_pass(&comparison, error);
 	tables_free(&comparison.tables);
 	return ok;
 }

@@ -7,14 +7,11 @@
  */
 #pragma once
 
-#include "restore/incremental/state_update.h"
-
-/* Whether the sink, which is prepared, writes a tree where there is one already. */
-bool existing_is_possible(struct sink *sink);
+#include "restore/incremental/entry_table.h"
+#include "restore/source/worker_group.h"
 
 /*
- * If so: keeps the files that are right, and changes their fate to FATE_KEEP. The state update has been
- * recalled.
+ * Has the sink keep the files that are right, and changes their fate to FATE_KEEP. The sink writes a tree,
+ * and the reading's state has been recalled.
  */
-bool existing_compare(struct entry_table *entries, const struct worker_group *group,
-		      struct state_update *update, struct error *error);
+bool existing_compare(struct entry_table *entries, const struct worker_group *group, struct error *error);

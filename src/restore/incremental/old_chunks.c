@@ -11,7 +11,7 @@
 
 #define READ_SIZE (2 * MIB)
 
-struct old_file {
+struct cut_file {
 	int fd;
 	struct table offsets; /* By a chunk's digest: where it starts, plus 1. */
 	struct buffer bytes;
@@ -22,7 +22,7 @@ bool old_chunks_may_pay(const struct item *file, uint64_t old_size)
 	return file->size > CHUNK_MOST && old_size > CHUNK_MOST && old_size / MOST_SHRINKING < file->size;
 }
 
-static uint64_t *offset_of(struct old_file *old, const uint8_t digest[DIGEST_SIZE])
+static uint64_t *offset_of(struct cut_file *old, const uint8_t digest[DIGEST_SIZE])
 {
 	uint64_t key[2];
 
@@ -31,7 +31,7 @@ static uint64_t *offset_of(struct old_file *old, const uint8_t digest[DIGEST_SIZ
 }
 
 /* Cuts the bytes that were read at `offset`, and returns how many it has used; 0 if it can go no further. */
-static size_t note_chunks(struct old_file *old, uint64_t offset)
+static size_t note_chunks(struct cut_file *old, uint64_t offset)
 {
 	const struct buffer *bytes = &old->bytes;
 	bool is_end = bytes->size < READ_SIZE;
@@ -52,7 +52,7 @@ static size_t note_chunks(struct old_file *old, uint64_t offset)
 	return done;
 }
 
-static void cut_up(struct old_file *old, const struct cancel *cancel, struct ledger *ledger)
+static void cut_up(struct cut_file *old, const struct cancel *cancel, struct ledger *ledger)
 {
 	size_t used = buffer_renew(&old->bytes, READ_SIZE);
 
@@ -67,7 +67,7 @@ static void cut_up(struct old_file *old, const struct cancel *cancel, struct led
 }
 
 /* Puts a run together in the old file's `bytes`. */
-static bool read_run(struct old_file *old, const struct tables *tables, const struct run *run)
+static bool read_run(struct cut_file *old, const struct tables *tables, const struct run *run)
 {
 	size_t count;
 	const struct chunk *chunks = tables_chunks_of(tables, run, &count);
@@ -86,7 +86,7 @@ static bool read_run(struct old_file *old, const struct tables *tables, const st
 }
 
 static bool copy_runs(struct entry_writer *writer, const struct tables *tables, const struct item *file,
-		      struct old_file *old, struct ledger *ledger, struct error *error)
+		      struct cut_file *old, struct ledger *ledger, struct error *error)
 {
 	const struct entry_table *entries = writer->entries;
 	uint64_t offset = 0;
@@ -114,7 +114,7 @@ static bool copy_runs(struct entry_writer *writer, const struct tables *tables, 
 bool old_chunks_copy(struct entry_writer *writer, const struct tables *tables, const struct item *file,
 		     int fd, struct ledger *ledger, struct error *error)
 {
-	struct old_file old = { .fd = fd };
+	struct cut_file old = { .fd = fd };
 
 	cut_up(&old, &writer->sink->reading->cancel, ledger);
 

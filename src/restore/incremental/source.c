@@ -13,6 +13,7 @@
 #include "cachepipe/base/thread.h"
 #include "restore/incremental/entry_writer.h"
 #include "restore/incremental/existing.h"
+#include "restore/incremental/state_update.h"
 #include "restore/incremental/tables.h"
 #include "restore/incremental/unpacking.h"
 #include "restore/split/arms.h"
@@ -24,8 +25,6 @@
 struct course {
 	struct sink *sink;
 	struct entry_table entries;
-	bool has_old_tree;
-	struct state_update update;
 };
 
 static bool list_entries(struct course *course, struct error *error)
@@ -76,20 +75,20 @@ static bool check_tables(const struct worker_group *group, struct error *error)
 static bool deliver(struct course *course, struct error *error)
 {
 	struct sink *sink = course->sink;
+	const struct sink_tree_type *tree = sink->type->tree;
 	struct entry_table *entries = &course->entries;
 	struct worker_group group = worker_group_for_all(sink, entries->count);
 
 	group.context = entries;
 	if (sink->type->checks_all && !check_tables(&group, error))
 		return false;
-	if (course->has_old_tree && !existing_compare(entries, &group, &course->update, error))
+	if (tree && tree->may_keep(sink) && !existing_compare(entries, &group, error))
 		return false;
 
 	bool ok = source_should_split(sink) ? deliver_in_two_arms(&group, entries, error)
 					    : unpacking_run(&group, error);
 
-	return ok &&
-	       (!sink->type->selection || state_update_prepare(&course->update, entries, &group, error));
+	return ok && (!tree || state_update_prepare(entries, &group, error));
 }
 
 /* The entry table and the state directory take about as long as each other, and are read side by side. */
@@ -99,7 +98,7 @@ static bool load(void *context, size_t first, size_t end, struct error *error)
 
 	if (first == 0 && !entry_table_read(&course->entries, course->sink, error))
 		return false;
-	return end < 2 || state_update_recall(&course->update, course->sink, error);
+	return end < 2 || state_update_recall(course->sink, error);
 }
 
 static bool read_entries(struct sink *sink, bool (*feed)(struct course *, struct error *),
@@ -113,13 +112,12 @@ static bool read_entries(struct sink *sink, bool (*feed)(struct course *, struct
 	if (!source_prepare(sink, error))
 		return false;
 
-	struct course course = { .sink = sink, .has_old_tree = existing_is_possible(sink) };
-	bool ok = thread_loop(course.has_old_tree ? 2 : 1, 1, reading->budget.workers, &reading->cancel, load,
+	struct course course = { .sink = sink };
+	bool ok = thread_loop(sink->type->tree ? 2 : 1, 1, reading->budget.workers, &reading->cancel, load,
 			      &course, error);
 
 	ledger_tap(reading->ledger, STAGE_CODEC);
 	ok = ok && feed(&course, error);
-	state_free(course.update.known);
 	entry_table_free(&course.entries);
 	return ok;
 }

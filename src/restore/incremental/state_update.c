@@ -1,11 +1,9 @@
 #include "restore/incremental/state_update.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/thread.h"
-#include "restore/selection/selection.h"
 
 #define GRAIN 4096
 
@@ -18,55 +16,19 @@
 
 struct stamping {
 	struct entry_table *entries;
-	const struct selection *selection;
+	struct sink *sink;
 };
 
-static struct state *new_state(struct sink *sink)
+bool state_update_recall(struct sink *sink, struct error *error)
 {
-	const struct selection *selection = sink->type->selection(sink);
-	const struct job *job = selection->job;
-	struct strings asked = { 0 };
-	bool ok = true;
+	struct reading *reading = sink->reading;
 
-	if (job->paths.count == 0)
-		return state_new(job, &selection->scope.places, &sink->reading->header.asked);
-	for (size_t i = 0; ok && i < job->paths.count; i++)
-		ok = strings_add(&asked, selection->requests[i].names.items[0]);
-
-	struct state *state = ok ? state_new(job, &selection->scope.places, &asked) : NULL;
-
-	strings_free(&asked);
-	return state;
-}
-
-bool state_update_recall(struct state_update *update, struct sink *sink, struct error *error)
-{
-	const struct reading *reading = sink->reading;
-
-	update->known = new_state(sink);
-	if (!update->known)
+	reading->state = sink->type->tree->new_state(sink);
+	if (!reading->state)
 		return fail_memory(error);
-
-	const struct state_origin *origin = state_load_origin(update->known);
-
-	if (origin && origin->was_restored && reading->key)
-		update->has_same_origin = strcmp(origin->key, reading->key) == 0 &&
-					  strcmp(origin->store, store_name(reading->store)) == 0;
-	state_load_files(update->known, &reading->manifest.set);
+	if (sink->type->tree->exists(sink))
+		state_load_files(reading->state, &reading->manifest.set);
 	return true;
-}
-
-void state_update_forget(struct state_update *update, const struct entry_table *entries)
-{
-	state_free(update->known);
-	update->known = NULL;
-	update->is_up_to_date = update->has_same_origin;
-	for (const struct item *item = entries->items; item < entries->items + entries->count; item++) {
-		bool could_be_known = item->kind == ENTRY_FILE && item->size > 0 && !item->map;
-
-		if (could_be_known && item->fate != FATE_KEEP && item->fate != FATE_SKIP)
-			update->is_up_to_date = false;
-	}
 }
 
 /* A file that came in pieces, or has been linked to, was changed after it was written. */
@@ -79,90 +41,74 @@ static bool is_stamped_late(const struct item *item)
 static bool stamp_late(void *context, size_t first, size_t end, struct error *error)
 {
 	const struct stamping *stamping = context;
-	struct cursor cursor = { 0 };
+	const struct entry_table *entries = stamping->entries;
+	struct sink_worker worker = { 0 };
 	struct spelling spelling;
-	struct stat status;
+	struct stamp stamp;
 
 	(void)error;
-	for (const struct item *item = stamping->entries->items + first;
-	     item < stamping->entries->items + end; item++) {
+	for (const struct item *item = entries->items + first; item < entries->items + end; item++) {
 		if (!is_stamped_late(item))
 			continue;
 
-		const char *name = entry_table_entry(stamping->entries, item, &spelling).name, *leaf;
-		const struct stage_dir *stage_dir = selection_stage_dir_of(stamping->selection, name);
-		int at = directory_seek(&cursor, stage_dir->tree, name, false, &leaf);
+		const char *name = entry_table_entry(entries, item, &spelling).name;
 
-		if (at >= 0 && fstatat(at, leaf, &status, AT_SYMLINK_NOFOLLOW) == 0)
-			entry_table_stamp(stamping->entries, item, stamp_of(&status));
+		if (stamping->sink->type->tree->stamp_staged(stamping->sink, &worker, name, &stamp))
+			entry_table_stamp(entries, item, stamp);
 	}
-	directory_leave(&cursor);
+	sink_worker_close(&worker);
 	return true;
 }
 
-static void judge_device(struct state *state, const struct stamping *stamping, const struct item *file,
-			 uint64_t device)
+/* Returns whether there were any. `fresh_bytes` gets the size of the files whose stamps have yet to settle.
+ */
+static bool add_new_stamps(struct state *state, const struct entry_table *entries, uint64_t *fresh_bytes)
 {
-	struct spelling spelling;
-	const char *name = entry_table_entry(stamping->entries, file, &spelling).name;
-	const struct target *target = selection_target_of(stamping->selection, name);
-
-	if (file->fate == FATE_KEEP)
-		state_judge_device(state, device, target->path, name_within(name, target->name));
-	else
-		state_judge_device(state, device, target->stage_dir->base, ".");
-}
-
-static void add_files(struct state *state, const struct stamping *stamping)
-{
-	const struct entry_table *entries = stamping->entries;
-	const struct stamp *last = NULL;
+	int64_t now = stamp_clock();
+	bool has_added = false;
 
 	for (size_t i = 0; i < entries->count; i++) {
 		const struct item *file = &entries->items[i];
 		const struct stamp *stamp = &entries->stamps[i];
 
-		if (stamp->size == 0)
+		if (stamp->size == 0 || file->map)
 			continue;
-		if (!last || last->device != stamp->device)
-			judge_device(state, stamping, file, stamp->device);
 		state_add(state, stamp, &entries->runs.items[file->first_run], file->run_count);
-		last = stamp;
+		*fresh_bytes += stamp_is_settled(stamp, now) ? 0 : stamp->size;
+		has_added = true;
 	}
+	return has_added;
 }
 
-static uint64_t unsettled_bytes(const struct entry_table *entries, int64_t moment)
+static bool has_same_origin(const struct reading *reading)
 {
-	uint64_t size = 0;
+	const struct state_origin *origin = state_load_origin(reading->state);
 
-	for (size_t i = 0; i < entries->count; i++)
-		if (!stamp_is_settled(&entries->stamps[i], moment))
-			size += entries->stamps[i].size;
-	return size;
+	return origin && origin->was_restored && reading->key && strcmp(origin->key, reading->key) == 0 &&
+	       strcmp(origin->store, store_name(reading->store)) == 0;
 }
 
-bool state_update_prepare(const struct state_update *update, struct entry_table *entries,
-			  const struct worker_group *group, struct error *error)
+bool state_update_prepare(struct entry_table *entries, const struct worker_group *group, struct error *error)
 {
-	struct reading *reading = group->sink->reading;
-	struct selection *selection = group->sink->type->selection(group->sink);
-	struct stamping stamping = { entries, selection };
+	struct sink *sink = group->sink;
+	struct reading *reading = sink->reading;
+	struct stamping stamping = { entries, sink };
+	uint64_t fresh_bytes = 0;
 
-	if (!entries->stamps || update->is_up_to_date)
+	if (!entries->stamps)
 		return true;
-	selection->destination.workers = group->workers;
-	if (!destination_finish(&selection->destination, error) ||
+	if (!sink->type->tree->complete(sink, error) ||
 	    !thread_loop(entries->count, GRAIN, group->workers, group->cancel, stamp_late, &stamping, error))
 		return false;
-	reading->state = new_state(group->sink);
-	if (!reading->state)
-		return fail_memory(error);
 
-	/* The files that the job had are as they were, and so is what was known of them. */
-	if (selection->destination.present.count > 0)
-		state_load_files(reading->state, &reading->manifest.set);
-	add_files(reading->state, &stamping);
-	if (unsettled_bytes(entries, stamp_clock()) >= WORTH_A_WAIT)
+	/* A restore that only adds leaves the job's files as they were, and so what is known of them. */
+	if (!reading->job->keep_existing)
+		state_forget_unconfirmed(reading->state);
+	if (!add_new_stamps(reading->state, entries, &fresh_bytes) && has_same_origin(reading)) {
+		state_free(reading->state);
+		reading->state = NULL;
+	}
+	if (fresh_bytes >= WORTH_A_WAIT)
 		cancel_sleep(group->cancel, LONGEST_WAIT);
 	reading->stamped_at = stamp_clock();
 	return true;
@@ -173,13 +119,12 @@ void state_update_write(struct sink *sink)
 	struct reading *reading = sink->reading;
 	const struct state_origin origin = { reading->key, store_name(reading->store), .was_restored = true };
 
-	if (!sink->type->selection || !reading->key)
+	if (!sink->type->tree || !reading->key || !reading->job->state_directory)
 		return;
 	if (reading->state) {
 		state_write(reading->state, &origin, &reading->manifest.set, reading->stamped_at);
-	} else if ((reading->job->incremental || reading->job->only_if_changed) && !reading->foreign &&
-		   !reading_is_incremental(reading)) {
-		reading->state = new_state(sink);
+	} else if (reading->job->incremental && !reading->foreign && !reading_is_incremental(reading)) {
+		reading->state = sink->type->tree->new_state(sink);
 		if (reading->state)
 			state_write(reading->state, &origin, NULL, 0);
 	}

@@ -11,22 +11,11 @@
 #include "restore/incremental/entry_table.h"
 #include "restore/source/worker_group.h"
 
-/* What the directory said before this restore. Starts zeroed; free `known`. */
-struct state_update {
-	struct state *known;
-	bool has_same_origin; /* That the tree was last restored from this very key. */
-	bool is_up_to_date;   /* And it knew every file, so that there is nothing to add. */
-};
+/* For a sink that writes a tree: leaves in the reading what the state directory knows of that tree. */
+bool state_update_recall(struct sink *sink, struct error *error);
 
-/* For a sink that writes a tree. */
-bool state_update_recall(struct state_update *update, struct sink *sink, struct error *error);
-
-/* Frees what is known, once the files that it vouches for have been kept, and no others. */
-void state_update_forget(struct state_update *update, const struct entry_table *entries);
-
-/* After the last entry: has that sink complete what it has staged, and leaves a new state in the reading. */
-bool state_update_prepare(const struct state_update *update, struct entry_table *entries,
-			  const struct worker_group *group, struct error *error);
+/* After the last entry: has that sink complete what it has staged, and adds the new stamps to that state. */
+bool state_update_prepare(struct entry_table *entries, const struct worker_group *group, struct error *error);
 
 /*
  * Once any sink has finished: writes that state, if there is one. Of a plain archive only the origin is

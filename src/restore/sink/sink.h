@@ -22,8 +22,6 @@ enum sink_need {
 
 #define SINK_NO_VOLUME 0
 
-struct selection;
-
 /* What one worker keeps between its calls to a sink. Starts zeroed. */
 struct sink_worker {
 	struct tally tally;
@@ -36,6 +34,34 @@ struct sink {
 	const struct sink_type *type;
 	struct reading *reading; /* Set before `open`. */
 	bool in_order;           /* It must be fed by one worker. */
+};
+
+/*
+ * What a sink that writes a tree can do for a source that would rather not fetch what is there already. All
+ * these come after `prepare`. Those that take a worker are as their namesakes in fs/write/keep.h.
+ */
+struct sink_tree_type {
+	/* Whether any of the tree is there, and whether files of it may be kept. */
+	bool (*exists)(struct sink *sink);
+	bool (*may_keep)(struct sink *sink);
+
+	/* An empty state for the PATHs of the tree, or NULL if out of memory. */
+	struct state *(*new_state)(struct sink *sink);
+
+	bool (*find)(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+		     struct old_file *old);
+	int (*open)(struct sink *sink, struct sink_worker *worker, const struct entry *entry);
+	int (*open_to_compare)(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+			       const struct extents *map, struct old_file *old);
+	bool (*keep)(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+		     const struct old_file *old, struct error *error);
+	void (*note_pass)(struct sink *sink, int64_t began);
+
+	/* After the last entry: completes what is staged. Then `stamp_staged` gives a file's stamp, if any.
+	 */
+	bool (*complete)(struct sink *sink, struct error *error);
+	bool (*stamp_staged)(struct sink *sink, struct sink_worker *worker, const char *name,
+			     struct stamp *stamp);
 };
 
 struct sink_type {
@@ -62,11 +88,7 @@ struct sink_type {
 	 */
 	uint32_t (*volume_of)(struct sink *sink, const struct entry *entry);
 
-	/*
-	 * A sink that writes a tree has this, so that the source can see what is there already. Others have
-	 * NULL.
-	 */
-	struct selection *(*selection)(struct sink *sink);
+	const struct sink_tree_type *tree; /* NULL unless the sink writes a tree. */
 
 	/*
 	 * From any worker, in any order. The sink counts the entry, or passes over one that it does not need.

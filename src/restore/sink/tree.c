@@ -1,8 +1,10 @@
 #include "restore/sink/tree.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cachepipe/base/memory.h"
 #include "cachepipe/fs/write/add.h"
 #include "cachepipe/fs/write/publish.h"
 #include "cachepipe/job/path_lists.h"
@@ -21,9 +23,11 @@ static bool tree_open(struct sink *sink, struct error *error)
 	return selection_open(selection_of(sink), reading->job, &reading->cancel, error);
 }
 
-static bool adds_to_existing_tree(const struct destination *destination)
+static bool tree_exists(struct sink *sink)
 {
-	for (size_t i = 0; destination->units && i < destination->targets.count; i++)
+	const struct destination *destination = &selection_of(sink)->destination;
+
+	for (size_t i = 0; i < destination->targets.count; i++)
 		if (access(destination->targets.items[i].path, F_OK) == 0)
 			return true;
 	return false;
@@ -37,10 +41,9 @@ static bool tree_choose(struct sink *sink, enum sink_need *need, struct error *e
 	if (!selection_choose(selection, header, error))
 		return false;
 
-	bool needs_all =
-		selection_is_whole(selection, header) && !adds_to_existing_tree(&selection->destination);
+	bool skips_some = selection->destination.units && tree_exists(sink);
 
-	*need = needs_all ? SINK_NEEDS_ALL : SINK_NEEDS_SOME;
+	*need = selection_is_whole(selection, header) && !skips_some ? SINK_NEEDS_ALL : SINK_NEEDS_SOME;
 	return true;
 }
 
@@ -138,6 +141,88 @@ static bool tree_take(struct sink *sink, struct sink_worker *worker, const struc
 	       reading_count(sink->reading, &worker->tally, entry, error);
 }
 
+static bool tree_may_keep(struct sink *sink)
+{
+	const struct destination *destination = &selection_of(sink)->destination;
+
+	for (size_t i = 0; i < destination->targets.count; i++)
+		if (destination->targets.items[i].may_keep)
+			return true;
+	return false;
+}
+
+static struct state *tree_new_state(struct sink *sink)
+{
+	const struct selection *selection = selection_of(sink);
+	const struct job *job = selection->job;
+	CLEANUP(strings_free) struct strings asked = { 0 };
+
+	for (size_t i = 0; i < job->paths.count; i++)
+		strings_add(&asked, selection->requests[i].names.items[0]);
+	return state_new(job, &selection->scope.places,
+			 asked.count > 0 ? &asked : &sink->reading->header.asked);
+}
+
+static const struct target *target_of(struct sink *sink, const struct entry *entry)
+{
+	return selection_target_of(selection_of(sink), entry->name);
+}
+
+static bool tree_find(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+		      struct old_file *old)
+{
+	return keep_find(&worker->keeper, target_of(sink, entry), entry, old);
+}
+
+static int tree_open_old(struct sink *sink, struct sink_worker *worker, const struct entry *entry)
+{
+	return keep_open(&worker->keeper, target_of(sink, entry), entry);
+}
+
+static int tree_open_to_compare(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+				const struct extents *map, struct old_file *old)
+{
+	return keep_open_to_compare(&worker->keeper, target_of(sink, entry), entry, map, old);
+}
+
+static bool tree_keep(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+		      const struct old_file *old, struct error *error)
+{
+	if (!keep_file(&selection_of(sink)->destination, target_of(sink, entry), entry, old, error))
+		return false;
+	worker->tally.reused_bytes += entry->size;
+	return reading_count(sink->reading, &worker->tally, entry, error);
+}
+
+static void tree_note_pass(struct sink *sink, int64_t began)
+{
+	keep_note_pass(&selection_of(sink)->destination, began);
+}
+
+static bool tree_complete(struct sink *sink, struct error *error)
+{
+	struct destination *destination = &selection_of(sink)->destination;
+
+	destination->workers = sink->reading->budget.workers;
+	return destination_finish(destination, error);
+}
+
+static bool tree_stamp_staged(struct sink *sink, struct sink_worker *worker, const char *name,
+			      struct stamp *stamp)
+{
+	const struct stage_dir *stage_dir = selection_stage_dir_of(selection_of(sink), name);
+	const char *leaf;
+	struct stat status;
+	int at = stage_dir->suits_stamps
+			 ? directory_seek(&worker->cursor, stage_dir->tree, name, false, &leaf)
+			 : -1;
+
+	if (at < 0 || fstatat(at, leaf, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return false;
+	*stamp = stamp_of(&status);
+	return true;
+}
+
 /* The save that follows replaces its own key if that lacks a PATH. */
 static bool will_be_replaced(const struct reading *reading)
 {
@@ -169,8 +254,7 @@ static bool tree_finish(struct sink *sink, struct error *error)
 	struct tree_sink *tree = (struct tree_sink *)sink;
 	struct destination *destination = &tree->selection.destination;
 
-	destination->workers = sink->reading->budget.workers;
-	if (!destination_finish(destination, error))
+	if (!tree_complete(sink, error))
 		return false;
 	if (destination->units && destination->units->is_one_unit && destination->present.count > 0) {
 		tree->kept_existing = tree->added_nothing = true;
@@ -210,6 +294,18 @@ static void tree_close(struct sink *sink)
 
 struct tree_sink tree_sink(void)
 {
+	static const struct sink_tree_type tree = {
+		.exists = tree_exists,
+		.may_keep = tree_may_keep,
+		.new_state = tree_new_state,
+		.find = tree_find,
+		.open = tree_open_old,
+		.open_to_compare = tree_open_to_compare,
+		.keep = tree_keep,
+		.note_pass = tree_note_pass,
+		.complete = tree_complete,
+		.stamp_staged = tree_stamp_staged,
+	};
 	static const struct sink_type type = {
 		.stage = STAGE_FILES,
 		.may_split = true,
@@ -219,7 +315,7 @@ struct tree_sink tree_sink(void)
 		.prepare = tree_prepare,
 		.wants = tree_wants,
 		.volume_of = tree_volume_of,
-		.selection = selection_of,
+		.tree = &tree,
 		.take = tree_take,
 		.begin_foreign = tree_begin_foreign,
 		.take_foreign = tree_take_foreign,

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cachepipe/base/cancel.h"
+#include "cachepipe/base/slots.h"
 #include "cachepipe/fs/path/pattern.h"
 #include "cachepipe/fs/path/units.h"
 #include "cachepipe/fs/write/move.h"
@@ -30,9 +31,13 @@ struct kept {
 	pthread_mutex_t lock; /* Guards all this, and each `kept_count`, while workers write. */
 	struct kept_item *items;
 	size_t count, capacity;
-	struct table by_name;    /* One more than the index. */
-	struct strings doubtful; /* The names of files that may have to be copied after all. */
+	struct slots by_name;
+	struct strings to_copy; /* The names of the files that may have to be copied after all. */
 	atomic_bool has_changed;
+
+	/* Both are 0 without `keep_note_pass`. */
+	int64_t pass_began_at; /* By `stamp_clock`. */
+	int64_t fresh_until;   /* By `clock_now`. */
 };
 
 struct destination {

@@ -34,7 +34,8 @@ struct stage_dir {
 	bool may_grant;
 	int base_fd, fd, tree;
 	struct claim *claim;
-	unsigned mask; /* The mode bits that a new file loses here, to the umask or a default ACL. */
+	bool suits_stamps; /* See stamp.h. Nobody else can open a staged file, so its other rules hold. */
+	unsigned mask;     /* The mode bits that a new file loses here, to the umask or a default ACL. */
 
 	/* Set by the destination that it belongs to. */
 	uint64_t mount;

@@ -21,7 +21,7 @@ struct parcel {
 	const uint8_t *data;
 	const struct extent *extents; /* Where the data of a piece belongs. */
 	size_t extent_count;
-	struct stat *written; /* If not NULL, gets the status of a whole file once it is written. */
+	struct stat *written; /* If not NULL, gets the status of a whole file that is fit for a stamp. */
 };
 
 /* `cursor` is the calling thread's own. */
