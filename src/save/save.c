@@ -13,7 +13,6 @@
 #include "save/incremental/incremental.h"
 #include "save/origin.h"
 #include "save/plain.h"
-#include "save/plain_compare.h"
 
 /* A save starts again if the tree or a pack moved under it, or if it needs larger parts. */
 #define ATTEMPTS 4

@@ -4,7 +4,7 @@
 
 #include "cachepipe/archive/incremental/chunker.h"
 #include "cachepipe/base/number.h"
-#include "save/batch_reader.h"
+#include "save/scan.h"
 
 #define DATA_CAPACITY (HASHER_BATCH_SIZE + FRAME_SLACK)
 

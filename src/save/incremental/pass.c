@@ -5,9 +5,113 @@
 #include "cachepipe/base/number.h"
 #include "cachepipe/pipeline/pool.h"
 #include "cachepipe/pipeline/reorder.h"
-#include "save/incremental/framer.h"
 #include "save/incremental/pack_upload.h"
-#include "save/parallel_walk.h"
+#include "save/scan.h"
+
+/* Gathers new chunks into frames, in the order of the tree, each chunk once. */
+
+/* A frame before it is compressed. Starts zeroed, and can be reused. */
+struct raw_frame {
+	uint64_t number; /* From 0 in each pass. */
+	bool is_last;    /* Only this one may be empty. */
+	struct buffer data;
+	struct buffer table; /* Its rows in the pack's table. */
+	uint32_t chunk_count;
+};
+
+void framer_free_frame(struct raw_frame *frame);
+
+/* Set the first two, and zero the rest. */
+struct framer {
+	size_t frame_size;    /* A frame passes it only by being one chunk. */
+	uint32_t first_frame; /* The number that frame 0 will have in the inventory. */
+
+	struct chunk_index placed;
+	struct raw_frame filling;
+	size_t next_part; /* Of a batch that has been begun. */
+};
+
+enum framed {
+	FRAMED_ALL,  /* Every part of the batch has its place. */
+	FRAMED_FULL, /* The frame must be taken, and the batch offered again. */
+	FRAMED_FAILED,
+};
+
+/* Gives each new part of a batch its frame and its offset there. */
+enum framed framer_place(struct framer *framer, struct hashed_batch *hashed, struct error *error);
+
+/* Swaps the frame that was being filled for a spent one. */
+void framer_take(struct framer *framer, struct raw_frame *spent);
+
+void framer_free(struct framer *framer);
+
+void framer_free_frame(struct raw_frame *frame)
+{
+	buffer_free(&frame->data);
+	buffer_free(&frame->table);
+}
+
+static bool append_chunk(struct framer *framer, struct chunk *chunk, const uint8_t *data, struct error *error)
+{
+	struct raw_frame *frame = &framer->filling;
+
+	chunk->frame = framer->first_frame + (uint32_t)frame->number;
+	chunk->offset = (uint32_t)frame->data.size;
+	chunk->is_used = true;
+	if (frame->data.size == 0 && !buffer_renew(&frame->data, framer->frame_size + 1))
+		return fail_memory(error);
+	if (!buffer_append(&frame->data, data, chunk->size) || !chunk_index_add(&framer->placed, chunk))
+		return fail_memory(error);
+	frame->chunk_count++;
+	return pack_encode_table(chunk, 1, &frame->table, error);
+}
+
+static enum framed place_part(struct framer *framer, struct chunk *part, const uint8_t *data,
+			      struct error *error)
+{
+	struct chunk_search search = chunk_index_search(&framer->placed, part->digest);
+	const struct chunk *twin = chunk_index_next(&search);
+	size_t filled = framer->filling.data.size;
+
+	if (twin) {
+		*part = *twin;
+		return FRAMED_ALL;
+	}
+	if (filled > 0 && filled + part->size > framer->frame_size)
+		return FRAMED_FULL;
+	return append_chunk(framer, part, data + part->offset, error) ? FRAMED_ALL : FRAMED_FAILED;
+}
+
+enum framed framer_place(struct framer *framer, struct hashed_batch *hashed, struct error *error)
+{
+	for (; framer->next_part < hashed->parts.count; framer->next_part++) {
+		struct chunk *part = &hashed->parts.items[framer->next_part];
+		enum framed result = part->frame == PART_IS_NEW
+					     ? place_part(framer, part, hashed->data.data, error)
+					     : FRAMED_ALL;
+
+		if (result != FRAMED_ALL)
+			return result;
+	}
+	framer->next_part = 0;
+	return FRAMED_ALL;
+}
+
+void framer_take(struct framer *framer, struct raw_frame *spent)
+{
+	const struct raw_frame full = framer->filling;
+
+	framer->filling =
+		(struct raw_frame){ .number = full.number + 1, .data = spent->data, .table = spent->table };
+	framer->filling.data.size = framer->filling.table.size = 0;
+	*spent = full;
+}
+
+void framer_free(struct framer *framer)
+{
+	chunk_index_free(&framer->placed);
+	framer_free_frame(&framer->filling);
+}
 
 /* The walk may get this far ahead, with at most a quarter of the memory for transfers. */
 #define MOST_NAMES_AHEAD 100000

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "save/batch_reader.h"
+#include "save/scan.h"
 
 bool tree_record_open(struct tree_record *record, const struct saving *saving, struct inventory *inventory,
 		      const struct manifest *baseline, struct error *error)
