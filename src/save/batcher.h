@@ -29,7 +29,6 @@ struct batch_rules {
 	/* May be NULL. Another thread may set this above `size`, and batches are then filled up to it. */
 	const _Atomic size_t *larger_size;
 	bool links_span_paths; /* A hard link may share an entry of another saved path. */
-	size_t names_ahead;    /* See `parallel_walk_ahead`. */
 };
 
 /* Set `rules`, and zero the rest. */

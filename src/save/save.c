@@ -1,11 +1,10 @@
 /*
- * A save: see whether the key is taken, find the PATHs, and store them as a plain archive or an incremental
- * cache; unless the tree is as a *baseline* has it, which is the key itself for an update.
+ * A save sees whether its key is taken, finds the PATHs, and stores them as a plain archive or an incremental
+ * cache. It stores nothing if the tree equals its *baseline*: the key itself in an update, and otherwise the
+ * cache that was restored, for a job that saves only what has changed.
  */
 #include "cachepipe/save/save.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "cachepipe/job/suspect.h"
@@ -14,7 +13,10 @@
 #include "save/origin.h"
 #include "save/plain.h"
 
-/* A save starts again if the tree or a pack moved under it, or if it needs larger parts. */
+/*
+ * A save starts again if the tree or a pack moved under it, or if it needs larger parts. It has as many
+ * attempts again for leaving out secrets.
+ */
 #define ATTEMPTS 4
 
 /* If the earlier cache cannot be read, the save goes ahead as if there were none. */
@@ -41,6 +43,19 @@ static bool is_incremental(const struct job *job)
 	return job->incremental && store_packs(job->store) != NULL;
 }
 
+static enum store_result store_anyway(struct saving *saving, struct error *error)
+{
+	/* What has been written to a pipe cannot be taken back, so its secrets must be known beforehand. */
+	if (saving->secrets && store_has(saving->job->store, STORE_PIPE))
+		plain_search_for_secrets(saving);
+	if (secret_check_has_abandoned(saving->secrets)) {
+		secret_check_fail(error);
+		return STORE_FAILED;
+	}
+	return is_incremental(saving->job) ? incremental_save(saving, NULL, error)
+					   : plain_save(saving, error);
+}
+
 /* An incremental save compares with a manifest as it goes. Every other pair needs a reading of its own. */
 static enum store_result store_if_changed(struct saving *saving, struct stored *baseline, struct error *error)
 {
@@ -51,10 +66,7 @@ static enum store_result store_if_changed(struct saving *saving, struct stored *
 	saving->report->is_unchanged =
 		is_manifest ? incremental_is_unchanged(baseline) : plain_is_unchanged(baseline);
 	stored_close(baseline);
-	if (saving->report->is_unchanged)
-		return STORE_EXISTS;
-	return is_incremental(saving->job) ? incremental_save(saving, NULL, error)
-					   : plain_save(saving, error);
+	return saving->report->is_unchanged ? STORE_EXISTS : store_anyway(saving, error);
 }
 
 static enum store_result store_tree(struct saving *saving, enum existing existing, struct error *error)
@@ -63,59 +75,88 @@ static enum store_result store_tree(struct saving *saving, enum existing existin
 
 	if (!open_baseline(saving, existing, &baseline)) {
 		stored_close(&baseline);
-		return is_incremental(saving->job) ? incremental_save(saving, NULL, error)
-						   : plain_save(saving, error);
+		return store_anyway(saving, error);
 	}
 
-	char *key = strdup(baseline.match.key);
+	AUTO_FREE char *key = text_copy(baseline.match.key);
 	enum store_result stored = store_if_changed(saving, &baseline, error);
 
 	stored_close(&baseline);
 	if (saving->report->is_unchanged)
-		saving->report->parent_key = key;
-	else
-		free(key);
+		saving->report->parent_key = text_copy(key);
 	return stored;
 }
 
-static enum report_result conclude(const struct job *job, enum store_result stored, struct report *report)
+static enum report_result conclude(const struct saving *saving, enum store_result stored)
 {
-	report->transferred = stored == STORE_OK;
+	if (stored == STORE_EXISTS || saving->reservation == RESERVATION_LOST)
+		return REPORT_EXISTS;
 	if (stored != STORE_OK)
-		return stored == STORE_EXISTS ? REPORT_EXISTS : REPORT_ERROR;
-	report->signer = job->trust.own;
-	suspect_clear(job);
+		return REPORT_ERROR;
+	saving->report->transferred = true;
+	saving->report->signer = saving->job->trust.own;
+	suspect_clear(saving->job);
 	return REPORT_SAVED;
 }
 
-static enum report_result attempt(const struct job *job, const struct scope *scope, enum existing existing,
-				  uint64_t *size_bound, struct report *report)
+static enum report_result attempt(struct saving *saving, enum existing existing)
 {
+	struct error *error = &saving->report->error;
 	enum report_result result = REPORT_ERROR;
-	struct saving saving;
 
-	if (saving_open(&saving, job, scope, report, &report->error)) {
-		saving.replaces = existing != EXISTING_NONE;
-		saving.size_bound = *size_bound;
-		result = saving.saved_paths.count == 0
+	if (saving_open(saving, error)) {
+		result = saving->saved_paths.count == 0
 				 ? REPORT_EMPTY
-				 : conclude(job, store_tree(&saving, existing, &report->error), report);
-		*size_bound = saving.size_bound;
-		if (saving.reservation == RESERVATION_LOST)
-			result = REPORT_EXISTS;
+				 : conclude(saving, store_tree(saving, existing, error));
 
 		/* To start again on a tree that is being deleted would save what is left of it. */
-		if (result == REPORT_ERROR && report->error.kind == ERROR_CHANGED)
-			saved_paths_check_unmoved(&saving.saved_paths, &report->error);
+		if (result == REPORT_ERROR && error->kind == ERROR_CHANGED)
+			saved_paths_check_unmoved(&saving->saved_paths, error);
 	}
-	saving_close(&saving);
+	saving_close(saving);
 	return result;
+}
+
+static bool may_start_again(const struct saving *saving)
+{
+	const struct job *job = saving->job;
+	enum error_kind kind = saving->report->error.kind;
+	bool has_written_to_pipe = store_has(job->store, STORE_PIPE) && job->progress->archive_bytes > 0;
+
+	return (kind == ERROR_CHANGED || kind == ERROR_REUPLOAD) && !has_written_to_pipe;
+}
+
+static enum report_result attempt_until_done(struct saving *saving, enum existing existing)
+{
+	for (int failed = 0, abandoned = 0; failed < ATTEMPTS && abandoned < ATTEMPTS;) {
+		enum report_result result = attempt(saving, existing);
+
+		if (result != REPORT_ERROR || !may_start_again(saving))
+			return result;
+		if (!secret_check_has_abandoned(saving->secrets)) {
+			failed++;
+			continue;
+		}
+		abandoned++;
+		saving->report->holds_secret = !secret_check_start_again(saving->secrets);
+		if (saving->report->holds_secret)
+			return REPORT_SKIPPED;
+	}
+	return REPORT_ERROR;
+}
+
+/* A store fetches its credentials for its first request, and a save that overwrites has not made one yet. */
+static void fetch_credentials(const struct job *job)
+{
+	struct store_object object;
+	struct error ignored;
+
+	store_stat(job->store, job->key, &object, job->cancel, &ignored);
 }
 
 static enum report_result save_in(const struct job *job, const struct scope *scope, struct report *report)
 {
 	enum existing existing = existing_judge(job, scope, &report->ledger, &report->error);
-	uint64_t size_bound = 0;
 
 	if (existing == EXISTING_UNKNOWN)
 		return REPORT_ERROR;
@@ -124,14 +165,21 @@ static enum report_result save_in(const struct job *job, const struct scope *sco
 	if (job->incremental && !is_incremental(job))
 		warning(job->warnings,
 			"saving a plain archive: an incremental cache needs a store and a key");
-	for (int attempts = 1;; attempts++) {
-		enum report_result result = attempt(job, scope, existing, &size_bound, report);
-		bool may_help = report->error.kind == ERROR_CHANGED || report->error.kind == ERROR_REUPLOAD;
+	if (job->check_secrets && job->overwrite)
+		fetch_credentials(job);
 
-		if (result != REPORT_ERROR || !may_help || attempts == ATTEMPTS ||
-		    store_has(job->store, STORE_PIPE))
-			return result;
-	}
+	struct saving saving = {
+		.job = job,
+		.scope = scope,
+		.report = report,
+		.secrets = secret_check_new(job, scope),
+		.replaces = existing != EXISTING_NONE,
+	};
+	enum report_result result = attempt_until_done(&saving, existing);
+
+	report->withheld_units = secret_check_count(saving.secrets);
+	secret_check_free(saving.secrets);
+	return result;
 }
 
 void save(const struct job *job, struct report *report)

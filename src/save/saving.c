@@ -32,16 +32,60 @@ struct saved_paths saving_path_rules(const struct job *job, const struct scope *
 				     .cancel = cancel };
 }
 
-bool saving_open(struct saving *saving, const struct job *job, const struct scope *scope,
-		 struct report *report, struct error *error)
+static bool leaves_out(const void *context, const char *name, bool is_directory)
 {
-	*saving = (struct saving){
-		.job = job,
-		.scope = scope,
-		.report = report,
-		.budget = budget_for_save(job, report),
-		.saved_paths = saving_path_rules(job, scope, job->warnings, &saving->cancel),
-	};
+	const struct saving *saving = context;
+	struct unit unit;
+
+	(void)is_directory;
+	unit_of(&saving->scope->units, name, &unit);
+	return secret_check_excludes(saving->secrets, &unit);
+}
+
+static void search_strings(const struct saving *saving, const struct strings *strings, const char *what)
+{
+	for (size_t i = 0; i < strings->count; i++) {
+		const char *secret =
+			secret_check_search(saving->secrets, strings->items[i], strlen(strings->items[i]));
+
+		if (secret)
+			secret_check_withhold_all(saving->secrets, what, secret);
+	}
+}
+
+/* The header is uploaded before the tree is read, so the names in it are searched for secrets here. */
+static bool search_header(const struct saving *saving, struct error *error)
+{
+	const struct saved_paths *paths = &saving->saved_paths;
+
+	search_strings(saving, &saving->header.asked, "a PATH");
+	search_strings(saving, &saving->header.excludes, "an exclude");
+	for (const struct saved_path *path = paths->items; path < paths->items + paths->count; path++) {
+		const struct node node = { .entry = { .name = path->name, .kind = path->kind },
+					   .saved_path = path };
+		const char *secret = secret_check_search(saving->secrets, path->name, strlen(path->name));
+
+		if (secret)
+			secret_check_withhold(saving->secrets, &node, true, secret);
+	}
+	return !secret_check_has_abandoned(saving->secrets) || secret_check_fail(error);
+}
+
+bool saving_open(struct saving *saving, struct error *error)
+{
+	const struct job *job = saving->job;
+	const struct scope *scope = saving->scope;
+	struct report *report = saving->report;
+
+	saving->budget = budget_for_save(job, report);
+	saving->saved_paths = saving_path_rules(job, scope, job->warnings, &saving->cancel);
+	saving->header = (struct header){ 0 };
+	saving->sources = NULL;
+	saving->reservation = RESERVATION_NONE;
+	if (secret_check_count(saving->secrets) > 0) {
+		saving->saved_paths.leaves_out = leaves_out;
+		saving->saved_paths.leaves_out_context = saving;
+	}
 	effort_init(&saving->effort, job, &saving->budget, &report->ledger);
 	cancel_init(&saving->cancel, job->cancel);
 	job->progress->archive_bytes = 0;
@@ -57,7 +101,7 @@ bool saving_open(struct saving *saving, const struct job *job, const struct scop
 	    !sources_snapshot_take(&saving->sources, job, &saving->header, error))
 		return false;
 	ledger_tap(&report->ledger, STAGE_FILES);
-	return describe(saving, error);
+	return describe(saving, error) && (!saving->secrets || search_header(saving, error));
 }
 
 void saving_close(struct saving *saving)

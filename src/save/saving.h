@@ -1,4 +1,4 @@
-/* What one attempt at a save works with, and the steps that plain and incremental saves have in common. */
+/* What a save works with, and the steps that plain and incremental saves have in common. */
 #pragma once
 
 #include "cachepipe/archive/writer.h"
@@ -8,6 +8,7 @@
 #include "cachepipe/sources/sources.h"
 #include "cachepipe/store/transfer/upload.h"
 #include "save/effort.h"
+#include "save/secrets/check.h"
 
 enum reservation {
 	RESERVATION_NONE,
@@ -15,31 +16,34 @@ enum reservation {
 	RESERVATION_LOST, /* Another job is saving the key, and this save has been cancelled for that. */
 };
 
+/* It stays in place for all the attempts of a save. */
 struct saving {
+	/* The caller sets these before the first attempt. */
 	const struct job *job;
 	const struct scope *scope;
-	struct report *report; /* Its ledger is the calling thread's. */
+	struct report *report;        /* Its ledger is the calling thread's. */
+	struct secret_check *secrets; /* NULL if there is none to look for. */
+	bool replaces;                /* The key is taken, and is to be overwritten. */
+
+	/* 0, until the archive looks like outgrowing its upload: then a size to start again with. */
+	uint64_t size_bound;
+
+	/* These are made anew for each attempt. */
 	struct budget budget;
 	struct effort effort;
 	struct cancel cancel;
 	struct saved_paths saved_paths;
 	struct header header;
 	struct sources_snapshot *sources; /* NULL for a job without any. */
-
-	bool replaces; /* The key is taken, and is to be overwritten. */
 	enum reservation reservation;
-
-	/* 0, until the archive looks like outgrowing its upload: then a size to start again with. */
-	uint64_t size_bound;
 };
 
 /* The job's rules for finding its PATHs, with none found yet. */
 struct saved_paths saving_path_rules(const struct job *job, const struct scope *scope,
 				     const struct warnings *warnings, struct cancel *cancel);
 
-/* Finds the PATHs, and describes them in the header. Close it whatever the result. */
-bool saving_open(struct saving *saving, const struct job *job, const struct scope *scope,
-		 struct report *report, struct error *error);
+/* Begins an attempt: finds the PATHs, and describes them in the header. Close it whatever the result. */
+bool saving_open(struct saving *saving, struct error *error);
 void saving_close(struct saving *saving);
 
 /* Adds an entry to the statistics and the progress. Fails once the tree passes the job's limits. */

@@ -1,48 +1,93 @@
+/*
+ * The ordered scan of a tree, on which every kind of save and comparison is built:
+ *
+ *	walk ─▶ batches ─▶ workers, in any order ─▶ slots ─▶ one consumer at a time, in the tree's order
+ *
+ * A worker takes the next batch, reserves the batch's slot, and fills it; it may read the files before or
+ * after it reserves. The scan keeps the batch in the slot, and the caller keeps what it makes of the batch in
+ * an array of its own with `window` items. No byte that holds one of the job's secrets reaches the consumer.
+ */
 #pragma once
 
 #include "save/batcher.h"
+#include "save/saving.h"
+
+struct scan;
+
+struct scan_plan {
+	struct batch_rules rules;
+	size_t window;         /* The number of slots. */
+	struct cancel *cancel; /* The scan's first error raises it. */
+	bool is_quiet;         /* Another scan gives the warnings about the tree. */
+
+	/* The workers list and examine up to this many names between `scan_open` and `scan_run`. */
+	size_t names_ahead;
+};
+
+struct scan *scan_open(struct saving *saving, const struct scan_plan *plan, struct error *error);
+
+/* NULL is fine. */
+void scan_close(struct scan *scan);
+
+struct scan_worker {
+	struct ledger *ledger;
+	struct batch *batch; /* From `scan_next` until `scan_fill`. The last is of the kind FRAME_END. */
+	size_t slot;         /* That batch's. */
+
+	/* The scan's own. */
+	struct scan *scan;
+	struct file_reader reader;
+	struct batch own_batch;
+	uint64_t number;
+	const char *secret; /* The secret for which `scan_read_file` has refused a file. */
+};
+
+/* A worker's whole life: a loop over `scan_next`. */
+typedef bool scan_work(void *context, struct scan_worker *worker, struct error *error);
+
+/* What the calling thread does meanwhile. */
+typedef bool scan_consume(void *context, struct error *error);
+
+/* Runs the workers and the consumer, once for each scan. Fails with the first error of any of them. */
+bool scan_run(struct scan *scan, scan_work *work, scan_consume *consume, void *context, struct error *error);
 
 /*
- * Feeds batches to the workers of a save, who do the walk themselves whenever no batch is ready: one at a
- * time lists a handful of names, all examine handfuls at once, and the handfuls are cut into batches in
- * order.
+ * For workers. The calls that have no `error` return false once the scan is over, or has failed. A worker
+ * that then simply returns true loses nothing, since `scan_run` has the error.
  */
+bool scan_next(struct scan_worker *worker);
+bool scan_reserve(struct scan_worker *worker);
+void scan_fill(struct scan_worker *worker);
 
-struct parallel_walk;
-
-struct parallel_walk *parallel_walk_new(const struct saved_paths *saved_paths, struct batch_rules rules,
-					unsigned workers, struct cancel *cancel, struct error *error);
-void parallel_walk_free(struct parallel_walk *parallel_walk);
+/* Takes in one node, or the batch's piece of it. Unless it returns READ_DONE, it must keep nothing of it. */
+typedef enum read_result scan_take_node(void *context, const struct node *node, struct error *error);
 
 /*
- * Swaps the empty `batch` for the next one, and gives its number. After the last, every caller gets one of
- * kind FRAME_END, and all but the first of them the number PARALLEL_WALK_OVER. A failure cancels the job.
+ * Calls `take` for each node of the worker's batch. A whole file that has changed is examined and taken
+ * again. The nodes are left as they were really read, or marked as gone.
  */
-#define PARALLEL_WALK_OVER UINT64_MAX
-bool parallel_walk_next(struct parallel_walk *parallel_walk, struct file_reader *reader, struct batch *batch,
-			uint64_t *number, struct error *error);
+bool scan_read_batch(struct scan_worker *worker, scan_take_node *take, void *context, struct error *error);
 
-/*
- * Lists and examines names ahead of the batches, for a worker that cannot start on those yet: until `stop` is
- * set, the walk is over, or it has the `names_ahead` of its rules.
- */
-bool parallel_walk_ahead(struct parallel_walk *parallel_walk, struct file_reader *reader,
-			 const atomic_bool *stop, struct error *error);
+/* How `take` reads a file: as `read_file` does, but READ_REFUSED if the bytes hold a secret. */
+enum read_result scan_read_file(struct scan_worker *worker, const struct node *node,
+				const struct extent *extents, size_t count, uint8_t *data,
+				struct error *error);
 
-/* Walks the saved paths once more, alone, for a size that their archive cannot pass. */
-bool parallel_walk_bound(const struct saved_paths *saved_paths, uint64_t *bound, struct error *error);
+/* Whether nothing more will be consumed because of a secret, so that only reading is worth doing. */
+bool scan_is_abandoned(const struct scan *scan);
 
-/* Reading the nodes of a batch from a tree that may be changing. */
+/* For the consumer: waits for the next batch, and gives its slot. NULL if the scan has failed. */
+struct batch *scan_take(struct scan *scan, size_t *slot, struct ledger *ledger);
 
-/* Takes in one node, or the batch's piece of it. After READ_CHANGED it must have kept nothing of it. */
-typedef enum read_result batch_take_node(void *context, const struct node *node, struct error *error);
+/* Workers may take turns at being the consumer. NULL if the next batch is not ready, or another has it. */
+struct batch *scan_claim(struct scan *scan, size_t *slot, struct ledger *ledger);
 
-/*
- * Calls `take` for each node in turn. A whole file that has changed is examined and taken again. The nodes
- * are left as they were really read, or marked as gone.
- */
-bool batch_read(struct file_reader *reader, struct batch *batch, batch_take_node *take, void *context,
-		struct error *error);
+/* The consumer is done with its batch; or, having claimed it, leaves the rest of it to the next claim. */
+void scan_release(struct scan *scan, const struct ledger *ledger);
+void scan_put_back(struct scan *scan);
 
 /* With ERROR_CHANGED the save starts again, and with ERROR_FAILED it does not. Always false. */
-bool batch_fail_changed(const struct node *node, enum error_kind kind, struct error *error);
+bool scan_fail_changed(const struct node *node, enum error_kind kind, struct error *error);
+
+/* Walks the saved paths once more, alone, for a size that their archive cannot pass. */
+bool scan_bound_size(const struct saved_paths *saved_paths, uint64_t *bound, struct error *error);

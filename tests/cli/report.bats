@@ -22,7 +22,8 @@ has_the_keys_of_a_report() {
 		)io.busy_s,io.errors,io.operations,io.requested_bytes,io.requests,io.retries,$(
 		)io.transferred_bytes,kept_existing,key,matched_key,parent_key,result,reused_bytes,signer,$(
 		)spill,spill.bytes,spill.process_s,spill.read_s,$(
-		)spill.write_s,split,split.arms,split.marshal_s,stall,stall.codec_s,stall.files_s,stall.network_s"
+		)spill.write_s,split,split.arms,split.marshal_s,stall,stall.codec_s,stall.files_s,stall.network_s,$(
+		)trimmed_entries,withheld_entries"
 }
 
 # on_terminal COMMAND...: runs it with a terminal 60 columns wide, and prints what that received.

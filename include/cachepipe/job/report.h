@@ -62,6 +62,10 @@ struct report {
 	char *parent_key;  /* The cache that a save shared bytes with, or found the tree equal to. */
 	bool is_unchanged; /* With REPORT_EXISTS: it was the latter. */
 
+	bool holds_secret;       /* With REPORT_SKIPPED: that is why a save stored nothing. */
+	uint64_t withheld_units; /* A save left these out for holding a secret, */
+	uint64_t trimmed_units;  /* and these for having gone unused. */
+
 	struct ledger ledger; /* From the first lookup to the end of the commit or the publishing. */
 	uint64_t entries;
 	uint64_t files;

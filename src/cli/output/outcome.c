@@ -96,6 +96,9 @@ static void log_result(enum command command, const struct job *job, const struct
 		break;
 	case REPORT_SAVED:
 		log_info("Saved %s", place(job->key, "to", job->store).text);
+		if (report->trimmed_units > 0)
+			log_info("Left out %" PRIu64 " unused %s", report->trimmed_units,
+				 units_entries(report->trimmed_units));
 		if (report->has_no_files)
 			log_warning("the PATHs held directories but no file; a save with files will replace "
 				    "this one");
@@ -108,8 +111,8 @@ static void log_result(enum command command, const struct job *job, const struct
 			 place(job->key, "to", job->store).text);
 		break;
 	case REPORT_SKIPPED:
-		log_info("Skipped saving %s: the store is read-only (--read-only)",
-			 place(job->key, "to", job->store).text);
+		log_info("Skipped saving %s: %s", place(job->key, "to", job->store).text,
+			 report->holds_secret ? "it holds a secret" : "the store is read-only (--read-only)");
 		break;
 	case REPORT_ERROR:
 		if (report->error.kind == ERROR_CORRUPT)

@@ -105,7 +105,7 @@ static json_t *record_split(const struct report *report)
 json_t *record_report(const char *command, const struct job *job, const struct report *report,
 		      const struct summary_totals *io)
 {
-	return json_pack("{so ss so so so so sb so so sI sI sI sI sI sb so so so so}",
+	return json_pack("{so ss so so so so sb so so sI sI sI sI sI sI sI sb so so so so}",
 		"command", escape_json(command),
 		"result", record_result(report->result),
 		"key", without_secrets(job->key),
@@ -120,6 +120,8 @@ json_t *record_report(const char *command, const struct job *job, const struct r
 		"archive_bytes", (json_int_t)report->archive_bytes,
 		"content_bytes", (json_int_t)report->content_bytes,
 		"reused_bytes", (json_int_t)report->reused_bytes,
+		"trimmed_entries", (json_int_t)report->trimmed_units,
+		"withheld_entries", (json_int_t)(report->withheld_units + report->holds_secret),
 		"kept_existing", report->kept_existing,
 		"stall", record_stall(&report->ledger),
 		"spill", record_spill(&report->spill),

@@ -14,6 +14,14 @@
 /* Never a wait or a terminal, should a FIFO or a device have taken the file's place. */
 #define OPEN_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
+/* Access times tell which files a job has used, and only a file's owner may read it without moving that. */
+static int open_file(int at, const char *leaf)
+{
+	int fd = openat(at, leaf, OPEN_FLAGS | O_NOATIME);
+
+	return fd >= 0 || errno != EPERM ? fd : openat(at, leaf, OPEN_FLAGS);
+}
+
 static void forget_details(struct node *node)
 {
 	if (node->map)
@@ -145,7 +153,7 @@ static bool find_extents(int fd, off_t size, size_t limit, struct extents *map)
 
 static bool read_map(int at, const char *leaf, struct node *node, size_t limit)
 {
-	int fd = openat(at, leaf, OPEN_FLAGS);
+	int fd = open_file(at, leaf);
 	bool ok = fd >= 0 && (node->map = calloc(1, sizeof(*node->map))) &&
 		  find_extents(fd, (off_t)node->entry.size, limit, node->map);
 
@@ -238,7 +246,7 @@ enum read_result read_file(struct file_reader *reader, const struct node *node, 
 {
 	const char *leaf;
 	int at = read_locate(reader, node, &leaf);
-	int fd = at < 0 ? -1 : openat(at, leaf, OPEN_FLAGS);
+	int fd = at < 0 ? -1 : open_file(at, leaf);
 
 	if (fd < 0 && (has_vanished() || errno == ELOOP))
 		return READ_CHANGED;
@@ -262,7 +270,7 @@ void read_ahead(struct file_reader *reader, const struct node *node)
 {
 	const char *leaf;
 	int at = node->entry.size > 0 ? read_locate(reader, node, &leaf) : -1;
-	int fd = at < 0 ? -1 : openat(at, leaf, OPEN_FLAGS);
+	int fd = at < 0 ? -1 : open_file(at, leaf);
 
 	if (fd >= 0)
 		posix_fadvise(fd, 0, (off_t)node->entry.size, POSIX_FADV_WILLNEED);

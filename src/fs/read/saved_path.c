@@ -13,11 +13,18 @@
 #include "fs/read/watch.h"
 #include "fs/share/marker.h"
 
+static bool is_left_out_by_caller(const struct saved_paths *saved_paths, const char *name, bool is_directory)
+{
+	return saved_paths->leaves_out &&
+	       saved_paths->leaves_out(saved_paths->leaves_out_context, name, is_directory);
+}
+
 bool saved_paths_leave_out(const struct saved_paths *saved_paths, const char *name, bool is_directory)
 {
 	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
 	       strcmp(name_leaf(name), MARKER_NAME) == 0 ||
-	       pattern_rules_judge(saved_paths->excludes, name, is_directory) == PATTERN_IGNORED;
+	       pattern_rules_judge(saved_paths->excludes, name, is_directory) == PATTERN_IGNORED ||
+	       is_left_out_by_caller(saved_paths, name, is_directory);
 }
 
 /* The same for a name that no walk has led to. */
@@ -64,6 +71,8 @@ static bool add_saved_path(struct saved_paths *saved_paths, const char *name, co
 	if (!name_is_valid(name))
 		return fail(error, ERROR_FAILED, "cannot save %s: its name is longer than %d bytes", spelled,
 			    NAME_LIMIT);
+	if (is_left_out_by_caller(saved_paths, name, S_ISDIR(mode)))
+		return true;
 
 	struct saved_path saved_path = {
 		.name = strdup(name),

@@ -4,13 +4,18 @@
 
 #include "cachepipe/archive/incremental/chunker.h"
 #include "cachepipe/base/number.h"
-#include "save/scan.h"
 
 #define DATA_CAPACITY (HASHER_BATCH_SIZE + FRAME_SLACK)
 
+struct hasher {
+	struct scan_worker *worker;
+	const struct inventory *inventory;
+	const struct state *known;
+	struct hashed_batch *hashed;
+};
+
 void hasher_free_batch(struct hashed_batch *hashed)
 {
-	batcher_free_batch(&hashed->batch);
 	free(hashed->parts.items);
 	free(hashed->part_ends);
 	buffer_free(&hashed->data);
@@ -65,14 +70,14 @@ static bool add_chunks(const struct hasher *hasher, const struct node *node, siz
 {
 	const uint8_t *data = hasher->hashed->data.data;
 
-	ledger_tap(hasher->ledger, STAGE_FILES);
+	ledger_tap(hasher->worker->ledger, STAGE_FILES);
 	for (size_t size; start < end; start += size) {
 		size = node->entry.size <= CHUNK_WHOLE_FILE ? end - start
 							    : chunker_cut(data + start, end - start);
 		if (!add_chunk(hasher, start, size, error))
 			return false;
 	}
-	ledger_tap(hasher->ledger, STAGE_CODEC);
+	ledger_tap(hasher->worker->ledger, STAGE_CODEC);
 	return true;
 }
 
@@ -88,9 +93,9 @@ static enum read_result read_whole(struct hasher *hasher, const struct node *nod
 	size_t start = data->size;
 
 	if (whole.size > DATA_CAPACITY - start)
-		return result_of(batch_fail_changed(node, ERROR_CHANGED, error));
+		return result_of(scan_fail_changed(node, ERROR_CHANGED, error));
 
-	enum read_result result = read_file(&hasher->reader, node, &whole, 1, data->data + start, error);
+	enum read_result result = scan_read_file(hasher->worker, node, &whole, 1, data->data + start, error);
 
 	return result == READ_DONE ? result_of(add_chunks(hasher, node, start, start + whole.size, error))
 				   : result;
@@ -103,13 +108,13 @@ static enum read_result read_whole(struct hasher *hasher, const struct node *nod
 static enum read_result read_between_seams(struct hasher *hasher, const struct node *node,
 					   struct error *error)
 {
-	struct extent extent = hasher->hashed->batch.piece.extents.items[0];
+	struct extent extent = hasher->hashed->batch->piece.extents.items[0];
 	uint8_t *data = hasher->hashed->data.data;
 	size_t size = extent.size;
 
 	extent.size = least(size + CHUNKER_SEAM_REACH, node->entry.size - extent.offset);
 
-	enum read_result result = read_file(&hasher->reader, node, &extent, 1, data, error);
+	enum read_result result = scan_read_file(hasher->worker, node, &extent, 1, data, error);
 
 	if (result != READ_DONE)
 		return result;
@@ -122,21 +127,21 @@ static enum read_result read_between_seams(struct hasher *hasher, const struct n
 
 static enum read_result read_around_holes(struct hasher *hasher, const struct node *node, struct error *error)
 {
-	const struct extents *extents = &hasher->hashed->batch.piece.extents;
+	const struct extents *extents = &hasher->hashed->batch->piece.extents;
 	size_t size = 0;
 
 	for (size_t i = 0; i < extents->count; i++)
 		size += extents->items[i].size;
 
-	enum read_result result = read_file(&hasher->reader, node, extents->items, extents->count,
-					    hasher->hashed->data.data, error);
+	enum read_result result = scan_read_file(hasher->worker, node, extents->items, extents->count,
+						 hasher->hashed->data.data, error);
 
 	return result == READ_DONE ? result_of(add_chunks(hasher, node, 0, size, error)) : result;
 }
 
 static enum read_result take_file(struct hasher *hasher, const struct node *node, struct error *error)
 {
-	const struct batch *batch = &hasher->hashed->batch;
+	const struct batch *batch = hasher->hashed->batch;
 	const struct stamp stamp = hasher_stamp(node);
 	const struct run *runs;
 	size_t count;
@@ -158,23 +163,23 @@ static enum read_result take_node(void *context, const struct node *node, struct
 	struct hashed_batch *hashed = hasher->hashed;
 	enum read_result result = node->entry.kind == ENTRY_FILE ? take_file(hasher, node, error) : READ_DONE;
 
-	hashed->part_ends[node - hashed->batch.nodes.items] = hashed->parts.count;
+	hashed->part_ends[node - hashed->batch->nodes.items] = hashed->parts.count;
 	return result;
 }
 
-bool hasher_hash(struct hasher *hasher, struct hashed_batch *hashed, struct ledger *ledger,
-		 struct error *error)
+bool hasher_hash(struct scan_worker *worker, const struct inventory *inventory, const struct state *known,
+		 struct hashed_batch *hashed, struct error *error)
 {
-	free(hashed->part_ends);
-	hashed->part_ends = calloc(hashed->batch.nodes.count + 1, sizeof(*hashed->part_ends));
+	struct hasher hasher = { worker, inventory, known, hashed };
+
+	hashed->batch = worker->batch;
+	hashed->part_ends = memory_resize(hashed->part_ends, hashed->batch->nodes.count + 1, sizeof(size_t));
 	hashed->parts.count = 0;
-	if (!hashed->part_ends || !buffer_renew(&hashed->data, DATA_CAPACITY))
+	if (!buffer_renew(&hashed->data, DATA_CAPACITY))
 		return fail_memory(error);
-	hasher->hashed = hashed;
-	hasher->ledger = ledger;
 
-	bool ok = batch_read(&hasher->reader, &hashed->batch, take_node, hasher, error);
+	bool ok = scan_read_batch(worker, take_node, &hasher, error);
 
-	ledger_tap(ledger, STAGE_FILES);
+	ledger_tap(worker->ledger, STAGE_FILES);
 	return ok;
 }

@@ -3,9 +3,8 @@
  */
 #pragma once
 
-#include "cachepipe/measure/ledger.h"
-#include "save/batcher.h"
 #include "save/incremental/inventory.h"
+#include "save/scan.h"
 
 /* The most that a batch weighs. The smallest piece of a file must still reach to a seam; see chunker.h. */
 #define HASHER_BATCH_SIZE (4 * MIB)
@@ -15,7 +14,7 @@
 
 /* Starts zeroed, and can be reused. */
 struct hashed_batch {
-	struct batch batch;
+	struct batch *batch; /* The scan's. */
 	struct chunks parts; /* The data of its files, in order. Only the new parts have digests. */
 	size_t *part_ends;   /* For each node that is not gone, where its parts end. */
 	struct buffer data;
@@ -23,19 +22,8 @@ struct hashed_batch {
 
 void hasher_free_batch(struct hashed_batch *hashed);
 
-/* Set the first three, and zero the rest. */
-struct hasher {
-	struct file_reader reader;
-	const struct inventory *inventory;
-	const struct state *known; /* The files that need not be read. */
-
-	/* Of the call in progress. */
-	struct hashed_batch *hashed;
-	struct ledger *ledger;
-};
-
-/* Fills in the rest of `hashed` from its `batch`. */
-bool hasher_hash(struct hasher *hasher, struct hashed_batch *hashed, struct ledger *ledger,
-		 struct error *error);
+/* Fills `hashed` in from the worker's batch. The files that are `known` need not be read. */
+bool hasher_hash(struct scan_worker *worker, const struct inventory *inventory, const struct state *known,
+		 struct hashed_batch *hashed, struct error *error);
 
 struct stamp hasher_stamp(const struct node *node);

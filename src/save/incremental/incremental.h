@@ -18,5 +18,5 @@
  */
 enum store_result incremental_save(struct saving *saving, struct stored *baseline, struct error *error);
 
-/* Only compares. As in plain_compare.h, any failure counts as a difference, and so does a lost pack. */
+/* Only compares. As in plain.h, any failure counts as a difference, and so does a lost pack. */
 bool incremental_is_unchanged(struct stored *baseline);

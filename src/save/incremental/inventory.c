@@ -18,7 +18,8 @@ static uint64_t hash_of_chunk(const void *context, uint32_t number)
 	return hash_of(chunks->items[number].digest);
 }
 
-bool chunk_index_update(struct chunk_index *index)
+/* Takes in what has been appended to `chunks`. */
+static bool chunk_index_update(struct chunk_index *index)
 {
 	while (index->by_digest.count < index->chunks.count)
 		if (!slots_add(&index->by_digest, hash_of_chunk, &index->chunks))
@@ -34,20 +35,21 @@ bool chunk_index_add(struct chunk_index *index, const struct chunk *chunk)
 	return chunk_index_update(index);
 }
 
-struct chunk_search chunk_index_search(const struct chunk_index *index, const uint8_t digest[DIGEST_SIZE])
+/* The next chunk with this digest, or NULL. `probe` starts as the digest's hash. */
+static const struct chunk *next_with_digest(const struct chunk_index *index,
+					    const uint8_t digest[DIGEST_SIZE], uint64_t *probe)
 {
-	return (struct chunk_search){ index, digest, hash_of(digest) };
-}
-
-const struct chunk *chunk_index_next(struct chunk_search *search)
-{
-	const struct chunk_index *index = search->index;
-	uint32_t number;
-
-	while (slots_next(&index->by_digest, &search->probe, &number))
-		if (memcmp(index->chunks.items[number].digest, search->digest, DIGEST_SIZE) == 0)
+	for (uint32_t number; slots_next(&index->by_digest, probe, &number);)
+		if (memcmp(index->chunks.items[number].digest, digest, DIGEST_SIZE) == 0)
 			return &index->chunks.items[number];
 	return NULL;
+}
+
+const struct chunk *chunk_index_find(const struct chunk_index *index, const uint8_t digest[DIGEST_SIZE])
+{
+	uint64_t probe = hash_of(digest);
+
+	return next_with_digest(index, digest, &probe);
 }
 
 void chunk_index_free(struct chunk_index *index)
@@ -134,11 +136,11 @@ static bool is_better(const struct pack_set *set, const struct chunk *chunk, con
 
 const struct chunk *inventory_find(const struct inventory *inventory, const uint8_t digest[DIGEST_SIZE])
 {
-	struct chunk_search search = chunk_index_search(&inventory->index, digest);
+	uint64_t probe = hash_of(digest);
 	const struct pack_set *set = &inventory->set;
 	const struct chunk *best = NULL;
 
-	for (const struct chunk *chunk; (chunk = chunk_index_next(&search));)
+	for (const struct chunk *chunk; (chunk = next_with_digest(&inventory->index, digest, &probe));)
 		if (!set->frames.items[chunk->frame].is_retired && (!best || is_better(set, chunk, best)))
 			best = chunk;
 	return best;

@@ -1,41 +1,29 @@
+/*
+ * What a save can build on: the packs of its parent, then those that it has uploaded itself, and their
+ * chunks.
+ *
+ * A frame is *retired* when it is lost, too old or too empty. Nothing is found in it any more, so whatever
+ * the tree still needs of it is uploaded again from the files.
+ */
 #pragma once
 
 #include "cachepipe/archive/incremental/pack.h"
 #include "cachepipe/base/slots.h"
 #include "cachepipe/job/state.h"
 
-/* Chunks that can be found by their digests. */
-
-/* Starts zeroed. */
+/* Chunks that can be found by their digests. Starts zeroed. */
 struct chunk_index {
 	struct chunks chunks;
 	struct slots by_digest;
 };
 
-/* Takes in what has been appended to `chunks`. Both are false if out of memory. */
-bool chunk_index_update(struct chunk_index *index);
+/* False means out of memory. */
 bool chunk_index_add(struct chunk_index *index, const struct chunk *chunk);
 
-/* Goes through the chunks that have one digest. */
-struct chunk_search {
-	const struct chunk_index *index;
-	const uint8_t *digest;
-	uint64_t probe;
-};
-
-struct chunk_search chunk_index_search(const struct chunk_index *index, const uint8_t digest[DIGEST_SIZE]);
-
-/* NULL after the last. */
-const struct chunk *chunk_index_next(struct chunk_search *search);
+/* A chunk with this digest, or NULL. */
+const struct chunk *chunk_index_find(const struct chunk_index *index, const uint8_t digest[DIGEST_SIZE]);
 
 void chunk_index_free(struct chunk_index *index);
-
-/*
- * What a save can lean on: the packs of its parent, then those that it has uploaded itself, and their chunks.
- *
- * A frame is *retired* when it is lost, too old or too empty. Nothing is found in it any more, so whatever
- * the tree still needs of it is uploaded again from the files.
- */
 
 /* Starts zeroed. While the tree is read, only the marks on its chunks change. */
 struct inventory {

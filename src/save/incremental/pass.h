@@ -1,7 +1,7 @@
 /*
  * One pass over the tree, which uploads the chunks that the inventory lacks:
  *
- *	walk ─▶ workers: read ┆ hash ─▶ reorder ─▶ workers: place ┆ zstd ─▶ reorder ┆ pack
+ *	scan ─▶ workers: read ┆ hash ─▶ reorder ─▶ workers: place ┆ zstd ─▶ reorder ┆ pack
  *
  * The same workers do both halves. Chunks are placed in frames, and entries listed, in the order of the
  * tree, by whichever worker finds the next batch ready; it then compresses the frame that it filled while

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "save/scan.h"
+#include "cachepipe/base/clock.h"
 
 bool tree_record_open(struct tree_record *record, const struct saving *saving, struct inventory *inventory,
 		      const struct manifest *baseline, struct error *error)
@@ -37,10 +37,17 @@ static bool are_same_bytes(const void *a, const void *b, size_t size)
 	return size == 0 || memcmp(a, b, size) == 0;
 }
 
-static bool have_same_status(const struct entry *a, const struct entry *b)
+/* Tools whose caches have units, such as ccache and Go, move the mtimes of what they merely use. */
+static bool compares_times(const struct job *job)
 {
+	return job->units.count == 0 && job->keep_unused_time == 0 && job->keep_unused_saves == 0;
+}
+
+static bool have_same_status(const struct job *job, const struct entry *a, const struct entry *b)
+{
+	if (compares_times(job) && !clock_equal(a->mtime, b->mtime))
+		return false;
 	return a->kind == b->kind && a->mode == b->mode && a->size == b->size &&
-	       a->mtime.tv_sec == b->mtime.tv_sec && a->mtime.tv_nsec == b->mtime.tv_nsec &&
 	       a->owner.user == b->owner.user && a->owner.group == b->owner.group;
 }
 
@@ -56,11 +63,11 @@ static bool have_same_data(const struct manifest_entry *a, const struct manifest
 	       are_same_bytes(a->map->items, b->map->items, a->map->count * sizeof(*a->map->items));
 }
 
-static bool are_same(const struct manifest_entry *a, const struct manifest_entry *b)
+static bool are_same(const struct job *job, const struct manifest_entry *a, const struct manifest_entry *b)
 {
 	if (!a->entry.name || !b->entry.name)
 		return a->entry.name == b->entry.name;
-	if (strcmp(a->entry.name, b->entry.name) != 0 || !have_same_status(&a->entry, &b->entry))
+	if (strcmp(a->entry.name, b->entry.name) != 0 || !have_same_status(job, &a->entry, &b->entry))
 		return false;
 	if (a->entry.kind == ENTRY_SYMLINK)
 		return strcmp(a->entry.link, b->entry.link) == 0;
@@ -73,7 +80,8 @@ static void compare(struct tree_record *record, const struct manifest_entry *nex
 	struct manifest_entry old;
 	struct error ignored;
 
-	if (!record->baseline || (manifest_next(record->baseline, &old, &ignored) && are_same(&old, next)))
+	if (!record->baseline ||
+	    (manifest_next(record->baseline, &old, &ignored) && are_same(record->saving->job, &old, next)))
 		return;
 	manifest_cursor_free(record->baseline);
 	record->baseline = NULL;
@@ -94,7 +102,7 @@ static bool link_up(struct tree_record *record, const struct node *node, struct 
 	else if (*first > 0)
 		next->link_number = *first - 1;
 	else
-		return batch_fail_changed(node, ERROR_CHANGED, error);
+		return scan_fail_changed(node, ERROR_CHANGED, error);
 	return true;
 }
 
@@ -115,7 +123,7 @@ static bool note_file(struct tree_record *record, const struct node *node, struc
 
 	/* Two pieces saw different seams, so the file was written to, and its time put back. */
 	if (size != batcher_data_size(node))
-		return batch_fail_changed(node, ERROR_CHANGED, error);
+		return scan_fail_changed(node, ERROR_CHANGED, error);
 	state_judge_device(record->files, node->device, path->path,
 			   name_within(node->entry.name, path->name));
 	state_add(record->files, &stamp, runs->items, runs->count);
@@ -156,8 +164,8 @@ static bool add_entries(struct tree_record *record, const struct hashed_batch *h
 {
 	size_t first = 0;
 
-	for (size_t i = 0; i < hashed->batch.nodes.count; i++) {
-		const struct node *node = &hashed->batch.nodes.items[i];
+	for (size_t i = 0; i < hashed->batch->nodes.count; i++) {
+		const struct node *node = &hashed->batch->nodes.items[i];
 
 		if (node->gone)
 			continue;
@@ -171,7 +179,7 @@ static bool add_entries(struct tree_record *record, const struct hashed_batch *h
 
 static bool add_piece(struct tree_record *record, struct hashed_batch *hashed, struct error *error)
 {
-	struct batch *batch = &hashed->batch;
+	struct batch *batch = hashed->batch;
 	const struct saving *saving = record->saving;
 	uint64_t end = batch->piece.data_before;
 
@@ -195,10 +203,10 @@ static bool add_piece(struct tree_record *record, struct hashed_batch *hashed, s
 
 bool tree_record_add(struct tree_record *record, struct hashed_batch *hashed, struct error *error)
 {
-	if (hashed->batch.kind == FRAME_END) {
+	if (hashed->batch->kind == FRAME_END) {
 		compare(record, &(struct manifest_entry){ 0 });
 		return true;
 	}
-	return hashed->batch.kind == FRAME_ENTRIES ? add_entries(record, hashed, error)
-						   : add_piece(record, hashed, error);
+	return hashed->batch->kind == FRAME_ENTRIES ? add_entries(record, hashed, error)
+						    : add_piece(record, hashed, error);
 }

@@ -50,10 +50,11 @@ bool read_leave_out(const struct file_reader *reader, struct node *node, bool is
 enum read_result {
 	READ_DONE,
 	READ_CHANGED, /* The file is no longer as it was examined, or has vanished. */
+	READ_REFUSED, /* Only a caller that checks the bytes gives this. */
 	READ_FAILED,
 };
 
-/* Reads runs of a file, one after another, into `data`. */
+/* Reads runs of a file, one after another, into `data`. The file's access time stays, if it is ours. */
 enum read_result read_file(struct file_reader *reader, const struct node *node, const struct extent *extents,
 			   size_t count, uint8_t *data, struct error *error);
 

@@ -28,6 +28,8 @@ struct saved_paths {
 	/* Set by the caller, who zeroes the rest. */
 	const struct pattern_rules *excludes;
 	const struct strings *own; /* The resolved paths of cachepipe's stores and outputs. */
+	bool (*leaves_out)(const void *context, const char *name, bool is_directory); /* Silently; or NULL. */
+	const void *leaves_out_context;
 	bool may_be_missing;
 	bool no_follow, skip_unreadable, keep_owners; /* As the options. */
 	const struct warnings *warnings;
@@ -57,7 +59,7 @@ bool saved_paths_check_unmoved(struct saved_paths *saved_paths, struct error *er
 /* For a failed call on `path`: whether to go on without it, by `errno` and `skip_unreadable`. Warns if so. */
 bool saved_paths_skip_unreadable(const struct saved_paths *saved_paths, const char *path);
 
-/* Whether the excludes or a restore's own files account for `name`. */
+/* Whether the excludes, `leaves_out` or a restore's own files account for `name`. */
 bool saved_paths_leave_out(const struct saved_paths *saved_paths, const char *name, bool is_directory);
 
 void saved_paths_free(struct saved_paths *saved_paths);
