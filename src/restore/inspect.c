@@ -1,9 +1,152 @@
 #include "cachepipe/restore/inspect.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "restore/search.h"
-#include "restore/sink/lister.h"
+#include "restore/sink/verifier.h"
+
+/* The sink of `inspect`. It describes the archive, and verifies whatever entries it has to read for that. */
+
+struct lister {
+	struct verifier verifier;
+	struct inspect_listener listener;
+	struct inspection *inspection; /* Filled in when it finishes. */
+};
+
+_Static_assert(INSPECT_BUCKETS == STATS_BUCKETS, "one histogram is copied from the other");
+
+static bool lister_choose(struct sink *sink, enum sink_need *need, struct error *error)
+{
+	const struct lister *lister = (const struct lister *)sink;
+
+	(void)error;
+	*need = lister->listener.wants_entries ? SINK_NEEDS_NAMES : SINK_NEEDS_INDEX;
+	return true;
+}
+
+static bool lister_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+			struct error *error)
+{
+	const struct inspect_listener *listener = &((struct lister *)sink)->listener;
+
+	if (!verifier_take(sink, worker, parcel, error))
+		return false;
+	if (!listener->wants_entries || parcel->kind == PARCEL_NEXT_PIECE)
+		return true;
+	return listener->entry(listener->context, &parcel->entry, error);
+}
+
+/* Another tool's archive has no statistics, so they are taken as its entries pass. */
+static bool lister_take_foreign(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
+				struct tar_reader *tar, struct error *error)
+{
+	struct stats *stats = &sink->reading->index.stats;
+	const char *last = stats->paths.count > 0 ? stats->paths.items[stats->paths.count - 1].name : NULL;
+	char *path = last && name_within(entry->name, last) ? strdup(last)
+							    : strndup(entry->name, strcspn(entry->name, "/"));
+	bool counted = path && stats_add(stats, path, entry);
+
+	(void)tar;
+	free(path);
+	if (!counted)
+		return fail_memory(error);
+	return lister_take(sink, worker, &(struct parcel){ .entry = *entry }, error);
+}
+
+static bool copy_rows(const struct stats_rows *from, struct inspect_rows *to)
+{
+	for (size_t i = 0; i < from->count; i++) {
+		char *name = array_grow(to) ? name_typed(from->items[i].name) : NULL;
+
+		if (!name)
+			return false;
+		to->items[to->count++] =
+			(struct inspect_row){ name, from->items[i].entries, from->items[i].bytes };
+	}
+	return true;
+}
+
+static void describe_packs(const struct manifest *manifest, struct inspection *inspection)
+{
+	const struct pack_set *set = &manifest->set;
+
+	inspection->is_incremental = true;
+	inspection->manifest_bytes = inspection->archive_bytes;
+	inspection->archive_bytes += manifest_fetch_size(manifest);
+	inspection->packs = set->packs.count;
+	for (size_t i = 0; i < set->packs.count; i++)
+		inspection->pack_bytes += set->packs.items[i].size;
+	inspection->frames = 0;
+	for (size_t i = 0; i < set->frames.count; i++)
+		inspection->frames += set->frames.items[i].is_used;
+}
+
+static bool describe(struct reading *reading, struct inspection *inspection)
+{
+	const struct stats *stats = reading_stats(reading);
+
+	inspection->entries = stats->entries;
+	inspection->files = stats->files;
+	inspection->content_bytes = stats->content_bytes;
+	inspection->median_file_size = stats->median_file_size;
+	inspection->archive_bytes = reading_whole_size(reading);
+	inspection->format_version = reading->foreign ? 0 : HEADER_VERSION;
+	inspection->frames = reading->foreign ? 0 : reading->index.records.count - 1;
+	inspection->directories = stats->directories;
+	inspection->symlinks = stats->symlinks;
+	inspection->hardlinks = stats->hardlinks;
+	memcpy(inspection->histogram, stats->histogram, sizeof(inspection->histogram));
+	inspection->lost_packs = reading->lost_packs;
+	if (reading_is_incremental(reading))
+		describe_packs(&reading->manifest, inspection);
+	inspection->excludes = reading->header.excludes;
+	reading->header.excludes = (struct strings){ 0 };
+	for (size_t i = 0; i < reading->header.asked.count; i++) {
+		char *typed = name_typed(reading->header.asked.items[i]);
+		bool ok = typed && strings_add(&inspection->asked, typed) &&
+			  strings_add(&inspection->asked_names, reading->header.asked.items[i]);
+
+		free(typed);
+		if (!ok)
+			return false;
+	}
+	return copy_rows(&stats->paths, &inspection->paths) &&
+	       copy_rows(&stats->largest, &inspection->largest);
+}
+
+static bool lister_finish(struct sink *sink, struct error *error)
+{
+	struct reading *reading = sink->reading;
+
+	if (!verifier_finish(sink, error))
+		return false;
+	if (reading->foreign && !stats_finish(&reading->index.stats))
+		return fail_memory(error);
+	return describe(reading, ((struct lister *)sink)->inspection) || fail_memory(error);
+}
+
+static struct lister lister_sink(const struct inspect_listener *listener, struct inspection *inspection)
+{
+	static const struct sink_type type = {
+		.stage = STAGE_CODEC,
+		.open = sink_do_nothing,
+		.choose = lister_choose,
+		.prepare = sink_do_nothing,
+		.wants = sink_wants_all,
+		.volume_of = sink_one_volume,
+		.take = lister_take,
+		.begin_foreign = sink_do_nothing,
+		.take_foreign = lister_take_foreign,
+		.end_foreign = sink_do_nothing,
+		.finish = lister_finish,
+		.close = verifier_close,
+	};
+	struct lister lister = { verifier_sink(), *listener, inspection };
+
+	lister.verifier.sink = (struct sink){ .type = &type, .in_order = listener->wants_entries };
+	return lister;
+}
 
 void inspect(const struct job *job, const struct inspect_listener *listener, struct inspection *inspection,
 	     struct report *report)

@@ -13,7 +13,6 @@
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/read/walk.h"
 #include "cachepipe/store/marks.h"
-#include "restore/export/exporter.h"
 #include "restore/search.h"
 #include "restore/sink/tree.h"
 #include "restore/sink/verifier.h"
@@ -117,15 +116,6 @@ void restore_verify(const struct job *job, struct report *report)
 
 	report_start(report);
 	report->transferred = search(job, SEARCH_TO_JUDGE, &verifier.sink, report);
-	report_end(report);
-}
-
-void restore_export(const struct job *job, struct report *report)
-{
-	struct exporter exporter = exporter_sink();
-
-	report_start(report);
-	report->transferred = search(job, SEARCH_TO_JUDGE, &exporter.verifier.sink, report);
 	report_end(report);
 }
 

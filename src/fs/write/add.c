@@ -26,12 +26,12 @@
 #include "cachepipe/base/listing.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
+#include "cachepipe/fs/write/stage_dir.h"
+#include "cachepipe/fs/write/write.h"
 #include "fs/share/latch.h"
-#include "fs/share/sweep.h"
 #include "fs/share/turn.h"
 #include "fs/write/descend.h"
 #include "fs/write/journal.h"
-#include "fs/write/tally.h"
 
 /* The values of a destination's `present`, whose keys are the labels of units and the names of containers. */
 enum presence {

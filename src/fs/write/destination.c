@@ -11,10 +11,9 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
-#include "cachepipe/fs/write/finish.h"
-#include "fs/share/sweep.h"
-#include "fs/write/kept.h"
-#include "fs/write/tally.h"
+#include "cachepipe/fs/write/stage_dir.h"
+#include "cachepipe/fs/write/write.h"
+#include "fs/write/keep_record.h"
 
 bool destination_add(struct destination *destination, struct target target, struct error *error)
 {

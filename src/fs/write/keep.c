@@ -18,8 +18,8 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/linux.h"
 #include "cachepipe/base/thread.h"
-#include "cachepipe/fs/write/finish.h"
-#include "fs/write/kept.h"
+#include "cachepipe/fs/write/write.h"
+#include "fs/write/keep_record.h"
 
 /* After this many files in a row that were not in memory, or not equal, only one in so many is compared. */
 #define SETBACK_LIMIT 16

@@ -6,10 +6,321 @@
  */
 #include "cachepipe/fs/write/publish.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
+#include "cachepipe/base/io.h"
 #include "cachepipe/base/name.h"
-#include "fs/write/step.h"
+#include "cachepipe/fs/path/directory.h"
+#include "cachepipe/fs/path/path.h"
+#include "cachepipe/fs/write/destination.h"
+#include "cachepipe/fs/write/write.h"
+#include "fs/share/turn.h"
+#include "fs/write/keep_record.h"
+#include "fs/write/merge.h"
+
+/* What publishing does for one target. publish.c says in which order. */
+
+enum step_action {
+	STEP_NONE,    /* The archive had nothing for the target, or the step is done. */
+	STEP_CREATE,  /* Nothing is there: one rename, which can be taken back. */
+	STEP_REPLACE, /* Something is there, and goes. */
+	STEP_KEEP,    /* A file is there that has the right bytes. */
+	STEP_MERGE,   /* A directory is there, and the target is one. */
+};
+
+/* Set the first three, and zero the rest. */
+struct step {
+	struct destination *destination;
+	const struct target *target;
+	struct turn *turn;
+
+	enum step_action action;
+	bool is_directory;
+	bool is_obstructed; /* A symlink stands where one of its parents belongs. */
+	size_t nearest; /* The length of the part of the target's path that was a directory when planned. */
+	bool is_created;
+	bool is_done;
+	bool is_overtaken; /* A directory has appeared in its place since, so it must be planned again. */
+};
+
+static bool fail_on(const struct step *step, struct error *error)
+{
+	return fail_errno(error, "cannot restore %s", step->target->path);
+}
+
+static bool with_merge(const struct step *step, bool (*use)(struct merge *, struct error *),
+		       struct error *error)
+{
+	struct spot staged = destination_staged(step->target);
+	struct merge merge = { .destination = step->destination, .target = step->target, .turn = step->turn };
+
+	merge.from = staged.at < 0 ? -1 : directory_open(staged.at, staged.leaf);
+	merge.to = merge.from < 0 ? -1 : directory_open(AT_FDCWD, step->target->path);
+	io_close(staged.at);
+
+	bool ok = merge.to >= 0 ? use(&merge, error) : fail_on(step, error);
+
+	io_close(merge.from);
+	io_close(merge.to);
+	return ok;
+}
+
+typedef bool kept_action(struct destination *, const struct kept_item *, struct spot, struct error *);
+
+static bool with_kept(const struct step *step, kept_action *use, struct error *error)
+{
+	struct spot spot;
+
+	spot.at = directory_open_parent(AT_FDCWD, step->target->path, &spot.leaf);
+
+	bool ok =
+		use(step->destination, kept_find(&step->destination->kept, step->target->name), spot, error);
+
+	io_close(spot.at);
+	return ok;
+}
+
+static bool evict(const struct step *step, bool dry_run, struct error *error)
+{
+	const struct merge merge = { .destination = step->destination,
+				     .target = step->target,
+				     .turn = step->turn };
+	struct spot spot;
+
+	if (step->target->is_path)
+		return fail(error, ERROR_FAILED,
+			    "the archive has a file or link where the directory %s stands (move it away)",
+			    step->target->path);
+	spot.at = directory_open_parent(AT_FDCWD, step->target->path, &spot.leaf);
+
+	bool ok = spot.at >= 0 && faccessat(spot.at, ".", W_OK, 0) == 0
+			  ? merge_evict(&merge, spot, ".", dry_run, error)
+			  : fail_on(step, error);
+
+	io_close(spot.at);
+	return ok;
+}
+
+/* The part of `path` that follows its first `length` bytes. True if that is also the last. */
+static bool next_part(const char *path, size_t length, char part[NAME_COMPONENT_LIMIT + 1])
+{
+	const char *rest = path + length + (path[length] == '/');
+	size_t size = strcspn(rest, "/");
+
+	*(char *)mempcpy(part, rest, size < NAME_COMPONENT_LIMIT ? size : NAME_COMPONENT_LIMIT) = '\0';
+	return rest[size] == '\0';
+}
+
+/* For a target that is not a directory yet. `nearest` is the deepest one on the way to it. */
+static bool plan_below(struct step *step, int nearest, struct error *error)
+{
+	char part[NAME_COMPONENT_LIMIT + 1];
+	bool is_last = next_part(step->target->path, step->nearest, part);
+	struct stat status;
+
+	step->action = STEP_CREATE;
+	if (fstatat(nearest, part, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return errno == ENOENT || fail_on(step, error);
+	if (S_ISDIR(status.st_mode))
+		return true; /* Another restore has just made it. */
+	step->action = STEP_REPLACE;
+	step->is_obstructed = !is_last;
+	errno = ENOTDIR;
+	return ((is_last || S_ISLNK(status.st_mode)) && faccessat(nearest, ".", W_OK, 0) == 0) ||
+	       fail_on(step, error);
+}
+
+/* A clean restore empties a directory that the archive lacks, by merging an empty one into it. */
+static bool plan_for_nothing(struct step *step, struct error *error)
+{
+	struct destination *destination = step->destination;
+	const struct target *target = step->target;
+	bool is_excluded = pattern_rules_cover(destination->excludes, target->name, 0, true);
+	struct stat status;
+
+	if (is_excluded)
+		warning(destination->warnings, "skipping %s: it is excluded", target->path);
+	else if (!destination->clean)
+		warning(destination->warnings, "the archive has nothing for %s", target->path);
+	if (lstat(target->path, &status) != 0)
+		return errno == ENOENT || errno == ENOTDIR || !destination->clean || fail_on(step, error);
+	if (is_excluded || !destination->clean || !S_ISDIR(status.st_mode)) {
+		destination->differs = true;
+		return true;
+	}
+
+	int present = directory_open(AT_FDCWD, target->path);
+	int empty = present < 0 ? -1 : directory_make(target->stage_dir->tree, target->name);
+
+	io_close(present);
+	io_close(empty);
+	if (empty < 0)
+		return errno == ENOTDIR || fail_on(step, error);
+	step->action = STEP_MERGE;
+	step->is_directory = true;
+	return true;
+}
+
+static bool plan_for_staged(struct step *step, struct error *error)
+{
+	const struct target *target = step->target;
+	struct spot staged = destination_staged(target);
+	struct stat status;
+	bool found = staged.at >= 0 && fstatat(staged.at, staged.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0;
+
+	io_close(staged.at);
+	if (!found)
+		return stage_dir_fail(target->stage_dir, target->name, error);
+
+	/* The caller's own symlink stays, and the archive's must not take the place of what that leads to. */
+	if (S_ISLNK(status.st_mode) && target->through_symlink) {
+		step->destination->differs = true;
+		return true;
+	}
+	step->is_directory = S_ISDIR(status.st_mode);
+
+	int nearest = destination_nearest(target->path, &step->nearest);
+	bool ok = nearest >= 0 || fail_on(step, error);
+
+	if (ok && target->path[step->nearest] != '\0')
+		ok = plan_below(step, nearest, error);
+	else if (ok)
+		step->action = step->is_directory ? STEP_MERGE : STEP_REPLACE;
+	io_close(nearest);
+	return ok;
+}
+
+/* Chooses the action by what is there now. Changes nothing. */
+static bool step_plan(struct step *step, struct error *error)
+{
+	const struct target *target = step->target;
+
+	step->action = STEP_NONE;
+	step->is_overtaken = step->is_obstructed = false;
+	if (step->is_done)
+		return true;
+	if (!target->is_staged && kept_find(&step->destination->kept, target->name)) {
+		step->action = STEP_KEEP;
+		return true;
+	}
+
+	bool ok = target->is_staged ? plan_for_staged(step, error) : plan_for_nothing(step, error);
+
+	step->is_done = step->action == STEP_NONE;
+	if (ok && step->action != STEP_MERGE && target->kept_count > 0)
+		return kept_fail_changed(step->destination, target, error);
+	return ok;
+}
+
+/* Under the turn: looks for whatever would make the action fail. Changes nothing. */
+static bool step_check(const struct step *step, struct error *error)
+{
+	if (step->action == STEP_NONE)
+		return true;
+	if (step->action == STEP_KEEP)
+		return with_kept(step, kept_check, error);
+	if (step->action == STEP_MERGE && !with_merge(step, merge_survey, error))
+		return false;
+	if (step->is_directory)
+		return tally_refresh(step->destination, step->target, error);
+	return step->target->path[step->nearest] != '\0' || evict(step, true, error);
+}
+
+/* Between the stage directory and the target's place, in either direction. */
+static enum move_result move_target(const struct step *step, bool back)
+{
+	char *parent = strdup(step->target->path);
+	struct spot staged = destination_staged(step->target), place = { -1, name_leaf(step->target->path) };
+	enum move_result result = MOVE_FAILED;
+
+	if (parent && staged.at >= 0) {
+		path_to_parent(parent);
+		place.at = directory_make(AT_FDCWD, parent);
+	}
+	if (place.at >= 0)
+		result = (step->is_directory ? move_directory : move_file)(back ? place : staged,
+									   back ? staged : place);
+	io_close(place.at);
+	io_close(staged.at);
+	free(parent);
+	return result;
+}
+
+/* A symlink above the target that nobody named is replaced by a directory. */
+static bool unlink_obstacle(const struct step *step)
+{
+	char part[NAME_COMPONENT_LIMIT + 1];
+	size_t length;
+	int nearest = destination_nearest(step->target->path, &length);
+	bool ok = nearest >= 0 && (next_part(step->target->path, length, part) ||
+				   unlinkat(nearest, part, 0) == 0 || errno == ENOENT || errno == EISDIR);
+
+	io_close(nearest);
+	return ok;
+}
+
+/* Renaming one file over another either happens or does not. Anything else here takes several calls. */
+static bool move_in(struct step *step, bool *changed, struct error *error)
+{
+	bool replaces = step->action == STEP_REPLACE;
+
+	*changed |= replaces && (step->is_directory || step->is_obstructed);
+	if (step->is_obstructed && !unlink_obstacle(step))
+		return fail_on(step, error);
+
+	enum move_result result = move_target(step, false);
+
+	if (result == MOVE_BLOCKED && replaces && !step->is_directory) {
+		*changed = true;
+		if (!evict(step, false, error))
+			return false;
+		result = move_target(step, false);
+	}
+	if (result == MOVE_MOUNTED)
+		merge_spare_mounted(step->destination, step->target->path);
+	step->is_overtaken = result == MOVE_BLOCKED;
+	step->is_created = result == MOVE_DONE && !replaces;
+	*changed |= result == MOVE_DONE && replaces;
+	return result != MOVE_FAILED || fail_on(step, error);
+}
+
+/* Does the action, unless the step turns out to be overtaken. Sets `changed` once there is no way back. */
+static bool step_run(struct step *step, bool *changed, struct error *error)
+{
+	bool ok;
+
+	if (step->action == STEP_MERGE) {
+		*changed = true;
+		ok = with_merge(step, merge_run, error);
+	} else if (step->action == STEP_KEEP) {
+		ok = with_kept(step, kept_update, error);
+		*changed |= ok && kept_find(&step->destination->kept, step->target->name)->needs_update;
+	} else {
+		ok = move_in(step, changed, error);
+	}
+	step->is_done = ok && !step->is_overtaken;
+	return ok;
+}
+
+/* Takes back a STEP_CREATE; and once the markers are gone too, the parents that were made for it. */
+static bool step_undo(struct step *step)
+{
+	return !step->is_created || move_target(step, true) == MOVE_DONE;
+}
+
+static void step_remove_parents(const struct step *step)
+{
+	char *parent = step->is_created || step->action == STEP_CREATE ? strdup(step->target->path) : NULL;
+
+	if (parent)
+		for (path_to_parent(parent); strlen(parent) > step->nearest; path_to_parent(parent))
+			rmdir(parent);
+	free(parent);
+}
 
 struct publishing {
 	struct destination *destination;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cachepipe/sources/sources.h"
-#include "restore/selection/selection.h"
+#include "restore/selection.h"
 #include "restore/sink/sink.h"
 
 struct tree_sink {
@@ -31,9 +31,3 @@ struct tree_sink tree_sink(void);
  * and for another tool's archive, they do not.
  */
 bool tree_holds_exactly(const struct tree_sink *tree);
-
-/* The steps for another tool's tar, in tree_foreign.c. */
-bool tree_begin_foreign(struct sink *sink, struct error *error);
-bool tree_take_foreign(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
-		       struct tar_reader *tar, struct error *error);
-bool tree_end_foreign(struct sink *sink, struct error *error);

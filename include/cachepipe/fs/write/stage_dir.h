@@ -80,3 +80,14 @@ bool stage_dir_check_spelling(const struct stage_dir *stage_dir, const char *nam
 
 /* The error for when something else has removed what was staged. */
 bool stage_dir_fail_vanished(const struct stage_dir *stage_dir, struct error *error);
+
+/* Removing the stage directories that killed restores have left. Nothing here is worth failing for. */
+
+/* Removes the stage directory `name` from the directory `at`, if it is dead. */
+void sweep_one(int at, const char *name);
+
+/*
+ * Sweeps the directory at the resolved `path` and all above it, but for those that `swept` remembers. A
+ * restore stages in the nearest directory that exists, and a build may have made nearer ones since.
+ */
+void sweep_upwards(const char *path, struct table *swept);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cachepipe/fs/path/directory.h"
-#include "cachepipe/fs/write/stage_dir.h"
+#include "cachepipe/fs/write/destination.h"
 
 /* A parcel is what a worker has in hand: an entry, or a piece of a file that is too large for one frame. */
 enum parcel_kind {
@@ -31,3 +31,41 @@ bool write_parcel(struct stage_dir *stage_dir, struct cursor *cursor, const stru
 /* Writes a file with the bytes and the holes of the open file `source`. */
 bool write_copy(struct stage_dir *stage_dir, struct cursor *cursor, const struct entry *entry, int source,
 		struct error *error);
+
+/* What can be done to staged entries only when those before them are all written. */
+
+/* Makes way for `entry`, whose name has been written before. No other thread may be writing. */
+bool finish_make_way(const struct destination *destination, struct stage_dir *stage_dir,
+		     const struct entry *entry, struct error *error);
+
+/*
+ * After the last parcel: completes large files, makes the hard links, takes out what is unwanted, and gives
+ * the directories their modes and times. Leaves each `directories` in order, with one item for each name.
+ */
+bool finish_entries(const struct destination *destination, struct error *error);
+
+/* The same for the directories that their owner cannot list or search, which `finish_entries` passes over. */
+bool finish_shut_directories(const struct destination *destination, const struct stage_dir *stage_dir,
+			     struct error *error);
+
+/* These give an open file or directory the owner, mode and mtime of its entry. They set `errno`. */
+bool finish_file(const struct stage_dir *stage_dir, int fd, const struct entry *entry, unsigned present_mode);
+bool finish_directory(const struct stage_dir *stage_dir, int fd, const struct entry *entry,
+		      unsigned present_mode);
+
+/* In a finished stage directory, the entry of a directory; NULL if the archive only implied it. */
+const struct entry *finish_find_directory(const struct stage_dir *stage_dir, const char *name);
+
+/*
+ * Counting what is in a stage directory against what was written to it. A cleaner of temporary files, or a
+ * `git clean`, may remove any of it at any time, and a rename would publish the rest without complaint.
+ */
+
+/* Counts the whole tree, in which no directory may be shut yet, and records the size of each directory. */
+bool tally_count(const struct destination *destination, struct stage_dir *stage_dir, struct error *error);
+
+/* Fails unless the staged directory `name` had this many names when it was counted. */
+bool tally_check(const struct stage_dir *stage_dir, const char *name, size_t names, struct error *error);
+
+/* Counts the directories of a target again, if the first count is no longer fresh. */
+bool tally_refresh(const struct destination *destination, const struct target *target, struct error *error);

@@ -9,7 +9,6 @@
 #include "cachepipe/base/table.h"
 #include "cachepipe/fs/write/destination.h"
 #include "cachepipe/job/scope.h"
-#include "restore/selection/asked.h"
 
 /* One PATH. */
 struct request {
@@ -22,6 +21,17 @@ struct request {
 struct zone {
 	const char *name;
 	struct stage_dir *stage_dir;
+};
+
+/*
+ * The PATHs that an archive's save was asked for. There may be thousands, so they are found by their stems:
+ * the text before the first wildcard, with which every name that they cover must start.
+ */
+struct asked {
+	const struct strings *paths;
+	struct table by_stem; /* One more than the index of the first PATH with that stem. */
+	size_t *next;         /* The same for the next one, or 0. */
+	size_t longest_stem;
 };
 
 struct selection {

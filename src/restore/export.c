@@ -1,0 +1,711 @@
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cachepipe/archive/decoder.h"
+#include "cachepipe/archive/stream.h"
+#include "cachepipe/archive/tar/tar.h"
+#include "cachepipe/archive/writer.h"
+#include "cachepipe/base/io.h"
+#include "cachepipe/base/name.h"
+#include "cachepipe/base/number.h"
+#include "cachepipe/fs/write/write.h"
+#include "cachepipe/pipeline/staging.h"
+#include "cachepipe/restore/restore.h"
+#include "restore/reading.h"
+#include "restore/search.h"
+#include "restore/sink/verifier.h"
+
+/*
+ * Where an exported archive goes. A file appears whole, by a rename, or not at all. Standard output, and
+ * whatever else is no regular file, is written to as it is.
+ */
+
+struct export_file {
+	const char *name;
+	int fd;
+	char *path, *temporary; /* NULL unless it is a file. */
+};
+
+static bool fail_writing(const struct export_file *output, struct error *error)
+{
+	return fail_errno(error, "cannot write to %s",
+			  strcmp(output->name, "-") == 0 ? "standard output" : output->name);
+}
+
+static bool open_temporary(struct export_file *output, bool exists, struct error *error)
+{
+	char random[11];
+
+	/* A symlink stays, and the file that it leads to is replaced. */
+	output->path = exists ? realpath(output->name, NULL) : strdup(output->name);
+	if (!output->path)
+		return fail_writing(output, error);
+	io_random_name(random, sizeof(random) - 1);
+
+	int directory_length = (int)(name_leaf(output->path) - output->path);
+	char *temporary = text_printf("%.*s.cachepipe-export-%s", directory_length, output->path, random);
+
+	if (temporary)
+		output->fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	if (output->fd >= 0) {
+		output->temporary = temporary;
+		return true;
+	}
+	fail_writing(output, error);
+	free(temporary);
+	return false;
+}
+
+/* `name` is a path, or "-". Close the export file whatever the result. */
+static bool export_file_open(struct export_file *output, const char *name, struct error *error)
+{
+	struct stat status;
+	bool exists = stat(name, &status) == 0;
+
+	*output = (struct export_file){ .name = name, .fd = -1 };
+	if (strcmp(name, "-") == 0)
+		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+	else if (exists && !S_ISREG(status.st_mode))
+		output->fd = open(name, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+	else
+		return open_temporary(output, exists, error);
+	return output->fd >= 0 || fail_writing(output, error);
+}
+
+static bool write_out(void *context, const void *data, size_t size, struct error *error)
+{
+	const struct export_file *output = context;
+
+	return io_write(output->fd, data, size) || fail_writing(output, error);
+}
+
+static struct stream_out export_file_stream(struct export_file *output)
+{
+	return (struct stream_out){ write_out, output };
+}
+
+static bool export_file_commit(struct export_file *output, struct error *error)
+{
+	if (!output->temporary)
+		return true;
+	if (fsync(output->fd) != 0 || rename(output->temporary, output->path) != 0)
+		return fail_writing(output, error);
+	free(output->temporary);
+	output->temporary = NULL;
+	return true;
+}
+
+/* Removes a file that was not committed. */
+static void export_file_close(struct export_file *output)
+{
+	io_close(output->fd);
+	if (output->temporary)
+		unlink(output->temporary);
+	free(output->temporary);
+	free(output->path);
+}
+
+/*
+ * Holds bytes until a cache has passed every check: in memory, and beyond its share in the spill directory.
+ * All are added before any is read.
+ */
+
+struct spool {
+	struct staging *staging;
+	struct ledger ledger; /* The staging's own, since the callers count this time as their sink's. */
+};
+
+#define SPOOL_MEMORY (16 * MIB)
+
+/* Close it whatever the result. */
+static bool spool_open(struct spool *spool, struct reading *reading, struct error *error)
+{
+	const struct budget budget = budget_for_restore(reading->job, 0, reading->spill);
+
+	ledger_start(&spool->ledger);
+	spool->staging = staging_open(MIB, SPOOL_MEMORY, budget.transfer.spill, &reading->cancel, error);
+	return spool->staging && staging_hold_all(spool->staging);
+}
+
+static void spool_close(struct spool *spool)
+{
+	staging_close(spool->staging);
+	spool->staging = NULL;
+}
+
+/* One thread at a time. */
+static bool spool_add(struct spool *spool, const void *data, size_t size, struct error *error)
+{
+	return size == 0 || staging_append(spool->staging, data, size, &spool->ledger, error);
+}
+
+static uint64_t spool_size(struct spool *spool)
+{
+	return staging_size(spool->staging);
+}
+
+/* Appends to `bytes` some that were added. */
+static bool spool_read(struct spool *spool, uint64_t offset, size_t size, struct buffer *bytes,
+		       struct error *error)
+{
+	if (!buffer_reserve(bytes, size))
+		return fail_memory(error);
+	for (size_t done = 0, got; done < size; done += got) {
+		if (!staging_read(spool->staging, offset + done, bytes->data + bytes->size, size - done, &got,
+				  &spool->ledger, error))
+			return false;
+		bytes->size += got;
+	}
+	return true;
+}
+
+/* Making a plain archive of an incremental cache, whose entries and data come in the order of its packs. */
+
+/* An entry, or a stretch of a file's data. */
+struct scrap {
+	struct entry entry; /* Owns its strings. Of a stretch, only the name. */
+	bool is_entry;
+	struct extent extent; /* Where a stretch belongs in its file, */
+	uint64_t spooled_at;  /* and where it lies in the spool. */
+};
+
+/* Starts zeroed. */
+struct scraps {
+	struct scrap *items;
+	size_t count, capacity;
+};
+
+#define FRAME_SIZE JOB_DEFAULT_FRAME_SIZE
+
+/* A larger file, like one with holes, goes in pieces that are frames of their own. */
+#define WHOLE_FILE_LIMIT MIB
+
+struct rebuilder {
+	const struct reading *reading;
+	struct spool *spool;
+	struct writer writer;
+	struct tar_writer *tar_writer;
+	ZSTD_CCtx *compressor;
+	struct stats stats;
+
+	/* The frame that is being filled. */
+	struct frame frame;
+	struct buffer tar;
+};
+
+/* An entry with its stretches, which are in order. */
+struct whole {
+	const struct entry *entry;
+	const struct scrap *stretches;
+	size_t count;
+};
+
+static bool add_scrap(struct scraps *scraps, struct scrap scrap, struct error *error)
+{
+	const char *link = scrap.entry.link;
+	char *name =
+		array_grow(scraps) ? text_printf("%s%c%s", scrap.entry.name, '\0', link ? link : "") : NULL;
+
+	if (!name)
+		return fail_memory(error);
+	scrap.entry.name = name;
+	scrap.entry.link = link ? name + strlen(name) + 1 : NULL;
+	scraps->items[scraps->count++] = scrap;
+	return true;
+}
+
+/* Notes a parcel, and puts its data in the spool. One thread at a time. */
+static bool rebuild_add(struct scraps *scraps, struct spool *spool, const struct parcel *parcel,
+			struct error *error)
+{
+	const struct extent all = { .size = parcel->entry.size };
+	const struct extent *extents = parcel->kind == PARCEL_WHOLE ? &all : parcel->extents;
+	size_t count = parcel->kind == PARCEL_WHOLE ? all.size > 0 : parcel->extent_count;
+	const uint8_t *data = parcel->data;
+
+	if (parcel->kind != PARCEL_NEXT_PIECE &&
+	    !add_scrap(scraps, (struct scrap){ .entry = parcel->entry, .is_entry = true }, error))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		const struct scrap stretch = { .entry.name = parcel->entry.name,
+					       .extent = extents[i],
+					       .spooled_at = spool_size(spool) };
+
+		if (!add_scrap(scraps, stretch, error) || !spool_add(spool, data, extents[i].size, error))
+			return false;
+		data += extents[i].size;
+	}
+	return true;
+}
+
+static void rebuild_free(struct scraps *scraps)
+{
+	for (size_t i = 0; i < scraps->count; i++)
+		free((char *)scraps->items[i].entry.name);
+	free(scraps->items);
+	*scraps = (struct scraps){ 0 };
+}
+
+static int compare_scraps(const void *left, const void *right)
+{
+	const struct scrap *a = left, *b = right;
+	int order = name_compare(a->entry.name, b->entry.name);
+
+	if (order != 0 || a->is_entry != b->is_entry)
+		return order != 0 ? order : b->is_entry - a->is_entry;
+	return (a->extent.offset > b->extent.offset) - (a->extent.offset < b->extent.offset);
+}
+
+static bool set_name(struct buffer *buffer, const char *name)
+{
+	buffer->size = 0;
+	return buffer_append(buffer, name, strlen(name));
+}
+
+/* Makes `name` the last in the frame, and the first too if the frame is empty. */
+static bool name_frame(struct rebuilder *rebuilder, const char *name, struct error *error)
+{
+	if (rebuilder->tar.size == 0 && !set_name(&rebuilder->frame.first_name, name))
+		return fail_memory(error);
+	return set_name(&rebuilder->frame.last_name, name) || fail_memory(error);
+}
+
+static bool flush(struct rebuilder *rebuilder, struct error *error)
+{
+	struct frame *frame = &rebuilder->frame;
+
+	if (rebuilder->tar.size == 0)
+		return true;
+	if (!cancel_check(&rebuilder->reading->cancel, error))
+		return false;
+	if (!frame_pack(frame, rebuilder->compressor, &rebuilder->tar, NULL, error) ||
+	    !writer_frame(&rebuilder->writer, frame, error))
+		return false;
+	rebuilder->tar.size = 0;
+	frame->entries = 0;
+	frame->content_bytes = 0;
+	return true;
+}
+
+static bool add_header(struct rebuilder *rebuilder, enum frame_kind kind, const struct entry *entry,
+		       const struct extents *map, struct error *error)
+{
+	rebuilder->frame.kind = kind;
+	rebuilder->frame.entries++;
+	rebuilder->frame.content_bytes += entry->size;
+	return name_frame(rebuilder, entry->name, error) &&
+	       tar_writer_header(rebuilder->tar_writer, entry, map, &rebuilder->tar, error);
+}
+
+static bool add_padding(struct rebuilder *rebuilder, uint64_t data_size, struct error *error)
+{
+	static const uint8_t zeros[TAR_BLOCK];
+
+	return buffer_append(&rebuilder->tar, zeros, tar_padding(data_size)) || fail_memory(error);
+}
+
+static bool write_small(struct rebuilder *rebuilder, const struct whole *whole, struct error *error)
+{
+	if (rebuilder->tar.size + whole->entry->size > FRAME_SIZE && !flush(rebuilder, error))
+		return false;
+	if (!add_header(rebuilder, FRAME_ENTRIES, whole->entry, NULL, error))
+		return false;
+	for (size_t i = 0; i < whole->count; i++) {
+		const struct scrap *stretch = &whole->stretches[i];
+
+		if (!spool_read(rebuilder->spool, stretch->spooled_at, stretch->extent.size, &rebuilder->tar,
+				error))
+			return false;
+	}
+	return add_padding(rebuilder, whole->entry->size, error);
+}
+
+/* Appends an extent, or lengthens the last if this one continues it. */
+static bool add_extent(struct extents *extents, struct extent extent, struct error *error)
+{
+	struct extent *last = extents->count > 0 ? &extents->items[extents->count - 1] : NULL;
+
+	if (last && last->offset + last->size == extent.offset) {
+		last->size += extent.size;
+		return true;
+	}
+	if (!array_grow(extents))
+		return fail_memory(error);
+	extents->items[extents->count++] = extent;
+	return true;
+}
+
+static bool begin_next_piece(struct rebuilder *rebuilder, struct error *error)
+{
+	struct frame_piece *piece = &rebuilder->frame.piece;
+
+	if (!flush(rebuilder, error))
+		return false;
+	piece->data_before += frame_piece_size(&rebuilder->frame);
+	piece->data_start = 0;
+	piece->extents.count = 0;
+	rebuilder->frame.kind = FRAME_NEXT_PIECE;
+	return true;
+}
+
+static bool add_to_pieces(struct rebuilder *rebuilder, const struct scrap *stretch, struct error *error)
+{
+	struct buffer *tar = &rebuilder->tar;
+
+	for (uint64_t done = 0; done < stretch->extent.size;) {
+		if (tar->size >= FRAME_SIZE && !begin_next_piece(rebuilder, error))
+			return false;
+
+		const struct extent part = { stretch->extent.offset + done,
+					     least(stretch->extent.size - done, FRAME_SIZE - tar->size) };
+
+		if (!add_extent(&rebuilder->frame.piece.extents, part, error) ||
+		    !spool_read(rebuilder->spool, stretch->spooled_at + done, part.size, tar, error))
+			return false;
+		done += part.size;
+	}
+	return true;
+}
+
+static bool write_pieces(struct rebuilder *rebuilder, const struct whole *whole, const struct extents *map,
+			 uint64_t data_size, struct error *error)
+{
+	struct frame_piece *piece = &rebuilder->frame.piece;
+	const struct entry *entry = whole->entry;
+
+	if (!flush(rebuilder, error))
+		return false;
+	if (!add_header(rebuilder, FRAME_FIRST_PIECE, entry, data_size < entry->size ? map : NULL, error))
+		return false;
+	piece->file_size = entry->size;
+	piece->data_total = data_size;
+	piece->data_before = 0;
+	piece->data_start = (uint32_t)rebuilder->tar.size;
+	piece->extents.count = 0;
+	for (size_t i = 0; i < whole->count; i++)
+		if (!add_to_pieces(rebuilder, &whole->stretches[i], error))
+			return false;
+	return add_padding(rebuilder, data_size, error) && flush(rebuilder, error);
+}
+
+static bool write_entry(struct rebuilder *rebuilder, const struct whole *whole, struct error *error)
+{
+	const struct entry *entry = whole->entry;
+	struct extents map = { 0 };
+	uint64_t data_size = 0;
+	bool ok = true;
+
+	if (!stats_add(&rebuilder->stats, header_path_of(&rebuilder->reading->header, entry->name)->name,
+		       entry))
+		return fail_memory(error);
+	for (size_t i = 0; i < whole->count; i++)
+		data_size += whole->stretches[i].extent.size;
+	if (data_size == entry->size && data_size <= WHOLE_FILE_LIMIT)
+		return write_small(rebuilder, whole, error);
+	for (size_t i = 0; ok && i < whole->count; i++)
+		ok = add_extent(&map, whole->stretches[i].extent, error);
+	ok = ok && write_pieces(rebuilder, whole, &map, data_size, error);
+	free(map.items);
+	return ok;
+}
+
+static bool write_entries(struct rebuilder *rebuilder, struct scraps *scraps, struct error *error)
+{
+	if (scraps->count > 1)
+		qsort(scraps->items, scraps->count, sizeof(*scraps->items), compare_scraps);
+	for (size_t i = 0; i < scraps->count;) {
+		struct whole whole = { .entry = &scraps->items[i].entry, .stretches = &scraps->items[i + 1] };
+
+		for (i++; i < scraps->count && !scraps->items[i].is_entry; i++)
+			whole.count++;
+		if (!write_entry(rebuilder, &whole, error))
+			return false;
+	}
+	return flush(rebuilder, error);
+}
+
+/* The signature was over the manifest, so its claim goes with the list of packs. */
+static bool write_header(struct rebuilder *rebuilder, struct error *error)
+{
+	struct header header = rebuilder->reading->header;
+	const struct header_note *notes = header.notes.items;
+	size_t count = header.notes.count;
+
+	header.features &= ~(unsigned)HEADER_INCREMENTAL;
+	header.frame_size = FRAME_SIZE;
+	header.notes.count = 0;
+	header.notes.items = calloc(count + 1, sizeof(*notes));
+	if (!header.notes.items)
+		return fail_memory(error);
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(notes[i].name, MANIFEST_PACKS_NOTE) != 0 &&
+		    strcmp(notes[i].name, SIGNATURE_NOTE) != 0)
+			header.notes.items[header.notes.count++] = notes[i];
+
+	bool ok = writer_header(&rebuilder->writer, &header, error);
+
+	free(header.notes.items);
+	return ok;
+}
+
+static bool copy_attachment(struct rebuilder *rebuilder, const struct attachment_record *record,
+			    struct error *error)
+{
+	struct buffer section = { 0 };
+	struct wire_in body;
+	bool ok = spool_read(rebuilder->spool, record->offset, (size_t)record->size, &section, error) &&
+		  section_open(&section, SECTION_OPTIONAL, &body, error);
+
+	if (ok && memcmp(section_checksum(&section), record->checksum, DIGEST_SIZE) != 0)
+		ok = fail_damaged(error, "an attachment is not the one that its index lists");
+	ok = ok && writer_attach(&rebuilder->writer, record->tag, body.at, body.left, error);
+	buffer_free(&section);
+	return ok;
+}
+
+static bool write_rebuilt(struct rebuilder *rebuilder, struct scraps *scraps, struct error *error)
+{
+	const struct attachment_records *attachments = &rebuilder->reading->index.attachments;
+
+	if (!write_header(rebuilder, error) || !write_entries(rebuilder, scraps, error))
+		return false;
+	for (size_t i = 0; i < attachments->count; i++) {
+		const struct attachment_record *record = &attachments->items[i];
+		bool is_manifest = memcmp(record->tag, MANIFEST_TAG, SECTION_TAG_SIZE) == 0;
+
+		if (!is_manifest && !copy_attachment(rebuilder, record, error))
+			return false;
+	}
+	if (!stats_finish(&rebuilder->stats))
+		return fail_memory(error);
+	return writer_end(&rebuilder->writer, &rebuilder->stats, error);
+}
+
+/* Writes the archive. The spool starts with the manifest's own object, for the sake of its attachments. */
+static bool rebuild_write(struct scraps *scraps, struct spool *spool, const struct reading *reading,
+			  struct stream_out out, struct error *error)
+{
+	struct rebuilder rebuilder = { .reading = reading, .spool = spool, .writer.out = out };
+
+	rebuilder.tar_writer = tar_writer_new(error);
+	if (rebuilder.tar_writer)
+		rebuilder.compressor = frame_compressor(reading->job->level, false, error);
+
+	bool ok = rebuilder.compressor && write_rebuilt(&rebuilder, scraps, error);
+
+	buffer_free(&rebuilder.tar);
+	frame_free(&rebuilder.frame);
+	stats_free(&rebuilder.stats);
+	ZSTD_freeCCtx(rebuilder.compressor);
+	tar_writer_free(rebuilder.tar_writer);
+	writer_free(&rebuilder.writer);
+	return ok;
+}
+
+/*
+ * The sink of `export`. It verifies a cache while it spools it, and only then writes a plain archive: a copy
+ * of one of ours, another tool's tar compressed afresh, or an incremental cache rebuilt.
+ */
+
+struct exporter {
+	struct verifier verifier; /* Its lock guards the two below as well. */
+	struct spool spool;
+	struct scraps scraps;
+};
+
+#define COPY_SIZE MIB
+
+/* The spool as a stream. */
+struct replay {
+	struct spool *spool;
+	uint64_t offset;
+	struct buffer bytes; /* Those that were read last. */
+};
+
+static bool spool_object(void *context, const void *data, size_t size, struct error *error)
+{
+	return spool_add(context, data, size, error);
+}
+
+static bool exporter_open(struct sink *sink, struct error *error)
+{
+	struct exporter *exporter = (struct exporter *)sink;
+
+	sink->reading->copy = (struct stream_out){ spool_object, &exporter->spool };
+	return spool_open(&exporter->spool, sink->reading, error);
+}
+
+/* In a plain archive no hard link leaves its saved path. */
+static uint32_t exporter_volume_of(struct sink *sink, const struct entry *entry)
+{
+	const struct header *header = &sink->reading->header;
+
+	return (uint32_t)(header_path_of(header, entry->name) - header->paths.items) + 1;
+}
+
+static bool exporter_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+			  struct error *error)
+{
+	struct exporter *exporter = (struct exporter *)sink;
+
+	if (!verifier_take(sink, worker, parcel, error))
+		return false;
+	if (!reading_is_incremental(sink->reading))
+		return true;
+	pthread_mutex_lock(&exporter->verifier.lock);
+
+	bool ok = rebuild_add(&exporter->scraps, &exporter->spool, parcel, error);
+
+	pthread_mutex_unlock(&exporter->verifier.lock);
+	return ok;
+}
+
+/* Reads up to `size` bytes into the replay's buffer; none at the end. */
+static bool replay_next(struct replay *replay, size_t size, struct error *error)
+{
+	size = (size_t)least(size, spool_size(replay->spool) - replay->offset);
+	replay->bytes.size = 0;
+	replay->offset += size;
+	return size == 0 || spool_read(replay->spool, replay->offset - size, size, &replay->bytes, error);
+}
+
+static bool read_replay(void *context, void *data, size_t size, size_t *got, struct error *error)
+{
+	struct replay *replay = context;
+
+	if (!replay_next(replay, size, error))
+		return false;
+	*got = replay->bytes.size;
+	if (*got > 0)
+		memcpy(data, replay->bytes.data, *got);
+	return true;
+}
+
+static bool copy_object(struct replay *replay, const struct cancel *cancel, struct stream_out out,
+			struct error *error)
+{
+	do {
+		if (!cancel_check(cancel, error) || !replay_next(replay, COPY_SIZE, error))
+			return false;
+		if (!out.write(out.context, replay->bytes.data, replay->bytes.size, error))
+			return false;
+	} while (replay->bytes.size > 0);
+	return true;
+}
+
+/* No bytes end the stream. */
+static bool compress(ZSTD_CCtx *compressor, const void *data, size_t size, struct stream_out out,
+		     struct error *error)
+{
+	uint8_t packed[64 * KIB];
+	ZSTD_inBuffer from = { data, size, 0 };
+
+	for (bool is_done = false; !is_done;) {
+		ZSTD_outBuffer to = { packed, sizeof(packed), 0 };
+		size_t left =
+			ZSTD_compressStream2(compressor, &to, &from, size > 0 ? ZSTD_e_continue : ZSTD_e_end);
+
+		if (ZSTD_isError(left))
+			return fail(error, ERROR_FAILED, "cannot compress: %s", ZSTD_getErrorName(left));
+		if (!out.write(out.context, packed, to.pos, error))
+			return false;
+		is_done = size > 0 ? from.pos == size : left == 0;
+	}
+	return true;
+}
+
+static bool recompress(struct replay *replay, const struct reading *reading, struct stream_out out,
+		       struct error *error)
+{
+	size_t size;
+	const uint8_t *head = download_head(reading->download, &size);
+	struct decoder *decoder = decoder_new(head, size, (struct stream_in){ read_replay, replay }, error);
+	ZSTD_CCtx *compressor = decoder ? frame_compressor(reading->job->level, false, error) : NULL;
+	bool ok = compressor;
+
+	/* Nothing else vouches for these bytes. */
+	if (ok && ZSTD_isError(ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1)))
+		ok = fail(error, ERROR_FAILED, "zstd refuses to add a checksum");
+	for (const void *data; ok && size > 0;)
+		ok = cancel_check(&reading->cancel, error) && decoder_read(decoder, &data, &size, error) &&
+		     compress(compressor, data, size, out, error);
+	ZSTD_freeCCtx(compressor);
+	decoder_free(decoder);
+	return ok;
+}
+
+static bool write_archive(struct exporter *exporter, struct stream_out out, struct error *error)
+{
+	const struct reading *reading = exporter->verifier.sink.reading;
+	struct replay replay = { .spool = &exporter->spool };
+
+	if (reading_is_incremental(reading))
+		return rebuild_write(&exporter->scraps, &exporter->spool, reading, out, error);
+
+	bool ok = reading->foreign ? recompress(&replay, reading, out, error)
+				   : copy_object(&replay, &reading->cancel, out, error);
+
+	buffer_free(&replay.bytes);
+	return ok;
+}
+
+static bool exporter_finish(struct sink *sink, struct error *error)
+{
+	struct export_file output;
+
+	if (!verifier_finish(sink, error))
+		return false;
+
+	bool ok = export_file_open(&output, sink->reading->job->export_file, error) &&
+		  write_archive((struct exporter *)sink, export_file_stream(&output), error) &&
+		  export_file_commit(&output, error);
+
+	export_file_close(&output);
+	ledger_tap(sink->reading->ledger, STAGE_CODEC);
+	return ok;
+}
+
+static void exporter_close(struct sink *sink)
+{
+	struct exporter *exporter = (struct exporter *)sink;
+
+	rebuild_free(&exporter->scraps);
+	spool_close(&exporter->spool);
+	verifier_close(sink);
+}
+
+/* The job's `export_file` is where it writes. */
+static struct exporter exporter_sink(void)
+{
+	static const struct sink_type type = {
+		.stage = STAGE_CODEC,
+		.open = exporter_open,
+		.choose = sink_choose_all,
+		.prepare = sink_do_nothing,
+		.wants = sink_wants_all,
+		.volume_of = exporter_volume_of,
+		.take = exporter_take,
+		.begin_foreign = sink_do_nothing,
+		.take_foreign = verifier_take_foreign,
+		.end_foreign = sink_do_nothing,
+		.finish = exporter_finish,
+		.close = exporter_close,
+	};
+	struct exporter exporter = { .verifier = verifier_sink() };
+
+	exporter.verifier.sink.type = &type;
+	return exporter;
+}
+
+void restore_export(const struct job *job, struct report *report)
+{
+	struct exporter exporter = exporter_sink();
+
+	report_start(report);
+	report->transferred = search(job, SEARCH_TO_JUDGE, &exporter.verifier.sink, report);
+	report_end(report);
+}
