@@ -166,7 +166,7 @@ static bool spool_read(struct spool *spool, uint64_t offset, size_t size, struct
 /* Making a plain archive of an incremental cache, whose entries and data come in the order of its packs. */
 
 /* An entry, or a stretch of a file's data. */
-struct scrap {
+struct spooled {
 	struct entry entry; /* Owns its strings. Of a stretch, only the name. */
 	bool is_entry;
 	struct extent extent; /* Where a stretch belongs in its file, */
@@ -174,8 +174,8 @@ struct scrap {
 };
 
 /* Starts zeroed. */
-struct scraps {
-	struct scrap *items;
+struct spool_index {
+	struct spooled *items;
 	size_t count, capacity;
 };
 
@@ -200,59 +200,59 @@ struct rebuilder {
 /* An entry with its stretches, which are in order. */
 struct whole {
 	const struct entry *entry;
-	const struct scrap *stretches;
+	const struct spooled *stretches;
 	size_t count;
 };
 
-static bool add_scrap(struct scraps *scraps, struct scrap scrap, struct error *error)
+static bool add_spooled(struct spool_index *index, struct spooled spooled, struct error *error)
 {
-	const char *link = scrap.entry.link;
+	const char *link = spooled.entry.link;
 	char *name =
-		array_grow(scraps) ? text_printf("%s%c%s", scrap.entry.name, '\0', link ? link : "") : NULL;
+		array_grow(index) ? text_printf("%s%c%s", spooled.entry.name, '\0', link ? link : "") : NULL;
 
 	if (!name)
 		return fail_memory(error);
-	scrap.entry.name = name;
-	scrap.entry.link = link ? name + strlen(name) + 1 : NULL;
-	scraps->items[scraps->count++] = scrap;
+	spooled.entry.name = name;
+	spooled.entry.link = link ? name + strlen(name) + 1 : NULL;
+	index->items[index->count++] = spooled;
 	return true;
 }
 
-/* Notes a parcel, and puts its data in the spool. One thread at a time. */
-static bool rebuild_add(struct scraps *scraps, struct spool *spool, const struct parcel *parcel,
+/* Notes a payload, and puts its data in the spool. One thread at a time. */
+static bool rebuild_add(struct spool_index *index, struct spool *spool, const struct payload *payload,
 			struct error *error)
 {
-	const struct extent all = { .size = parcel->entry.size };
-	const struct extent *extents = parcel->kind == PARCEL_WHOLE ? &all : parcel->extents;
-	size_t count = parcel->kind == PARCEL_WHOLE ? all.size > 0 : parcel->extent_count;
-	const uint8_t *data = parcel->data;
+	const struct extent all = { .size = payload->entry.size };
+	const struct extent *extents = payload->kind == PAYLOAD_WHOLE ? &all : payload->extents;
+	size_t count = payload->kind == PAYLOAD_WHOLE ? all.size > 0 : payload->extent_count;
+	const uint8_t *data = payload->data;
 
-	if (parcel->kind != PARCEL_NEXT_PIECE &&
-	    !add_scrap(scraps, (struct scrap){ .entry = parcel->entry, .is_entry = true }, error))
+	if (payload->kind != PAYLOAD_NEXT_PIECE &&
+	    !add_spooled(index, (struct spooled){ .entry = payload->entry, .is_entry = true }, error))
 		return false;
 	for (size_t i = 0; i < count; i++) {
-		const struct scrap stretch = { .entry.name = parcel->entry.name,
-					       .extent = extents[i],
-					       .spooled_at = spool_size(spool) };
+		const struct spooled stretch = { .entry.name = payload->entry.name,
+						 .extent = extents[i],
+						 .spooled_at = spool_size(spool) };
 
-		if (!add_scrap(scraps, stretch, error) || !spool_add(spool, data, extents[i].size, error))
+		if (!add_spooled(index, stretch, error) || !spool_add(spool, data, extents[i].size, error))
 			return false;
 		data += extents[i].size;
 	}
 	return true;
 }
 
-static void rebuild_free(struct scraps *scraps)
+static void rebuild_free(struct spool_index *index)
 {
-	for (size_t i = 0; i < scraps->count; i++)
-		free((char *)scraps->items[i].entry.name);
-	free(scraps->items);
-	*scraps = (struct scraps){ 0 };
+	for (size_t i = 0; i < index->count; i++)
+		free((char *)index->items[i].entry.name);
+	free(index->items);
+	*index = (struct spool_index){ 0 };
 }
 
-static int compare_scraps(const void *left, const void *right)
+static int compare_spooled(const void *left, const void *right)
 {
-	const struct scrap *a = left, *b = right;
+	const struct spooled *a = left, *b = right;
 	int order = name_compare(a->entry.name, b->entry.name);
 
 	if (order != 0 || a->is_entry != b->is_entry)
@@ -315,7 +315,7 @@ static bool write_small(struct rebuilder *rebuilder, const struct whole *whole, 
 	if (!add_header(rebuilder, FRAME_ENTRIES, whole->entry, NULL, error))
 		return false;
 	for (size_t i = 0; i < whole->count; i++) {
-		const struct scrap *stretch = &whole->stretches[i];
+		const struct spooled *stretch = &whole->stretches[i];
 
 		if (!spool_read(rebuilder->spool, stretch->spooled_at, stretch->extent.size, &rebuilder->tar,
 				error))
@@ -352,7 +352,7 @@ static bool begin_next_piece(struct rebuilder *rebuilder, struct error *error)
 	return true;
 }
 
-static bool add_to_pieces(struct rebuilder *rebuilder, const struct scrap *stretch, struct error *error)
+static bool add_to_pieces(struct rebuilder *rebuilder, const struct spooled *stretch, struct error *error)
 {
 	struct buffer *tar = &rebuilder->tar;
 
@@ -413,14 +413,14 @@ static bool write_entry(struct rebuilder *rebuilder, const struct whole *whole, 
 	return ok;
 }
 
-static bool write_entries(struct rebuilder *rebuilder, struct scraps *scraps, struct error *error)
+static bool write_entries(struct rebuilder *rebuilder, struct spool_index *index, struct error *error)
 {
-	if (scraps->count > 1)
-		qsort(scraps->items, scraps->count, sizeof(*scraps->items), compare_scraps);
-	for (size_t i = 0; i < scraps->count;) {
-		struct whole whole = { .entry = &scraps->items[i].entry, .stretches = &scraps->items[i + 1] };
+	if (index->count > 1)
+		qsort(index->items, index->count, sizeof(*index->items), compare_spooled);
+	for (size_t i = 0; i < index->count;) {
+		struct whole whole = { .entry = &index->items[i].entry, .stretches = &index->items[i + 1] };
 
-		for (i++; i < scraps->count && !scraps->items[i].is_entry; i++)
+		for (i++; i < index->count && !index->items[i].is_entry; i++)
 			whole.count++;
 		if (!write_entry(rebuilder, &whole, error))
 			return false;
@@ -467,11 +467,11 @@ static bool copy_attachment(struct rebuilder *rebuilder, const struct attachment
 	return ok;
 }
 
-static bool write_rebuilt(struct rebuilder *rebuilder, struct scraps *scraps, struct error *error)
+static bool write_rebuilt(struct rebuilder *rebuilder, struct spool_index *index, struct error *error)
 {
 	const struct attachment_records *attachments = &rebuilder->reading->index.attachments;
 
-	if (!write_header(rebuilder, error) || !write_entries(rebuilder, scraps, error))
+	if (!write_header(rebuilder, error) || !write_entries(rebuilder, index, error))
 		return false;
 	for (size_t i = 0; i < attachments->count; i++) {
 		const struct attachment_record *record = &attachments->items[i];
@@ -486,7 +486,7 @@ static bool write_rebuilt(struct rebuilder *rebuilder, struct scraps *scraps, st
 }
 
 /* Writes the archive. The spool starts with the manifest's own object, for the sake of its attachments. */
-static bool rebuild_write(struct scraps *scraps, struct spool *spool, const struct reading *reading,
+static bool rebuild_write(struct spool_index *index, struct spool *spool, const struct reading *reading,
 			  struct stream_out out, struct error *error)
 {
 	struct rebuilder rebuilder = { .reading = reading, .spool = spool, .writer.out = out };
@@ -495,7 +495,7 @@ static bool rebuild_write(struct scraps *scraps, struct spool *spool, const stru
 	if (rebuilder.tar_writer)
 		rebuilder.compressor = frame_compressor(reading->job->level, false, error);
 
-	bool ok = rebuilder.compressor && write_rebuilt(&rebuilder, scraps, error);
+	bool ok = rebuilder.compressor && write_rebuilt(&rebuilder, index, error);
 
 	buffer_free(&rebuilder.tar);
 	frame_free(&rebuilder.frame);
@@ -514,7 +514,7 @@ static bool rebuild_write(struct scraps *scraps, struct spool *spool, const stru
 struct exporter {
 	struct verifier verifier; /* Its lock guards the two below as well. */
 	struct spool spool;
-	struct scraps scraps;
+	struct spool_index index;
 };
 
 #define COPY_SIZE MIB
@@ -547,18 +547,18 @@ static uint32_t exporter_volume_of(struct sink *sink, const struct entry *entry)
 	return (uint32_t)(header_path_of(header, entry->name) - header->paths.items) + 1;
 }
 
-static bool exporter_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+static bool exporter_take(struct sink *sink, struct sink_worker *worker, const struct payload *payload,
 			  struct error *error)
 {
 	struct exporter *exporter = (struct exporter *)sink;
 
-	if (!verifier_take(sink, worker, parcel, error))
+	if (!verifier_take(sink, worker, payload, error))
 		return false;
 	if (!reading_is_incremental(sink->reading))
 		return true;
 	pthread_mutex_lock(&exporter->verifier.lock);
 
-	bool ok = rebuild_add(&exporter->scraps, &exporter->spool, parcel, error);
+	bool ok = rebuild_add(&exporter->index, &exporter->spool, payload, error);
 
 	pthread_mutex_unlock(&exporter->verifier.lock);
 	return ok;
@@ -644,7 +644,7 @@ static bool write_archive(struct exporter *exporter, struct stream_out out, stru
 	struct replay replay = { .spool = &exporter->spool };
 
 	if (reading_is_incremental(reading))
-		return rebuild_write(&exporter->scraps, &exporter->spool, reading, out, error);
+		return rebuild_write(&exporter->index, &exporter->spool, reading, out, error);
 
 	bool ok = reading->foreign ? recompress(&replay, reading, out, error)
 				   : copy_object(&replay, &reading->cancel, out, error);
@@ -673,7 +673,7 @@ static void exporter_close(struct sink *sink)
 {
 	struct exporter *exporter = (struct exporter *)sink;
 
-	rebuild_free(&exporter->scraps);
+	rebuild_free(&exporter->index);
 	spool_close(&exporter->spool);
 	verifier_close(sink);
 }

@@ -25,16 +25,16 @@ static bool lister_choose(struct sink *sink, enum sink_need *need, struct error 
 	return true;
 }
 
-static bool lister_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+static bool lister_take(struct sink *sink, struct sink_worker *worker, const struct payload *payload,
 			struct error *error)
 {
 	const struct inspect_listener *listener = &((struct lister *)sink)->listener;
 
-	if (!verifier_take(sink, worker, parcel, error))
+	if (!verifier_take(sink, worker, payload, error))
 		return false;
-	if (!listener->wants_entries || parcel->kind == PARCEL_NEXT_PIECE)
+	if (!listener->wants_entries || payload->kind == PAYLOAD_NEXT_PIECE)
 		return true;
-	return listener->entry(listener->context, &parcel->entry, error);
+	return listener->entry(listener->context, &payload->entry, error);
 }
 
 /* Another tool's archive has no statistics, so they are taken as its entries pass. */
@@ -51,7 +51,7 @@ static bool lister_take_foreign(struct sink *sink, struct sink_worker *worker, c
 	free(path);
 	if (!counted)
 		return fail_memory(error);
-	return lister_take(sink, worker, &(struct parcel){ .entry = *entry }, error);
+	return lister_take(sink, worker, &(struct payload){ .entry = *entry }, error);
 }
 
 static bool copy_rows(const struct stats_rows *from, struct inspect_rows *to)

@@ -131,7 +131,7 @@ void selection_free(struct selection *selection)
 	for (size_t i = 0; selection->requests && i < selection->job->paths.count; i++)
 		strings_free(&selection->requests[i].names);
 	free(selection->requests);
-	free(selection->zones.items);
+	free(selection->staged_roots.items);
 	pattern_rules_free(&selection->spared);
 	asked_free(&selection->asked);
 	table_free(&selection->targets_by_name);
@@ -600,11 +600,11 @@ bool selection_open_stage_dirs(struct selection *selection, const struct header 
 		target->may_keep = may_keep && !stages_excluded && access(target->path, F_OK) == 0;
 		if ((target->stage_dir = selection_stage_dir_of(selection, target->name)))
 			continue;
-		if (!array_grow(&selection->zones))
+		if (!array_grow(&selection->staged_roots))
 			return fail_memory(error);
 		if (!destination_open_stage_dir(&selection->destination, target, error))
 			return false;
-		selection->zones.items[selection->zones.count++] = (struct zone){
+		selection->staged_roots.items[selection->staged_roots.count++] = (struct staged_root){
 			.name = may_have_hardlinks(stats, path) ? path : target->name,
 			.stage_dir = target->stage_dir,
 		};
@@ -614,10 +614,10 @@ bool selection_open_stage_dirs(struct selection *selection, const struct header 
 
 struct stage_dir *selection_stage_dir_of(const struct selection *selection, const char *name)
 {
-	const struct zone *zone =
-		name_find_top(name, selection->zones.items, selection->zones.count, sizeof(*zone));
+	const struct staged_root *root = name_find_top(name, selection->staged_roots.items,
+						       selection->staged_roots.count, sizeof(*root));
 
-	return zone ? zone->stage_dir : NULL;
+	return root ? root->stage_dir : NULL;
 }
 
 const struct target *selection_target_of(const struct selection *selection, const char *name)
@@ -630,11 +630,13 @@ const struct target *selection_target_of(const struct selection *selection, cons
 
 bool selection_overlaps(const struct selection *selection, const char *first_name, const char *last_name)
 {
-	const struct zone *zones = selection->zones.items;
-	size_t next = first_from(first_name, zones, selection->zones.count, sizeof(*zones));
+	const struct staged_root *staged_roots = selection->staged_roots.items;
+	size_t next =
+		first_from(first_name, staged_roots, selection->staged_roots.count, sizeof(*staged_roots));
 
 	return selection_stage_dir_of(selection, first_name) ||
-	       (next < selection->zones.count && name_compare(zones[next].name, last_name) <= 0);
+	       (next < selection->staged_roots.count &&
+		name_compare(staged_roots[next].name, last_name) <= 0);
 }
 
 /* The target that an entry falls under: the first `length` bytes of `name`. */

@@ -18,7 +18,7 @@ struct request {
 };
 
 /* A name whose entries are staged: a target, or the whole saved path around it if hard links may cross. */
-struct zone {
+struct staged_root {
 	const char *name;
 	struct stage_dir *stage_dir;
 };
@@ -44,9 +44,9 @@ struct selection {
 	/* For an archive of ours. */
 	struct asked asked;
 	struct {
-		struct zone *items; /* In order. */
+		struct staged_root *items; /* In order. */
 		size_t count, capacity;
-	} zones;
+	} staged_roots;
 	struct pattern_rules spared; /* The save's excludes and the caller's. */
 	bool excludes_more;          /* The caller excludes something that the save did not. */
 

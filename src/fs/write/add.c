@@ -63,11 +63,11 @@ static bool is_left_by_restore(const char *leaf)
 	return strcmp(leaf, MARKER_NAME) == 0 || text_starts_with(leaf, STAGE_DIR_PREFIX);
 }
 
-static bool is_directory_at(struct spot spot)
+static bool is_directory_at(struct location location)
 {
 	struct stat status;
 
-	return spot.at >= 0 && fstatat(spot.at, spot.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	return location.at >= 0 && fstatat(location.at, location.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
 	       S_ISDIR(status.st_mode);
 }
 
@@ -116,7 +116,7 @@ bool add_is_vacant(const char *path, const struct strings *own)
 	struct table swept = { 0 };
 
 	/* Sweeping takes back what a killed restore had begun to add. */
-	sweep_upwards(path, &swept);
+	stage_dir_sweep_upwards(path, &swept);
 	table_free(&swept);
 	return is_absent(path) || is_empty(path, own);
 }
@@ -166,7 +166,7 @@ static bool survey_container(void *context, const char *directory, struct string
 		bool is_container;
 
 		if (item->is_directory && text_starts_with(item->name, STAGE_DIR_PREFIX))
-			sweep_one(fd, item->name);
+			stage_dir_sweep(fd, item->name);
 		if (is_left_by_restore(item->name) || directory_is_lost_and_found(fd, item->name))
 			continue;
 		adding->destination->differs = true;
@@ -266,7 +266,7 @@ bool add_is_range_present(struct destination *destination, const char *first, co
 }
 
 /* Moves a staged part, known as `relative` within the target, out of the staged tree. */
-static bool set_aside(struct adding *adding, struct spot staged, const char *relative, const char *label,
+static bool set_aside(struct adding *adding, struct location staged, const char *relative, const char *label,
 		      struct error *error)
 {
 	const struct target *target = adding->target;
@@ -288,7 +288,7 @@ static bool set_aside(struct adding *adding, struct spot staged, const char *rel
 		free(part.path);
 		return fail_memory(error);
 	}
-	return move_if_absent(staged, (struct spot){ target->stage_dir->fd, part.name }) == MOVE_DONE ||
+	return move_if_absent(staged, (struct location){ target->stage_dir->fd, part.name }) == MOVE_DONE ||
 	       stage_dir_fail(target->stage_dir, target->name, error);
 }
 
@@ -336,7 +336,7 @@ static bool set_aside_in(void *context, const char *directory, struct strings *b
 			break;
 		unit_of(adding->destination->units, buffer_text(&name), &unit);
 		if (is_one_of_several(buffer_text(&name), &unit))
-			ok = set_aside(adding, (struct spot){ fd, item->name },
+			ok = set_aside(adding, (struct location){ fd, item->name },
 				       name_within(buffer_text(&name), adding->target->name), unit.label,
 				       error);
 		else if (item->is_directory && !unit.is_matched)
@@ -353,7 +353,7 @@ static bool set_aside_parts(struct adding *adding, struct target *target, struct
 {
 	const struct destination *destination = adding->destination;
 	const struct unit_rules *rules = destination->units;
-	struct spot staged = destination_staged(target);
+	struct location staged = destination_staged(target);
 	bool is_directory = is_directory_at(staged), ok = true;
 	struct unit unit;
 
@@ -373,7 +373,8 @@ static bool set_aside_parts(struct adding *adding, struct target *target, struct
 }
 
 /* Where something stands in the place of `name`: whether both are containers, so that it can be added to. */
-static bool can_descend(struct destination *destination, const char *name, struct spot from, struct spot to)
+static bool can_descend(struct destination *destination, const char *name, struct location from,
+			struct location to)
 {
 	struct unit unit;
 
@@ -392,7 +393,7 @@ static bool move_items_in(struct adding *adding, const char *directory, const st
 
 	for (size_t i = 0; ok && i < listing->count; i++) {
 		const char *leaf = listing->items[i].name;
-		const struct spot staged = { from, leaf }, place = { to, leaf };
+		const struct location staged = { from, leaf }, place = { to, leaf };
 
 		if (is_left_by_restore(leaf))
 			continue;
@@ -442,10 +443,10 @@ static bool add_to_container(void *context, const char *directory, struct string
 }
 
 /* Opens the directory that holds `path`. Above a target, what is missing is made. */
-static struct spot open_place(const char *path, bool is_target)
+static struct location open_place(const char *path, bool is_target)
 {
 	char *parent = strdup(path);
-	struct spot place = { -1, name_leaf(path) };
+	struct location place = { -1, name_leaf(path) };
 
 	if (parent) {
 		path_to_parent(parent);
@@ -458,7 +459,7 @@ static struct spot open_place(const char *path, bool is_target)
 static bool add_target(struct adding *adding, const struct target *target, struct error *error)
 {
 	struct destination *destination = adding->destination;
-	struct spot staged = destination_staged(target), place = open_place(target->path, true);
+	struct location staged = destination_staged(target), place = open_place(target->path, true);
 	enum move_result result = place.at < 0 && errno == ENOTDIR ? MOVE_BLOCKED : MOVE_FAILED;
 
 	if (staged.at >= 0 && place.at >= 0)
@@ -477,8 +478,8 @@ static bool add_target(struct adding *adding, const struct target *target, struc
 /* Moves a part between its stage directory and its place. */
 static enum move_result move_part(const struct part *part, bool back)
 {
-	const struct spot aside = { part->stage_dir->fd, part->name };
-	const struct spot place = open_place(part->path, part->is_target);
+	const struct location aside = { part->stage_dir->fd, part->name };
+	const struct location place = open_place(part->path, part->is_target);
 
 	if (place.at < 0)
 		return errno == ENOTDIR || errno == ENOENT ? MOVE_BLOCKED : MOVE_FAILED;
@@ -651,7 +652,7 @@ static bool prepare_targets(struct adding *adding, struct error *error)
 
 	for (size_t i = 0; i < destination->targets.count; i++) {
 		struct target *target = &destination->targets.items[i];
-		struct spot staged = destination_staged(target);
+		struct location staged = destination_staged(target);
 		struct stat status;
 		bool is_found = fstatat(staged.at, staged.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0;
 
@@ -660,7 +661,7 @@ static bool prepare_targets(struct adding *adding, struct error *error)
 			continue;
 		if (!is_found)
 			return stage_dir_fail(target->stage_dir, target->name, error);
-		if (S_ISDIR(status.st_mode) && !tally_refresh(destination, target, error))
+		if (S_ISDIR(status.st_mode) && !write_recount(destination, target, error))
 			return false;
 
 		/* The archive's symlink must not take the place of what the caller's own leads to. */

@@ -91,7 +91,7 @@ bool destination_open_stage_dir(struct destination *destination, struct target *
 	io_close(base);
 	if (!ok)
 		return fail_errno(error, "cannot reach %s", target->path);
-	sweep_upwards(target->path, &destination->swept);
+	stage_dir_sweep_upwards(target->path, &destination->swept);
 
 	/* Reserved names get stage directories of their own, or publishing "." would carry them along. */
 	for (size_t i = 0; i < destination->stage_dirs.count; i++) {
@@ -111,7 +111,7 @@ bool destination_open_stage_dir(struct destination *destination, struct target *
 
 static bool note_if_staged(struct target *target, struct error *error)
 {
-	struct spot staged = destination_staged(target);
+	struct location staged = destination_staged(target);
 	struct stat status;
 
 	target->is_staged =
@@ -125,7 +125,7 @@ bool destination_finish(struct destination *destination, struct error *error)
 {
 	if (destination->finished_at != 0)
 		return true;
-	if (!kept_decide(destination, error) || !finish_entries(destination, error))
+	if (!kept_decide(destination, error) || !write_finish(destination, error))
 		return false;
 	for (size_t i = 0; i < destination->targets.count; i++)
 		if (!note_if_staged(&destination->targets.items[i], error))
@@ -133,8 +133,8 @@ bool destination_finish(struct destination *destination, struct error *error)
 	for (size_t i = 0; i < destination->stage_dirs.count; i++) {
 		struct stage_dir *stage_dir = destination->stage_dirs.items[i];
 
-		if (!tally_count(destination, stage_dir, error) ||
-		    !finish_shut_directories(destination, stage_dir, error))
+		if (!write_count_staged(destination, stage_dir, error) ||
+		    !write_shut_directories(destination, stage_dir, error))
 			return false;
 	}
 	destination->finished_at = clock_now();
@@ -161,11 +161,11 @@ static int open_staged_parent(const struct target *target)
 	return fd;
 }
 
-struct spot destination_staged(const struct target *target)
+struct location destination_staged(const struct target *target)
 {
 	if (strcmp(target->name, ".") == 0)
-		return (struct spot){ directory_open(target->stage_dir->fd, "."), STAGE_DIR_TREE };
-	return (struct spot){ open_staged_parent(target), name_leaf(target->name) };
+		return (struct location){ directory_open(target->stage_dir->fd, "."), STAGE_DIR_TREE };
+	return (struct location){ open_staged_parent(target), name_leaf(target->name) };
 }
 
 void destination_free(struct destination *destination)

@@ -22,7 +22,7 @@
 #include "fs/write/keep_record.h"
 
 /* After this many files in a row that were not in memory, or not equal, only one in so many is compared. */
-#define SETBACK_LIMIT 16
+#define VAIN_LIMIT 16
 
 /* The longest tick of the clock that dates files. */
 #define TICK (10 * MILLISECOND)
@@ -301,17 +301,17 @@ static ssize_t read_from_memory(struct keeper *keeper, int fd, const struct iove
 	return preadv(fd, chunk, 1, (off_t)offset);
 }
 
-static bool has_bytes_of(struct keeper *keeper, int fd, const struct parcel *parcel)
+static bool has_bytes_of(struct keeper *keeper, int fd, const struct payload *payload)
 {
 	uint8_t bytes[64 * KIB];
-	size_t size = (size_t)parcel->entry.size;
+	size_t size = (size_t)payload->entry.size;
 
 	for (size_t done = 0; done < size;) {
 		const struct iovec chunk = { bytes,
 					     size - done < sizeof(bytes) ? size - done : sizeof(bytes) };
 		ssize_t count = read_from_memory(keeper, fd, &chunk, done);
 
-		if (count <= 0 || memcmp(bytes, parcel->data + done, (size_t)count) != 0)
+		if (count <= 0 || memcmp(bytes, payload->data + done, (size_t)count) != 0)
 			return false;
 		done += (size_t)count;
 	}
@@ -323,15 +323,15 @@ static bool has_bytes_of(struct keeper *keeper, int fd, const struct parcel *par
  * a round trip, nor for a file that would be copied anyway, nor for a program, which builds often relink.
  */
 static bool keep_if_equal(struct keeper *keeper, struct destination *destination, const struct target *target,
-			  const struct parcel *parcel)
+			  const struct payload *payload)
 {
-	const struct entry *entry = &parcel->entry;
+	const struct entry *entry = &payload->entry;
 	struct old_file old;
 	struct error ignored;
 
 	if (entry->mode & (S_IXUSR | S_IXGRP | S_IXOTH))
 		return false;
-	if (keeper->setbacks >= SETBACK_LIMIT && ++keeper->setbacks % SETBACK_LIMIT != 0)
+	if (keeper->vain_comparisons >= VAIN_LIMIT && ++keeper->vain_comparisons % VAIN_LIMIT != 0)
 		return false;
 	if (!keep_find(keeper, target, entry, &old) || !keeper->is_local ||
 	    !may_stay(destination, entry, &old))
@@ -342,10 +342,10 @@ static bool keep_if_equal(struct keeper *keeper, struct destination *destination
 	if (fd < 0)
 		return false;
 
-	bool stays = may_stay(destination, entry, &old) && has_bytes_of(keeper, fd, parcel);
+	bool stays = may_stay(destination, entry, &old) && has_bytes_of(keeper, fd, payload);
 
 	io_close(fd);
-	keeper->setbacks = stays ? 0 : keeper->setbacks + 1;
+	keeper->vain_comparisons = stays ? 0 : keeper->vain_comparisons + 1;
 	return stays && keep_file(destination, target, entry, &old, &ignored);
 }
 
@@ -369,14 +369,14 @@ static bool keep_directory(struct keeper *keeper, struct destination *destinatio
 	       record(destination, entry->name, &item, &ignored);
 }
 
-bool keep_parcel(struct keeper *keeper, struct destination *destination, const struct target *target,
-		 const struct parcel *parcel)
+bool keep_payload(struct keeper *keeper, struct destination *destination, const struct target *target,
+		  const struct payload *payload)
 {
-	if (!target->may_keep || parcel->kind != PARCEL_WHOLE)
+	if (!target->may_keep || payload->kind != PAYLOAD_WHOLE)
 		return false;
-	if (parcel->entry.kind == ENTRY_DIRECTORY)
-		return keep_directory(keeper, destination, target, &parcel->entry);
-	return parcel->entry.kind == ENTRY_FILE && keep_if_equal(keeper, destination, target, parcel);
+	if (payload->entry.kind == ENTRY_DIRECTORY)
+		return keep_directory(keeper, destination, target, &payload->entry);
+	return payload->entry.kind == ENTRY_FILE && keep_if_equal(keeper, destination, target, payload);
 }
 
 static const struct target *target_of(const struct destination *destination, const char *name)
@@ -536,18 +536,19 @@ bool kept_are_fresh_in(const struct kept *kept, int directory)
 	return stamp_is_settled(&stamp, kept->pass_began_at);
 }
 
-bool kept_check(struct destination *destination, const struct kept_item *item, struct spot spot,
+bool kept_check(struct destination *destination, const struct kept_item *item, struct location location,
 		struct error *error)
 {
 	struct stat status;
 
-	if (fstatat(spot.at, spot.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 && is_as_found(item, &status))
+	if (fstatat(location.at, location.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    is_as_found(item, &status))
 		return true;
 	return kept_fail_changed(destination, &destination->targets.items[item->target], error);
 }
 
 /* The file is changed through a descriptor, so that what is changed is what was checked. */
-bool kept_update(struct destination *destination, const struct kept_item *item, struct spot spot,
+bool kept_update(struct destination *destination, const struct kept_item *item, struct location location,
 		 struct error *error)
 {
 	const struct target *target = &destination->targets.items[item->target];
@@ -557,12 +558,13 @@ bool kept_update(struct destination *destination, const struct kept_item *item, 
 	if (!item->needs_update)
 		return true;
 
-	int fd = openat(spot.at, spot.leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	int fd =
+		openat(location.at, location.leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
 	/* A file that is mounted here is somebody else's, and is for the next attempt to spare. */
 	bool ok = fd >= 0 && fstat(fd, &status) == 0 && is_as_found(item, &status) &&
 		  !directory_has_mounted(fd, "") &&
-		  finish_file(target->stage_dir, fd, &entry, status.st_mode & 0777);
+		  write_file_status(target->stage_dir, fd, &entry, status.st_mode & 0777);
 
 	io_close(fd);
 	return ok || kept_fail_changed(destination, target, error);

@@ -46,12 +46,12 @@ struct kept_item *kept_find(const struct kept *kept, const char *name);
 /* Whether the kept files in the open directory need not be checked again; see `keep_note_pass`. */
 bool kept_are_fresh_in(const struct kept *kept, int directory);
 
-/* Fails as `kept_fail_changed` unless the file at `spot` is still the one that was found, untouched. */
-bool kept_check(struct destination *destination, const struct kept_item *item, struct spot spot,
+/* Fails as `kept_fail_changed` unless the file at `location` is still the one that was found, untouched. */
+bool kept_check(struct destination *destination, const struct kept_item *item, struct location location,
 		struct error *error);
 
 /* Gives a file its entry's mode and time if it lacks them, having checked it once more. */
-bool kept_update(struct destination *destination, const struct kept_item *item, struct spot spot,
+bool kept_update(struct destination *destination, const struct kept_item *item, struct location location,
 		 struct error *error);
 
 /* Fails with ERROR_CHANGED, for something in the target. */

@@ -18,7 +18,7 @@
 #include "fs/write/remove.h"
 
 /* What `remove_tree` is given to judge by. */
-struct judge {
+struct removal_check {
 	const struct merge *merge;
 	bool dry_run;
 	bool is_blocked; /* Another restore is at work in what was to go, or there is no telling. */
@@ -26,44 +26,45 @@ struct judge {
 };
 
 /* `directory` is an absolute path, and is freed. */
-static void look_for_turn(struct judge *judge, char *directory)
+static void look_for_turn(struct removal_check *check, char *directory)
 {
 	int fd = directory ? directory_open(AT_FDCWD, directory) : -1;
 
 	if (!directory)
-		judge->is_blocked = !fail_memory(judge->error);
-	else if (fd >= 0 && !turn_check_in(judge->merge->turn, fd, directory, judge->error))
-		judge->is_blocked = true;
+		check->is_blocked = !fail_memory(check->error);
+	else if (fd >= 0 && !turn_check_in(check->merge->turn, fd, directory, check->error))
+		check->is_blocked = true;
 	io_close(fd);
 	free(directory);
 }
 
 static bool is_precious(void *context, const char *path, bool is_directory)
 {
-	struct judge *judge = context;
+	struct removal_check *check = context;
 	const char *leaf = name_leaf(path);
 
-	if (judge->dry_run && strcmp(leaf, MARKER_NAME) == 0)
-		look_for_turn(judge, strndup(path, (size_t)(leaf - path) - 1));
+	if (check->dry_run && strcmp(leaf, MARKER_NAME) == 0)
+		look_for_turn(check, strndup(path, (size_t)(leaf - path) - 1));
 	return (is_directory ? strcmp(leaf, ".git") == 0 : directory_has_mounted(AT_FDCWD, path)) ||
-	       path_is_among(judge->merge->destination->own, path, ".");
+	       path_is_among(check->merge->destination->own, path, ".");
 }
 
-bool merge_evict(const struct merge *merge, struct spot spot, const char *relative, bool dry_run,
+bool merge_evict(const struct merge *merge, struct location location, const char *relative, bool dry_run,
 		 struct error *error)
 {
 	const struct destination *destination = merge->destination;
-	struct judge judge = { .merge = merge, .dry_run = dry_run, .error = error };
+	struct removal_check check = { .merge = merge, .dry_run = dry_run, .error = error };
 	struct removal removal = {
-		.spare = is_precious, .context = &judge, .cancel = destination->cancel, .dry_run = dry_run
+		.spare = is_precious, .context = &check, .cancel = destination->cancel, .dry_run = dry_run
 	};
 	char *path = name_join(merge->target->path, relative);
 	bool ok = path || fail_memory(error);
 
 	/* The real removal can open what the owner has shut; a dry run cannot. */
-	if (ok && !remove_tree(spot.at, spot.leaf, path, true, &removal) && !(dry_run && errno == EACCES))
+	if (ok && !remove_tree(location.at, location.leaf, path, true, &removal) &&
+	    !(dry_run && errno == EACCES))
 		ok = cancel_check(destination->cancel, error) && fail_errno(error, "cannot remove %s", path);
-	ok = ok && !judge.is_blocked;
+	ok = ok && !check.is_blocked;
 	if (ok && removal.spared)
 		ok = fail(error, ERROR_FAILED,
 			  "the archive has a file or link where the directory %s stands, which is or holds a "
@@ -78,13 +79,13 @@ bool merge_evict(const struct merge *merge, struct spot spot, const char *relati
 
 static bool is_spared_by_clean(void *context, const char *name, bool is_directory)
 {
-	struct judge *judge = context;
-	const struct destination *destination = judge->merge->destination;
-	const struct target *target = judge->merge->target;
+	struct removal_check *check = context;
+	const struct destination *destination = check->merge->destination;
+	const struct target *target = check->merge->target;
 	const char *relative = name_within(name, target->name), *leaf = name_leaf(relative);
 
-	if (judge->dry_run && strcmp(leaf, MARKER_NAME) == 0)
-		look_for_turn(judge, text_printf("%s/%.*s", target->path, (int)(leaf - relative), relative));
+	if (check->dry_run && strcmp(leaf, MARKER_NAME) == 0)
+		look_for_turn(check, text_printf("%s/%.*s", target->path, (int)(leaf - relative), relative));
 	return text_starts_with(leaf, STAGE_DIR_PREFIX) ||
 	       path_is_among(destination->own, target->path, relative) ||
 	       pattern_rules_judge(destination->excludes, name, is_directory) == PATTERN_IGNORED;
@@ -95,9 +96,9 @@ bool merge_clean(const struct merge *merge, int at, const char *directory, const
 {
 	const struct target *target = merge->target;
 	struct cancel *cancel = merge->destination->cancel;
-	struct judge judge = { .merge = merge, .dry_run = dry_run, .error = error };
+	struct removal_check check = { .merge = merge, .dry_run = dry_run, .error = error };
 	struct removal removal = {
-		.spare = is_spared_by_clean, .context = &judge, .cancel = cancel, .dry_run = dry_run
+		.spare = is_spared_by_clean, .context = &check, .cancel = cancel, .dry_run = dry_run
 	};
 	char *relative = name_join(directory, item->name),
 	     *name = relative ? name_join(target->name, relative) : NULL;
@@ -111,11 +112,11 @@ bool merge_clean(const struct merge *merge, int at, const char *directory, const
 		merge->destination->differs = true;
 	free(name);
 	free(relative);
-	return ok && !judge.is_blocked;
+	return ok && !check.is_blocked;
 }
 
-static bool survey_collision(const struct merge *merge, const char *directory, struct spot from,
-			     struct spot to, struct strings *below, struct error *error)
+static bool survey_collision(const struct merge *merge, const char *directory, struct location from,
+			     struct location to, struct strings *below, struct error *error)
 {
 	struct stat staged;
 
@@ -177,7 +178,7 @@ static bool survey_kept(struct visit *visit, struct kept_item *kept, const struc
 	if (visit->from >= 0 && fstatat(visit->from, item->name, &staged, AT_SYMLINK_NOFOLLOW) == 0)
 		return kept_fail_changed(merge->destination, merge->target, error);
 	return visit->is_fresh ||
-	       kept_check(merge->destination, kept, (struct spot){ visit->to, item->name }, error);
+	       kept_check(merge->destination, kept, (struct location){ visit->to, item->name }, error);
 }
 
 static bool survey_item(struct visit *visit, const struct listing_item *item, struct strings *below,
@@ -189,8 +190,8 @@ static bool survey_item(struct visit *visit, const struct listing_item *item, st
 	if (kept)
 		return survey_kept(visit, kept, item, below, error);
 	if (item->is_directory)
-		return survey_collision(merge, visit->directory, (struct spot){ visit->from, item->name },
-					(struct spot){ visit->to, item->name }, below, error);
+		return survey_collision(merge, visit->directory, (struct location){ visit->from, item->name },
+					(struct location){ visit->to, item->name }, below, error);
 	if (strcmp(item->name, MARKER_NAME) != 0)
 		return true;
 
@@ -272,7 +273,7 @@ bool merge_survey(struct merge *merge, struct error *error)
 	       kept_fail_changed(destination, merge->target, error);
 }
 
-struct run {
+struct merging {
 	struct merge *merge;
 	struct deferred last; /* Directories whose mode must wait until nothing below them is left to do. */
 };
@@ -331,7 +332,8 @@ static bool keep(const struct pair *pair, const struct kept_item *kept, const ch
 {
 	pair->merge->kept_met++;
 	if (kept->kind != ENTRY_DIRECTORY)
-		return kept_update(pair->merge->destination, kept, (struct spot){ pair->to, leaf }, error);
+		return kept_update(pair->merge->destination, kept, (struct location){ pair->to, leaf },
+				   error);
 	if (kept->has_work)
 		return strings_add(below, leaf) || fail_memory(error);
 	pair->merge->kept_met += kept->kept_below;
@@ -342,15 +344,15 @@ static bool keep(const struct pair *pair, const struct kept_item *kept, const ch
 static void sweep(struct pair *pair, const struct listing_item *item)
 {
 	if (item->is_directory)
-		sweep_one(pair->to, item->name);
+		stage_dir_sweep(pair->to, item->name);
 	else
 		unlinkat(pair->to, item->name, 0);
 	pair->holds_stage_dir = true;
 }
 
 /* Deals with one of the names that the directory has already, unless a staged entry will take its place. */
-static bool meet(struct pair *pair, const struct listing_item *item, struct strings *below,
-		 struct error *error)
+static bool handle_present(struct pair *pair, const struct listing_item *item, struct strings *below,
+			   struct error *error)
 {
 	struct merge *merge = pair->merge;
 
@@ -375,10 +377,10 @@ static bool meet(struct pair *pair, const struct listing_item *item, struct stri
 }
 
 /* A directory or a mounted file stands where a file belongs, or a mounted file where a directory does. */
-static bool overcome(const struct pair *pair, const char *leaf, enum move_result obstacle,
-		     struct error *error)
+static bool clear_obstacle(const struct pair *pair, const char *leaf, enum move_result obstacle,
+			   struct error *error)
 {
-	const struct spot from = { pair->from, leaf }, to = { pair->to, leaf };
+	const struct location from = { pair->from, leaf }, to = { pair->to, leaf };
 	char *relative = name_join(pair->relative, leaf);
 	char *path = relative ? name_join(pair->merge->target->path, relative) : NULL;
 	bool ok = path || fail_memory(error);
@@ -396,7 +398,7 @@ static bool overcome(const struct pair *pair, const char *leaf, enum move_result
 static bool move_in(const struct pair *pair, const struct listing_item *item, bool exchanges,
 		    struct strings *below, struct error *error)
 {
-	const struct spot from = { pair->from, item->name }, to = { pair->to, item->name };
+	const struct location from = { pair->from, item->name }, to = { pair->to, item->name };
 	enum move_result result;
 
 	/* A directory that is kept may be staged as well, for the sake of what is in it. */
@@ -409,17 +411,17 @@ static bool move_in(const struct pair *pair, const struct listing_item *item, bo
 	if (result == MOVE_BLOCKED && item->is_directory)
 		return strings_add(below, item->name) || fail_memory(error);
 	if (result == MOVE_BLOCKED || result == MOVE_MOUNTED)
-		return overcome(pair, item->name, result, error);
+		return clear_obstacle(pair, item->name, result, error);
 	return result == MOVE_DONE || fail_on(pair, "replace", item->name, error);
 }
 
-/* Another user's directory, such as the root of a volume, can be filled but not stamped. */
-static bool stamp(const struct merge *merge, int fd, const struct entry *entry, struct error *error)
+/* Another user's directory, such as the root of a volume, can be filled but keeps its mode and time. */
+static bool set_status(const struct merge *merge, int fd, const struct entry *entry, struct error *error)
 {
 	struct stat status;
 
 	if (fstat(fd, &status) == 0 &&
-	    finish_directory(merge->target->stage_dir, fd, entry, status.st_mode & 0777))
+	    write_directory_status(merge->target->stage_dir, fd, entry, status.st_mode & 0777))
 		return true;
 	if (errno != EPERM)
 		return fail_errno(error, "cannot set the mode and time of %s/%s", merge->target->path,
@@ -436,10 +438,11 @@ static bool is_read_only(mode_t mode)
 }
 
 /* A directory that the archive only implies keeps the mode and the owner that it had. */
-static bool settle(struct run *run, const struct pair *pair, const struct stat *before, struct error *error)
+static bool finish_pair(struct merging *merging, const struct pair *pair, const struct stat *before,
+			struct error *error)
 {
-	struct stage_dir *stage_dir = run->merge->target->stage_dir;
-	const struct entry *saved = finish_find_directory(stage_dir, pair->name);
+	struct stage_dir *stage_dir = merging->merge->target->stage_dir;
+	const struct entry *saved = write_find_directory(stage_dir, pair->name);
 	struct entry entry = { .mode = before->st_mode & 0777,
 			       .mtime.tv_nsec = UTIME_OMIT,
 			       .owner = { before->st_uid, before->st_gid } };
@@ -448,10 +451,10 @@ static bool settle(struct run *run, const struct pair *pair, const struct stat *
 		entry = *saved;
 	entry.name = pair->relative;
 	if (!(entry.mode & S_IXUSR) || is_top(pair->relative))
-		return stage_dir_defer(stage_dir, &run->last, &entry, error);
+		return stage_dir_defer(stage_dir, &merging->last, &entry, error);
 
 	int latch = is_read_only(entry.mode) || pair->holds_stage_dir ? latch_take(pair->to) : -1;
-	bool ok = stamp(run->merge, pair->to, &entry, error);
+	bool ok = set_status(merging->merge, pair->to, &entry, error);
 
 	latch_release(latch);
 	return ok;
@@ -460,7 +463,7 @@ static bool settle(struct run *run, const struct pair *pair, const struct stat *
 /* A directory that looks writable may be one that another restore has opened up for a moment. */
 static void open_up(const struct pair *pair, struct stat *before)
 {
-	const struct entry *saved = finish_find_directory(pair->merge->target->stage_dir, pair->name);
+	const struct entry *saved = write_find_directory(pair->merge->target->stage_dir, pair->name);
 	int latch = is_top(pair->relative) || !saved || is_read_only(saved->mode) ? latch_take(pair->to) : -1;
 
 	if (pair->from >= 0)
@@ -469,20 +472,20 @@ static void open_up(const struct pair *pair, struct stat *before)
 	latch_release(latch);
 }
 
-static bool merge_pair(struct run *run, struct pair *pair, struct strings *below, struct error *error)
+static bool merge_pair(struct merging *merging, struct pair *pair, struct strings *below, struct error *error)
 {
-	const struct merge *merge = run->merge;
+	const struct merge *merge = merging->merge;
 	struct stat before;
 
 	open_up(pair, &before);
 	if ((pair->from >= 0 && !listing_read(&pair->staged, pair->from)) ||
 	    !listing_read(&pair->present, pair->to))
 		return fail_on(pair, "read", "", error);
-	if (!tally_check(merge->target->stage_dir, pair->name, pair->staged.count, error))
+	if (!write_check_count(merge->target->stage_dir, pair->name, pair->staged.count, error))
 		return false;
 	listing_sort(&pair->staged);
 	for (size_t i = 0; i < pair->present.count; i++)
-		if (!meet(pair, &pair->present.items[i], below, error))
+		if (!handle_present(pair, &pair->present.items[i], below, error))
 			return false;
 
 	bool exchanges = pair->staged.count > 0 && move_prefers_exchange(pair->to);
@@ -491,22 +494,22 @@ static bool merge_pair(struct run *run, struct pair *pair, struct strings *below
 		if (!cancel_check(merge->destination->cancel, error) ||
 		    !move_in(pair, &pair->staged.items[i], exchanges, below, error))
 			return false;
-	return settle(run, pair, &before, error);
+	return finish_pair(merging, pair, &before, error);
 }
 
 static bool merge_directory(void *context, const char *directory, struct strings *below, struct error *error)
 {
-	struct run *run = context;
-	struct pair pair = { .merge = run->merge, .relative = directory, .to = -1 };
+	struct merging *merging = context;
+	struct pair pair = { .merge = merging->merge, .relative = directory, .to = -1 };
 
-	pair.name = name_join(run->merge->target->name, directory);
+	pair.name = name_join(merging->merge->target->name, directory);
 	if (!pair.name)
 		return fail_memory(error);
-	pair.from = directory_open(run->merge->from, directory);
+	pair.from = directory_open(merging->merge->from, directory);
 	if (pair.from >= 0 || errno == ENOENT)
-		pair.to = directory_open(run->merge->to, directory);
+		pair.to = directory_open(merging->merge->to, directory);
 
-	bool ok = pair.to >= 0 ? merge_pair(run, &pair, below, error) : fail_on(&pair, "open", "", error);
+	bool ok = pair.to >= 0 ? merge_pair(merging, &pair, below, error) : fail_on(&pair, "open", "", error);
 
 	listing_free(&pair.staged);
 	listing_free(&pair.present);
@@ -517,13 +520,13 @@ static bool merge_directory(void *context, const char *directory, struct strings
 }
 
 /* The top can have its mode and time only once the marker is out of it. */
-static bool stamp_top(const struct merge *merge, const struct entry *entry, struct error *error)
+static bool finish_top(const struct merge *merge, const struct entry *entry, struct error *error)
 {
 	int latch = latch_take(merge->to);
 	bool ok = turn_end_tree(merge->turn, merge->target, merge->to) ||
 		  fail_errno(error, "cannot remove %s/" MARKER_NAME, merge->target->path);
 
-	if (ok && !stamp(merge, merge->to, entry, error)) {
+	if (ok && !set_status(merge, merge->to, entry, error)) {
 		turn_resume_tree(merge->turn, merge->target, merge->to);
 		ok = false;
 	}
@@ -532,37 +535,37 @@ static bool stamp_top(const struct merge *merge, const struct entry *entry, stru
 }
 
 /* Parents were visited first, so backwards is deepest first. */
-static bool stamp_last(const struct run *run, struct error *error)
+static bool finish_last(const struct merging *merging, struct error *error)
 {
-	const struct merge *merge = run->merge;
+	const struct merge *merge = merging->merge;
 
-	for (size_t i = run->last.count - 1; i > 0; i--) {
-		const struct entry *entry = &run->last.items[i].entry;
+	for (size_t i = merging->last.count - 1; i > 0; i--) {
+		const struct entry *entry = &merging->last.items[i].entry;
 		int fd = directory_open(merge->to, entry->name);
 		bool ok =
-			fd >= 0 ? stamp(merge, fd, entry, error)
+			fd >= 0 ? set_status(merge, fd, entry, error)
 				: fail_errno(error, "cannot finish %s/%s", merge->target->path, entry->name);
 
 		io_close(fd);
 		if (!ok)
 			return false;
 	}
-	return stamp_top(merge, &run->last.items[0].entry, error);
+	return finish_top(merge, &merging->last.items[0].entry, error);
 }
 
 bool merge_run(struct merge *merge, struct error *error)
 {
 	struct destination *destination = merge->destination;
-	struct run run = { .merge = merge };
+	struct merging merging = { .merge = merge };
 	struct stat before;
 
 	directory_grant(merge->from, &before);
 
-	bool ok = descend(destination->workers, destination->cancel, merge_directory, &run, error);
+	bool ok = descend(destination->workers, destination->cancel, merge_directory, &merging, error);
 
 	if (ok && merge->kept_met != merge->target->kept_count)
 		ok = kept_fail_changed(destination, merge->target, error);
-	ok = ok && stamp_last(&run, error);
-	stage_dir_clear(&run.last);
+	ok = ok && finish_last(&merging, error);
+	stage_dir_clear(&merging.last);
 	return ok;
 }

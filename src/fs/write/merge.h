@@ -20,10 +20,10 @@ bool merge_survey(struct merge *merge, struct error *error);
 bool merge_run(struct merge *merge, struct error *error);
 
 /*
- * Removes the directory at `spot`, known as `relative` within the target, to make way for a file; or with
+ * Removes the directory at `location`, known as `relative` within the target, to make way for a file; or with
  * `dry_run` only checks that it may. It may not if it is or holds a .git, a mount point or the store.
  */
-bool merge_evict(const struct merge *merge, struct spot spot, const char *relative, bool dry_run,
+bool merge_evict(const struct merge *merge, struct location location, const char *relative, bool dry_run,
 		 struct error *error);
 
 /* Likewise removes an item that the archive lacks from the directory `at`, but for what --clean spares. */

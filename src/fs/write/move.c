@@ -16,7 +16,7 @@
 #include "fs/share/latch.h"
 #include "fs/write/remove.h"
 
-static bool rename_spot(struct spot from, struct spot to)
+static bool rename_spot(struct location from, struct location to)
 {
 	return renameat(from.at, from.leaf, to.at, to.leaf) == 0;
 }
@@ -51,7 +51,7 @@ bool move_copy_data(int from, int to, off_t size)
 	return ftruncate(to, size) == 0;
 }
 
-static bool copy_file(struct spot from, struct spot to, const struct stat *status)
+static bool copy_file(struct location from, struct location to, const struct stat *status)
 {
 	bool is_unreadable = !(status->st_mode & S_IRUSR);
 
@@ -72,7 +72,7 @@ static bool copy_file(struct spot from, struct spot to, const struct stat *statu
 	return false;
 }
 
-static bool copy_symlink(struct spot from, struct spot to)
+static bool copy_symlink(struct location from, struct location to)
 {
 	char text[NAME_LIMIT + 1] = "";
 
@@ -81,10 +81,10 @@ static bool copy_symlink(struct spot from, struct spot to)
 }
 
 /* The copy is named like a stage directory, so that saves skip it and the next restore sweeps it. */
-bool move_copy(struct spot from, struct spot to)
+bool move_copy(struct location from, struct location to)
 {
 	char name[STAGE_DIR_NAME_SIZE];
-	const struct spot copy = { .at = to.at, .leaf = name };
+	const struct location copy = { .at = to.at, .leaf = name };
 	struct stat status;
 
 	if (fstatat(from.at, from.leaf, &status, AT_SYMLINK_NOFOLLOW) != 0)
@@ -110,7 +110,7 @@ bool move_copy(struct spot from, struct spot to)
 	return false;
 }
 
-enum move_result move_file(struct spot from, struct spot to)
+enum move_result move_file(struct location from, struct location to)
 {
 	if (rename_spot(from, to) || (errno == EXDEV && move_copy(from, to)))
 		return MOVE_DONE;
@@ -119,7 +119,7 @@ enum move_result move_file(struct spot from, struct spot to)
 	return errno == EISDIR || errno == ENOTEMPTY ? MOVE_BLOCKED : MOVE_FAILED;
 }
 
-enum move_result move_by_exchange(struct spot from, struct spot to)
+enum move_result move_by_exchange(struct location from, struct location to)
 {
 	struct stat status;
 
@@ -140,7 +140,8 @@ bool move_prefers_exchange(int directory)
 }
 
 /* Giving a directory a new parent rewrites its "..", which takes write access to it. */
-static bool rename_read_only(struct spot from, struct spot to, bool (*move)(struct spot, struct spot))
+static bool rename_read_only(struct location from, struct location to,
+			     bool (*move)(struct location, struct location))
 {
 	int fd = directory_open(from.at, from.leaf), latch = latch_take(fd);
 	struct stat before;
@@ -159,7 +160,7 @@ static bool rename_read_only(struct spot from, struct spot to, bool (*move)(stru
 	return ok;
 }
 
-enum move_result move_directory(struct spot from, struct spot to)
+enum move_result move_directory(struct location from, struct location to)
 {
 	struct stat status;
 
@@ -179,7 +180,7 @@ enum move_result move_directory(struct spot from, struct spot to)
 
 /* NFS and some sandboxes refuse the flag. A hard link never replaces a file, nor a rename a full directory.
  */
-static bool rename_to_new_name(struct spot from, struct spot to)
+static bool rename_to_new_name(struct location from, struct location to)
 {
 	struct stat status;
 
@@ -195,14 +196,14 @@ static bool rename_to_new_name(struct spot from, struct spot to)
 	return false;
 }
 
-static bool rename_if_absent(struct spot from, struct spot to)
+static bool rename_if_absent(struct location from, struct location to)
 {
 	return rename_to_new_name(from, to) ||
 	       (errno == EACCES && rename_read_only(from, to, rename_to_new_name));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): names have a limit, and so has the depth. */
-static bool copy_tree(struct spot from, struct spot to)
+static bool copy_tree(struct location from, struct location to)
 {
 	struct listing listing = { 0 };
 	struct stat status;
@@ -217,8 +218,8 @@ static bool copy_tree(struct spot from, struct spot to)
 	bool ok = copy >= 0 && listing_read(&listing, source);
 
 	for (size_t i = 0; ok && i < listing.count; i++)
-		ok = copy_tree((struct spot){ source, listing.items[i].name },
-			       (struct spot){ copy, listing.items[i].name });
+		ok = copy_tree((struct location){ source, listing.items[i].name },
+			       (struct location){ copy, listing.items[i].name });
 	if (ok && geteuid() == 0)
 		ok = fchownat(copy, "", status.st_uid, status.st_gid, AT_EMPTY_PATH) == 0 || errno == EPERM;
 	ok = ok && utimensat(copy, ".", times, 0) == 0 && directory_chmod(copy, status.st_mode & 0777);
@@ -229,7 +230,7 @@ static bool copy_tree(struct spot from, struct spot to)
 }
 
 /* The copy grows in a stage directory of its own, so that saves skip it and the next restore sweeps it. */
-static bool copy_if_absent(struct spot from, struct spot to)
+static bool copy_if_absent(struct location from, struct location to)
 {
 	char name[STAGE_DIR_NAME_SIZE];
 	struct stat status;
@@ -242,7 +243,7 @@ static bool copy_if_absent(struct spot from, struct spot to)
 	if (mkdirat(to.at, name, 0700) != 0)
 		return false;
 
-	const struct spot copy = { directory_open(to.at, name), STAGE_DIR_TREE };
+	const struct location copy = { directory_open(to.at, name), STAGE_DIR_TREE };
 	struct claim *claim = copy.at < 0 ? NULL : claim_make(copy.at, STAGE_DIR_CLAIM, 0600, "");
 	bool ok = claim && copy_tree(from, copy) && rename_if_absent(copy, to);
 	int cause = errno;
@@ -254,14 +255,14 @@ static bool copy_if_absent(struct spot from, struct spot to)
 	return ok;
 }
 
-enum move_result move_if_absent(struct spot from, struct spot to)
+enum move_result move_if_absent(struct location from, struct location to)
 {
 	if (rename_if_absent(from, to) || (errno == EXDEV && copy_if_absent(from, to)))
 		return MOVE_DONE;
 	return errno == EEXIST || errno == ENOTEMPTY ? MOVE_BLOCKED : MOVE_FAILED;
 }
 
-enum move_result move_away(struct spot from, struct spot to)
+enum move_result move_away(struct location from, struct location to)
 {
 	struct stat status;
 

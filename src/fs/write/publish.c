@@ -55,7 +55,7 @@ static bool fail_on(const struct step *step, struct error *error)
 static bool with_merge(const struct step *step, bool (*use)(struct merge *, struct error *),
 		       struct error *error)
 {
-	struct spot staged = destination_staged(step->target);
+	struct location staged = destination_staged(step->target);
 	struct merge merge = { .destination = step->destination, .target = step->target, .turn = step->turn };
 
 	merge.from = staged.at < 0 ? -1 : directory_open(staged.at, staged.leaf);
@@ -69,18 +69,18 @@ static bool with_merge(const struct step *step, bool (*use)(struct merge *, stru
 	return ok;
 }
 
-typedef bool kept_action(struct destination *, const struct kept_item *, struct spot, struct error *);
+typedef bool kept_action(struct destination *, const struct kept_item *, struct location, struct error *);
 
 static bool with_kept(const struct step *step, kept_action *use, struct error *error)
 {
-	struct spot spot;
+	struct location location;
 
-	spot.at = directory_open_parent(AT_FDCWD, step->target->path, &spot.leaf);
+	location.at = directory_open_parent(AT_FDCWD, step->target->path, &location.leaf);
 
-	bool ok =
-		use(step->destination, kept_find(&step->destination->kept, step->target->name), spot, error);
+	bool ok = use(step->destination, kept_find(&step->destination->kept, step->target->name), location,
+		      error);
 
-	io_close(spot.at);
+	io_close(location.at);
 	return ok;
 }
 
@@ -89,19 +89,19 @@ static bool evict(const struct step *step, bool dry_run, struct error *error)
 	const struct merge merge = { .destination = step->destination,
 				     .target = step->target,
 				     .turn = step->turn };
-	struct spot spot;
+	struct location location;
 
 	if (step->target->is_path)
 		return fail(error, ERROR_FAILED,
 			    "the archive has a file or link where the directory %s stands (move it away)",
 			    step->target->path);
-	spot.at = directory_open_parent(AT_FDCWD, step->target->path, &spot.leaf);
+	location.at = directory_open_parent(AT_FDCWD, step->target->path, &location.leaf);
 
-	bool ok = spot.at >= 0 && faccessat(spot.at, ".", W_OK, 0) == 0
-			  ? merge_evict(&merge, spot, ".", dry_run, error)
+	bool ok = location.at >= 0 && faccessat(location.at, ".", W_OK, 0) == 0
+			  ? merge_evict(&merge, location, ".", dry_run, error)
 			  : fail_on(step, error);
 
-	io_close(spot.at);
+	io_close(location.at);
 	return ok;
 }
 
@@ -168,7 +168,7 @@ static bool plan_for_nothing(struct step *step, struct error *error)
 static bool plan_for_staged(struct step *step, struct error *error)
 {
 	const struct target *target = step->target;
-	struct spot staged = destination_staged(target);
+	struct location staged = destination_staged(target);
 	struct stat status;
 	bool found = staged.at >= 0 && fstatat(staged.at, staged.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0;
 
@@ -226,7 +226,7 @@ static bool step_check(const struct step *step, struct error *error)
 	if (step->action == STEP_MERGE && !with_merge(step, merge_survey, error))
 		return false;
 	if (step->is_directory)
-		return tally_refresh(step->destination, step->target, error);
+		return write_recount(step->destination, step->target, error);
 	return step->target->path[step->nearest] != '\0' || evict(step, true, error);
 }
 
@@ -234,7 +234,8 @@ static bool step_check(const struct step *step, struct error *error)
 static enum move_result move_target(const struct step *step, bool back)
 {
 	char *parent = strdup(step->target->path);
-	struct spot staged = destination_staged(step->target), place = { -1, name_leaf(step->target->path) };
+	struct location staged = destination_staged(step->target),
+			place = { -1, name_leaf(step->target->path) };
 	enum move_result result = MOVE_FAILED;
 
 	if (parent && staged.at >= 0) {

@@ -306,7 +306,7 @@ static void sweep(int at, const char *name, bool may_grant)
 	io_close(fd);
 }
 
-void sweep_one(int at, const char *name)
+void stage_dir_sweep(int at, const char *name)
 {
 	sweep(at, name, true);
 }
@@ -325,7 +325,7 @@ static void sweep_directory(const char *path, bool may_grant)
 	io_close(fd);
 }
 
-void sweep_upwards(const char *path, struct table *swept)
+void stage_dir_sweep_upwards(const char *path, struct table *swept)
 {
 	char *directory = strdup(path);
 

@@ -35,15 +35,15 @@ static bool close_written(int fd, bool ok)
 	return false;
 }
 
-static bool write_file(struct stage_dir *stage_dir, int at, const char *leaf, const struct parcel *parcel)
+static bool write_file(struct stage_dir *stage_dir, int at, const char *leaf, const struct payload *payload)
 {
-	const struct entry *entry = &parcel->entry;
+	const struct entry *entry = &payload->entry;
 	int fd = create(stage_dir, at, leaf, entry->mode);
-	bool ok = fd >= 0 && io_write(fd, parcel->data, entry->size) &&
-		  finish_file(stage_dir, fd, entry, entry->mode & ~stage_dir->mask);
+	bool ok = fd >= 0 && io_write(fd, payload->data, entry->size) &&
+		  write_file_status(stage_dir, fd, entry, entry->mode & ~stage_dir->mask);
 
-	if (ok && parcel->written && stage_dir->suits_stamps)
-		ok = fstat(fd, parcel->written) == 0;
+	if (ok && payload->written && stage_dir->suits_stamps)
+		ok = fstat(fd, payload->written) == 0;
 	return close_written(fd, ok);
 }
 
@@ -58,9 +58,9 @@ static bool has_one_name(int fd)
 /*
  * Whichever piece comes first creates the file. If it vanishes, another does so again, and the tally is off.
  */
-static bool write_piece(struct stage_dir *stage_dir, int at, const char *leaf, const struct parcel *parcel)
+static bool write_piece(struct stage_dir *stage_dir, int at, const char *leaf, const struct payload *payload)
 {
-	const uint8_t *data = parcel->data;
+	const uint8_t *data = payload->data;
 	int fd = create(stage_dir, at, leaf, 0600);
 
 	if (fd < 0 && errno == EEXIST)
@@ -68,9 +68,9 @@ static bool write_piece(struct stage_dir *stage_dir, int at, const char *leaf, c
 
 	bool ok = fd >= 0 && has_one_name(fd);
 
-	for (size_t i = 0; ok && i < parcel->extent_count; i++) {
-		ok = io_write_at(fd, data, parcel->extents[i].size, parcel->extents[i].offset);
-		data += parcel->extents[i].size;
+	for (size_t i = 0; ok && i < payload->extent_count; i++) {
+		ok = io_write_at(fd, data, payload->extents[i].size, payload->extents[i].offset);
+		data += payload->extents[i].size;
 	}
 	return close_written(fd, ok);
 }
@@ -88,15 +88,15 @@ static bool write_symlink(struct stage_dir *stage_dir, int at, const char *leaf,
 	return utimensat(at, leaf, times, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static bool write_now(struct stage_dir *stage_dir, int at, const char *leaf, const struct parcel *parcel)
+static bool write_now(struct stage_dir *stage_dir, int at, const char *leaf, const struct payload *payload)
 {
-	if (parcel->kind != PARCEL_WHOLE)
-		return write_piece(stage_dir, at, leaf, parcel);
-	switch (parcel->entry.kind) {
+	if (payload->kind != PAYLOAD_WHOLE)
+		return write_piece(stage_dir, at, leaf, payload);
+	switch (payload->entry.kind) {
 	case ENTRY_FILE:
-		return write_file(stage_dir, at, leaf, parcel);
+		return write_file(stage_dir, at, leaf, payload);
 	case ENTRY_SYMLINK:
-		return write_symlink(stage_dir, at, leaf, &parcel->entry);
+		return write_symlink(stage_dir, at, leaf, &payload->entry);
 	case ENTRY_DIRECTORY:
 		/* A worker that is further on may have needed it already. */
 		return mkdirat(at, leaf, 0777) == 0 || errno == EEXIST;
@@ -105,16 +105,16 @@ static bool write_now(struct stage_dir *stage_dir, int at, const char *leaf, con
 	}
 }
 
-bool write_parcel(struct stage_dir *stage_dir, struct cursor *cursor, const struct parcel *parcel,
-		  struct error *error)
+bool write_payload(struct stage_dir *stage_dir, struct cursor *cursor, const struct payload *payload,
+		   struct error *error)
 {
-	const struct entry *entry = &parcel->entry;
+	const struct entry *entry = &payload->entry;
 	const char *leaf;
 	int at = directory_seek(cursor, stage_dir->tree, entry->name, true, &leaf);
 
-	if (at < 0 || !write_now(stage_dir, at, leaf, parcel))
+	if (at < 0 || !write_now(stage_dir, at, leaf, payload))
 		return stage_dir_fail(stage_dir, entry->name, error);
-	if (parcel->kind == PARCEL_FIRST_PIECE)
+	if (payload->kind == PAYLOAD_FIRST_PIECE)
 		return stage_dir_defer(stage_dir, &stage_dir->large_files, entry, error);
 	if (entry->kind == ENTRY_DIRECTORY)
 		return stage_dir_defer(stage_dir, &stage_dir->directories, entry, error);
@@ -130,7 +130,7 @@ bool write_copy(struct stage_dir *stage_dir, struct cursor *cursor, const struct
 	int at = directory_seek(cursor, stage_dir->tree, entry->name, true, &leaf);
 	int fd = at < 0 ? -1 : create(stage_dir, at, leaf, 0600);
 	bool ok = fd >= 0 && move_copy_data(source, fd, (off_t)entry->size) &&
-		  finish_file(stage_dir, fd, entry, 0600);
+		  write_file_status(stage_dir, fd, entry, 0600);
 
 	return close_written(fd, ok) || stage_dir_fail(stage_dir, entry->name, error);
 }
@@ -197,7 +197,8 @@ static bool check_spellings(const struct stage_dir *stage_dir, struct error *err
 	return true;
 }
 
-bool tally_count(const struct destination *destination, struct stage_dir *stage_dir, struct error *error)
+bool write_count_staged(const struct destination *destination, struct stage_dir *stage_dir,
+			struct error *error)
 {
 	struct count count = { .stage_dir = stage_dir };
 
@@ -211,7 +212,7 @@ bool tally_count(const struct destination *destination, struct stage_dir *stage_
 	return true;
 }
 
-bool tally_check(const struct stage_dir *stage_dir, const char *name, size_t names, struct error *error)
+bool write_check_count(const struct stage_dir *stage_dir, const char *name, size_t names, struct error *error)
 {
 	uint64_t size = table_find_name(&stage_dir->sizes, name, strlen(name));
 
@@ -228,7 +229,7 @@ static bool count_again(void *context, const char *relative, struct strings *bel
 	if (!name)
 		return fail_memory(error);
 	if (list(count->stage_dir, name, &listing, below))
-		ok = tally_check(count->stage_dir, name, listing.count, error);
+		ok = write_check_count(count->stage_dir, name, listing.count, error);
 	else /* By now a directory may shut its owner out. */
 		ok = errno == EACCES || stage_dir_fail(count->stage_dir, name, error);
 	listing_free(&listing);
@@ -236,7 +237,7 @@ static bool count_again(void *context, const char *relative, struct strings *bel
 	return ok;
 }
 
-bool tally_refresh(const struct destination *destination, const struct target *target, struct error *error)
+bool write_recount(const struct destination *destination, const struct target *target, struct error *error)
 {
 	struct count count = { .stage_dir = target->stage_dir, .top = target->name };
 
@@ -255,7 +256,8 @@ struct finishing {
 	bool is_last_try; /* For hard links. */
 };
 
-bool finish_file(const struct stage_dir *stage_dir, int fd, const struct entry *entry, unsigned present_mode)
+bool write_file_status(const struct stage_dir *stage_dir, int fd, const struct entry *entry,
+		       unsigned present_mode)
 {
 	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, entry->mtime };
 
@@ -276,7 +278,7 @@ static bool finish_large_file(const struct stage_dir *stage_dir, int at, const c
 	/* Only a file that ends in a hole is still short. */
 	if (ok && (uint64_t)status.st_size != entry->size)
 		ok = ftruncate(fd, (off_t)entry->size) == 0;
-	ok = ok && finish_file(stage_dir, fd, entry, status.st_mode & 0777);
+	ok = ok && write_file_status(stage_dir, fd, entry, status.st_mode & 0777);
 	io_close(fd);
 	return ok;
 }
@@ -300,9 +302,10 @@ static bool finish_large_files(void *context, size_t first, size_t end, struct e
 }
 
 /* Between two file systems a link becomes a copy. */
-static bool link_from(const struct stage_dir *source, struct cursor *cursor, const char *name, struct spot to)
+static bool link_from(const struct stage_dir *source, struct cursor *cursor, const char *name,
+		      struct location to)
 {
-	struct spot from;
+	struct location from;
 
 	from.at = directory_seek(cursor, source->tree, name, false, &from.leaf);
 	if (from.at < 0)
@@ -314,7 +317,7 @@ static bool link_from(const struct stage_dir *source, struct cursor *cursor, con
  * The file may belong to another PATH, and so be in any of the stage directories. `*source` is tried first.
  */
 static bool link_from_any(const struct destination *destination, size_t *source, struct cursor *cursor,
-			  const char *name, struct spot to)
+			  const char *name, struct location to)
 {
 	for (size_t tried = 0; tried < destination->stage_dirs.count; tried++) {
 		if (link_from(destination->stage_dirs.items[*source], cursor, name, to))
@@ -330,7 +333,7 @@ static bool fail_dangling(const struct destination *destination, const struct en
 			  struct error *error)
 {
 	for (size_t i = 0; i < destination->stage_dirs.count; i++)
-		if (!tally_count(destination, destination->stage_dirs.items[i], error))
+		if (!write_count_staged(destination, destination->stage_dirs.items[i], error))
 			return false;
 	return fail(error, ERROR_CORRUPT,
 		    "the archive is damaged: '%s' is a hard link to '%s', which is not in it", entry->name,
@@ -351,7 +354,7 @@ static bool make_hardlinks(void *context, size_t first, size_t end, struct error
 		source++;
 	for (size_t i = first; ok && i < end; i++) {
 		struct entry *entry = &stage_dir->hardlinks.items[i].entry;
-		struct spot to;
+		struct location to;
 
 		if (!entry->link)
 			continue;
@@ -416,8 +419,8 @@ static bool remove_earlier(struct stage_dir *stage_dir, int at, const char *leaf
 	return entry->kind == ENTRY_DIRECTORY || unlinkat(at, leaf, AT_REMOVEDIR) == 0;
 }
 
-bool finish_make_way(const struct destination *destination, struct stage_dir *stage_dir,
-		     const struct entry *entry, struct error *error)
+bool write_make_way(const struct destination *destination, struct stage_dir *stage_dir,
+		    const struct entry *entry, struct error *error)
 {
 	const char *leaf;
 
@@ -455,8 +458,8 @@ static bool remove_unwanted(struct stage_dir *stage_dir, const struct cancel *ca
 	return true;
 }
 
-bool finish_directory(const struct stage_dir *stage_dir, int fd, const struct entry *entry,
-		      unsigned present_mode)
+bool write_directory_status(const struct stage_dir *stage_dir, int fd, const struct entry *entry,
+			    unsigned present_mode)
 {
 	const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, entry->mtime };
 
@@ -484,7 +487,7 @@ static bool finish_staged_directory(const struct destination *destination, const
 		return true;
 
 	int fd = directory_open(stage_dir->tree, entry->name);
-	bool ok = fd >= 0 ? finish_directory(stage_dir, fd, entry, 0777 & ~stage_dir->mask)
+	bool ok = fd >= 0 ? write_directory_status(stage_dir, fd, entry, 0777 & ~stage_dir->mask)
 			  : stage_dir->rewritten && (errno == ENOENT || errno == ENOTDIR);
 
 	*was_there = fd >= 0;
@@ -533,7 +536,7 @@ static void keep_latest(struct deferred *list)
 	list->count = kept;
 }
 
-bool finish_entries(const struct destination *destination, struct error *error)
+bool write_finish(const struct destination *destination, struct error *error)
 {
 	if (!finish_files(destination, error))
 		return false;
@@ -550,8 +553,8 @@ bool finish_entries(const struct destination *destination, struct error *error)
 }
 
 /* Backwards is deepest first. */
-bool finish_shut_directories(const struct destination *destination, const struct stage_dir *stage_dir,
-			     struct error *error)
+bool write_shut_directories(const struct destination *destination, const struct stage_dir *stage_dir,
+			    struct error *error)
 {
 	for (size_t i = stage_dir->directories.count; i-- > 0;) {
 		const struct entry *entry = &stage_dir->directories.items[i].entry;
@@ -564,7 +567,7 @@ bool finish_shut_directories(const struct destination *destination, const struct
 	return true;
 }
 
-const struct entry *finish_find_directory(const struct stage_dir *stage_dir, const char *name)
+const struct entry *write_find_directory(const struct stage_dir *stage_dir, const char *name)
 {
 	const struct deferred *list = &stage_dir->directories;
 

@@ -196,15 +196,15 @@ static bool unpacking_run(const struct worker_group *group, struct error *error)
 #define COST_ENTRIES 64
 
 /* What the steps hand on to each other. */
-struct course {
+struct manifest_source {
 	struct sink *sink;
 	struct entry_table entries;
 };
 
-static bool list_entries(struct course *course, struct error *error)
+static bool list_entries(struct manifest_source *source, struct error *error)
 {
-	struct sink *sink = course->sink;
-	const struct entry_table *entries = &course->entries;
+	struct sink *sink = source->sink;
+	const struct entry_table *entries = &source->entries;
 	struct entry_writer writer = { .sink = sink, .entries = entries };
 	bool ok = true;
 
@@ -246,11 +246,11 @@ static bool check_tables(const struct worker_group *group, struct error *error)
 	return ok;
 }
 
-static bool deliver(struct course *course, struct error *error)
+static bool deliver(struct manifest_source *source, struct error *error)
 {
-	struct sink *sink = course->sink;
+	struct sink *sink = source->sink;
 	const struct sink_tree_type *tree = sink->type->tree;
-	struct entry_table *entries = &course->entries;
+	struct entry_table *entries = &source->entries;
 	struct worker_group group = worker_group_for_all(sink, entries->count);
 
 	group.context = entries;
@@ -268,14 +268,14 @@ static bool deliver(struct course *course, struct error *error)
 /* The entry table and the state directory take about as long as each other, and are read side by side. */
 static bool load(void *context, size_t first, size_t end, struct error *error)
 {
-	struct course *course = context;
+	struct manifest_source *source = context;
 
-	if (first == 0 && !entry_table_read(&course->entries, course->sink, error))
+	if (first == 0 && !entry_table_read(&source->entries, source->sink, error))
 		return false;
-	return end < 2 || state_update_recall(course->sink, error);
+	return end < 2 || state_update_recall(source->sink, error);
 }
 
-static bool read_entries(struct sink *sink, bool (*feed)(struct course *, struct error *),
+static bool read_entries(struct sink *sink, bool (*feed)(struct manifest_source *, struct error *),
 			 struct error *error)
 {
 	struct reading *reading = sink->reading;
@@ -286,13 +286,13 @@ static bool read_entries(struct sink *sink, bool (*feed)(struct course *, struct
 	if (!source_prepare(sink, error))
 		return false;
 
-	struct course course = { .sink = sink };
+	struct manifest_source source = { .sink = sink };
 	bool ok = thread_loop(sink->type->tree ? 2 : 1, 1, reading->budget.workers, &reading->cancel, load,
-			      &course, error);
+			      &source, error);
 
 	ledger_tap(reading->ledger, STAGE_CODEC);
-	ok = ok && feed(&course, error);
-	entry_table_free(&course.entries);
+	ok = ok && feed(&source, error);
+	entry_table_free(&source.entries);
 	return ok;
 }
 

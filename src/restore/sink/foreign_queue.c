@@ -10,7 +10,7 @@
 
 struct item {
 	struct stage_dir *stage_dir;
-	struct parcel parcel;
+	struct payload payload;
 	struct extent extent;
 };
 
@@ -39,8 +39,8 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 
 	for (struct bundle *bundle; ok && (bundle = channel_take(foreign_queue->full, ledger));) {
 		for (size_t i = 0; ok && i < bundle->count; i++)
-			ok = write_parcel(bundle->items[i].stage_dir, &cursor, &bundle->items[i].parcel,
-					  error);
+			ok = write_payload(bundle->items[i].stage_dir, &cursor, &bundle->items[i].payload,
+					   error);
 		directory_leave(&cursor);
 		ledger_tap(ledger, STAGE_FILES);
 		if (ok)
@@ -106,7 +106,7 @@ static bool take_back(struct foreign_queue *foreign_queue, struct error *error)
 static struct item *add_item(struct foreign_queue *foreign_queue, const struct item *model, size_t size,
 			     struct error *error)
 {
-	size_t name_size = strlen(model->parcel.entry.name) + 1;
+	size_t name_size = strlen(model->payload.entry.name) + 1;
 	struct bundle *bundle = foreign_queue->open;
 
 	if (!bundle || bundle->count == BUNDLE_ITEMS || BUNDLE_SIZE - bundle->used < name_size + size) {
@@ -120,11 +120,11 @@ static struct item *add_item(struct foreign_queue *foreign_queue, const struct i
 	struct item *item = &bundle->items[bundle->count++];
 
 	*item = *model;
-	item->parcel.entry.name = memcpy(bundle->bytes + bundle->used, model->parcel.entry.name, name_size);
+	item->payload.entry.name = memcpy(bundle->bytes + bundle->used, model->payload.entry.name, name_size);
 	bundle->used += name_size;
-	item->parcel.data = bundle->bytes + bundle->used;
-	item->parcel.extents = &item->extent;
-	item->parcel.extent_count = 1;
+	item->payload.data = bundle->bytes + bundle->used;
+	item->payload.extents = &item->extent;
+	item->payload.extent_count = 1;
 	return item;
 }
 
@@ -135,7 +135,7 @@ static bool add_data(struct foreign_queue *foreign_queue, struct item **item, st
 	while (run.size > 0) {
 		if (foreign_queue->open->used == BUNDLE_SIZE ||
 		    run.offset != (*item)->extent.offset + (*item)->extent.size) {
-			model->parcel.kind = PARCEL_NEXT_PIECE;
+			model->payload.kind = PAYLOAD_NEXT_PIECE;
 			model->extent.offset = run.offset;
 			if (!(*item = add_item(foreign_queue, model, 1, error)))
 				return false;
@@ -158,7 +158,7 @@ bool foreign_queue_send(struct foreign_queue *foreign_queue, struct stage_dir *s
 			const struct entry *entry, struct tar_reader *reader, struct error *error)
 {
 	struct item model = { .stage_dir = stage_dir,
-			      .parcel = { .kind = PARCEL_FIRST_PIECE, .entry = *entry } };
+			      .payload = { .kind = PAYLOAD_FIRST_PIECE, .entry = *entry } };
 	struct item *item = add_item(foreign_queue, &model,
 				     entry->size < BUNDLE_SIZE / 2 ? (size_t)entry->size : 1, error);
 	struct extent run;
@@ -177,8 +177,8 @@ bool foreign_queue_send(struct foreign_queue *foreign_queue, struct stage_dir *s
 		if (!add_data(foreign_queue, &item, &model, data, run, error))
 			return false;
 	}
-	if (item->parcel.kind == PARCEL_FIRST_PIECE && item->extent.size == entry->size)
-		item->parcel.kind = PARCEL_WHOLE;
+	if (item->payload.kind == PAYLOAD_FIRST_PIECE && item->extent.size == entry->size)
+		item->payload.kind = PAYLOAD_WHOLE;
 	return true;
 }
 

@@ -93,7 +93,7 @@ struct sink_type {
 	/*
 	 * From any worker, in any order. The sink counts the entry, or passes over one that it does not need.
 	 */
-	bool (*take)(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+	bool (*take)(struct sink *sink, struct sink_worker *worker, const struct payload *payload,
 		     struct error *error);
 
 	/*

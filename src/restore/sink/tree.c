@@ -114,11 +114,11 @@ static bool is_excluded(const struct selection *selection, const struct target *
 	return pattern_rules_judge(rules, entry->name, is_directory) == PATTERN_IGNORED;
 }
 
-static bool tree_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+static bool tree_take(struct sink *sink, struct sink_worker *worker, const struct payload *payload,
 		      struct error *error)
 {
 	struct selection *selection = selection_of(sink);
-	const struct entry *entry = &parcel->entry;
+	const struct entry *entry = &payload->entry;
 	struct stage_dir *stage_dir = selection_stage_dir_of(selection, entry->name);
 
 	if (!stage_dir)
@@ -128,11 +128,11 @@ static bool tree_take(struct sink *sink, struct sink_worker *worker, const struc
 
 	/* An entry that is staged only because a hard link may need it has no target. */
 	const struct target *target = selection_target_of(selection, entry->name);
-	bool is_kept = target && keep_parcel(&worker->keeper, &selection->destination, target, parcel);
+	bool is_kept = target && keep_payload(&worker->keeper, &selection->destination, target, payload);
 
-	if (!is_kept && !write_parcel(stage_dir, &worker->cursor, parcel, error))
+	if (!is_kept && !write_payload(stage_dir, &worker->cursor, payload, error))
 		return false;
-	if (parcel->kind == PARCEL_NEXT_PIECE)
+	if (payload->kind == PAYLOAD_NEXT_PIECE)
 		return true;
 
 	/* What the caller excludes is taken out only at the end, for a hard link may need it too. */
@@ -169,7 +169,7 @@ static bool make_way(struct tree_sink *tree, struct sink_worker *worker, struct 
 	if (!foreign_queue_drain(tree->queue, error))
 		return false;
 
-	bool ok = finish_make_way(&tree->selection.destination, stage_dir, entry, error);
+	bool ok = write_make_way(&tree->selection.destination, stage_dir, entry, error);
 
 	ledger_tap(reading->ledger, STAGE_FILES);
 	return ok;
@@ -215,7 +215,7 @@ static bool tree_take_foreign(struct sink *sink, struct sink_worker *worker, con
 		return foreign_queue_send(tree->queue, stage_dir, entry, tar, error);
 	ledger_tap(reading->ledger, STAGE_CODEC);
 
-	bool ok = write_parcel(stage_dir, &worker->cursor, &(struct parcel){ .entry = *entry }, error);
+	bool ok = write_payload(stage_dir, &worker->cursor, &(struct payload){ .entry = *entry }, error);
 
 	ledger_tap(reading->ledger, STAGE_FILES);
 	return ok;

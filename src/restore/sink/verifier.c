@@ -41,26 +41,26 @@ static bool add_locked(struct verifier *verifier, const struct entry *entry, str
 	return add_parents(verifier, entry->name, error);
 }
 
-bool verifier_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+bool verifier_take(struct sink *sink, struct sink_worker *worker, const struct payload *payload,
 		   struct error *error)
 {
 	struct verifier *verifier = (struct verifier *)sink;
 
-	if (parcel->kind == PARCEL_NEXT_PIECE)
+	if (payload->kind == PAYLOAD_NEXT_PIECE)
 		return true;
 	pthread_mutex_lock(&verifier->lock);
 
-	bool ok = add_locked(verifier, &parcel->entry, error);
+	bool ok = add_locked(verifier, &payload->entry, error);
 
 	pthread_mutex_unlock(&verifier->lock);
-	return ok && reading_count(sink->reading, &worker->tally, &parcel->entry, error);
+	return ok && reading_count(sink->reading, &worker->tally, &payload->entry, error);
 }
 
 bool verifier_take_foreign(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
 			   struct tar_reader *tar, struct error *error)
 {
 	(void)tar;
-	return verifier_take(sink, worker, &(struct parcel){ .entry = *entry }, error);
+	return verifier_take(sink, worker, &(struct payload){ .entry = *entry }, error);
 }
 
 bool verifier_finish(struct sink *sink, struct error *error)

@@ -20,7 +20,7 @@ struct verifier verifier_sink(void);
 struct verifier verifier_of_index(void);
 
 /* Its steps, for the sinks that verify and do more. Such a sink starts with a `struct verifier`. */
-bool verifier_take(struct sink *sink, struct sink_worker *worker, const struct parcel *parcel,
+bool verifier_take(struct sink *sink, struct sink_worker *worker, const struct payload *payload,
 		   struct error *error);
 bool verifier_take_foreign(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
 			   struct tar_reader *tar, struct error *error);

@@ -30,13 +30,13 @@ static bool check_entry(const struct header *header, const struct entry *entry, 
 			    entry->name, entry->link);
 }
 
-static bool deliver(struct unpacker *unpacker, uint64_t number, const struct parcel *parcel,
+static bool deliver(struct unpacker *unpacker, uint64_t number, const struct payload *payload,
 		    struct error *error)
 {
 	struct sink *sink = unpacker->sink;
 	bool is_ours = number - unpacker->entries.first < unpacker->entries.count;
 
-	return !is_ours || sink->type->take(sink, &unpacker->worker, parcel, error);
+	return !is_ours || sink->type->take(sink, &unpacker->worker, payload, error);
 }
 
 /* Of a frame's entries so far. */
@@ -46,10 +46,10 @@ struct progress {
 	char last_name[NAME_LIMIT + 1];
 };
 
-static bool unpack_entry(struct unpacker *unpacker, const struct frame *frame, const struct parcel *parcel,
+static bool unpack_entry(struct unpacker *unpacker, const struct frame *frame, const struct payload *payload,
 			 struct progress *seen, struct error *error)
 {
-	const struct entry *entry = &parcel->entry;
+	const struct entry *entry = &payload->entry;
 
 	if (!check_entry(&unpacker->sink->reading->header, entry, error))
 		return false;
@@ -58,26 +58,26 @@ static bool unpack_entry(struct unpacker *unpacker, const struct frame *frame, c
 	bool in_order = seen->entries == 0 ? strcmp(entry->name, buffer_text(&frame->first_name)) == 0
 					   : name_compare(seen->last_name, entry->name) < 0;
 
-	if (!in_order || seen->entries == frame->entries || (entry->size > 0 && !parcel->data))
+	if (!in_order || seen->entries == frame->entries || (entry->size > 0 && !payload->data))
 		return fail_mismatch(frame, error);
 	memcpy(seen->last_name, entry->name, strlen(entry->name) + 1);
 	seen->content_bytes += entry->size;
-	return deliver(unpacker, frame->first_entry + seen->entries++, parcel, error);
+	return deliver(unpacker, frame->first_entry + seen->entries++, payload, error);
 }
 
 static bool unpack_entries(struct unpacker *unpacker, const struct frame *frame, struct tar_scan *scan,
 			   struct error *error)
 {
-	struct parcel parcel = { .kind = PARCEL_WHOLE };
+	struct payload payload = { .kind = PAYLOAD_WHOLE };
 	struct progress seen = { 0 };
 
 	for (;;) {
 		if (!cancel_check(unpacker->cancel, error) ||
-		    !tar_scan_next(scan, &parcel.entry, &parcel.data, error))
+		    !tar_scan_next(scan, &payload.entry, &payload.data, error))
 			return false;
-		if (!parcel.entry.name)
+		if (!payload.entry.name)
 			break;
-		if (!unpack_entry(unpacker, frame, &parcel, &seen, error))
+		if (!unpack_entry(unpacker, frame, &payload, &seen, error))
 			return false;
 	}
 	return (seen.entries == frame->entries && seen.content_bytes == frame->content_bytes &&
@@ -90,8 +90,8 @@ static bool unpack_entries(struct unpacker *unpacker, const struct frame *frame,
 static bool deliver_piece(struct unpacker *unpacker, const struct frame *frame, const struct entry *entry,
 			  struct error *error)
 {
-	const struct parcel parcel = {
-		.kind = frame->kind == FRAME_FIRST_PIECE ? PARCEL_FIRST_PIECE : PARCEL_NEXT_PIECE,
+	const struct payload payload = {
+		.kind = frame->kind == FRAME_FIRST_PIECE ? PAYLOAD_FIRST_PIECE : PAYLOAD_NEXT_PIECE,
 		.entry = *entry,
 		.data = unpacker->tar.data + frame->piece.data_start,
 		.extents = frame->piece.extents.items,
@@ -103,7 +103,7 @@ static bool deliver_piece(struct unpacker *unpacker, const struct frame *frame, 
 		return fail_damaged(error, "it holds the malformed name '%s'", entry->name);
 	if (!check_entry(&unpacker->sink->reading->header, entry, error))
 		return false;
-	return deliver(unpacker, frame->first_entry + frame->entries - 1, &parcel, error);
+	return deliver(unpacker, frame->first_entry + frame->entries - 1, &payload, error);
 }
 
 static bool unpack_first_piece(struct unpacker *unpacker, const struct frame *frame,

@@ -197,11 +197,11 @@ END_TEST
 /* Two entries of one name may both be written before either frame is found out. */
 START_TEST(a_piece_never_lands_in_a_file_that_was_reused)
 {
-	const struct parcel piece = { .kind = PARCEL_NEXT_PIECE,
-				      .entry.name = "file",
-				      .data = (const uint8_t *)"new",
-				      .extents = &(struct extent){ 0, 3 },
-				      .extent_count = 1 };
+	const struct payload piece = { .kind = PAYLOAD_NEXT_PIECE,
+				       .entry.name = "file",
+				       .data = (const uint8_t *)"new",
+				       .extents = &(struct extent){ 0, 3 },
+				       .extent_count = 1 };
 	struct buffer content = { 0 };
 	struct error error;
 
@@ -211,7 +211,7 @@ START_TEST(a_piece_never_lands_in_a_file_that_was_reused)
 	struct stage_dir *stage_dir = stage_dir_open(sandbox, false, &error);
 
 	must(!stage_dir || linkat(AT_FDCWD, "file", stage_dir->tree, "file", 0));
-	ck_assert(!write_parcel(stage_dir, &(struct cursor){ 0 }, &piece, &error));
+	ck_assert(!write_payload(stage_dir, &(struct cursor){ 0 }, &piece, &error));
 	ck_assert_int_eq(error.kind, ERROR_CORRUPT);
 	stage_dir_close(stage_dir, 1);
 	trial_read("file", &content);

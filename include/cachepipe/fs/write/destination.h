@@ -91,4 +91,4 @@ void destination_free(struct destination *destination);
 int destination_nearest(const char *path, size_t *length);
 
 /* Where a target's entry is staged. The caller closes `at`, which on failure is -1, with `errno` set. */
-struct spot destination_staged(const struct target *target);
+struct location destination_staged(const struct target *target);

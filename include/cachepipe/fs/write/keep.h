@@ -33,8 +33,8 @@ struct keeper {
 	dev_t device;            /* Of the last file, and what is known of its file system. */
 	bool is_local, is_overlay;
 	struct stamp_device stamps;
-	bool plain_reads;  /* The file system cannot say whether a read would wait. */
-	unsigned setbacks; /* Comparisons in a row that were in vain. */
+	bool plain_reads;          /* The file system cannot say whether a read would wait. */
+	unsigned vain_comparisons; /* Comparisons in a row that were in vain. */
 };
 
 void keep_close(struct keeper *keeper);
@@ -75,11 +75,11 @@ bool keep_file(struct destination *destination, const struct target *target, con
 	       const struct old_file *old, struct error *error);
 
 /*
- * Does all that for a parcel that is a whole file, by comparing its bytes; or the like for a directory. False
- * is no failure, and means that the parcel must be written.
+ * Does all that for a payload that is a whole file, by comparing its bytes; or the like for a directory.
+ * False is no failure, and means that the payload must be written.
  */
-bool keep_parcel(struct keeper *keeper, struct destination *destination, const struct target *target,
-		 const struct parcel *parcel);
+bool keep_payload(struct keeper *keeper, struct destination *destination, const struct target *target,
+		  const struct payload *payload);
 
 /*
  * Says that every kept file's status was read just now, in a pass that began at `began`, by `clock_now`. A

@@ -84,10 +84,10 @@ bool stage_dir_fail_vanished(const struct stage_dir *stage_dir, struct error *er
 /* Removing the stage directories that killed restores have left. Nothing here is worth failing for. */
 
 /* Removes the stage directory `name` from the directory `at`, if it is dead. */
-void sweep_one(int at, const char *name);
+void stage_dir_sweep(int at, const char *name);
 
 /*
  * Sweeps the directory at the resolved `path` and all above it, but for those that `swept` remembers. A
  * restore stages in the nearest directory that exists, and a build may have made nearer ones since.
  */
-void sweep_upwards(const char *path, struct table *swept);
+void stage_dir_sweep_upwards(const char *path, struct table *swept);

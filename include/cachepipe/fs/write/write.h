@@ -8,15 +8,15 @@
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/write/destination.h"
 
-/* A parcel is what a worker has in hand: an entry, or a piece of a file that is too large for one frame. */
-enum parcel_kind {
-	PARCEL_WHOLE,       /* An entry, with all its data if it is a file. */
-	PARCEL_FIRST_PIECE, /* A file, with some of its data. */
-	PARCEL_NEXT_PIECE,  /* More data; of the entry only the name counts. */
+/* A payload is what a worker has in hand: an entry, or a piece of a file that is too large for one frame. */
+enum payload_kind {
+	PAYLOAD_WHOLE,       /* An entry, with all its data if it is a file. */
+	PAYLOAD_FIRST_PIECE, /* A file, with some of its data. */
+	PAYLOAD_NEXT_PIECE,  /* More data; of the entry only the name counts. */
 };
 
-struct parcel {
-	enum parcel_kind kind;
+struct payload {
+	enum payload_kind kind;
 	struct entry entry;
 	const uint8_t *data;
 	const struct extent *extents; /* Where the data of a piece belongs. */
@@ -25,8 +25,8 @@ struct parcel {
 };
 
 /* `cursor` is the calling thread's own. */
-bool write_parcel(struct stage_dir *stage_dir, struct cursor *cursor, const struct parcel *parcel,
-		  struct error *error);
+bool write_payload(struct stage_dir *stage_dir, struct cursor *cursor, const struct payload *payload,
+		   struct error *error);
 
 /* Writes a file with the bytes and the holes of the open file `source`. */
 bool write_copy(struct stage_dir *stage_dir, struct cursor *cursor, const struct entry *entry, int source,
@@ -35,26 +35,27 @@ bool write_copy(struct stage_dir *stage_dir, struct cursor *cursor, const struct
 /* What can be done to staged entries only when those before them are all written. */
 
 /* Makes way for `entry`, whose name has been written before. No other thread may be writing. */
-bool finish_make_way(const struct destination *destination, struct stage_dir *stage_dir,
-		     const struct entry *entry, struct error *error);
+bool write_make_way(const struct destination *destination, struct stage_dir *stage_dir,
+		    const struct entry *entry, struct error *error);
 
 /*
- * After the last parcel: completes large files, makes the hard links, takes out what is unwanted, and gives
+ * After the last payload: completes large files, makes the hard links, takes out what is unwanted, and gives
  * the directories their modes and times. Leaves each `directories` in order, with one item for each name.
  */
-bool finish_entries(const struct destination *destination, struct error *error);
+bool write_finish(const struct destination *destination, struct error *error);
 
-/* The same for the directories that their owner cannot list or search, which `finish_entries` passes over. */
-bool finish_shut_directories(const struct destination *destination, const struct stage_dir *stage_dir,
-			     struct error *error);
+/* The same for the directories that their owner cannot list or search, which `write_finish` passes over. */
+bool write_shut_directories(const struct destination *destination, const struct stage_dir *stage_dir,
+			    struct error *error);
 
 /* These give an open file or directory the owner, mode and mtime of its entry. They set `errno`. */
-bool finish_file(const struct stage_dir *stage_dir, int fd, const struct entry *entry, unsigned present_mode);
-bool finish_directory(const struct stage_dir *stage_dir, int fd, const struct entry *entry,
-		      unsigned present_mode);
+bool write_file_status(const struct stage_dir *stage_dir, int fd, const struct entry *entry,
+		       unsigned present_mode);
+bool write_directory_status(const struct stage_dir *stage_dir, int fd, const struct entry *entry,
+			    unsigned present_mode);
 
 /* In a finished stage directory, the entry of a directory; NULL if the archive only implied it. */
-const struct entry *finish_find_directory(const struct stage_dir *stage_dir, const char *name);
+const struct entry *write_find_directory(const struct stage_dir *stage_dir, const char *name);
 
 /*
  * Counting what is in a stage directory against what was written to it. A cleaner of temporary files, or a
@@ -62,10 +63,12 @@ const struct entry *finish_find_directory(const struct stage_dir *stage_dir, con
  */
 
 /* Counts the whole tree, in which no directory may be shut yet, and records the size of each directory. */
-bool tally_count(const struct destination *destination, struct stage_dir *stage_dir, struct error *error);
+bool write_count_staged(const struct destination *destination, struct stage_dir *stage_dir,
+			struct error *error);
 
 /* Fails unless the staged directory `name` had this many names when it was counted. */
-bool tally_check(const struct stage_dir *stage_dir, const char *name, size_t names, struct error *error);
+bool write_check_count(const struct stage_dir *stage_dir, const char *name, size_t names,
+		       struct error *error);
 
 /* Counts the directories of a target again, if the first count is no longer fresh. */
-bool tally_refresh(const struct destination *destination, const struct target *target, struct error *error);
+bool write_recount(const struct destination *destination, const struct target *target, struct error *error);
