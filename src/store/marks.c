@@ -43,7 +43,7 @@ static bool make_content(const struct store *store, struct content *content, str
 		return true;
 	}
 	content->size = sizeof(content->bytes);
-	return age_write_header(store->identity, content->bytes, &payload, error) &&
+	return age_write_header(store->identity, NULL, content->bytes, &payload, error) &&
 	       age_seal(&payload, plain, content->bytes + payload.offset, error);
 }
 

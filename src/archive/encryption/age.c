@@ -4,6 +4,8 @@
  *	age-encryption.org/v1
  *	-> X25519 SHARE
  *	WRAPPED-FILE-KEY
+ *	-> cachepipe-key
+ *	DIGEST-OF-THE-NAME
  *	--- MAC
  *
  * The share is the public half of a key that is made for this one file. Together with the recipient's key it
@@ -21,12 +23,12 @@
 #include <string.h>
 
 #include "cachepipe/archive/wire.h"
-#include "cachepipe/base/digest.h"
 #include "cachepipe/base/number.h"
 
 #define VERSION_PREFIX "age-encryption.org/"
 #define VERSION_LINE VERSION_PREFIX "v1"
 #define STANZA_START "-> "
+#define NAME_TYPE "cachepipe-key"
 #define MAC_START "---"
 
 #define FILE_KEY_SIZE 16
@@ -258,10 +260,11 @@ static bool make_stanza(const struct age_identity *recipient, const uint8_t file
 	       age_seal(&wrapping, plain, stanza->wrapped_key, error);
 }
 
-bool age_write_header(const struct age_identity *identity, uint8_t header[AGE_USUAL_HEADER_SIZE],
+bool age_write_header(const struct age_identity *identity, const char *name, uint8_t *header,
 		      struct age_payload *payload, struct error *error)
 {
-	const size_t nonce_offset = AGE_USUAL_HEADER_SIZE - PAYLOAD_NONCE_SIZE;
+	const size_t nonce_offset =
+		(name ? AGE_NAMED_HEADER_SIZE : AGE_USUAL_HEADER_SIZE) - PAYLOAD_NONCE_SIZE;
 	uint8_t file_key[FILE_KEY_SIZE], mac[DIGEST_SIZE];
 	char *at = (char *)header;
 	struct stanza stanza;
@@ -273,7 +276,15 @@ bool age_write_header(const struct age_identity *identity, uint8_t header[AGE_US
 		return false;
 	at = stpcpy(at, VERSION_LINE "\n" STANZA_START "X25519 ");
 	at = stpcpy(put_base64(at, stanza.share, sizeof(stanza.share)), "\n");
-	at = stpcpy(put_base64(at, stanza.wrapped_key, sizeof(stanza.wrapped_key)), "\n" MAC_START);
+	at = stpcpy(put_base64(at, stanza.wrapped_key, sizeof(stanza.wrapped_key)), "\n");
+	payload->is_named = name != NULL;
+	if (name) {
+		if (!digest_of(name, strlen(name), payload->name_digest, error))
+			return false;
+		at = stpcpy(at, STANZA_START NAME_TYPE "\n");
+		at = stpcpy(put_base64(at, payload->name_digest, DIGEST_SIZE), "\n");
+	}
+	at = stpcpy(at, MAC_START);
 	if (!compute_mac(file_key, header, (size_t)(at - (char *)header), mac, error))
 		return false;
 	*put_base64(stpcpy(at, " "), mac, sizeof(mac)) = '\n';
@@ -294,6 +305,8 @@ struct text {
 struct parsed_header {
 	struct stanza stanzas[MOST_STANZAS]; /* Those of other types are passed over. */
 	size_t stanza_count;
+	bool is_named;
+	uint8_t name_digest[DIGEST_SIZE];
 	uint8_t mac[DIGEST_SIZE];
 	size_t covered_size; /* What the MAC covers. */
 	size_t nonce_offset;
@@ -344,7 +357,7 @@ static bool decode_base64(struct text text, uint8_t bytes[LINE_BYTES], size_t *s
 	return memcmp(again, text.at, text.length) == 0;
 }
 
-/* A share, a wrapped key and a MAC are all of one size. */
+/* A share, a wrapped key, a digest and a MAC are all of one size. */
 static bool decode_key(struct text text, uint8_t key[AGE_KEY_SIZE])
 {
 	uint8_t bytes[LINE_BYTES];
@@ -394,6 +407,10 @@ static bool parse_stanza(struct text arguments, struct text *rest, struct parsed
 	/* A passphrase's stanza must stand alone, so a file that has one is never for an identity. */
 	if (is_text(type, "scrypt"))
 		return false;
+	if (is_text(type, NAME_TYPE)) {
+		header->is_named = true;
+		return take_until(rest, '\n', &body) && decode_key(body, header->name_digest);
+	}
 	if (!is_text(type, "X25519"))
 		return skip_body(rest);
 	if (header->stanza_count == MOST_STANZAS || !take_until(rest, '\n', &body))
@@ -409,7 +426,6 @@ static bool parse_header(const uint8_t *bytes, size_t size, struct parsed_header
 	const char *start = (const char *)bytes;
 	struct text rest = { start, least(size, AGE_HEADER_LIMIT) }, line;
 
-	header->stanza_count = 0;
 	if (!take_prefix(&rest, VERSION_LINE "\n") || !take_prefix(&rest, STANZA_START))
 		return false;
 	do {
@@ -442,7 +458,7 @@ static bool unwrap_file_key(const struct age_identities *identities, const struc
 		if (error->kind != ERROR_CORRUPT)
 			return false;
 	}
-	return fail(error, ERROR_UNUSABLE, "it is encrypted for another key");
+	return fail(error, ERROR_UNUSABLE, "it is encrypted for another identity");
 }
 
 bool age_starts(const uint8_t *bytes, size_t size)
@@ -454,7 +470,7 @@ bool age_read_header(const struct age_identities *identities, const uint8_t *byt
 		     struct age_payload *payload, struct error *error)
 {
 	uint8_t file_key[FILE_KEY_SIZE], mac[DIGEST_SIZE];
-	struct parsed_header header;
+	struct parsed_header header = { 0 };
 
 	if (!parse_header(bytes, size, &header))
 		return fail_damaged(error, "its age header is malformed, cut short, over 16 KiB, or for a "
@@ -465,5 +481,12 @@ bool age_read_header(const struct age_identities *identities, const uint8_t *byt
 		return false;
 	if (CRYPTO_memcmp(mac, header.mac, sizeof(mac)) != 0)
 		return fail_damaged(error, "its age header was altered");
+	payload->is_named = header.is_named;
+	memcpy(payload->name_digest, header.name_digest, DIGEST_SIZE);
 	return derive_payload(file_key, bytes, header.nonce_offset, payload, error);
+}
+
+bool age_may_be_named(const struct age_payload *payload, const char *name)
+{
+	return !payload->is_named || digest_matches(name, strlen(name), payload->name_digest);
 }

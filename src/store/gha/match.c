@@ -29,7 +29,7 @@ static enum store_result fetch_start(struct call *call, const struct gha_entry *
 {
 	const struct age_identities *identities = call->operation->store->identities;
 	struct remote_request request = { .call = call, .url = entry->url, .anonymous = true };
-	struct remote_fetch fetch = { .end = identities ? encryption_stored_size(size + AGE_CHUNK_SIZE)
+	struct remote_fetch fetch = { .end = identities ? encryption_stored_size(size + 2 * AGE_CHUNK_SIZE)
 							: size,
 				      .deliver = collect,
 				      .context = bytes };

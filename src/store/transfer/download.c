@@ -146,6 +146,25 @@ static void refuse(struct download *download, const char *reason)
 		  "cannot read the archive: %s", reason);
 }
 
+static void open_encrypted_head(struct download *download)
+{
+	const struct operation *operation = &download->operation;
+	struct decrypted *decrypted = download->decrypted;
+	struct error error;
+
+	if (!encryption_open_head(operation->store->identities, &download->head, &decrypted->object,
+				  &decrypted->head, &error)) {
+		if (error.kind == ERROR_UNUSABLE)
+			refuse(download, error.message);
+		else
+			download->refusal = error;
+	} else if (operation->key && !age_may_be_named(&decrypted->object.payload, operation->key)) {
+		decrypted->head.is_filled = false;
+		error_set(&download->refusal, ERROR_UNUSABLE,
+			  "it was saved under another key, and moved here");
+	}
+}
+
 /* Fails only for lack of memory. What is wrong with the object itself is kept for `download_check`. */
 static bool decrypt_head(struct download *download, struct error *error)
 {
@@ -169,10 +188,8 @@ static bool decrypt_head(struct download *download, struct error *error)
 	else if (!age_starts(head->data, head->size))
 		refuse(download,
 		       "it is not encrypted, and a job with a key believes nothing that is in the clear");
-	else if (encryption_open_head(identities, head, &decrypted->object, &decrypted->head, refusal))
-		*refusal = (struct error){ 0 };
-	else if (refusal->kind == ERROR_UNUSABLE)
-		refuse(download, refusal->message);
+	else
+		open_encrypted_head(download);
 	return true;
 }
 

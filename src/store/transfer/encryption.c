@@ -88,21 +88,21 @@ static bool batch_run(const struct batch *batch, size_t count, thread_loop_body 
 
 struct encryptor {
 	struct age_payload payload;
-	uint8_t header[AGE_USUAL_HEADER_SIZE];
+	uint8_t header[AGE_NAMED_HEADER_SIZE];
 	struct batch batch;
 	uint64_t sealed_count; /* The chunks that have been sealed and passed on. */
 	size_t held_size;
 	uint8_t held[AGE_CHUNK_SIZE];
 };
 
-struct encryptor *encryptor_open(const struct age_identity *identity, struct store_budget *budget,
-				 struct cancel *cancel, struct error *error)
+struct encryptor *encryptor_open(const struct age_identity *identity, const char *name,
+				 struct store_budget *budget, struct cancel *cancel, struct error *error)
 {
 	struct encryptor *encryptor = calloc(1, sizeof(*encryptor));
 
 	if (!encryptor || !batch_open(&encryptor->batch, budget, cancel))
 		(void)fail_memory(error);
-	else if (age_write_header(identity, encryptor->header, &encryptor->payload, error))
+	else if (age_write_header(identity, name, encryptor->header, &encryptor->payload, error))
 		return encryptor;
 	encryptor_close(encryptor);
 	return NULL;
@@ -116,7 +116,7 @@ static bool pass_on(struct encryptor *encryptor, size_t plain_size, struct strea
 
 	ledger_tap(ledger, STAGE_CODEC);
 	encryptor->sealed_count += plain_size / AGE_CHUNK_SIZE;
-	if (is_first && !stored.write(stored.context, encryptor->header, sizeof(encryptor->header), error))
+	if (is_first && !stored.write(stored.context, encryptor->header, encryptor->payload.offset, error))
 		return false;
 	return stored.write(stored.context, encryptor->batch.sealed, age_sealed_size(plain_size), error);
 }

@@ -17,9 +17,10 @@ uint64_t encryption_plain_size(uint64_t stored_size);
 
 struct encryptor;
 
-/* Begins an object under a new file key. Takes the memory that it needs out of `budget`. */
-struct encryptor *encryptor_open(const struct age_identity *identity, struct store_budget *budget,
-				 struct cancel *cancel, struct error *error);
+/* Begins an object under a new file key, and under `name` unless that is NULL. Takes the memory that it needs
+ * out of `budget`. */
+struct encryptor *encryptor_open(const struct age_identity *identity, const char *name,
+				 struct store_budget *budget, struct cancel *cancel, struct error *error);
 
 /* Holds the latest chunk back, since it may be the last. */
 bool encryptor_write(struct encryptor *encryptor, const void *data, size_t size, struct stream_out stored,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/number.h"
 #include "cachepipe/base/text/units.h"
 #include "store/transfer/encryption.h"
 #include "store/transfer/sender.h"
@@ -16,20 +17,28 @@ static const struct sender *choose_sender(const struct driver *driver)
 	return driver->multipart->waits_for_whole ? &sender_whole : &sender_parts;
 }
 
+/* An object's name makes its header so much longer than the usual one. */
+#define NAME_SIZE (AGE_NAMED_HEADER_SIZE - AGE_USUAL_HEADER_SIZE)
+
+/* A cache is bound to its key. A pack needs no name, since its manifest has the digests of all its parts. */
+static bool start_encrypting(struct upload *upload, struct error *error)
+{
+	const struct operation *operation = &upload->operation;
+	const struct store *store = operation->store;
+
+	if (!store->identity)
+		return fail(error, ERROR_FAILED, "cannot encrypt %s without its key", operation->source);
+	upload->encryptor = encryptor_open(store->identity, store->has_plain_names ? NULL : operation->key,
+					   &upload->budget, &upload->cancel, error);
+	return upload->encryptor != NULL;
+}
+
 static bool start(struct upload *upload, uint64_t size_bound, struct error *error)
 {
-	const struct age_identity *identity = upload->operation.store->identity;
-
-	if (store_is_encrypted(upload->operation.store)) {
-		if (!identity)
-			return fail(error, ERROR_FAILED, "cannot encrypt %s without its key",
-				    upload->operation.source);
-		upload->encryptor = encryptor_open(identity, &upload->budget, &upload->cancel, error);
-		if (!upload->encryptor)
-			return false;
-		if (size_bound > 0)
-			size_bound = encryption_stored_size(size_bound);
-	}
+	if (store_is_encrypted(upload->operation.store) && !start_encrypting(upload, error))
+		return false;
+	if (upload->encryptor && size_bound > 0)
+		size_bound = encryption_stored_size(least(size_bound, INT64_MAX) + NAME_SIZE);
 	upload->sender = choose_sender(upload->operation.backend->driver);
 	return upload->sender->open(upload, size_bound, error);
 }
@@ -61,7 +70,9 @@ struct upload *upload_open(struct store *store, const char *key, bool overwrite,
 
 uint64_t upload_capacity(const struct upload *upload)
 {
-	return upload->encryptor ? encryption_plain_size(upload->capacity) : upload->capacity;
+	if (!upload->encryptor || upload->capacity == UINT64_MAX)
+		return upload->capacity;
+	return encryption_plain_size(upload->capacity - NAME_SIZE);
 }
 
 int64_t upload_backlog(struct upload *upload)

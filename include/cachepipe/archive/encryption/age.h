@@ -9,26 +9,35 @@
 #pragma once
 
 #include "cachepipe/archive/encryption/identity.h"
+#include "cachepipe/base/digest.h"
 
 #define AGE_CHUNK_SIZE ((size_t)64 << 10)
 #define AGE_TAG_SIZE ((size_t)16)
 #define AGE_SEALED_CHUNK_SIZE (AGE_CHUNK_SIZE + AGE_TAG_SIZE)
 
-/* Both count the payload's nonce as part of the header. The usual one is for a single recipient. */
+/* These count the payload's nonce as part of the header. The usual one has a single recipient, and no name.
+ */
 #define AGE_USUAL_HEADER_SIZE ((size_t)184)
+#define AGE_NAMED_HEADER_SIZE ((size_t)245)
 #define AGE_HEADER_LIMIT ((size_t)16 << 10)
 
 /* What a header comes to. */
 struct age_payload {
 	uint8_t key[AGE_KEY_SIZE];
-	size_t offset; /* Of the first chunk, in the file. */
+	size_t offset; /* Of the first chunk, in the file; and so the header's size. */
+	bool is_named;
+	uint8_t name_digest[DIGEST_SIZE];
 };
 
 /* Whether these first bytes are those of an age file. */
 bool age_starts(const uint8_t *bytes, size_t size);
 
-/* Begins a file for one recipient, under a new file key. */
-bool age_write_header(const struct age_identity *identity, uint8_t header[AGE_USUAL_HEADER_SIZE],
+/*
+ * Begins a file for one recipient, under a new file key. `header` has room for the usual size or, with a
+ * `name`, for the named one. A name, which may be NULL, goes into a stanza that other programs pass over.
+ * Nobody without the file key can change it, so it shows whether a file has been put in another's place.
+ */
+bool age_write_header(const struct age_identity *identity, const char *name, uint8_t *header,
 		      struct age_payload *payload, struct error *error);
 
 /*
@@ -37,6 +46,9 @@ bool age_write_header(const struct age_identity *identity, uint8_t header[AGE_US
  */
 bool age_read_header(const struct age_identities *identities, const uint8_t *bytes, size_t size,
 		     struct age_payload *payload, struct error *error);
+
+/* False if the file was written under a name, and that is not `name`. */
+bool age_may_be_named(const struct age_payload *payload, const char *name);
 
 /* Consecutive chunks, all of them full but perhaps the last. */
 struct age_chunks {
