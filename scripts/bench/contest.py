@@ -11,6 +11,8 @@ import trees
 from stores import Bucket, Link, Store, open_store
 from timing import CORES, PROGRAM, TOOLS, Command, Sample, Series, emptied, measure, progress, remove, shell
 
+OBJECT = "key.tar.zst"
+
 
 @dataclass
 class Bench:
@@ -41,10 +43,11 @@ class Bench:
 
 @dataclass
 class Contender:
-    """Its commands run beside the tree, and keep it as OBJECT in $CACHEPIPE_STORE."""
+    """Its commands run beside the tree, and keep it as `stored_as` in $CACHEPIPE_STORE."""
     name: str
     save: Command
     restore: Command
+    stored_as: str = OBJECT
 
 
 @dataclass
@@ -56,7 +59,6 @@ class Result:
         return [(name, series) for name, series in (("save", self.save), ("restore", self.restore)) if series]
 
 
-OBJECT = "key.tar.zst"
 FLOOR = "the floor"
 
 
@@ -92,7 +94,7 @@ def timed(bench: Bench, store: Store, command: Command, cwd: Path) -> Sample:
 def play(bench: Bench, tree: trees.Tree, store: Store, contender: Contender,
          over: trees.Copier | None) -> tuple[Sample, Sample]:
     """Saves, restores, and checks what was restored."""
-    store.delete(OBJECT)
+    store.delete(contender.stored_as)
     save = timed(bench, store, contender.save, tree.parent)
     destination = emptied(bench.work / "restored")
     if over:
@@ -101,7 +103,7 @@ def play(bench: Bench, tree: trees.Tree, store: Store, contender: Contender,
     if trees.fingerprint(destination) != tree.fingerprint:
         sys.exit(f"{contender.name} restored a different tree")
     remove(destination)
-    save.archive = restore.archive = store.size(OBJECT)
+    save.archive = restore.archive = store.size(contender.stored_as)
     return save, restore
 
 

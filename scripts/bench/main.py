@@ -31,8 +31,8 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
                   incremental_save.histories, incremental_save.ageing, incremental_save.incremental_saves,
                   incremental_save.incremental_scaling, incremental_restore.incremental_restores,
                   incremental_restore.incremental_restore_scaling, builds.unchanged_commit, builds.sources,
-                  options.level, options.signing, options.first_release, options.against, options.static,
-                  advice.advice, azure.azure, github.github)
+                  options.level, options.signing, options.encryption, options.first_release, options.against,
+                  options.static, advice.advice, azure.azure, github.github)
 }
 MEDIA = {"tmpfs": Path(f"/dev/shm/cachepipe-bench-{os.getuid()}"), "disk": BUILD / "bench/work",
          "overlayfs": BUILD / "bench/overlay"}

@@ -3,10 +3,13 @@
 import os
 import platform
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
-from contest import Bench, Contender, Result, contest, peers
-from timing import BUILD, CORES, FIRST_RELEASE, PROGRAM, ROOT, emptied, mebibytes, progress, run, seconds, table
+from contest import OBJECT, Bench, Contender, Result, contest, peers
+from timing import (BUILD, CORES, FIRST_RELEASE, PROGRAM, ROOT, emptied, measure, mebibytes, progress, run, seconds,
+                    table)
 
 COLUMNS = "Tree | Store | Contender | Direction | Median | Spread | CPU | Peak memory | Archive | Ratio"
 
@@ -40,6 +43,23 @@ def signing(bench: Bench) -> None:
     table(f"Signatures, on {bench.medium}", COLUMNS,
           [row for tree in bench.trees("node_modules") for kind in ("local", "s3")
            for row in against_first(tree, kind, contest(bench, tree, kind, contenders))])
+
+
+def encryption(bench: Bench) -> None:
+    """the CPU time that encrypting and decrypting add, as the median ratio of runs taken in turn"""
+    key = bench.work / "cache.key"
+    key.write_text(measure([PROGRAM, "keygen"], bench.work, {}).output)
+    directory = key.read_text().split("# store: ")[1].split()[0]
+    encrypted = replace(bench.cachepipe("encrypted", f"--encrypt-key {key}"), stored_as=f"{directory}/{OBJECT}.age")
+    rows: list[list[object]] = []
+    for tree in bench.trees("node_modules", "incompressible"):
+        results = contest(bench, tree, "local", [bench.cachepipe("clear"), encrypted])
+        for (direction, clear), (_, sealed) in zip(results["clear"].directions(), results["encrypted"].directions()):
+            ratios = [after.cpu / before.cpu for before, after in zip(clear, sealed)]
+            rows.append([tree, direction, seconds(clear.cpu), seconds(sealed.cpu), f"{median(ratios):.2f}",
+                         f"{min(ratios):.2f}–{max(ratios):.2f}", f"{sealed.elapsed / clear.elapsed:.2f}"])
+    table(f"Encryption, in a directory on {bench.medium}",
+          "Tree | Direction | CPU in the clear | CPU encrypted | Ratio | Spread | Ratio of elapsed times", rows)
 
 
 def build_first_release() -> Path:
