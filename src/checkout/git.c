@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/process/program.h"
 
@@ -15,10 +16,12 @@
 
 /*
  * A checkout's configuration can name programs. Of those, the commands used here would run only hooks, a file
- * system monitor, or a transport to fetch from, and all three are turned off. A commit cannot hold a .git, but
- * it can hold a bare repository with a configuration of its own, which git is told to pass over.
+ * system monitor, or a transport to fetch from, and all three are turned off. A commit cannot hold a .git,
+ * but it can hold a bare repository with a configuration of its own, which git is told to pass over.
  */
-#define GIT "git --no-optional-locks -c core.fsmonitor= -c core.hooksPath=/dev/null -c safe.bareRepository=explicit"
+#define GIT                                                                                                  \
+	"git --no-optional-locks -c core.fsmonitor= -c core.hooksPath=/dev/null -c "                         \
+	"safe.bareRepository=explicit"
 
 static const char *const settings[] = {
 	"GIT_ALLOW_PROTOCOL=",
@@ -39,11 +42,9 @@ enum owner_rule {
 
 static bool stat_dot_git(const char *directory, struct stat *status)
 {
-	char *path = text_printf("%s/.git", directory);
-	bool found = path && lstat(path, status) == 0;
+	AUTO_FREE char *path = text_printf("%s/.git", directory);
 
-	free(path);
-	return found;
+	return lstat(path, status) == 0;
 }
 
 static bool holds_repository(const char *directory)
@@ -68,11 +69,9 @@ char *git_find_top(const char *directory)
 
 bool git_is_checkout(const char *directory)
 {
-	char *top = git_find_top(directory);
-	bool found = top != NULL;
+	AUTO_FREE char *top = git_find_top(directory);
 
-	free(top);
-	return found;
+	return top != NULL;
 }
 
 /*
@@ -93,50 +92,43 @@ static bool is_other_users_checkout(const char *top, const char *directory, enum
 }
 
 /*
- * Adds the options that lead git to `directory`. Git checks the owner only of a repository that it has to search
- * for, and before version 2.38 it ignores safe.directory on the command line.
+ * Adds the options that lead git to `directory`. Git checks the owner only of a repository that it has to
+ * search for, and before version 2.38 it ignores safe.directory on the command line.
  */
-static bool add_location(struct strings *words, const char *directory, enum owner_rule rule)
+static void add_location(struct strings *words, const char *directory, enum owner_rule rule)
 {
-	char *top = git_find_top(directory);
-	bool ok = strings_add(words, "-C") && strings_add(words, directory);
+	AUTO_FREE char *top = git_find_top(directory);
 
-	if (ok && top && is_other_users_checkout(top, directory, rule))
-		ok = strings_addf(words, "--git-dir=%s/.git", top) && strings_addf(words, "--work-tree=%s", top);
-	free(top);
-	return ok;
+	strings_add(words, "-C");
+	strings_add(words, directory);
+	if (top && is_other_users_checkout(top, directory, rule)) {
+		strings_addf(words, "--git-dir=%s/.git", top);
+		strings_addf(words, "--work-tree=%s", top);
+	}
 }
 
 static bool run_git(const char *directory, const char *arguments, enum owner_rule rule, struct buffer *output,
 		    struct cancel *cancel, struct error *error)
 {
-	struct strings words = { 0 };
+	CLEANUP(strings_free) struct strings words = { 0 };
 	struct program git = { .words = &words,
 			       .settings = settings,
 			       .largest_output = LARGEST_OUTPUT,
 			       .most_seconds = MOST_SECONDS };
-	bool ok = program_split(GIT, "git", &words, error);
 
-	if (ok && !add_location(&words, directory, rule))
-		ok = fail_memory(error);
-	ok = ok && program_split(arguments, "git", &words, error);
-	ok = ok && program_run(&git, output, cancel, error);
-	strings_free(&words);
-	return ok;
+	if (!program_split(GIT, "git", &words, error))
+		return false;
+	add_location(&words, directory, rule);
+	return program_split(arguments, "git", &words, error) && program_run(&git, output, cancel, error);
 }
 
 char *git_ask(const char *directory, const char *question, struct cancel *cancel, struct error *error)
 {
-	struct buffer output = { 0 };
-	char *line = NULL;
+	CLEANUP(buffer_free) struct buffer output = { 0 };
 
-	if (run_git(directory, question, ANY_OWNER, &output, cancel, error)) {
-		line = strndup(buffer_text(&output), strcspn(buffer_text(&output), "\n"));
-		if (!line)
-			(void)fail_memory(error);
-	}
-	buffer_free(&output);
-	return line;
+	if (!run_git(directory, question, ANY_OWNER, &output, cancel, error))
+		return NULL;
+	return text_copy_part(buffer_text(&output), strcspn(buffer_text(&output), "\n"));
 }
 
 struct name_query {
@@ -154,8 +146,8 @@ static bool add_name(struct git_names *names, const char *prefix, const char *na
 	if (length == 0 || strcmp(name, "./") == 0 || text_starts_with(name, "../"))
 		return true;
 	length -= name[length - 1] == '/';
-	if (!buffer_printf(&names->text, "%s%.*s", prefix, (int)length, name) ||
-	    !buffer_append(&names->text, "", 1))
+	buffer_printf(&names->text, "%s%.*s", prefix, (int)length, name);
+	if (!buffer_append(&names->text, "", 1))
 		return fail_memory(error);
 	names->count++;
 	return true;
@@ -183,7 +175,7 @@ static bool read_index(const struct name_query *query, const char *directory, co
 		if (!tab)
 			ok = fail(error, ERROR_FAILED, "cannot understand what git lists in %s", directory);
 		else if (text_starts_with(record, SUBMODULE_MODE) && name_is_valid(tab + 1))
-			ok = strings_addf(submodules, "%s%s/", prefix, tab + 1) || fail_memory(error);
+			strings_addf(submodules, "%s%s/", prefix, tab + 1);
 		if (ok && !query->wants_ignored)
 			ok = add_name(query->names, prefix, tab + 1, error);
 	}
@@ -195,8 +187,8 @@ static bool read_ignored(const struct name_query *query, const char *directory, 
 			 struct error *error)
 {
 	struct buffer output = { 0 };
-	bool ok = run_git(directory, "ls-files -z --others --ignored --exclude-standard --directory", ANY_OWNER, &output,
-			  query->cancel, error);
+	bool ok = run_git(directory, "ls-files -z --others --ignored --exclude-standard --directory",
+			  ANY_OWNER, &output, query->cancel, error);
 
 	for (const char *name = NULL; ok && (name = next_record(&output, name));)
 		ok = add_name(query->names, prefix, name, error);
@@ -208,26 +200,23 @@ static bool read_ignored(const struct name_query *query, const char *directory, 
 static bool list_repository(const struct name_query *query, const char *prefix, unsigned depth,
 			    struct error *error)
 {
-	char *directory = text_printf("%s/%s", query->top, prefix);
-	struct strings submodules = { 0 };
+	AUTO_FREE char *directory = text_printf("%s/%s", query->top, prefix);
+	CLEANUP(strings_free) struct strings submodules = { 0 };
 
-	if (!directory)
-		return fail_memory(error);
+	if (depth > DEEPEST_SUBMODULE)
+		return fail(error, ERROR_FAILED, "the submodules of %s nest too deeply", query->top);
 
 	/* A submodule that was never fetched is an empty directory. */
-	bool is_there = depth == 0 || holds_repository(directory);
-	bool ok = depth <= DEEPEST_SUBMODULE ||
-		  fail(error, ERROR_FAILED, "the submodules of %s nest too deeply", query->top);
-
-	if (ok && is_there)
-		ok = read_index(query, directory, prefix, &submodules, error);
-	if (ok && is_there && query->wants_ignored)
-		ok = read_ignored(query, directory, prefix, error);
-	for (size_t i = 0; ok && i < submodules.count; i++)
-		ok = list_repository(query, submodules.items[i], depth + 1, error);
-	strings_free(&submodules);
-	free(directory);
-	return ok;
+	if (depth > 0 && !holds_repository(directory))
+		return true;
+	if (!read_index(query, directory, prefix, &submodules, error))
+		return false;
+	if (query->wants_ignored && !read_ignored(query, directory, prefix, error))
+		return false;
+	for (size_t i = 0; i < submodules.count; i++)
+		if (!list_repository(query, submodules.items[i], depth + 1, error))
+			return false;
+	return true;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -235,25 +224,20 @@ static int compare_names(const void *a, const void *b)
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static bool index_names(struct git_names *names, struct error *error)
+static bool list(const struct name_query *query, struct error *error)
 {
+	struct git_names *names = query->names;
 	const char *name = NULL;
 
-	names->items = (const char **)calloc(names->count + 1, sizeof(*names->items));
-	if (!names->items)
-		return fail_memory(error);
+	if (!list_repository(query, "", 0, error)) {
+		git_names_free(names);
+		return false;
+	}
+	names->items = (const char **)memory_new(names->count + 1, sizeof(*names->items));
 	for (size_t i = 0; i < names->count; i++)
 		names->items[i] = name = next_record(&names->text, name);
 	qsort((void *)names->items, names->count, sizeof(*names->items), compare_names);
 	return true;
-}
-
-static bool list(const struct name_query *query, struct error *error)
-{
-	if (list_repository(query, "", 0, error) && index_names(query->names, error))
-		return true;
-	git_names_free(query->names);
-	return false;
 }
 
 bool git_list_tracked(const char *directory, struct git_names *names, struct cancel *cancel,
@@ -275,24 +259,22 @@ static void refresh_repository(const char *directory, unsigned depth, struct can
 {
 	/* With `wants_ignored`, reading the index gathers only the submodules. */
 	const struct name_query query = { .wants_ignored = true, .cancel = cancel };
-	struct strings submodules = { 0 };
-	struct buffer output = { 0 };
+	CLEANUP(strings_free) struct strings submodules = { 0 };
+	CLEANUP(buffer_free) struct buffer output = { 0 };
 	struct error ignored;
-	char *prefix = text_printf("%s/", directory);
+	AUTO_FREE char *prefix = text_printf("%s/", directory);
 
-	if (prefix && run_git(directory, "add --refresh .", OWN_REPOSITORY, &output, cancel, &ignored))
+	if (run_git(directory, "add --refresh .", OWN_REPOSITORY, &output, cancel, &ignored))
 		read_index(&query, directory, prefix, &submodules, &ignored);
 	for (size_t i = 0; i < submodules.count && depth < DEEPEST_SUBMODULE; i++)
 		if (holds_repository(submodules.items[i]))
 			refresh_repository(submodules.items[i], depth + 1, cancel);
-	free(prefix);
-	buffer_free(&output);
-	strings_free(&submodules);
 }
 
 void git_refresh_index(const char *directory)
 {
-	/* Killing git here would leave index.lock behind, which would stop every later job in this checkout. */
+	/* Killing git here would leave index.lock behind, which would stop every later job in this checkout.
+	 */
 	struct cancel never;
 
 	if (!git_is_checkout(directory))

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/digest.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/text/textfile.h"
 #include "cachepipe/checkout/git.h"
 
@@ -29,7 +30,8 @@ struct ci {
 	const char *job;
 	const char *run[4]; /* Together these name this run of the job. The first is indispensable. */
 	const char *commit;
-	const char *pull_request; /* Its number. A pull request counts before a tag, and a tag before a branch. */
+	const char *
+		pull_request; /* Its number. A pull request counts before a tag, and a tag before a branch. */
 	const char *tag;
 	const char *tag_branch; /* The branch whose head was tagged. */
 	const char *branch;
@@ -39,7 +41,6 @@ struct ci {
 
 	json_t *event; /* These hold the strings that are not in the environment. */
 	struct strings copies;
-	bool is_out_of_memory;
 };
 
 /* Services leave a variable empty where it does not apply, so an empty one counts as unset. */
@@ -64,10 +65,8 @@ static const char *after(const char *text, const char *prefix)
 /* A copy of the first `length` bytes of `text`, which lasts as long as `ci`. */
 static const char *keep(struct ci *ci, const char *text, size_t length)
 {
-	if (strings_addf(&ci->copies, "%.*s", (int)length, text))
-		return ci->copies.items[ci->copies.count - 1];
-	ci->is_out_of_memory = true;
-	return NULL;
+	strings_addf(&ci->copies, "%.*s", (int)length, text);
+	return ci->copies.items[ci->copies.count - 1];
 }
 
 static bool variable_is(const char *name, const char *value)
@@ -283,16 +282,15 @@ static void recognise_queue_branch(struct ci *ci)
 		ci->is_merge_queue = true;
 }
 
-static bool read_ci(struct ci *ci, struct error *error)
+static void read_ci(struct ci *ci)
 {
 	const struct service *service = find_service();
 
 	if (!service)
-		return true;
+		return;
 	ci->service = service->name;
 	service->read(ci);
 	recognise_queue_branch(ci);
-	return !ci->is_out_of_memory || fail_memory(error);
 }
 
 /* A revision in the making, and what is needed to ask git about it. */
@@ -314,8 +312,6 @@ static bool name_branch(struct branch *branch, const char *kind, const char *nam
 	size_t length = 0;
 
 	branch->name = text_printf("%s%s", kind, name);
-	if (!branch->name)
-		return fail_memory(error);
 	if (!digest_of(branch->name, strlen(branch->name), digest, error))
 		return false;
 	for (; length < LONGEST_SLUG && branch->name[length]; length++) {
@@ -328,29 +324,24 @@ static bool name_branch(struct branch *branch, const char *kind, const char *nam
 	return true;
 }
 
-/* A new string, or NULL if git has no answer. */
+/* Returns git's answer as a new string, or NULL if it has none. */
 static char *ask(struct inquiry *inquiry, const char *question)
 {
 	return git_ask(inquiry->directory, question, inquiry->cancel, &inquiry->git_failure);
 }
 
-static bool name_job(struct revision *revision, const struct ci *ci, struct error *error)
+static void name_job(struct revision *revision, const struct ci *ci)
 {
-	if (ci->job) {
-		revision->job = ci->workflow ? text_printf("%s/%s", ci->workflow, ci->job) : strdup(ci->job);
-		if (!revision->job)
-			return fail_memory(error);
-	}
-	if (ci->run[0]) {
-		revision->job_id = text_printf("%s|%s|%s|%s|%s|%s", ci->service, either(revision->job, ""), ci->run[0],
+	if (ci->job)
+		revision->job =
+			ci->workflow ? text_printf("%s/%s", ci->workflow, ci->job) : text_copy(ci->job);
+	if (ci->run[0])
+		revision->job_id =
+			text_printf("%s|%s|%s|%s|%s|%s", ci->service, either(revision->job, ""), ci->run[0],
 				    either(ci->run[1], ""), either(ci->run[2], ""), either(ci->run[3], ""));
-		if (!revision->job_id)
-			return fail_memory(error);
-	}
-	return true;
 }
 
-static bool find_commit(struct inquiry *inquiry, const struct ci *ci, struct error *error)
+static void find_commit(struct inquiry *inquiry, const struct ci *ci)
 {
 	struct revision *revision = inquiry->revision;
 
@@ -358,11 +349,9 @@ static bool find_commit(struct inquiry *inquiry, const struct ci *ci, struct err
 	bool ci_names_one = ci->commit && !ci->commit[strspn(ci->commit, "0123456789abcdefABCDEF")];
 
 	revision->commit = ask(inquiry, "rev-parse --verify HEAD");
-	if (revision->commit || !ci_names_one)
-		return true;
-	revision->commit_is_assumed = true;
-	revision->commit = strdup(ci->commit);
-	return revision->commit || fail_memory(error);
+	revision->commit_is_assumed = !revision->commit && ci_names_one;
+	if (revision->commit_is_assumed)
+		revision->commit = text_copy(ci->commit);
 }
 
 static bool find_branch(struct inquiry *inquiry, const struct ci *ci, struct error *error)
@@ -438,13 +427,12 @@ static bool inquire(struct inquiry *inquiry, const struct ci *ci, struct error *
 
 	revision->ci = ci->service;
 	revision->saves_nothing = ci->is_merge_queue || (ci->tag && !ci->pull_request);
-	if (!name_job(revision, ci, error) || !find_commit(inquiry, ci, error) || !find_branch(inquiry, ci, error))
+	name_job(revision, ci);
+	find_commit(inquiry, ci);
+	if (!find_branch(inquiry, ci, error))
 		return false;
-
-	bool lacks_some = !revision->commit || !revision->branch.name;
-
-	if (lacks_some && !(revision->git_failure = strdup(inquiry->git_failure.message)))
-		return fail_memory(error);
+	if (!revision->commit || !revision->branch.name)
+		revision->git_failure = text_copy(inquiry->git_failure.message);
 	return find_default(inquiry, ci, error) && find_bases(inquiry, ci, error);
 }
 
@@ -455,8 +443,9 @@ bool revision_find(struct revision *revision, const char *directory, struct canc
 	struct ci ci = { 0 };
 
 	*revision = (struct revision){ 0 };
+	read_ci(&ci);
 
-	bool ok = read_ci(&ci, error) && inquire(&inquiry, &ci, error);
+	bool ok = inquire(&inquiry, &ci, error);
 
 	json_decref(ci.event);
 	strings_free(&ci.copies);

@@ -398,7 +398,9 @@ static void free_search(struct file_search *search)
 bool key_files_find(const char *glob, const char *directory, const struct key_context *context,
 		    struct strings *names, struct error *error)
 {
-	struct file_search search = { .context = context, .directory = without_root(directory), .names = names };
+	struct file_search search = { .context = context,
+				      .directory = without_root(directory),
+				      .names = names };
 	char *copy = strdup(glob);
 	bool ok = copy ? parse(&search, glob, copy, error) : fail_memory(error);
 	char *base = ok ? key_files_path(buffer_text(&search.base), directory, error) : NULL;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/table.h"
 #include "cachepipe/fs/path/path.h"
 #include "sources/record.h"
@@ -64,39 +65,31 @@ static bool is_as_recorded(const struct source *source, const struct recorded *r
 }
 
 /* Notes that the file at `path` is gone, and overwrites `path`. */
-static bool note_loss(struct comparison *comparison, char *path, struct error *error)
+static void note_loss(struct comparison *comparison, char *path)
 {
 	uint64_t suffix = suffix_of(path);
 	const struct source *directory = NULL;
 
 	if (source_scope_leaves_out(comparison->scope, path))
-		return true;
+		return;
 	while (!directory && strcmp(path, "/") != 0) {
 		path_to_parent(path);
 		directory = source_list_find(comparison->list, path);
 	}
 	if (!directory)
-		return true;
+		return;
 
 	size_t index =
 		directory->kind == ENTRY_DIRECTORY ? index_of(comparison, directory) : directory->parent;
 
-	if (!array_grow(&comparison->losses))
-		return fail_memory(error);
-	comparison->losses.items[comparison->losses.count++] = (struct lost_file){ index, suffix };
+	*array_add(&comparison->losses) = (struct lost_file){ index, suffix };
 	comparison->findings[index].has_lost_file = true;
-	return true;
 }
 
 /* The recorded name is only ever looked up in the source list, so it cannot lead anywhere else. */
-static bool compare_one(struct comparison *comparison, const char *root, const struct recorded *recorded,
-			struct error *error)
+static void compare_one(struct comparison *comparison, const char *root, const struct recorded *recorded)
 {
-	char *path = name_join(root, recorded->name);
-
-	if (!path)
-		return fail_memory(error);
-
+	AUTO_FREE char *path = name_join(root, recorded->name);
 	struct source *source = source_list_find(comparison->list, path);
 	bool was_file = recorded->kind == ENTRY_FILE || recorded->kind == ENTRY_SYMLINK;
 	bool is_gone =
@@ -110,11 +103,8 @@ static bool compare_one(struct comparison *comparison, const char *root, const s
 		source->recorded_time = recorded->mtime;
 		comparison->findings[index_of(comparison, source)].is_replaced = !is_same;
 	}
-
-	bool ok = !is_gone || note_loss(comparison, path, error);
-
-	free(path);
-	return ok;
+	if (is_gone)
+		note_loss(comparison, path);
 }
 
 /* Where the root of this name is on this agent, as a new string. */
@@ -146,8 +136,9 @@ static bool compare(struct comparison *comparison, const struct buffer *record, 
 			root_name = recorded.root;
 			root = locate(comparison->scope, root_name, error);
 		}
-		ok = root && cancel_check(comparison->scope->job->cancel, error) &&
-		     compare_one(comparison, root, &recorded, error);
+		ok = root && cancel_check(comparison->scope->job->cancel, error);
+		if (ok)
+			compare_one(comparison, root, &recorded);
 	}
 	free(root);
 	return ok && record_check(&reader, error);
@@ -284,10 +275,8 @@ bool changes_find(struct source_list *list, const struct source_scope *scope, co
 					 .scope = scope,
 					 .newest = newest,
 					 .now = clock_wall(),
-					 .findings = calloc(list->count + 1, sizeof(struct findings)) };
+					 .findings = memory_new(list->count + 1, sizeof(struct findings)) };
 
-	if (!comparison.findings)
-		return fail_memory(error);
 	changes_mark_all(list);
 
 	bool ok = compare(&comparison, record, error) && spread_losses(&comparison, error) &&
@@ -326,7 +315,8 @@ void changes_find_backdated(struct source_list *list, const struct registry *reg
 		struct source *source = &list->items[i];
 
 		source->backdated_at = source->parent == i ? 0 : list->items[source->parent].backdated_at;
-		if (source->parent != i && source->stamp.ctime > source->backdated_at && is_backdated(source, registry))
+		if (source->parent != i && source->stamp.ctime > source->backdated_at &&
+		    is_backdated(source, registry))
 			source->backdated_at = source->stamp.ctime;
 	}
 }

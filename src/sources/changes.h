@@ -27,9 +27,9 @@ bool changes_find(struct source_list *list, const struct source_scope *scope, co
 void changes_mark_all(struct source_list *list);
 
 /*
- * Finds the sources that have been *backdated*: put in place with an older mtime, as mv, cp -p and tar do. The
- * outputs may have been built from what was there before, even if the bytes are the recorded ones again. Only
- * the ctime shows that, and only if it is later than a restore's own setting of times.
+ * Finds the sources that have been *backdated*: put in place with an older mtime, as mv, cp -p and tar do.
+ * The outputs may have been built from what was there before, even if the bytes are the recorded ones again.
+ * Only the ctime shows that, and only if it is later than a restore's own setting of times.
  *
  * Sets `backdated_at` to that ctime, for all below a backdated directory too, and to 0 for other sources.
  */

@@ -28,7 +28,8 @@ static size_t shared_length(const char *a, const char *b)
 }
 
 /* The sources at and below a root. There are none if all of it is cached. */
-static const struct source *sources_of(const struct source_list *list, const struct source_root *root, size_t *count)
+static const struct source *sources_of(const struct source_list *list, const struct source_root *root,
+				       size_t *count)
 {
 	const struct source *first = source_list_find(list, root->path);
 
@@ -69,7 +70,8 @@ bool record_encode(const struct source_list *list, const struct source_scope *sc
 	return !out.failed || fail_memory(error);
 }
 
-static void digest_root(const struct source_list *list, const struct source_root *root, struct digester *digester)
+static void digest_root(const struct source_list *list, const struct source_root *root,
+			struct digester *digester)
 {
 	size_t count;
 	const struct source *sources = sources_of(list, root, &count);

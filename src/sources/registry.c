@@ -1,8 +1,8 @@
 /*
- * A registry's directory holds a lock, the file "caches" with a row for each cache, and a record of the sources
- * for each cache that has been restored. Files are replaced whole, so reading needs no lock.
+ * A registry's directory holds a lock, the file "caches" with a row for each cache, and a record of the
+ * sources for each cache that has been restored. Files are replaced whole, so reading needs no lock.
  *
- * A row starts with the paths that its cache has to do with. A cache can so pass over the rows that lie apart
+ * A row names the paths that its cache has to do with. So a cache can pass over the rows that lie apart
  * from its sources without looking at the disk, however many caches the checkout has.
  */
 #include "sources/registry.h"
@@ -19,6 +19,7 @@
 #include "cachepipe/archive/wire.h"
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/text/textfile.h"
 #include "cachepipe/fs/path/path.h"
@@ -38,13 +39,12 @@ struct upward_search {
 	bool is_over;
 };
 
-static bool choose(struct registry_directory *place, const char *top, const char *directory, const char *name)
+static void choose(struct registry_directory *place, const char *top, const char *directory, const char *name)
 {
 	free(place->top);
 	free(place->path);
-	place->top = strdup(top);
+	place->top = text_copy(top);
 	place->path = name_join(directory, name);
-	return place->top && place->path;
 }
 
 /* Whether `path` is a directory that may hold the registry. A stranger's, as in /tmp, may not. */
@@ -65,37 +65,33 @@ static char *follow_git_file(const char *top, const char *file)
 	if (textfile_read(file, NAME_LIMIT, &text) && text_starts_with(buffer_text(&text), GIT_LINK_PREFIX)) {
 		const char *named = textfile_trim((char *)text.data + strlen(GIT_LINK_PREFIX));
 
-		directory = *named == '/' ? strdup(named) : name_join(top, named);
+		directory = *named == '/' ? text_copy(named) : name_join(top, named);
 	}
 	buffer_free(&text);
 	return directory;
 }
 
 /* The search goes on past a .git that is a file, so that a submodule has its superproject's registry. */
-static bool look_in(struct upward_search *search, const char *top)
+static void look_in(struct upward_search *search, const char *top)
 {
-	char *git = name_join(top, ".git"), *beside = name_join(top, NAME_BESIDE);
-	char *linked = git ? follow_git_file(top, git) : NULL;
-	bool ok = git && beside;
+	AUTO_FREE char *git = name_join(top, ".git");
+	AUTO_FREE char *linked = follow_git_file(top, git);
+	AUTO_FREE char *beside = name_join(top, NAME_BESIDE);
 
-	if (ok && is_fit(search, git)) {
+	if (is_fit(search, git)) {
 		search->is_over = true;
-		ok = choose(search->place, top, git, NAME_IN_GIT);
-	} else if (ok && linked && is_fit(search, linked)) {
+		choose(search->place, top, git, NAME_IN_GIT);
+	} else if (linked && is_fit(search, linked)) {
 		search->is_in_git = true;
-		ok = choose(search->place, top, linked, NAME_IN_GIT);
-	} else if (ok && !search->is_in_git && is_fit(search, beside)) {
-		ok = choose(search->place, top, top, NAME_BESIDE);
+		choose(search->place, top, linked, NAME_IN_GIT);
+	} else if (!search->is_in_git && is_fit(search, beside)) {
+		choose(search->place, top, top, NAME_BESIDE);
 	}
-	free(linked);
-	free(beside);
-	free(git);
-	return ok;
 }
 
-/* Finds where the registry of a root belongs, and creates nothing. Close it whatever the result. */
+/* Finds where the registry of a root belongs, and creates nothing. */
 static bool locate(struct registry_directory *place, const struct source_scope *scope, const char *root,
-			    struct error *error)
+		   struct error *error)
 {
 	const char *work = scope->common.places.work.resolved;
 	const char *last_resort = path_within(root, work) ? work : root;
@@ -107,16 +103,15 @@ static bool locate(struct registry_directory *place, const struct source_scope *
 		return fail_errno(error, "cannot examine %s", root);
 	search.owner = status.st_uid;
 
-	char *top = strdup(root);
-	bool ok = top && choose(place, last_resort, last_resort, NAME_BESIDE);
+	AUTO_FREE char *top = text_copy(root);
 
-	while (ok && !search.is_over) {
+	choose(place, last_resort, last_resort, NAME_BESIDE);
+	while (!search.is_over) {
 		search.is_over = strcmp(top, "/") == 0;
-		ok = look_in(&search, top);
+		look_in(&search, top);
 		path_to_parent(top);
 	}
-	free(top);
-	return ok || fail_memory(error);
+	return true;
 }
 
 static void close_directory(struct registry_directory *place)
@@ -162,14 +157,13 @@ static int open_directory(const struct registry_directory *place)
 static int make_directory(const struct registry_directory *place)
 {
 	const char *leaf = name_leaf(place->path);
-	char *above = strndup(place->path, (size_t)(leaf - place->path));
-	int parent = above ? open(above, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_FREE char *above = text_copy_part(place->path, (size_t)(leaf - place->path));
+	int parent = open(above, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	int fd = parent < 0 ? -1 : create_in(parent, leaf, true);
 
 	if (parent >= 0 && fd < 0 && errno == EEXIST)
 		fd = open_directory(place);
 	io_close(parent);
-	free(above);
 	return fd;
 }
 
@@ -215,7 +209,7 @@ static bool lock_directory(struct registry_directory *place, struct cancel *canc
 static bool read_file(const struct registry_directory *place, const char *name, struct buffer *content)
 {
 	char *path = name_join(place->path, name);
-	bool ok = path && textfile_read(path, SOURCES_LIMIT, content);
+	bool ok = textfile_read(path, SOURCES_LIMIT, content);
 	int cause = errno;
 
 	free(path);
@@ -238,8 +232,8 @@ static bool replace_in(int directory, const char *name, const struct buffer *con
 	return close(fd) == 0 && renameat(directory, temporary, directory, name) == 0;
 }
 
-static bool write_file(const struct registry_directory *place, const char *name,
-			   const struct buffer *content, struct error *error)
+static bool write_file(const struct registry_directory *place, const char *name, const struct buffer *content,
+		       struct error *error)
 {
 	int directory = open_directory(place);
 	bool ok = (directory >= 0 && replace_in(directory, name, content)) ||
@@ -270,7 +264,8 @@ struct row {
 	struct strings roots;
 	struct strings outputs; /* Where its PATHs led when the row was written. */
 	const char *directory;  /* The working directory, which the PATHs start from. */
-	struct strings paths;   /* As typed. */
+	struct strings
+		paths; /* As typed. A restore that was to take them from its archive, and missed, has none. */
 	struct cache_facts facts;
 };
 
@@ -289,7 +284,7 @@ static const char *shorten(const char *path, const char *top)
 
 static char *lengthen(const char *path, const char *top)
 {
-	return *path == '/' ? strdup(path) : name_join(top, path);
+	return *path == '/' ? text_copy(path) : name_join(top, path);
 }
 
 static void encode_identity(const struct source_scope *scope, const char *top, struct wire_out *out)
@@ -307,9 +302,9 @@ static bool encode_row(const struct registry *registry, const struct outputs *ou
 	struct strings roots = { 0 }, places = { 0 };
 
 	for (size_t i = 0; i < scope->roots.count; i++)
-		out.failed |= !strings_add(&roots, shorten(scope->roots.items[i].path, top));
+		strings_add(&roots, shorten(scope->roots.items[i].path, top));
 	for (size_t i = 0; i < outputs->paths.count; i++)
-		out.failed |= !strings_add(&places, shorten(outputs->paths.items[i], top));
+		strings_add(&places, shorten(outputs->paths.items[i], top));
 	wire_put_string(&out, registry->id);
 	wire_put_strings(&out, &roots);
 	wire_put_strings(&out, &places);
@@ -340,7 +335,7 @@ static bool decode_row(struct wire_in *in, struct row *row)
 					   .is_exposed = flags & FLAG_EXPOSED };
 	row->facts.newest = (int64_t)wire_get_u64(in);
 	row->facts.watched_since = (int64_t)wire_get_u64(in);
-	return !in->malformed && !in->out_of_memory && row->paths.count > 0;
+	return !in->malformed && !in->out_of_memory;
 }
 
 static void free_row(struct row *row)
@@ -368,7 +363,8 @@ static bool name_cache(struct registry *registry, struct error *error)
 
 static int compare_directories(const void *a, const void *b)
 {
-	return strcmp(((const struct registry_directory *)a)->path, ((const struct registry_directory *)b)->path);
+	return strcmp(((const struct registry_directory *)a)->path,
+		      ((const struct registry_directory *)b)->path);
 }
 
 static bool has_directory(const struct registry *registry, const struct registry_directory *place)
@@ -386,75 +382,60 @@ static bool locate_directories(struct registry *registry, struct error *error)
 
 	for (size_t i = 0; i < scope->roots.count; i++) {
 		struct registry_directory place;
-		bool ok = locate(&place, scope, scope->roots.items[i].path, error) &&
-			  (array_grow(&registry->directories) || fail_memory(error));
 
-		if (ok && !has_directory(registry, &place))
-			registry->directories.items[registry->directories.count++] = place;
-		else
-			close_directory(&place);
-		if (!ok)
+		if (!locate(&place, scope, scope->roots.items[i].path, error))
 			return false;
+		if (has_directory(registry, &place))
+			close_directory(&place);
+		else
+			*array_add(&registry->directories) = place;
 	}
 	qsort(registry->directories.items, registry->directories.count, sizeof(struct registry_directory),
 	      compare_directories);
 	return true;
 }
 
-/* Whether any of a row's paths overlaps this cache's sources. In doubt, one does. */
 static bool any_overlaps(const struct source_scope *scope, const struct strings *paths, const char *top)
 {
-	bool overlaps = false;
+	for (size_t i = 0; i < paths->count; i++) {
+		AUTO_FREE char *path = lengthen(paths->items[i], top);
 
-	for (size_t i = 0; !overlaps && i < paths->count; i++) {
-		char *path = lengthen(paths->items[i], top);
-
-		overlaps = !path || source_scope_overlaps(scope, path);
-		free(path);
+		if (source_scope_overlaps(scope, path))
+			return true;
 	}
-	return overlaps;
+	return false;
 }
 
-/* Takes `path` over. NULL if out of memory. */
-static struct shared_root *find_shared_root(struct registry *registry, char *path)
+static struct shared_root *find_or_add_shared_root(struct registry *registry, const char *path)
 {
-	for (size_t i = 0; i < registry->shared.count; i++) {
-		if (strcmp(registry->shared.items[i].path, path) == 0) {
-			free(path);
+	for (size_t i = 0; i < registry->shared.count; i++)
+		if (strcmp(registry->shared.items[i].path, path) == 0)
 			return &registry->shared.items[i];
-		}
-	}
-	if (!array_grow(&registry->shared)) {
-		free(path);
-		return NULL;
-	}
-	registry->shared.items[registry->shared.count] = (struct shared_root){ .path = path };
-	return &registry->shared.items[registry->shared.count++];
+
+	struct shared_root *root = array_add(&registry->shared);
+
+	root->path = text_copy(path);
+	return root;
 }
 
-static bool note_shared_roots(struct registry *registry, const struct row *row, const char *top, bool holds,
-			      struct tally *tally, struct error *error)
+static void note_shared_roots(struct registry *registry, const struct row *row, const char *top, bool holds,
+			      struct tally *tally)
 {
 	for (size_t i = 0; i < row->roots.count; i++) {
-		char *path = lengthen(row->roots.items[i], top);
+		AUTO_FREE char *path = lengthen(row->roots.items[i], top);
 
-		if (path && !source_scope_overlaps(registry->scope, path)) {
-			free(path);
+		if (!source_scope_overlaps(registry->scope, path))
 			continue;
-		}
 
-		struct shared_root *root = path ? find_shared_root(registry, path) : NULL;
+		struct shared_root *root = find_or_add_shared_root(registry, path);
 
-		if (!root)
-			return fail_memory(error);
 		root->is_held |= holds;
 		if (row->facts.watched_since > root->watched_since)
 			root->watched_since = row->facts.watched_since;
 		tally->has_any_put_back |= row->facts.has_put_back;
-		if (holds)
+		if (holds && row->paths.count > 0)
 			snprintf(registry->holder, sizeof(registry->holder), "%s", row->paths.items[0]);
 	}
-	return true;
 }
 
 static bool note_other_cache(struct registry *registry, const struct row *row, const char *top,
@@ -465,24 +446,19 @@ static bool note_other_cache(struct registry *registry, const struct row *row, c
 	if (!any_overlaps(scope, &row->roots, top) && !any_overlaps(scope, &row->outputs, top))
 		return true;
 
-	char *directory = lengthen(row->directory, top);
-	struct places places = { 0 };
-	struct outputs outputs = { 0 };
-	bool ok = directory ? places_find(&places, directory, error) : fail_memory(error);
+	AUTO_FREE char *directory = lengthen(row->directory, top);
+	CLEANUP(places_free) struct places places = { 0 };
+	CLEANUP(outputs_free) struct outputs outputs = { 0 };
+
+	if (!places_find(&places, directory, error))
+		return false;
 
 	/* PATHs that cannot be looked at may hold anything. */
-	if (ok && !outputs_find(&outputs, &places, &row->paths, top, scope->job->cancel, error))
+	if (!outputs_find(&outputs, &places, &row->paths, top, scope->job->cancel, error))
 		outputs.exist = true;
-	for (size_t i = 0; ok && i < outputs.paths.count; i++)
-		ok = strings_add(&scope->left_out, outputs.paths.items[i]) || fail_memory(error);
-
-	bool holds = outputs.exist || row->facts.has_outputs_outside;
-
-	ok = ok && note_shared_roots(registry, row, top, holds, tally, error);
-	outputs_free(&outputs);
-	places_free(&places);
-	free(directory);
-	return ok;
+	strings_add_all(&scope->left_out, &outputs.paths);
+	note_shared_roots(registry, row, top, outputs.exist || row->facts.has_outputs_outside, tally);
+	return true;
 }
 
 /* Takes the next row from `in`. Sets `is_unreadable` if the row is malformed. */
@@ -522,7 +498,8 @@ static bool read_rows(struct registry *registry, struct registry_directory *plac
 		ok = read_row(registry, place, &in, tally, error);
 	if (place->is_unreadable) {
 		tally->has_any_put_back = true;
-		error_set(&registry->failure, ERROR_FAILED, "cannot read %s/" ROWS_FILE " (remove it)", place->path);
+		error_set(&registry->failure, ERROR_FAILED, "cannot read %s/" ROWS_FILE " (remove it)",
+			  place->path);
 	}
 	buffer_free(&bytes);
 	return ok;
@@ -532,8 +509,8 @@ static bool read_rows(struct registry *registry, struct registry_directory *plac
 static bool find_own_outputs(struct registry *registry, struct outputs *outputs, struct error *error)
 {
 	const struct source_scope *scope = registry->scope;
-	bool ok = outputs_find(outputs, &scope->common.places, &scope->paths, registry->directories.items[0].top,
-			       scope->job->cancel, error);
+	bool ok = outputs_find(outputs, &scope->common.places, &scope->paths,
+			       registry->directories.items[0].top, scope->job->cancel, error);
 
 	registry->has_outputs = outputs->exist;
 	registry->own.has_outputs_outside = outputs->exist_outside_top;
@@ -604,7 +581,8 @@ static int64_t checkout_clock(const struct registry *registry)
 	int lock = registry->directories.items[0].lock;
 	struct stat status;
 
-	/* Since Linux 6.13 a file gets a finer time, later than any other, if its old one has been asked for. */
+	/* Since Linux 6.13 a file gets a finer time, later than any other, if its old one has been asked for.
+	 */
 	if (lock < 0 || fstat(lock, &status) != 0 || futimens(lock, NULL) != 0 || fstat(lock, &status) != 0)
 		return clock_wall();
 	return stamp_of(&status).ctime;

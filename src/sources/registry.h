@@ -1,7 +1,7 @@
 /*
  * The registry, through which caches that share sources learn of each other. A cache, here, is a list of
- * PATHs, whatever key it is saved under. The registry lies in .git, or else beside the sources, since the steps
- * of a job may have nothing but the checkout in common.
+ * PATHs, whatever key it is saved under. The registry lies in .git, or else beside the sources, since the
+ * steps of a job may have nothing but the checkout in common.
  *
  * The times that the sources have now are safe for the outputs that are there now: a build or a restore has
  * seen to that. A later time is safe too. So while another cache has outputs, that cache *holds* its sources,
@@ -19,17 +19,19 @@ struct cache_facts {
 	bool has_outputs_outside; /* Of the checkout, where another container may not see them. */
 	bool has_put_back;
 	bool is_exposed;
-	int64_t newest;       /* The latest time among the outputs that were last restored. */
+	int64_t newest; /* The latest time among the outputs that were last restored. */
 
-	/* A source with a later ctime than this was changed by the job, and not by a restore. 0 before a restore. */
+	/* A source with a later ctime than this was changed by the job, and not by a restore. 0 before a
+	 * restore. */
 	int64_t watched_since;
 };
 
 /* The registry of one checkout. */
 struct registry_directory {
-	char *top;  /* Of the checkout. Paths within it are kept relative, since it may be mounted elsewhere. */
+	char *top; /* Of the checkout. Paths within it are kept relative, since it may be mounted elsewhere.
+		    */
 	char *path;
-	int lock;   /* -1 unless the directory is locked. */
+	int lock;             /* -1 unless the directory is locked. */
 	struct buffer others; /* The other caches' rows, as they were read. */
 	struct buffer own;    /* This cache's row, as it was last read or written. */
 	bool is_unreadable;
@@ -77,8 +79,9 @@ bool registry_is_held(const struct registry *registry, const char *path);
 int64_t registry_watched_since(const struct registry *registry, const char *path);
 
 /*
- * Sets this cache's `watched_since` at the end of a restore: to the present if the restore was a `hit`, and so may
- * have set times. A miss sets none, and must not hide what the job has changed since an earlier restore.
+ * Sets this cache's `watched_since` at the end of a restore: to the present if the restore was a `hit`, and
+ * so may have set times. A miss sets none, and must not hide what the job has changed since an earlier
+ * restore.
  */
 void registry_watch(struct registry *registry, bool hit);
 

@@ -1,6 +1,6 @@
 /*
- * A scan has three stages. The scope says which directories hold sources, and which paths in them are outputs.
- * One thread then walks those directories for the names, and several threads read what it found.
+ * A scan has three stages. The scope says which directories hold sources, and which paths in them are
+ * outputs. One thread then walks those directories for the names, and several threads read what it found.
  */
 #include "sources/scan.h"
 
@@ -13,6 +13,7 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
 #include "cachepipe/base/machine.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/base/thread.h"
@@ -42,23 +43,14 @@ static bool is_empty_directory(const char *path)
 	return is_empty;
 }
 
-static bool add_found(struct outputs *outputs, const struct saved_path *found, const char *top)
+static void add_found(struct outputs *outputs, const struct saved_path *found, const char *top)
 {
 	if (found->kind != ENTRY_DIRECTORY || !is_empty_directory(found->path)) {
 		outputs->exist = true;
 		outputs->exist_outside_top |= !path_within(found->path, top);
 	}
-	return strings_add(&outputs->paths, found->path) && strings_add(&outputs->paths, found->spelled);
-}
-
-static bool add_asked(struct outputs *outputs, const struct places *places, const char *name,
-		      struct error *error)
-{
-	char *path = places_path(places, name, error);
-	bool ok = path && (strings_add(&outputs->paths, path) || fail_memory(error));
-
-	free(path);
-	return ok;
+	strings_add(&outputs->paths, found->path);
+	strings_add(&outputs->paths, found->spelled);
 }
 
 bool outputs_find(struct outputs *outputs, const struct places *places, const struct strings *typed,
@@ -70,9 +62,14 @@ bool outputs_find(struct outputs *outputs, const struct places *places, const st
 	bool ok = saved_paths_find(&found, places, typed, error);
 
 	for (size_t i = 0; ok && i < found.count; i++)
-		ok = add_found(outputs, &found.items[i], top) || fail_memory(error);
-	for (size_t i = 0; ok && i < found.asked.count; i++)
-		ok = add_asked(outputs, places, found.asked.items[i], error);
+		add_found(outputs, &found.items[i], top);
+	for (size_t i = 0; ok && i < found.asked.count; i++) {
+		AUTO_FREE char *path = places_path(places, found.asked.items[i], error);
+
+		ok = path != NULL;
+		if (ok)
+			strings_add(&outputs->paths, path);
+	}
 	saved_paths_free(&found);
 	return ok;
 }
@@ -88,45 +85,29 @@ static void free_root(struct source_root *root)
 	free(root->name);
 }
 
-static bool locate_root(struct source_root *root, const struct places *places, const char *typed,
-			struct error *error)
-{
-	char *spelled = places_path(places, root->name, error);
-	struct stat status;
-
-	if (!spelled)
-		return false;
-	root->path = path_resolve(spelled);
-
-	bool ok = (root->path && stat(root->path, &status) == 0) ||
-		  fail(error, errno == ENOMEM ? ERROR_FAILED : ERROR_USAGE, "--sources: cannot read %s: %m",
-		       typed);
-
-	free(spelled);
-	return ok && (S_ISDIR(status.st_mode) ||
-		      fail(error, ERROR_USAGE, "--sources: %s is not a directory", typed));
-}
-
 static bool add_root(struct source_scope *scope, const char *typed, struct error *error)
 {
-	struct strings names = { 0 };
-	struct source_root root = { 0 };
+	CLEANUP(strings_free) struct strings names = { 0 };
+	struct stat status;
 
 	if (!*typed)
 		return fail(error, ERROR_USAGE, "--sources is empty (is a variable unset?)");
+	if (!places_names(&scope->common.places, typed, &names, error))
+		return false;
 
-	bool ok = places_names(&scope->common.places, typed, &names, error);
+	AUTO_FREE char *spelled = places_path(&scope->common.places, names.items[0], error);
 
-	if (ok && (!array_grow(&scope->roots) || !(root.name = strdup(names.items[0]))))
-		ok = fail_memory(error);
-	if (ok && locate_root(&root, &scope->common.places, typed, error)) {
-		scope->roots.items[scope->roots.count++] = root;
-	} else {
-		free_root(&root);
-		ok = false;
-	}
-	strings_free(&names);
-	return ok;
+	if (!spelled)
+		return false;
+
+	struct source_root *root = array_add(&scope->roots);
+
+	root->name = text_copy(names.items[0]);
+	root->path = path_resolve(spelled);
+	if (!root->path || stat(root->path, &status) != 0)
+		return fail(error, errno == ENOMEM ? ERROR_FAILED : ERROR_USAGE,
+			    "--sources: cannot read %s: %m", typed);
+	return S_ISDIR(status.st_mode) || fail(error, ERROR_USAGE, "--sources: %s is not a directory", typed);
 }
 
 static void drop_nested_roots(struct source_scope *scope)
@@ -144,35 +125,35 @@ static void drop_nested_roots(struct source_scope *scope)
 	scope->roots.count = kept;
 }
 
-static bool add_as_typed(struct strings *paths, const char *name, struct error *error)
+static void add_as_typed(struct strings *paths, const char *name)
 {
-	char *typed = name_typed(name);
-	bool ok = (typed && strings_add(paths, typed)) || fail_memory(error);
+	AUTO_FREE char *typed = name_typed(name);
 
-	free(typed);
-	return ok;
+	if (!typed)
+		memory_exhausted();
+	strings_add(paths, typed);
 }
 
 static bool spell_paths(struct source_scope *scope, const struct strings *asked, struct error *error)
 {
 	const struct strings *given = &scope->job->paths;
-	bool ok = true;
 
-	for (size_t i = 0; ok && i < given->count; i++) {
-		struct strings names = { 0 };
+	for (size_t i = 0; i < given->count; i++) {
+		CLEANUP(strings_free) struct strings names = { 0 };
 
-		ok = places_names(&scope->common.places, given->items[i], &names, error) &&
-		     add_as_typed(&scope->paths, names.items[0], error);
-		strings_free(&names);
+		if (!places_names(&scope->common.places, given->items[i], &names, error))
+			return false;
+		add_as_typed(&scope->paths, names.items[0]);
 	}
-	for (size_t i = 0; ok && given->count == 0 && asked && i < asked->count; i++)
-		ok = add_as_typed(&scope->paths, asked->items[i], error);
+	for (size_t i = 0; given->count == 0 && asked && i < asked->count; i++)
+		add_as_typed(&scope->paths, asked->items[i]);
 	if (scope->paths.count > 1)
 		qsort(scope->paths.items, scope->paths.count, sizeof(char *), name_compare_indirect);
-	return ok;
+	return true;
 }
 
-bool source_scope_open(struct source_scope *scope, const struct job *job, const struct strings *asked, struct error *error)
+bool source_scope_open(struct source_scope *scope, const struct job *job, const struct strings *asked,
+		       struct error *error)
 {
 	*scope = (struct source_scope){ .job = job };
 	if (!scope_find(&scope->common, job, STDOUT_FILENO, error))
@@ -202,7 +183,8 @@ bool source_scope_overlaps(const struct source_scope *scope, const char *path)
 	for (size_t i = 0; i < scope->roots.count; i++) {
 		const char *root = scope->roots.items[i].path;
 
-		if (path_within(path, root) || path_within(root, path) || (special && strncmp(path, root, literal) == 0))
+		if (path_within(path, root) || path_within(root, path) ||
+		    (special && strncmp(path, root, literal) == 0))
 			return true;
 	}
 	return false;
@@ -212,39 +194,21 @@ bool source_scope_overlaps(const struct source_scope *scope, const char *path)
 static bool pick_nearby(const struct source_scope *scope, struct strings *nearby, struct error *error)
 {
 	const struct strings *others = &scope->job->not_sources;
-	bool ok = true;
 
-	for (size_t i = 0; ok && i < others->count; i++) {
-		struct strings names = { 0 };
-		char *path = NULL;
+	for (size_t i = 0; i < others->count; i++) {
+		CLEANUP(strings_free) struct strings names = { 0 };
 
-		if (places_names(&scope->common.places, others->items[i], &names, error))
-			path = places_path(&scope->common.places, names.items[0], error);
-		ok = path != NULL;
-		if (ok && source_scope_overlaps(scope, path))
-			ok = strings_add(nearby, others->items[i]) || fail_memory(error);
-		free(path);
-		strings_free(&names);
+		if (!places_names(&scope->common.places, others->items[i], &names, error))
+			return false;
+
+		AUTO_FREE char *path = places_path(&scope->common.places, names.items[0], error);
+
+		if (!path)
+			return false;
+		if (source_scope_overlaps(scope, path))
+			strings_add(nearby, others->items[i]);
 	}
-	return ok;
-}
-
-static bool leave_out(struct source_scope *scope, const struct strings *paths, struct error *error)
-{
-	for (size_t i = 0; i < paths->count; i++)
-		if (!strings_add(&scope->left_out, paths->items[i]))
-			return fail_memory(error);
 	return true;
-}
-
-static bool leave_out_outputs(struct source_scope *scope, const struct strings *typed, struct error *error)
-{
-	struct outputs outputs = { 0 };
-	bool ok = outputs_find(&outputs, &scope->common.places, typed, "/", scope->job->cancel, error) &&
-		  leave_out(scope, &outputs.paths, error);
-
-	outputs_free(&outputs);
-	return ok;
 }
 
 /* Puts the paths in order and drops each that lies within another, so that the list can be searched. */
@@ -265,13 +229,18 @@ static void keep_topmost(struct strings *paths)
 
 static bool complete_left_out(struct source_scope *scope, struct error *error)
 {
-	struct strings nearby = { 0 };
-	bool ok = leave_out(scope, &scope->common.own, error) && leave_out_outputs(scope, &scope->paths, error) &&
-		  pick_nearby(scope, &nearby, error) && leave_out_outputs(scope, &nearby, error);
+	const struct places *places = &scope->common.places;
+	CLEANUP(outputs_free) struct outputs outputs = { 0 };
+	CLEANUP(strings_free) struct strings nearby = { 0 };
 
-	strings_free(&nearby);
+	if (!pick_nearby(scope, &nearby, error) ||
+	    !outputs_find(&outputs, places, &scope->paths, "/", scope->job->cancel, error) ||
+	    !outputs_find(&outputs, places, &nearby, "/", scope->job->cancel, error))
+		return false;
+	strings_add_all(&scope->left_out, &outputs.paths);
+	strings_add_all(&scope->left_out, &scope->common.own);
 	keep_topmost(&scope->left_out);
-	return ok;
+	return true;
 }
 
 bool source_scope_leaves_out(const struct source_scope *scope, const char *path)
@@ -290,15 +259,12 @@ struct source_walk {
 static bool add_source(struct source_list *list, char *path, size_t parent, bool is_directory,
 		       struct error *error)
 {
-	if (!path || !array_grow(list)) {
-		free(path);
-		return fail_memory(error);
-	}
-	list->items[list->count] = (struct source){ .path = path,
-						    .parent = parent,
-						    .end = list->count + 1,
-						    .kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE };
-	list->count++;
+	struct source *source = array_add(list);
+
+	*source = (struct source){ .path = path,
+				   .parent = parent,
+				   .end = list->count,
+				   .kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE };
 	return strlen(path) <= NAME_LIMIT ||
 	       fail(error, ERROR_FAILED, "the path of the source %s is longer than %d bytes", path,
 		    NAME_LIMIT);
@@ -319,13 +285,14 @@ static bool is_left_out(const struct source_walk *walk, const char *path)
 
 static bool walk_directory(struct source_walk *walk, size_t index, struct error *error);
 
-static bool add_child(struct source_walk *walk, size_t parent, const struct listing_item *item, struct error *error)
+static bool add_child(struct source_walk *walk, size_t parent, const struct listing_item *item,
+		      struct error *error)
 {
 	struct source_list *list = walk->list;
 	size_t index = list->count;
 	char *path = name_join(list->items[parent].path, item->name);
 
-	if (path && is_left_out(walk, path)) {
+	if (is_left_out(walk, path)) {
 		free(path);
 		return true;
 	}
@@ -401,7 +368,8 @@ static bool walk_root(struct source_list *list, const struct source_scope *scope
 	}
 
 	size_t index = list->count;
-	bool ok = add_source(list, strdup(root), index, true, error) && walk_directory(&walk, index, error);
+	bool ok =
+		add_source(list, text_copy(root), index, true, error) && walk_directory(&walk, index, error);
 
 	git_names_free(&walk.ignored);
 	return ok;

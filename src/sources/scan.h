@@ -9,8 +9,8 @@
 
 /* What a cache's PATHs lead to in the file system. Starts zeroed. */
 struct outputs {
-	struct strings paths;    /* Absolute, with the globs expanded; also those that do not exist yet. */
-	bool exist;              /* Something is there, besides empty directories. */
+	struct strings paths; /* Absolute, with the globs expanded; also those that do not exist yet. */
+	bool exist;           /* Something is there, besides empty directories. */
 	bool exist_outside_top;
 };
 
@@ -47,7 +47,8 @@ bool source_scope_open(struct source_scope *scope, const struct job *job, const 
 		       struct error *error);
 void source_scope_free(struct source_scope *scope);
 
-/* Whether the absolute `path` lies at, below or above one of the roots. A glob counts for all it could match. */
+/* Whether the absolute `path` lies at, below or above one of the roots. A glob counts for all it could match.
+ */
 bool source_scope_overlaps(const struct source_scope *scope, const char *path);
 
 /* Whether `path` is at or below a path that is left out. Ask only after a scan. */

@@ -1,6 +1,7 @@
 /*
  * A save takes a snapshot of the sources before it reads the outputs, and attaches their record afterwards. A
- * restore advances times before it publishes, and settles them afterwards. This file has the save's side first.
+ * restore advances times before it publishes, and settles them afterwards. This file has the save's side
+ * first.
  */
 #include "cachepipe/sources/sources.h"
 
@@ -11,6 +12,7 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/memory.h"
 #include "cachepipe/checkout/git.h"
 #include "cachepipe/fs/path/path.h"
 #include "sources/changes.h"
@@ -34,8 +36,8 @@ struct sources_snapshot {
 
 /*
  * A source that has changed since the restore normally has a later time. But mv, cp -p and tar keep an old
- * one, and a file that is gone has none, so the build may have missed the change. Such a source is marked, so that the next
- * job builds it.
+ * one, and a file that is gone has none, so the build may have missed the change. Such a source is marked, so
+ * that the next job builds it.
  */
 static bool mark_missed_changes(struct sources_snapshot *snapshot, const struct registry *registry,
 				struct error *error)
@@ -79,10 +81,8 @@ bool sources_snapshot_take(struct sources_snapshot **snapshot, const struct job 
 	if (job->sources.count == 0)
 		return true;
 
-	struct sources_snapshot *taken = *snapshot = calloc(1, sizeof(*taken));
+	struct sources_snapshot *taken = *snapshot = memory_new(1, sizeof(*taken));
 
-	if (!taken)
-		return fail_memory(error);
 	if (!source_scope_open(&taken->scope, job, NULL, error) || !take(taken, error))
 		return false;
 	if (!record_digest_content(&taken->list, &taken->scope, digest, error))
@@ -108,10 +108,11 @@ bool sources_snapshot_check_output(struct sources_snapshot *snapshot, const stru
 	double seconds_ahead = difftime(output->mtime.tv_sec, (time_t)(clock_wall() / SECOND));
 
 	if (seconds_ahead > FURTHEST_FUTURE_SECONDS)
-		return fail(error, ERROR_FAILED,
-			    "%s is dated %.0f days in the future, and no build could trust the cache until then "
-			    "(touch the file, or exclude it)",
-			    output->name, seconds_ahead / FURTHEST_FUTURE_SECONDS);
+		return fail(
+			error, ERROR_FAILED,
+			"%s is dated %.0f days in the future, and no build could trust the cache until then "
+			"(touch the file, or exclude it)",
+			output->name, seconds_ahead / FURTHEST_FUTURE_SECONDS);
 	if (seconds_ahead * SECOND > LONGEST_WAIT && !atomic_exchange(&snapshot->has_warned_of_future, true))
 		warning(snapshot->scope.job->warnings,
 			"%s is dated %.0f seconds in the future, and the cache will be a miss until then",
@@ -172,10 +173,8 @@ struct sources_times {
 static bool open_times(struct sources_times **opened, const struct job *job, const struct strings *asked,
 		       struct error *error)
 {
-	struct sources_times *times = *opened = calloc(1, sizeof(*times));
+	struct sources_times *times = *opened = memory_new(1, sizeof(*times));
 
-	if (!times)
-		return fail_memory(error);
 	return source_scope_open(&times->scope, job, asked, error) &&
 	       registry_open(&times->registry, &times->scope, true, error);
 }
@@ -344,7 +343,8 @@ static bool advance_to_present(struct sources_times *times, struct error *error)
 {
 	times->newest = clock_wall();
 	return advance(times, error) ||
-	       fail(error, ERROR_PARTIAL, "%s; stale outputs may now look fresh (remove the PATHs)", error->message);
+	       fail(error, ERROR_PARTIAL, "%s; stale outputs may now look fresh (remove the PATHs)",
+		    error->message);
 }
 
 /* This is the cure for a cache that is exposed, and keeps the outputs that it had. */
@@ -358,8 +358,8 @@ static bool make_all_new(struct sources_times *times, struct error *error)
 }
 
 /*
- * After this restore, no save can tell that a source was backdated before it. So where outputs from before the
- * restore remain, this cache's or another's, such a source gets a new time now.
+ * After this restore, no save can tell that a source was backdated before it. So where outputs from before
+ * the restore remain, this cache's or another's, such a source gets a new time now.
  */
 static bool renew_backdated(struct sources_times *times, bool is_exact, struct error *error)
 {
@@ -368,7 +368,8 @@ static bool renew_backdated(struct sources_times *times, bool is_exact, struct e
 	for (size_t i = 0; i < times->list.count; i++) {
 		struct source *source = &times->list.items[i];
 
-		if (source->backdated_at > 0 && (!is_exact || registry_is_held(&times->registry, source->path)))
+		if (source->backdated_at > 0 &&
+		    (!is_exact || registry_is_held(&times->registry, source->path)))
 			found = source->is_changed = true;
 	}
 	return !found || advance_to_present(times, error);
@@ -389,7 +390,7 @@ bool sources_after_miss(const struct job *job, struct error *error)
 			"one's PATHs hold files that were not restored");
 		ok = source_list_scan(&times->list, &times->scope, error) && make_all_new(times, error);
 	}
-	if (ok && job->paths.count > 0) {
+	if (ok) {
 		registry_watch(&times->registry, false);
 		ok = registry_write(&times->registry, error);
 	}

@@ -260,3 +260,23 @@ no_proxy_step() {
 	equal "$(grep -c BEGIN "$PRIVATE/bundle")" "$(node -p 'new Set(tls.rootCertificates).size + ""')"
 	openssl crl2pkcs7 -nocrl -certfile "$PRIVATE/bundle" >/dev/null
 }
+
+@test "encrypt-key encrypts and is only ever written as a mask, and a withheld one saves nothing" {
+	secret=$(cachepipe keygen | grep AGE-SECRET-KEY)
+	printf 'caches:\n  - name: out\n    paths: [tree]\n' >.cachepipe.yml
+	run -0 step post.js encrypt-key=
+	[[ ! -e $CACHEPIPE_STORE || -z $(find "$CACHEPIPE_STORE" -type f) ]]
+	{
+		step post.js "encrypt-key=# a comment"$'\r\n'"$secret"
+		rm -r tree
+		step main.js encrypt-key=none
+		[[ ! -e tree ]]
+		step main.js "encrypt-key=$secret"
+		cat "$PRIVATE"/{state,outputs,summary,env}
+		! step post.js key=k path=tree "encrypt-key=${secret}X" || fail 'a damaged key was accepted'
+	} &>"$PRIVATE/log"
+	equal "$(<tree/file)" one
+	[[ -d $CACHEPIPE_STORE/@age ]]
+	equal "$(grep -F "$secret" "$PRIVATE/log" | cut -c 1-12 | uniq)" '::add-mask::'
+	run -1 grep -rF "$secret" "$HOME" "$TMPDIR" "$CACHEPIPE_STORE"
+}

@@ -8,7 +8,8 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/cancel.h"
 
-/* The nearest directory at or above `directory` that holds a .git, as a new string ("" for the root); or NULL. */
+/* The nearest directory at or above `directory` that holds a .git, as a new string ("" for the root); or
+ * NULL. */
 char *git_find_top(const char *directory);
 
 /* Whether `directory` or one above it holds a .git. This runs nothing. */
@@ -34,9 +35,9 @@ bool git_list_ignored(const char *directory, struct git_names *names, struct can
 		      struct error *error);
 
 /*
- * Updates the times that git's index has for the unchanged files below `directory`, in submodules too. Without
- * that, `git diff-index` takes each file whose time was set for modified. A failure costs nothing else, and is
- * not reported.
+ * Updates the times that git's index has for the unchanged files below `directory`, in submodules too.
+ * Without that, `git diff-index` takes each file whose time was set for modified. A failure costs nothing
+ * else, and is not reported.
  *
  * This alone may run programs that the repository configures, namely its clean filters. So it leaves another
  * user's repository alone, unless git has been told to trust that.

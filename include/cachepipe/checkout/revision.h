@@ -53,7 +53,7 @@ struct revision {
 	char *git_failure; /* Why git could not name the branch or the commit; NULL unless one is missing. */
 };
 
-/* Fails only if cancelled or out of memory. Free the revision whatever the result. */
+/* Trouble with git is no failure, and leaves fields NULL. Free the revision whatever the result. */
 bool revision_find(struct revision *revision, const char *directory, struct cancel *cancel,
 		   struct error *error);
 void revision_free(struct revision *revision);
