@@ -52,7 +52,7 @@ def encryption(bench: Bench) -> None:
     directory = key.read_text().split("# store: ")[1].split()[0]
     encrypted = replace(bench.cachepipe("encrypted", f"--encrypt-key {key}"), stored_as=f"{directory}/{OBJECT}.age")
     rows: list[list[object]] = []
-    for tree in bench.trees("node_modules", "incompressible"):
+    for tree in bench.trees("node_modules", "noise"):
         results = contest(bench, tree, "local", [bench.cachepipe("clear"), encrypted])
         for (direction, clear), (_, sealed) in zip(results["clear"].directions(), results["encrypted"].directions()):
             ratios = [after.cpu / before.cpu for before, after in zip(clear, sealed)]

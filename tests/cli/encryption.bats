@@ -41,7 +41,8 @@ gives_tree() {
 
 	for size in 0 1 65535 65536 65537 131071 131072 131073 2162688 3211264; do
 		head -c "$size" /dev/urandom >plain
-		"$TOOLS/filter" encrypt "$PRIVATE/key" - <plain | age -d -i "$PRIVATE/key" | cmp - plain
+		"$TOOLS/filter" encrypt "$PRIVATE/key" - <plain >sealed
+		age -d -i "$PRIVATE/key" <sealed | cmp - plain
 		age -e -i "$PRIVATE/other" -i "$PRIVATE/key" -o sealed plain
 		"$TOOLS/filter" decrypt "$PRIVATE/key" "file://$PWD/sealed" | cmp - plain
 		"$TOOLS/filter" decrypt "$PRIVATE/key" - < <(cat sealed) | cmp - plain
@@ -144,7 +145,7 @@ every_way_of_reading() {
 	local file
 
 	mkdir -p tree/planted-directory
-	head -c 3000 /dev/urandom | tr -dc a-z | head -c 40 >marker
+	head -c 30 /dev/urandom | base32 >marker
 	{ head -c 50000 /dev/urandom && cat marker && head -c 50000 /dev/urandom; } >tree/planted-directory/file
 	keyless cachepipe save -q --store clear plain tree/planted-directory
 	grep -qr planted-directory clear
@@ -154,10 +155,10 @@ every_way_of_reading() {
 	cachepipe restore -q --mark-used plain
 	run -1 grep -r -e planted -e "$(<marker)" -e "$(age-keygen -y "$PRIVATE/key")" "$CACHEPIPE_STORE"
 	equal "$(find "$CACHEPIPE_STORE" -type f | wc -l)" 4
-	for file in $(find "$CACHEPIPE_STORE" -type f); do
+	while read -r file; do
 		[[ $file == "$(store_of "$PRIVATE/key")"/*.age ]]
 		age -d -i "$PRIVATE/key" "$file" >/dev/null
-	done
+	done < <(find "$CACHEPIPE_STORE" -type f)
 }
 
 # tamper HOW FILE: changes an age file of at least three chunks.
