@@ -16,7 +16,7 @@
 #include "cachepipe/base/text/units.h"
 #include "cachepipe/key/files.h"
 #include "cachepipe/key/hash.h"
-#include "project/config.h"
+#include "project/config/config.h"
 #include "project/planner.h"
 
 #define SHORT_DIGEST_SIZE 6

@@ -2,7 +2,7 @@
 
 #include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/path.h"
-#include "project/config.h"
+#include "project/config/config.h"
 #include "project/planner.h"
 
 struct claim {

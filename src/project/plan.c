@@ -9,7 +9,7 @@
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/text/suggest.h"
 #include "cachepipe/base/text/textfile.h"
-#include "project/config.h"
+#include "project/config/config.h"
 #include "project/planner.h"
 
 #define MOST_CAUSES_NAMED 3

@@ -5,7 +5,7 @@
 #include "cachepipe/fs/path/place.h"
 #include "cachepipe/key/key.h"
 #include "cachepipe/project/plan.h"
-#include "project/config.h"
+#include "project/config/config.h"
 #include "project/expand.h"
 
 struct planner {

@@ -7,7 +7,7 @@
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/text/suggest.h"
 #include "cachepipe/fs/path/pattern.h"
-#include "project/config.h"
+#include "project/config/config.h"
 #include "project/planner.h"
 
 /* Leaves room for the preset's name before it, and for a cache's after. */

@@ -1,5 +1,5 @@
 /* .cachepipe.yml. What is accepted must read the same once it has been written out. */
-#include "project/config.h"
+#include "project/config/config.h"
 
 #include "cachepipe/project/plan.h"
 #include "fuzz.h"

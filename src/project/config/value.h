@@ -1,7 +1,7 @@
 /* What each type of value in .cachepipe.yml may be. */
 #pragma once
 
-#include "project/spec.h"
+#include "project/config/spec.h"
 
 bool value_is_list(enum field_type type);
 

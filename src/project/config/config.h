@@ -1,7 +1,7 @@
 /* Reading .cachepipe.yml, and the presets, which have the same form. */
 #pragma once
 
-#include "project/spec.h"
+#include "project/config/spec.h"
 
 #define CONFIG_LARGEST (128 * KIB)
 

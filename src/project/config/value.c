@@ -1,4 +1,4 @@
-#include "project/value.h"
+#include "project/config/value.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "project/config.h"
+#include "project/config/config.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -7,8 +7,8 @@
 
 #include "cachepipe/base/text/suggest.h"
 #include "cachepipe/base/text/textfile.h"
-#include "project/syntax.h"
-#include "project/value.h"
+#include "project/config/syntax.h"
+#include "project/config/value.h"
 
 struct reader {
 	const char *title;

@@ -3,8 +3,8 @@
 #include <yaml.h>
 
 #include "cachepipe/project/plan.h"
-#include "project/spec.h"
-#include "project/value.h"
+#include "project/config/spec.h"
+#include "project/config/value.h"
 
 /* Longer lists get a line for each item. */
 #define LONGEST_INLINE_LIST 70

@@ -1,4 +1,4 @@
-#include "project/spec.h"
+#include "project/config/spec.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
-#include "project/syntax.h"
+#include "project/config/syntax.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "project/config.h"
+#include "project/config/config.h"
 
 /* The file needs four levels. libyaml's time grows with the square of the depth. */
 #define DEEPEST 16
