@@ -12,17 +12,12 @@
 #include "cli/session.h"
 
 static int (*const jobs[])(struct session *) = {
-	[COMMAND_SAVE] = transfer_command,
-	[COMMAND_RESTORE] = transfer_command,
-	[COMMAND_VERIFY] = transfer_command,
-	[COMMAND_EXPORT] = transfer_command,
-	[COMMAND_INSPECT] = describe_command,
-	[COMMAND_PLAN] = plan_command,
-	[COMMAND_LS] = keys_list,
-	[COMMAND_DU] = keys_measure,
-	[COMMAND_RM] = keys_remove,
-	[COMMAND_PRUNE] = keys_prune,
-	[COMMAND_KEY] = keys_print,
+	[COMMAND_SAVE] = transfer_command,    [COMMAND_RESTORE] = transfer_command,
+	[COMMAND_VERIFY] = transfer_command,  [COMMAND_EXPORT] = transfer_command,
+	[COMMAND_INSPECT] = describe_command, [COMMAND_PLAN] = plan_command,
+	[COMMAND_ENV] = plan_print_variables, [COMMAND_LS] = keys_list,
+	[COMMAND_DU] = keys_measure,          [COMMAND_RM] = keys_remove,
+	[COMMAND_PRUNE] = keys_prune,         [COMMAND_KEY] = keys_print,
 };
 
 /* The commands that only talk about cachepipe. */

@@ -237,7 +237,7 @@ static bool gather_units(struct session *session, struct error *error)
 /* A template expands on a machine that has no store, nor a home to put one in. */
 static bool open_stores(struct session *session, const struct address *address, struct error *error)
 {
-	if (session->options->command == COMMAND_PLAN)
+	if (options_only_plans(session->options))
 		return true;
 	if (session->options->command == COMMAND_KEY && !store_is_location(address->key))
 		return true;
@@ -246,12 +246,13 @@ static bool open_stores(struct session *session, const struct address *address, 
 
 static bool find_caches(struct session *session, const struct address *address, struct error *error)
 {
-	if (session->options->automatic && session->options->command != COMMAND_PLAN)
+	if (session->options->automatic && !options_only_plans(session->options))
 		return auto_make_plan(session, error) && auto_add_caches(session, error);
 	if (!gather_paths(session, error) || !gather_units(session, error) ||
 	    !address_expand(&session->job, address, error))
 		return false;
-	return caches_add(&session->caches, NULL, &session->job) || fail_memory(error);
+	caches_add(&session->caches, NULL, &session->job);
+	return true;
 }
 
 static void remember_url(const char *location)

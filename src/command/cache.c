@@ -9,15 +9,13 @@
 struct batch {
 	struct caches *caches;
 	void (*work)(const struct job *job, struct report *report);
+	enum cache_turn turn;
 	unsigned at_once;
 };
 
 struct cache *caches_add(struct caches *caches, const char *name, const struct job *job)
 {
-	if (!array_grow(caches))
-		return NULL;
-
-	struct cache *cache = &caches->items[caches->count++];
+	struct cache *cache = array_add(caches);
 
 	*cache = (struct cache){ .name = name, .job = *job };
 	return cache;
@@ -46,18 +44,26 @@ static void run_one(const struct batch *batch, struct cache *cache)
 	thread_owner()->job = NULL;
 }
 
+static bool is_due(const struct batch *batch, const struct cache *cache)
+{
+	return !cache->passed_over && cache->turn == batch->turn;
+}
+
 static bool run_share(void *context, size_t first, size_t end, struct error *error)
 {
 	const struct batch *batch = context;
 
 	(void)error;
 	for (size_t i = first; i < end; i++)
-		if (!batch->caches->items[i].passed_over)
+		if (is_due(batch, &batch->caches->items[i]))
 			run_one(batch, &batch->caches->items[i]);
 	return true;
 }
 
-/* So that none puts times back before it knows of the others. Each job will meet any error again itself. */
+/*
+ * Registers every cache first: a restore may only move a source's time back once it knows all caches that
+ * share that source. Each job will meet any error again itself.
+ */
 static void announce_all(const struct caches *caches)
 {
 	struct error ignored;
@@ -67,18 +73,19 @@ static void announce_all(const struct caches *caches)
 			sources_announce(&caches->items[i].job, &ignored);
 }
 
-void caches_run(struct caches *caches, void (*work)(const struct job *job, struct report *report))
+void caches_run(struct caches *caches, enum cache_turn turn,
+		void (*work)(const struct job *job, struct report *report))
 {
-	struct batch batch = { .caches = caches, .work = work };
+	struct batch batch = { .caches = caches, .work = work, .turn = turn };
 	size_t wanted = 0;
 	struct cancel never; /* Each job sees a cancellation for itself, and reports it. */
 	struct error none;
 
 	for (size_t i = 0; i < caches->count; i++)
-		wanted += !caches->items[i].passed_over;
+		wanted += is_due(&batch, &caches->items[i]);
 	if (wanted == 0)
 		return;
-	if (wanted > 1)
+	if (caches->count > 1)
 		announce_all(caches);
 	batch.at_once = budget_jobs_at_once(&caches->items[0].job, wanted);
 	cancel_init(&never, NULL);
@@ -86,21 +93,47 @@ void caches_run(struct caches *caches, void (*work)(const struct job *job, struc
 	cancel_destroy(&never);
 }
 
+/* An exact hit without files is most likely what a failed job left, so the work is still to be done. */
+static bool is_restored_whole(const struct cache *cache)
+{
+	const struct report *report = &cache->report;
+	const struct report_sources *sources = &report->sources;
+
+	if (report->result != REPORT_HIT || report->has_no_files || report->kept_existing)
+		return false;
+
+	/* The key names a commit, but a step before this one may have edited the checkout. */
+	if (cache->name && sources->were_judged)
+		return sources->unchanged == sources->count;
+	return !cache->commit_is_unsure;
+}
+
+bool caches_prove_work_done(const struct caches *caches)
+{
+	bool is_proven = false;
+
+	for (const struct cache *cache = caches->items; cache < caches->items + caches->count; cache++) {
+		if (cache->role != CACHE_SPARES_WORK && !is_restored_whole(cache))
+			return false;
+		is_proven |= cache->role == CACHE_PROVES_WORK_DONE;
+	}
+	return is_proven && !caches->lack_one;
+}
+
 enum report_result caches_result(const struct caches *caches)
 {
-	size_t hits = 0, misses = 0;
+	size_t misses = 0;
 
+	if (caches->count == 1 && !caches->items[0].name)
+		return caches->items[0].report.result;
+	if (caches_prove_work_done(caches))
+		return REPORT_HIT;
 	for (size_t i = 0; i < caches->count; i++) {
-		enum report_result result = caches->items[i].report.result;
-
-		if (result == REPORT_ERROR)
+		if (caches->items[i].report.result == REPORT_ERROR)
 			return REPORT_ERROR;
-		hits += result == REPORT_HIT;
-		misses += result == REPORT_MISS;
+		misses += caches->items[i].report.result == REPORT_MISS;
 	}
-	if (misses == caches->count)
-		return REPORT_MISS;
-	return hits == caches->count && !caches->lack_one ? REPORT_HIT : REPORT_FALLBACK;
+	return misses == caches->count ? REPORT_MISS : REPORT_FALLBACK;
 }
 
 bool caches_are_publishing(const struct caches *caches)

@@ -14,14 +14,6 @@ static bool is_complete(const struct report *restored)
 	return restored->result == REPORT_HIT && !restored->has_no_files;
 }
 
-bool run_may_skip(const struct caches *caches)
-{
-	for (size_t i = 0; i < caches->count; i++)
-		if (!is_complete(&caches->items[i].report) || caches->items[i].report.kept_existing)
-			return false;
-	return caches_result(caches) == REPORT_HIT;
-}
-
 static const char *objection(const struct cache *cache, enum run_ending ending)
 {
 	static const char *const reasons[] = {
@@ -34,7 +26,11 @@ static const char *objection(const struct cache *cache, enum run_ending ending)
 
 	if (cache->trouble)
 		return "the cache could not be set up";
-	return is_complete(&cache->report) && !cache->job.update ? "the hit was exact" : reasons[ending];
+
+	/* Under --auto each step saves what it has added, after an exact hit too. */
+	if (is_complete(&cache->report) && !cache->job.update && !cache->name)
+		return "the hit was exact";
+	return reasons[ending];
 }
 
 /* Left in place, such a cache would keep the key taken, and every later run would meet it again. */
@@ -52,9 +48,10 @@ static void pass_on_origin(struct cache *cache)
 	struct job *job = &cache->job;
 	bool matched = restored->result == REPORT_HIT || restored->result == REPORT_FALLBACK;
 
-	job->follows_restore = !job->lookup_only && (restored->transferred || !restored->kept_existing);
+	job->follows_restore = !job->lookup_only && !cache->passed_over &&
+			       (restored->transferred || !restored->kept_existing);
 	if (matched && restored->transferred) {
-		job->restored_key = strdup(restored->matched_key); /* Without it, the save is only slower. */
+		job->restored_key = text_copy(restored->matched_key);
 		job->restored_store = (struct store *)restored->matched_store;
 	}
 
@@ -67,11 +64,10 @@ const char *run_prepare_save(struct cache *cache, enum run_ending ending)
 {
 	const char *reason = objection(cache, ending);
 
-	cache->passed_over = reason != NULL;
-	cache->missed_key = cache->report.result == REPORT_MISS || cache->report.result == REPORT_FALLBACK;
 	cache->job.key_is_suspect = cache->report.own_key_is_bad;
 	if (key_lacks_a_path(cache))
 		cache->job.overwrite = true;
 	pass_on_origin(cache);
+	cache->passed_over = reason != NULL;
 	return reason;
 }

@@ -54,12 +54,21 @@ bool scope_add_rules(struct pattern_rules *rules, const struct strings *lines, s
 	return true;
 }
 
+static bool add_withheld(struct scope *scope, const struct job *job, struct error *error)
+{
+	CLEANUP(strings_free) struct strings lines = { 0 };
+
+	return places_excludes(&scope->places, &job->paths, &job->withheld, &lines, error) &&
+	       scope_add_rules(&scope->excludes, &lines, error);
+}
+
 bool scope_find(struct scope *scope, const struct job *job, int stream, struct error *error)
 {
 	*scope = (struct scope){ 0 };
 	return places_find(&scope->places, job->directory, error) &&
 	       places_excludes(&scope->places, &job->paths, &job->excludes, &scope->exclude_lines, error) &&
 	       scope_add_rules(&scope->excludes, &scope->exclude_lines, error) &&
+	       add_withheld(scope, job, error) &&
 	       unit_rules_init(&scope->units, &scope->places, &job->units, job->is_one_unit, error) &&
 	       find_own(scope, job, stream, error);
 }

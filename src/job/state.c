@@ -15,7 +15,7 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/slots.h"
 #include "cachepipe/base/table.h"
-#include "job/state_file.h"
+#include "cachepipe/job/state_file.h"
 
 #define TREES "trees"
 #define DAMAGED "damaged"

@@ -1,4 +1,4 @@
-#include "job/state_file.h"
+#include "cachepipe/job/state_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 
 #include "cachepipe/base/digest.h"
 #include "cachepipe/base/io.h"
-#include "job/state_file.h"
+#include "cachepipe/job/state_file.h"
 
 #define FOLDER "suspects"
 

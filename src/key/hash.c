@@ -49,8 +49,6 @@ static bool add_file(struct digester *list, const char *name, const char *direct
 		digester_add(list, "  ", 2);
 		digester_add(list, name, strlen(name) + 1);
 	}
-	if (ok && context->hashed && !strings_add(context->hashed, name))
-		ok = fail_memory(error);
 	free(path);
 	return ok;
 }
@@ -152,6 +150,12 @@ static bool finish(struct digester *digester, size_t length, char *hash, struct 
 		return false;
 	digest_hex(digest, length / 2, hash);
 	return true;
+}
+
+bool key_list_files(const struct strings *globs, const struct places *places,
+		    const struct key_context *context, struct strings *names, struct error *error)
+{
+	return find_files(globs, true, places, context, names, error);
 }
 
 bool key_hash_files(const struct strings *globs, bool optional, const struct key_context *context,

@@ -1,89 +1,56 @@
 #include "project/expand.h"
 
-#include <stdlib.h>
+#include <jansson.h>
 #include <string.h>
 
-#include "cachepipe/base/process/program.h"
+#include "cachepipe/base/name.h"
 
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define DEEPEST_DEFAULT 8
 
-/* A version manager may fetch the whole tool on its first use. */
-#define MOST_SECONDS 300
-
-static bool run_tool(struct tools *tools, const char *directory, const char *command, struct buffer *output,
-		     struct error *error)
+void expand_split_command(char *const *command, struct strings *words)
 {
-	struct strings words = { 0 };
-	struct program tool = { .words = &words,
-				.title = command,
-				.directory = directory,
-				.largest_output = MIB,
-				.most_seconds = MOST_SECONDS };
-	bool ok = program_split(command, command, &words, error) &&
-		  program_run(&tool, output, tools->cancel, error);
+	for (; command && *command; command++) {
+		for (const char *at = *command; *at;) {
+			size_t length = strcspn(at, " \t\"';&|()\n");
 
-	/*
-	 * Standard error comes second, since it also has the chatter of a first use, which must not change a
-	 * key.
-	 */
-	if (ok && output->size == 0) {
-		tool.errors = PROGRAM_STDERR_MERGED;
-		ok = program_run(&tool, output, tools->cancel, error);
+			if (length > 0)
+				strings_addf(words, "%.*s", (int)length, at);
+			else if (!strchr(" \t\"'", *at))
+				strings_add(words, ";");
+			at += length > 0 ? length : 1;
+		}
 	}
-	strings_free(&words);
-	return ok;
 }
 
-const char *tools_ask(struct tools *tools, const char *directory, const char *command, struct error *error)
+/* NULL unless the command gives the tool that option, with a value that no shell would still expand. */
+static const char *find_option(const struct strings *words, const char *tool, const char *option)
 {
-	char *question = text_printf("%s\n%s", directory, command);
-	struct buffer output = { 0 };
-	size_t at = 0;
-	bool ok = question || fail_memory(error);
+	const char *value = NULL;
+	bool is_tools = false;
 
-	while (ok && at < tools->questions.count && strcmp(tools->questions.items[at], question) != 0)
-		at++;
-	if (ok && at == tools->questions.count) {
-		ok = run_tool(tools, directory, command, &output, error);
+	for (size_t i = 0; i < words->count && !value; i++) {
+		const char *word = words->items[i];
+		const char *rest = is_tools && text_starts_with(word, option) ? word + strlen(option) : NULL;
 
-		/* With room for the answer made first, the two lists cannot fall out of step. */
-		char *answer = ok ? strdup(buffer_text(&output)) : NULL;
-
-		if (ok &&
-		    (!answer || !array_grow(&tools->answers) || !strings_add(&tools->questions, question)))
-			ok = fail_memory(error);
-		if (ok)
-			tools->answers.items[tools->answers.count++] = answer;
-		else
-			free(answer);
+		if (rest && *rest == '=')
+			value = rest + 1;
+		else if (rest && !*rest && i + 1 < words->count)
+			value = words->items[i + 1];
+		is_tools = strcmp(word, ";") != 0 && (is_tools || strcmp(name_leaf(word), tool) == 0);
 	}
-	buffer_free(&output);
-	free(question);
-	return ok ? tools->answers.items[at] : NULL;
-}
-
-void tools_free(struct tools *tools)
-{
-	strings_free(&tools->questions);
-	strings_free(&tools->answers);
+	return value && *value && !strpbrk(value, "$`;") ? value : NULL;
 }
 
 struct expansion {
+	const struct expander *expander;
 	const char *whole, *at;
-	struct tools *tools;
-	const char *directory;
 	struct buffer result;
 	struct error *error;
 };
 
 /* Where `wanted` is false, as in a default that is not needed, the text is only stepped over. */
 static bool expand_until(struct expansion *expansion, char end, bool wanted, unsigned depth);
-
-static bool append(struct expansion *expansion, const char *text, size_t length)
-{
-	return buffer_append(&expansion->result, text, length) || fail_memory(expansion->error);
-}
 
 static bool fail_syntax(struct expansion *expansion)
 {
@@ -93,81 +60,114 @@ static bool fail_syntax(struct expansion *expansion)
 		    expansion->whole);
 }
 
-static bool expand_variable(struct expansion *expansion, bool wanted, unsigned depth)
+/* Each of these three returns the value as a new string; or NULL, with the reason in the error. */
+
+static char *value_of_question(struct expansion *expansion, char *command)
 {
-	bool braced = *expansion->at == '{';
-	const char *start = expansion->at + braced;
-	size_t length = strspn(start, NAME_LETTERS);
-	bool has_default = braced && text_starts_with(start + length, ":-");
-	char name[128];
+	const struct expander *expander = expansion->expander;
+	char *pipe = strstr(command, " | .");
+	const char *field = pipe ? pipe + strlen(" | .") : NULL;
 
-	if (length == 0 || length >= sizeof(name) || depth == DEEPEST_DEFAULT)
-		return fail_syntax(expansion);
-	memcpy(name, start, length);
-	name[length] = '\0';
-	expansion->at = start + length + (has_default ? 2 : 0);
+	if (field && strspn(field, NAME_LETTERS) == strlen(field))
+		*pipe = '\0';
+	else
+		field = NULL;
 
-	const char *value = wanted ? getenv(name) : NULL;
-	bool is_set = value && *value;
-
-	if (has_default && !expand_until(expansion, '}', wanted && !is_set, depth + 1))
-		return false;
-	if (braced && *expansion->at++ != '}')
-		return fail_syntax(expansion);
-	if (wanted && !is_set && !has_default)
-		return fail(expansion->error, ERROR_FAILED, "cannot expand '%s': %s is not set",
-			    expansion->whole, name);
-	return !is_set || append(expansion, value, strlen(value));
-}
-
-static bool expand_question(struct expansion *expansion, bool wanted)
-{
-	const char *start = expansion->at + 1, *end = strchr(start, ')');
-
-	if (!end || end == start)
-		return fail_syntax(expansion);
-	expansion->at = end + 1;
-	if (!wanted)
-		return true;
-
-	char *command = strndup(start, (size_t)(end - start));
-
-	if (!command)
-		return fail_memory(expansion->error);
-
-	const char *answer = tools_ask(expansion->tools, expansion->directory, command, expansion->error);
-	size_t length = answer ? strcspn(answer, "\r\n") : 0;
+	const char *answer = tools_ask(expander->tools, expander->directory, command, expansion->error);
+	json_auto_t *object = answer && field ? json_loads(answer, 0, NULL) : NULL;
+	const char *text = field ? json_string_value(json_object_get(object, field)) : answer;
+	size_t length = text ? strcspn(text, "\r\n") : 0;
 
 	if (answer && length == 0)
-		error_set(expansion->error, ERROR_FAILED, "%s printed nothing", command);
-	free(command);
-	return length > 0 && append(expansion, answer, length);
+		error_set(expansion->error, ERROR_FAILED, "%s printed no%s%s", command, field ? " " : "thing",
+			  field ? field : "");
+	return length > 0 ? text_copy_part(text, length) : NULL;
+}
+
+static char *value_of_option(struct expansion *expansion, char *tool)
+{
+	char *option = strchr(tool, ' ');
+
+	*option++ = '\0';
+
+	const char *value = find_option(expansion->expander->words, tool, option);
+
+	if (!value)
+		error_set(expansion->error, ERROR_FAILED, "cannot expand '%s': the command has no %s %s",
+			  expansion->whole, tool, option);
+	return value ? text_copy(value) : NULL;
+}
+
+static char *value_of_variable(struct expansion *expansion, char *name)
+{
+	const char *value = getenv(name);
+
+	if (value && *value)
+		return text_copy(value);
+	error_set(expansion->error, ERROR_FAILED, "cannot expand '%s': %s is not set", expansion->whole,
+		  name);
+	return NULL;
+}
+
+/* Expands what follows a dollar sign. */
+static bool expand_reference(struct expansion *expansion, bool wanted, unsigned depth)
+{
+	bool is_braced = *expansion->at == '{';
+	const char *start = expansion->at + is_braced;
+	char *(*value_of)(struct expansion *, char *) = value_of_variable;
+	size_t length = strspn(start, NAME_LETTERS);
+
+	if (text_starts_with(start, is_braced ? "$(" : "(")) {
+		start += is_braced ? 2 : 1;
+		length = strcspn(start, ")");
+		value_of = value_of_question;
+	} else if (is_braced && text_starts_with(start + length, " -")) {
+		length += 1 + strspn(start + length + 1, NAME_LETTERS "-.");
+		value_of = value_of_option;
+	}
+	expansion->at = start + length;
+	if (length == 0 || depth == DEEPEST_DEFAULT ||
+	    (value_of == value_of_question && *expansion->at++ != ')'))
+		return fail_syntax(expansion);
+
+	bool has_default = is_braced && text_starts_with(expansion->at, ":-");
+	AUTO_FREE char *reference = text_copy_part(start, length);
+	AUTO_FREE char *value = wanted ? value_of(expansion, reference) : NULL;
+
+	if (wanted && !value && (!has_default || expansion->error->kind == ERROR_CANCELLED))
+		return false;
+	if (has_default) {
+		expansion->at += strlen(":-");
+		if (!expand_until(expansion, '}', wanted && !value, depth + 1))
+			return false;
+	}
+	if (is_braced && *expansion->at++ != '}')
+		return fail_syntax(expansion);
+	if (value)
+		buffer_printf(&expansion->result, "%s", value);
+	return true;
 }
 
 static bool expand_until(struct expansion *expansion, char end, bool wanted, unsigned depth)
 {
-	bool ok = true;
+	while (*expansion->at && *expansion->at != end) {
+		char sign = *expansion->at++;
 
-	while (ok && *expansion->at && *expansion->at != end) {
-		const char *sign = expansion->at++;
-
-		if (*sign != '$' || *expansion->at == '$') {
-			expansion->at += *sign == '$';
-			ok = !wanted || append(expansion, sign, 1);
-		} else if (*expansion->at == '(') {
-			ok = expand_question(expansion, wanted);
-		} else {
-			ok = expand_variable(expansion, wanted, depth);
+		if (sign == '$' && *expansion->at != '$') {
+			if (!expand_reference(expansion, wanted, depth))
+				return false;
+			continue;
 		}
+		expansion->at += sign == '$';
+		if (wanted)
+			buffer_printf(&expansion->result, "%c", sign);
 	}
-	return ok;
+	return true;
 }
 
-char *expand(const char *text, struct tools *tools, const char *directory, struct error *error)
+char *expand(const struct expander *expander, const char *text, struct error *error)
 {
-	struct expansion expansion = {
-		.whole = text, .at = text, .tools = tools, .directory = directory, .error = error
-	};
+	struct expansion expansion = { .expander = expander, .whole = text, .at = text, .error = error };
 	bool ok = expand_until(&expansion, '\0', true, 0);
 
 	if (ok && expansion.result.size == 0)

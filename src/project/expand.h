@@ -1,27 +1,33 @@
-/* Asking the agent: variables and tools' answers in a cache's paths and commands. No shell is involved. */
+/* Variables, tools' answers and the command's options, in a cache's paths and commands. */
 #pragma once
 
-#include "cachepipe/base/buffer.h"
-#include "cachepipe/base/cancel.h"
+#include "project/tools.h"
 
-/* Runs each command once in each directory. Set `cancel`, and zero the rest. */
-struct tools {
-	struct cancel *cancel;
-	struct strings questions, answers;
+struct expander {
+	struct tools *tools;
+	const char *directory;       /* Where the tools run. */
+	const struct strings *words; /* Of the job's command; see `expand_split_command`. */
 };
 
 /*
- * What `command` prints in `directory`: on standard output, or failing that on standard error. The text stays
- * in `tools`. A command that is missing or fails is ERROR_FAILED.
+ * Returns a new string with these replaced:
+ *
+ *	$NAME, ${NAME}		a variable; an empty one counts as unset
+ *	$(COMMAND)		the first line that a tool prints
+ *	$(COMMAND | .FIELD)	a text in the JSON object that it prints
+ *	${TOOL --OPTION}	the value that the job's command gives that option of that tool
+ *	$$			a dollar sign
+ *
+ * A value that cannot be had is ERROR_FAILED, unless it has a default, as in ${NAME:-DEFAULT} and
+ * ${$(COMMAND):-DEFAULT}.
  */
-const char *tools_ask(struct tools *tools, const char *directory, const char *command, struct error *error);
-void tools_free(struct tools *tools);
-
-/*
- * Replaces $NAME, ${NAME}, ${NAME:-DEFAULT}, $(COMMAND) and $$. An empty variable counts as unset, and one
- * without a default is then ERROR_FAILED. Returns a new string.
- */
-char *expand(const char *text, struct tools *tools, const char *directory, struct error *error);
+char *expand(const struct expander *expander, const char *text, struct error *error);
 
 /* Only checks the syntax. A mistake is ERROR_USAGE. */
 bool expand_check(const char *text, struct error *error);
+
+/*
+ * Adds the words of a command, which may be NULL, and those of any script in it, such as `sh -c` takes. Each
+ * sign that ends a command of a script becomes the word ";". This is a good guess, and no shell's parser.
+ */
+void expand_split_command(char *const *command, struct strings *words);

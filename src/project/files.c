@@ -1,18 +1,23 @@
 #include <errno.h>
-#include <stdlib.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "cachepipe/base/io.h"
 #include "cachepipe/base/name.h"
-#include "cachepipe/base/text/textfile.h"
+#include "cachepipe/fs/path/glob.h"
 #include "cachepipe/key/files.h"
 #include "project/planner.h"
 
-#define LARGEST_LOCK_FILE (256 * MIB)
+#define LARGEST_FILE (256 * MIB)
 
 bool files_list(struct planner *planner, struct error *error)
 {
-	const struct key_context context = { .cancel = planner->context.cancel, .follows_no_links = true };
+	const struct key_context context = { .cancel = planner->context.cancel,
+					     .follows_no_links = true,
+					     .skips_unreadable = true };
 	struct strings *files = &planner->files;
 
 	if (planner->has_files)
@@ -42,43 +47,112 @@ bool files_is_foreign(const char *name)
 	return false;
 }
 
-static char *path_of(const struct planner *planner, const char *directory, const char *name)
+const char *files_first(const struct planner *planner, const char *directory, const struct strings *names)
 {
-	return text_printf("%s/%s/%s", planner->places.work.resolved, directory, name);
+	for (size_t i = 0; i < names->count; i++) {
+		AUTO_FREE char *path =
+			text_printf("%s/%s/%s", planner->places.work.resolved, directory, names->items[i]);
+
+		if (access(path, F_OK) == 0)
+			return names->items[i];
+	}
+	return NULL;
 }
 
-bool files_first(const struct planner *planner, const char *directory, const struct strings *names,
-		 const char **first, struct error *error)
+bool files_read(const struct planner *planner, const char *path, struct buffer *content)
 {
-	*first = NULL;
-	for (size_t i = 0; i < names->count && !*first; i++) {
-		char *path = path_of(planner, directory, names->items[i]);
+	AUTO_FREE char *absolute =
+		*path == '/' ? text_copy(path) : text_printf("%s/%s", planner->places.work.resolved, path);
+	int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+	int fd = open(absolute, flags | O_NOATIME);
+	struct stat status;
 
-		if (!path)
-			return fail_memory(error);
-		if (access(path, F_OK) == 0)
-			*first = names->items[i];
-		free(path);
+	/* Only a file's owner may spare its access time. */
+	if (fd < 0 && errno == EPERM)
+		fd = open(absolute, flags);
+
+	bool ok = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+		  (uint64_t)status.st_size <= LARGEST_FILE &&
+		  buffer_renew(content, (size_t)status.st_size + 1);
+	ssize_t size = ok ? io_read(fd, content->data, (size_t)status.st_size) : -1;
+
+	io_close(fd);
+	content->size = size > 0 ? (size_t)size : 0;
+	if (size >= 0)
+		content->data[size] = '\0';
+	return size >= 0;
+}
+
+bool files_write(const char *path, const char *text, mode_t mode, struct error *error)
+{
+	char suffix[9];
+
+	io_random_name(suffix, sizeof(suffix) - 1);
+
+	AUTO_FREE char *temporary = text_printf("%s.%s", path, suffix);
+
+	for (char *slash = temporary; (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		mkdir(temporary, 0777); /* If that fails and matters, so does the next call. */
+		*slash = '/';
 	}
+
+	int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	bool is_written = fd >= 0 && io_write(fd, text, strlen(text));
+
+	if (fd >= 0 && close(fd) == 0 && is_written && rename(temporary, path) == 0)
+		return true;
+	error_set_errno(error, "cannot write %s", path);
+	unlink(temporary);
+	return false;
+}
+
+bool files_hold(const struct planner *planner, const char *path, const char *text)
+{
+	CLEANUP(buffer_free) struct buffer content = { 0 };
+
+	return files_read(planner, path, &content) && memmem(content.data, content.size, text, strlen(text));
+}
+
+struct matching {
+	struct glob_walk walk;
+	struct strings *paths;
+};
+
+static bool visit(void *context, glob_steps matched, bool is_directory, struct error *error)
+{
+	struct matching *matching = context;
+	const struct glob *glob = matching->walk.glob;
+	glob_steps inside = is_directory ? glob_inside(glob, matched) : 0;
+
+	if (glob_is_complete(glob, matched))
+		strings_add(matching->paths, buffer_text(&matching->walk.path));
+	return !inside || glob_list(&matching->walk, inside, error);
+}
+
+static bool skip_unreadable(void *context, const char *path)
+{
+	(void)context;
+	(void)path;
 	return true;
 }
 
-bool files_hold(const struct planner *planner, const char *directory, const char *name,
-		const struct strings *texts, bool *found, struct error *error)
+void files_match(const struct planner *planner, const char *top, const char *glob, struct strings *paths)
 {
-	*found = texts->count == 0;
-	if (*found)
-		return true;
+	struct glob steps = { 0 };
+	struct matching matching = { .paths = paths };
+	struct error ignored; /* A cancelled job stops at its next step anyway. */
 
-	char *path = path_of(planner, directory, name);
-	struct buffer content = { 0 };
-	bool is_read = path && textfile_read(path, LARGEST_LOCK_FILE, &content);
-	bool ok = is_read || errno != ENOMEM;
-
-	for (size_t i = 0; is_read && i < texts->count && !*found; i++)
-		*found =
-			memmem(buffer_text(&content), content.size, texts->items[i], strlen(texts->items[i]));
-	buffer_free(&content);
-	free(path);
-	return ok || fail_memory(error);
+	matching.walk = (struct glob_walk){ .glob = &steps,
+					    .cancel = planner->context.cancel,
+					    .purpose = "",
+					    .follows_links = true,
+					    .visit = visit,
+					    .may_skip = skip_unreadable,
+					    .context = &matching };
+	buffer_printf(&matching.walk.path, "%s", top);
+	if (glob_parse(&steps, glob, glob, &ignored))
+		glob_list(&matching.walk, GLOB_FIRST_STEP, &ignored);
+	buffer_free(&matching.walk.path);
+	glob_free(&steps);
 }

@@ -1,33 +1,57 @@
 /*
- * A cache's key and its fallbacks; key_parts.h shows their form. A change to any part makes every cache miss
+ * A cache's key and its fallbacks. key/auto_key.h shows their form. No search leaves out a part before the
+ * branch, so whatever must be the same goes there. A change to how a part is made makes every cache miss
  * once.
  */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/base/digest.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/text/textfile.h"
 #include "cachepipe/base/text/units.h"
+#include "cachepipe/fs/path/pattern.h"
 #include "cachepipe/key/files.h"
 #include "cachepipe/key/hash.h"
-#include "project/config/config.h"
-#include "project/planner.h"
+#include "project/built_in/built_in.h"
+#include "project/facts.h"
 
-#define SHORT_DIGEST_SIZE 6
-#define LONGEST_SLUG 24
+#define SHORT_DIGITS 12
 #define FILES_DIGITS 16
+#define LONGEST_SLUG 24
 
 /* Stands for a part that a cache does not have. */
 #define NONE "none"
 
+/* These say how the job builds, with options and variables that cachepipe does not see otherwise. */
+static const char *const pipeline_files[] = {
+	".github/workflows/*.y*ml",
+	".github/actions/**/action.y*ml",
+	".gitlab-ci.yml",
+	".gitlab/**/*.y*ml",
+	".gitea/workflows/*.y*ml",
+	".forgejo/workflows/*.y*ml",
+	".buildkite/*.y*ml",
+	".circleci/config.yml",
+	".woodpecker.y*ml",
+	".woodpecker/*.y*ml",
+	".drone.yml",
+	".travis.yml",
+	"azure-pipelines*.y*ml",
+	"bitbucket-pipelines.yml",
+	"Jenkinsfile",
+};
+
 struct part {
 	char text[128];
+};
+
+struct parts {
+	struct part system, tools, paths, variant, period, files;
 };
 
 /* Appends `text` with nothing in it that would end a part, or need encoding in an object's name. */
@@ -40,30 +64,6 @@ static void add_slug(struct part *part, const char *text, size_t length)
 					   ? (char)tolower((unsigned char)text[i])
 					   : '-';
 	part->text[at] = '\0';
-}
-
-static bool add_digest(struct part *part, const struct buffer *facts, struct error *error)
-{
-	uint8_t digest[DIGEST_SIZE];
-
-	if (!digest_of(buffer_text(facts), facts->size, digest, error))
-		return false;
-	digest_hex(digest, SHORT_DIGEST_SIZE, part->text + strlen(part->text));
-	return true;
-}
-
-/* Each text goes with its length, so that no two lists give the same bytes. */
-static bool add_fact(struct buffer *facts, const char *label, const char *text)
-{
-	return buffer_printf(facts, "%zu %s %zu %s\n", strlen(label), label, strlen(text), text);
-}
-
-static bool add_facts(struct buffer *facts, const char *label, const struct strings *texts)
-{
-	for (size_t i = 0; i < texts->count; i++)
-		if (!add_fact(facts, label, texts->items[i]))
-			return false;
-	return true;
 }
 
 static void add_release_field(struct part *part, const char *release, const char *label)
@@ -89,8 +89,7 @@ static bool describe_system(struct part *part, struct error *error)
 	add_slug(part, system.sysname, strlen(system.sysname));
 	add_slug(part, "-", 1);
 	add_slug(part, system.machine, strlen(system.machine));
-	if (!buffer_printf(&release, "\n"))
-		return fail_memory(error);
+	buffer_printf(&release, "\n");
 	if (textfile_read("/etc/os-release", 64 * KIB, &release)) {
 		add_release_field(part, buffer_text(&release), "\nID=");
 		add_release_field(part, buffer_text(&release), "\nVERSION_ID=");
@@ -99,85 +98,18 @@ static bool describe_system(struct part *part, struct error *error)
 	return true;
 }
 
-static bool add_tool(struct planner *planner, struct planned *cache, const char *declared, bool is_optional,
-		     struct buffer *facts, struct error *error)
+static void describe_variant(const char *variant, struct part *part)
 {
-	char *directory = planner_directory(planner, cache->spec, error);
-	char *command = directory ? expand(declared, &planner->tools, directory, error) : NULL;
-	const char *answer = command ? tools_ask(&planner->tools, directory, command, error) : NULL;
-	bool ok = answer || (command && is_optional && cancel_check(planner->request->cancel, error));
-
-	if (ok && !answer)
-		answer = "(not there)";
-	if (ok)
-		ok = (add_fact(facts, declared, answer) &&
-		      strings_addf(&cache->tools, "%s: %.*s", command, (int)strcspn(answer, "\r\n"),
-				   answer)) ||
-		     fail_memory(error);
-	free(command);
-	free(directory);
-	return ok;
-}
-
-static bool describe_tools(struct planner *planner, struct planned *cache, struct part *part,
-			   struct error *error)
-{
-	const struct strings *needed = spec_list(cache->spec, FIELD_TOOLS),
-			     *optional = spec_list(cache->spec, FIELD_OPTIONAL_TOOLS);
-	const struct strings *variables = spec_list(cache->spec, FIELD_ENV);
-	struct buffer facts = { 0 };
-	bool ok = true;
-
-	for (size_t i = 0; ok && i < needed->count; i++)
-		ok = add_tool(planner, cache, needed->items[i], false, &facts, error);
-	for (size_t i = 0; ok && i < optional->count; i++)
-		ok = add_tool(planner, cache, optional->items[i], true, &facts, error);
-	for (size_t i = 0; ok && i < variables->count; i++) {
-		const char *name = variables->items[i], *value = getenv(name);
-
-		/* The value may be a secret, so people see only that there is one. */
-		if (value && *value)
-			ok = (add_fact(&facts, name, value) &&
-			      strings_addf(&cache->tools, "$%s: (set)", name)) ||
-			     fail_memory(error);
-	}
-	ok = ok && add_digest(part, &facts, error);
-	buffer_free(&facts);
-	return ok;
-}
-
-static bool describe_paths(const struct planner *planner, const struct planned *cache, struct part *part,
-			   struct error *error)
-{
-	enum kind kind = spec_kind(cache->spec);
-	struct buffer facts = { 0 };
-	bool ok = add_fact(&facts, "kind", spec_kinds[kind]) && add_facts(&facts, "path", &cache->paths) &&
-		  add_facts(&facts, "exclude", &cache->excludes) &&
-		  add_facts(&facts, "source", &cache->sources);
-
-	if (ok && !spec_switch(cache->spec, FIELD_RELOCATABLE, kind == KIND_DOWNLOADS))
-		ok = add_fact(&facts, "workspace", planner->places.work.resolved);
-	ok = (ok || fail_memory(error)) && add_digest(part, &facts, error);
-	buffer_free(&facts);
-	return ok;
-}
-
-static bool describe_variant(const char *variant, struct part *part, struct error *error)
-{
-	struct buffer facts = { 0 };
+	json_auto_t *facts = facts_new();
 
 	if (!variant) {
 		*part = (struct part){ NONE };
-		return true;
+		return;
 	}
 	add_slug(part, variant, strlen(variant));
 	add_slug(part, "_", 1);
-
-	bool ok = (add_fact(&facts, "variant", variant) || fail_memory(error)) &&
-		  add_digest(part, &facts, error);
-
-	buffer_free(&facts);
-	return ok;
+	facts_add(facts, "variant", variant, strlen(variant), "");
+	facts_digest(facts, SHORT_DIGITS, part->text + strlen(part->text));
 }
 
 /* The name shifts the periods, so that a project's caches do not all start afresh on one day. */
@@ -200,98 +132,205 @@ static bool describe_period(struct planned *cache, struct part *part, struct err
 	return true;
 }
 
-static bool add_globs(const struct planner *planner, const struct spec *spec, enum field field,
+static void add_globs(const struct planner *planner, const struct spec *spec, enum field field,
 		      struct strings *globs)
 {
 	const struct strings *declared = spec_list(spec, field);
-	char *anchor = text_printf("!%s/", planner->places.work.resolved);
-	bool ok = anchor != NULL;
+	AUTO_FREE char *anchor = text_printf("!%s/", planner->places.work.resolved);
 
-	for (size_t i = 0; ok && i < declared->count; i++)
-		ok = planner_add_relative(planner, spec_directory(spec), declared->items[i], anchor, globs);
-	free(anchor);
-	return ok;
+	for (size_t i = 0; i < declared->count; i++)
+		paths_add_relative(planner, spec_directory(spec), declared->items[i], anchor, globs);
 }
 
-/* What a build writes into the cache must not change its key. */
-static bool leave_out_own_paths(const struct planner *planner, const struct planned *cache,
-				struct strings *globs)
+/* A mistyped name would leave the key the same for ever. */
+static bool check_needed_files(const struct planner *planner, const struct spec *spec, struct error *error)
 {
-	for (size_t i = 0; globs->count > 0 && i < cache->paths.count; i++) {
-		const char *path = cache->paths.items[i];
-		bool is_inside = name_is_valid(path) && strcmp(path, ".") != 0 && *path != '~';
+	CLEANUP(strings_free) struct strings globs = { 0 };
 
-		if (is_inside && !strings_addf(globs, "!%s/%s", planner->places.work.resolved, path))
+	add_globs(planner, spec, FIELD_FILES, &globs);
+	for (size_t i = 0; i < globs.count; i++) {
+		CLEANUP(strings_free) struct strings names = { 0 };
+
+		if (globs.items[i][0] == '!')
+			continue;
+		if (!key_files_find(globs.items[i], planner->places.work.resolved, &planner->context, &names,
+				    error))
 			return false;
+		if (names.count == 0)
+			return fail(error, ERROR_USAGE,
+				    "files: '%s' matches no file (if it may be absent, list it under "
+				    "optional-files)",
+				    globs.items[i]);
 	}
 	return true;
 }
 
-/* A mistyped name would leave the key the same for ever. */
-static bool check_matches(const struct planner *planner, const struct spec *spec, const struct strings *globs,
-			  struct error *error)
+bool keys_list_files(struct planner *planner, const struct planned *cache, struct strings *names,
+		     struct error *error)
 {
-	bool ok = true;
+	CLEANUP(strings_free) struct strings globs = { 0 };
 
-	for (size_t i = 0; ok && i < globs->count; i++) {
-		struct strings names = { 0 };
+	add_globs(planner, cache->spec, FIELD_FILES, &globs);
+	add_globs(planner, cache->spec, FIELD_OPTIONAL_FILES, &globs);
 
-		if (globs->items[i][0] == '!')
-			continue;
-		ok = key_files_find(globs->items[i], planner->places.work.resolved, &planner->context, &names,
-				    error);
-		if (ok && names.count == 0)
-			ok = fail(error, ERROR_USAGE,
-				  "'%s' matches no file (if it may be absent, list it under optional-files)",
-				  globs->items[i]);
-		strings_free(&names);
+	/* What a build writes into the cache must not change its key. */
+	for (size_t i = 0; cache->kind != KIND_DOWNLOADS && i < cache->paths.count; i++) {
+		const char *path = cache->paths.items[i];
+
+		if (name_is_valid(path) && strcmp(path, ".") != 0 && *path != '~')
+			strings_addf(&globs, "!%s/%s", planner->places.work.resolved, path);
 	}
-	if (!ok && error->kind == ERROR_USAGE)
-		config_blame(error, planner->plan->file, spec->fields[FIELD_FILES].line, "files: %s",
-			     error->message);
-	return ok;
+	return key_list_files(&globs, &planner->places, &planner->context, names, error);
 }
 
-static bool describe_files(const struct planner *planner, struct planned *cache, struct part *part,
-			   struct error *error)
+static bool add_files(const struct planner *planner, const struct strings *names, json_t *facts,
+		      struct error *error)
 {
-	struct key_context context = planner->context;
-	struct strings globs = { 0 };
-
-	context.hashed = &cache->files;
-
-	bool ok = add_globs(planner, cache->spec, FIELD_FILES, &globs) || fail_memory(error);
-
-	ok = ok && check_matches(planner, cache->spec, &globs, error);
-	ok = ok && (add_globs(planner, cache->spec, FIELD_OPTIONAL_FILES, &globs) || fail_memory(error));
-	if (spec_kind(cache->spec) != KIND_DOWNLOADS)
-		ok = ok && (leave_out_own_paths(planner, cache, &globs) || fail_memory(error));
-	if (ok && !key_hash_files(&globs, true, &context, part->text, error)) {
-		ok = false;
-		if (error->kind == ERROR_USAGE && planner->plan->file)
-			config_blame(error, planner->plan->file, cache->spec->line, "%s", error->message);
-	}
-	part->text[FILES_DIGITS] = '\0';
-	strings_free(&globs);
-	return ok;
+	for (size_t i = 0; i < names->count; i++)
+		if (!facts_add_file(planner, facts, names->items[i], error))
+			return false;
+	return true;
 }
 
-struct search {
-	struct planned *cache;
-	const char *stem; /* The parts before the branch. */
-	const char *files;
-	bool has_commit;
-};
-
-static bool add_fallback(const struct search *search, const struct branch *branch, bool same_files)
+static bool gather_files(struct planner *planner, struct planned *cache, json_t *facts, struct error *error)
 {
-	struct planned *cache = search->cache;
-	const char *token = branch->name ? branch->token : NONE;
+	const struct spec *spec = cache->spec;
+	unsigned line = spec->fields[FIELD_FILES].line ? spec->fields[FIELD_FILES].line : spec->line;
 
-	return strings_addf(&cache->fallbacks, "%s.%s.%s%s", search->stem, token,
-			    same_files ? search->files : "", same_files && search->has_commit ? "." : "") &&
-	       strings_addf(&cache->meanings, "%s, with %s lock files",
-			    branch->name ? branch->name : "no branch", same_files ? "these" : "any");
+	if (check_needed_files(planner, spec, error) && keys_list_files(planner, cache, &cache->files, error))
+		return add_files(planner, &cache->files, facts, error);
+	if (error->kind == ERROR_USAGE && line > 0)
+		config_blame(error, planner->plan->file, line, "%s", error->message);
+	return false;
+}
+
+static bool list_pipeline_files(const struct planner *planner, struct strings *names, struct error *error)
+{
+	const char *top = planner->top ? planner->top : planner->places.work.resolved;
+	const char *gitlabs = getenv("CI_CONFIG_PATH");
+	AUTO_FREE char *quoted = pattern_quote(top, strlen(top));
+	CLEANUP(strings_free) struct strings globs = { 0 };
+
+	for (size_t i = 0; i < COUNT_OF(pipeline_files); i++)
+		strings_addf(&globs, "%s/%s", quoted, pipeline_files[i]);
+	if (gitlabs && name_is_valid(gitlabs))
+		strings_addf(&globs, "%s/%s", quoted, gitlabs);
+	return key_list_files(&globs, &planner->places, &planner->context, names, error);
+}
+
+/* Whether flags such as -march=native may be in use, which tie the code to this very processor. */
+static bool asks_for_native_code(const struct planner *planner, const struct strings *files)
+{
+	struct error ignored;
+
+	for (char **variable = environ; *variable; variable++) {
+		const char *value = strchr(*variable, '=');
+
+		if (value && strstr(value + 1, "=native"))
+			return true;
+	}
+	for (size_t i = 0; i < planner->words.count; i++)
+		if (strstr(planner->words.items[i], "=native"))
+			return true;
+	for (size_t i = 0; i < files->count; i++) {
+		AUTO_FREE char *path =
+			key_files_path(files->items[i], planner->places.work.resolved, &ignored);
+
+		if (path && files_hold(planner, path, "=native"))
+			return true;
+	}
+	return false;
+}
+
+static void add_command(char *const *command, json_t *facts)
+{
+	CLEANUP(buffer_free) struct buffer words = { 0 };
+
+	for (; command && *command; command++)
+		buffer_printf(&words, "%s\1", *command);
+	if (words.size > 0)
+		facts_add_text(facts, "the command", buffer_text(&words), false);
+}
+
+/* The facts that no search crosses: tools, variables and configuration. */
+static bool gather_tools(struct planner *planner, struct planned *cache, json_t *facts, struct error *error)
+{
+	const struct spec *spec = cache->spec;
+	const struct built_in *built_in = built_in_of(cache);
+	CLEANUP(strings_free) struct strings globs = { 0 }, settings = { 0 }, pipeline = { 0 };
+
+	cache->reads_system = spec_switch(spec, FIELD_SYSTEM, cache->kind == KIND_OUTPUTS);
+	if (!facts_add_tools(planner, spec, true, facts, error) ||
+	    !paths_expand(planner, cache, FIELD_CONFIG_FILES, &globs, error) ||
+	    !key_list_files(&globs, &planner->places, &planner->context, &settings, error))
+		return false;
+	if (built_in->add_to_key && !built_in->add_to_key(planner, cache, &settings, error))
+		return false;
+	if ((cache->reads_system || cache->kind == KIND_OUTPUTS) &&
+	    !list_pipeline_files(planner, &pipeline, error))
+		return false;
+	if (cache->reads_system && !facts_add_system(planner, facts, error))
+		return false;
+	facts_add_variables(spec_list(spec, FIELD_ENV), facts);
+	if (!kind_merges(cache->kind))
+		add_command(planner->request.command, facts);
+
+	/* A tree that was made with install scripts must not reach a job that has not vouched for them. */
+	if (spec_text(spec, FIELD_INSTALL) && planner->request.reuse_outputs)
+		facts_add_text(facts, "--reuse-outputs", "given", true);
+
+	bool is_native =
+		cache->reads_system &&
+		(asks_for_native_code(planner, &settings) || asks_for_native_code(planner, &pipeline) ||
+		 (cache->kind == KIND_OUTPUTS && asks_for_native_code(planner, &cache->files)));
+
+	if (spec_switch(spec, FIELD_PROCESSOR, is_native))
+		facts_add_processor(facts);
+	return add_files(planner, &settings, facts, error) &&
+	       (cache->kind != KIND_OUTPUTS || add_files(planner, &pipeline, facts, error));
+}
+
+static void add_list(json_t *facts, const char *label, const struct strings *list)
+{
+	CLEANUP(buffer_free) struct buffer exact = { 0 }, shown = { 0 };
+
+	for (size_t i = 0; i < list->count; i++) {
+		buffer_printf(&exact, "%s\n", list->items[i]);
+		buffer_printf(&shown, "%s%s", i > 0 ? " " : "", list->items[i]);
+	}
+	facts_add(facts, label, buffer_text(&exact), exact.size, buffer_text(&shown));
+}
+
+static void gather_paths(const struct planner *planner, const struct planned *cache, json_t *facts)
+{
+	facts_add_text(facts, "the kind", plan_kinds[cache->kind], true);
+	add_list(facts, "the paths", &cache->paths);
+	add_list(facts, "what is left out", &cache->excludes);
+	add_list(facts, "the sources", &cache->sources);
+	if (!spec_switch(cache->spec, FIELD_RELOCATABLE, kind_merges(cache->kind)))
+		facts_add_text(facts, "the checkout's place", planner->places.work.resolved, true);
+}
+
+/* Lists the facts that are no lock files, for `plan`. */
+static void show_tools(const json_t *facts, struct strings *lines)
+{
+	const char *label;
+	json_t *fact;
+
+	json_object_foreach((json_t *)facts, label, fact)
+	{
+		const char *shown = json_string_value(json_array_get(fact, 1));
+
+		if (*shown || *label == '$')
+			strings_addf(lines, "%s: %s", label, *shown ? shown : "(set)");
+		else
+			strings_add(lines, label);
+	}
+}
+
+static const char *token_of(const struct branch *branch)
+{
+	return branch->name ? branch->token : NONE;
 }
 
 /*
@@ -306,56 +345,66 @@ static bool is_on_base(const struct revision *revision)
 	return false;
 }
 
-static bool add_fallbacks(const struct search *search, const struct revision *revision, bool same_files)
+/* Adds a fallback for the job's branch and for its base. `rest` is what follows the branch in each. */
+static void add_fallbacks(const struct revision *revision, struct planned *cache, const char *stem,
+			  const char *rest, const char *meaning)
 {
-	bool is_the_key = same_files && !search->has_commit;
-	bool ok = is_the_key || add_fallback(search, &revision->branch, same_files);
+	for (size_t i = 0; i <= (is_on_base(revision) ? 0 : revision->base_count); i++) {
+		const struct branch *branch = i == 0 ? &revision->branch : &revision->bases[i - 1];
+		AUTO_FREE char *prefix = text_printf("%s.%s.%s", stem, token_of(branch), rest);
 
-	for (size_t i = 0; ok && !is_on_base(revision) && i < revision->base_count; i++)
-		ok = add_fallback(search, &revision->bases[i], same_files);
-	return ok;
+		if (strcmp(prefix, cache->key) == 0)
+			continue;
+		strings_add(&cache->fallbacks, prefix);
+		strings_addf(&cache->meanings, "%s, %s", branch->name ? branch->name : "no branch", meaning);
+	}
 }
 
-/* False if out of memory. */
-static bool compose(const struct revision *revision, struct planned *cache, const char *stem,
-		    const char *files)
+static void compose(const struct revision *revision, struct planned *cache, const struct parts *parts)
 {
-	enum kind kind = spec_kind(cache->spec);
-	struct search search = {
-		.cache = cache, .stem = stem, .files = files, .has_commit = kind == KIND_OUTPUTS
-	};
+	/* Results are found by their inputs, so another variant's are safe too. Theirs follows the branch. */
+	bool crosses_variants = cache->kind == KIND_RESULTS;
+	bool has_commit = cache->kind == KIND_RESULTS || cache->kind == KIND_OUTPUTS;
+	bool needs_same_files = spec_switch(cache->spec, FIELD_SAME_FILES, cache->kind == KIND_INSTALLED);
+	AUTO_FREE char *kin = text_printf("%s.%s.%s.", cache->name, parts->system.text, parts->tools.text);
+	AUTO_FREE char *stem =
+		text_printf("%s%s.%s.%s", kin, parts->paths.text,
+			    crosses_variants ? "any" : parts->variant.text, parts->period.text);
+	AUTO_FREE char *variant = crosses_variants ? text_printf("%s.", parts->variant.text) : text_copy("");
+	AUTO_FREE char *files = text_printf("%s%s%s", variant, parts->files.text, has_commit ? "." : "");
 	const char *commit = revision->commit ? revision->commit : NONE;
-	bool only_same_files = spec_switch(cache->spec, FIELD_SAME_FILES, kind == KIND_INSTALLED);
 
-	cache->is_updated = search.has_commit && !revision->commit;
-	cache->key = text_printf("%s.%s.%s%s%s", stem, revision->branch.name ? revision->branch.token : NONE,
-				 files, search.has_commit ? "." : "", search.has_commit ? commit : "");
-	if (!cache->key || !add_fallbacks(&search, revision, true))
-		return false;
-	return only_same_files || add_fallbacks(&search, revision, false);
+	cache->key =
+		text_printf("%s.%s.%s%s", stem, token_of(&revision->branch), files, has_commit ? commit : "");
+	add_fallbacks(revision, cache, stem, files, "with these lock files");
+	if (!needs_same_files)
+		add_fallbacks(revision, cache, stem, variant, "with any lock files");
+	if (!needs_same_files && crosses_variants)
+		add_fallbacks(revision, cache, stem, "", "of any variant");
+
+	strings_add(&cache->parent_prefixes, kin);
+	strings_addf(&cache->parent_prefixes, "%s.%s.", cache->name, parts->system.text);
+	strings_addf(&cache->parent_prefixes, "%s.", cache->name);
 }
 
 bool keys_make(struct planner *planner, struct planned *cache, struct error *error)
 {
-	struct part system = { "" }, tools = { "" }, paths = { "" }, variant = { "" }, period = { "" },
-		    files = { "" };
+	json_auto_t *tools = facts_new(), *paths = facts_new(), *files = facts_new();
+	struct parts parts = { 0 };
 
-	cache->is_outputs = spec_kind(cache->spec) == KIND_OUTPUTS;
-	cache->has_variant = spec_kind(cache->spec) != KIND_DOWNLOADS;
-
-	bool ok = describe_files(planner, cache, &files, error) && describe_system(&system, error) &&
-		  describe_tools(planner, cache, &tools, error) &&
-		  describe_paths(planner, cache, &paths, error) &&
-		  describe_variant(cache->has_variant ? planner->plan->variant : NULL, &variant, error) &&
-		  describe_period(cache, &period, error);
-
-	if (!ok)
+	if (!gather_files(planner, cache, files, error) || !gather_tools(planner, cache, tools, error) ||
+	    !describe_system(&parts.system, error) || !describe_period(cache, &parts.period, error))
 		return false;
+	gather_paths(planner, cache, paths);
+	describe_variant(cache->kind == KIND_DOWNLOADS ? NULL : planner->plan->variant, &parts.variant);
+	facts_digest(tools, SHORT_DIGITS, parts.tools.text);
+	facts_digest(paths, SHORT_DIGITS, parts.paths.text);
+	facts_digest(files, FILES_DIGITS, parts.files.text);
+	compose(&planner->plan->revision, cache, &parts);
+	show_tools(tools, &cache->tools);
 
-	char *stem = text_printf("%s.%s.%s.%s.%s.%s", cache->name, system.text, tools.text, paths.text,
-				 variant.text, period.text);
+	json_auto_t *all = json_pack("{sO sO sO}", "tools", tools, "paths", paths, "files", files);
 
-	ok = stem && compose(&planner->plan->revision, cache, stem, files.text);
-	free(stem);
-	return ok || fail_memory(error);
+	cache->facts = facts_encode(all);
+	return true;
 }

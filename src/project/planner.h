@@ -1,5 +1,7 @@
-/* What the steps of making a plan share. Each step takes one cache further; plan.c has their order. */
+/* What the parts of making a plan share. Each part takes one cache further; plan.c has their order. */
 #pragma once
+
+#include <jansson.h>
 
 #include "cachepipe/checkout/git.h"
 #include "cachepipe/fs/path/place.h"
@@ -9,11 +11,15 @@
 #include "project/expand.h"
 
 struct planner {
-	const struct plan_request *request;
+	struct plan_request request;
 	struct plan *plan;
+	struct specs specs; /* One for each cache of the project, also those that --only passes over. */
 	struct places places;
 	struct tools tools;
+	struct strings words; /* Of the command, and of any script in it. */
 	struct key_context context;
+	json_t *system_facts; /* NULL until a cache needs them; see facts.h. */
+	bool has_command_run; /* The tools have been asked anew since. */
 
 	struct strings files; /* All in the project but for those in ignored directories, once listed. */
 	bool has_files;
@@ -23,17 +29,22 @@ struct planner {
 	bool git_failed;          /* In a checkout, so what is tracked is not known. */
 };
 
-/* Where the cache's tools run, as a new string. */
-char *planner_directory(const struct planner *planner, const struct spec *spec, struct error *error);
+/* choose.c: which caches this job uses. */
 
-/*
- * Adds `text`, a path, glob or "!RULE" that is relative to `directory`, as it is spelled from the working
- * directory. `anchor` starts a rule that has a directory in it, and replaces its "!". False if out of memory.
- */
-bool planner_add_relative(const struct planner *planner, const char *directory, const char *text,
-			  const char *anchor, struct strings *list);
+/* Whether --only lets the cache through. */
+bool choose_is_selected(const struct planner *planner, const struct spec *spec);
 
-/* files.c: the project's own files. */
+/* Whether one of the command's words, or a word of a script in one, is `word` or a path to it. */
+bool choose_command_names(const struct planner *planner, const char *word);
+
+/* Leaves the cache ready, or says why this job does not use it. */
+void choose_use(struct planner *planner, struct planned *cache);
+
+/* Takes the cache out of use, for the reason given. */
+void choose_set_aside(struct planned *cache, enum planned_state state, const char *format, ...)
+	PRINTF_LIKE(3);
+
+/* files.c: the project's own files, and those in its caches. */
 
 /* Lists `planner->files`, in the order of base/name.h, unless that is done. */
 bool files_list(struct planner *planner, struct error *error);
@@ -41,51 +52,94 @@ bool files_list(struct planner *planner, struct error *error);
 /* Whether a name lies in a hidden directory, or one that by custom holds other people's code or test data. */
 bool files_is_foreign(const char *name);
 
-/* Sets `first` to the first of `names` that exists in a directory of the project, or to NULL. */
-bool files_first(const struct planner *planner, const char *directory, const struct strings *names,
-		 const char **first, struct error *error);
+/* The first of `names` that exists in a directory of the project, or NULL. */
+const char *files_first(const struct planner *planner, const char *directory, const struct strings *names);
 
 /*
- * Sets `found` if the file has any of `texts` in it, or there are none. One that cannot be read has nothing.
+ * Replaces `content` with a file's, whose path is absolute or starts at the working directory. False if the
+ * file cannot be read. Its access time stays, so reading a file of a cache does not count as using it.
  */
-bool files_hold(const struct planner *planner, const char *directory, const char *name,
-		const struct strings *texts, bool *found, struct error *error);
+bool files_read(const struct planner *planner, const char *path, struct buffer *content);
+
+/* Replaces a file, whole, and makes the directories above it. */
+bool files_write(const char *path, const char *text, mode_t mode, struct error *error);
+
+/* Whether a file can be read, and holds `text`. */
+bool files_hold(const struct planner *planner, const char *path, const char *text);
+
+/*
+ * Adds the absolute paths of the files and directories below `top`, an absolute path, that match `glob`. It
+ * follows no symlink below `top`, and takes a directory that cannot be listed for empty.
+ */
+void files_match(const struct planner *planner, const char *top, const char *glob, struct strings *paths);
 
 /* presets.c */
 
-/* Free them whatever the result. */
+/* Free the presets whatever the result. */
 bool presets_load(struct configs *presets, struct error *error);
 
-/* Adds a preset's caches. `use` is the entry of the user's file, or what it would be. */
+/* NULL if there is no preset of that name. */
+const struct config *presets_find(const struct configs *presets, const char *name);
+
+/* Whether a file of the project meets the `if-text` or `if-line` of a preset or of one of its caches. */
+bool presets_file_qualifies(const struct planner *planner, const struct spec *conditions, const char *name);
+
+/* Adds a preset's caches to the planner's. `use` is the entry of the user's file, or what that would be. */
 bool presets_add(struct planner *planner, const struct config *preset, const struct spec *use,
-		 struct specs *specs, struct error *error);
+		 struct error *error);
 
 /* The same for the preset that `use` names. */
-bool presets_use(struct planner *planner, const struct spec *use, struct specs *specs, struct error *error);
+bool presets_use(struct planner *planner, const struct configs *presets, const struct spec *use,
+		 struct error *error);
 
 /* detect.c */
 
-/* Adds the caches of every preset that the project's files imply. */
-bool detect_presets(struct planner *planner, struct specs *specs, struct error *error);
+/* Adds the caches of every preset that the project's files imply, unless `file` has it in that directory. */
+bool detect_presets(struct planner *planner, const struct configs *presets, const struct specs *file,
+		    struct error *error);
 
-/* paths.c */
+/* paths.c: from the paths that a spec writes to those of this agent. */
+
+/* Where the cache's tools run, as a new string. */
+char *paths_directory(const struct planner *planner, const struct spec *spec);
 
 /*
- * Fills in `paths`, `excludes`, `sources` and `clean`. Unless `may_ask`, leaves out what needs a tool's
- * answer.
+ * Adds `text`, a path, glob or "!RULE" that is relative to `directory`, as it is spelled from the working
+ * directory. `anchor` starts a rule that has a directory in it, and replaces its "!".
  */
-bool paths_find(struct planner *planner, struct planned *cache, bool may_ask, struct error *error);
+void paths_add_relative(const struct planner *planner, const char *directory, const char *text,
+			const char *anchor, struct strings *list);
 
-/* The absolute path that a PATH or a glob stands for, without symlinks, as a new string. */
+/* Expands a text of the spec, as expand.h describes, into a new string. */
+char *paths_expand_text(struct planner *planner, const struct spec *spec, const char *text,
+			struct error *error);
+
+/* Adds the values of a field to `list`, expanded and spelled from the working directory. */
+bool paths_expand(struct planner *planner, const struct planned *cache, enum field field,
+		  struct strings *list, struct error *error);
+
+/* Fills in the cache's lists of paths. Unless it is ready, leaves out what needs a tool's answer. */
+bool paths_find(struct planner *planner, struct planned *cache, struct error *error);
+
+/* Whether a name lies within one of the relative paths. */
+bool paths_cover(const struct strings *paths, const char *name);
+
+/* Adds the directories that hold the spec's `found-by` file now, unless its paths have them already. */
+void paths_add_found(const struct planner *planner, struct planned *cache);
+
+/* The absolute path that a PATH or a glob stands for, as a new string. */
+char *paths_absolute(const struct planner *planner, const char *typed, struct error *error);
+
+/* The same without symlinks. */
 char *paths_resolve(const struct planner *planner, const char *typed, struct error *error);
+
+/* Leaves out exactly `path`, which is absolute, or is spelled as a PATH is. */
+void paths_exclude(const struct planner *planner, const char *path, struct strings *excludes);
 
 /* overlap.c */
 
-/*
- * Two caches that held one file would be restored over each other. Of two that were detected the later is
- * left out; in a file that is a mistake.
- */
-bool overlap_check(struct planner *planner, struct error *error);
+/* Sees to it that no file is in two caches, which would be restored over each other. */
+bool overlap_settle(struct planner *planner, struct error *error);
 
 /* tracked.c */
 
@@ -94,6 +148,9 @@ bool tracked_list(struct planner *planner, struct error *error);
 
 /* Takes the files that git tracks out of the cache: by an exclusion each, or by dropping a PATH. */
 bool tracked_spare(const struct planner *planner, struct planned *cache, struct error *error);
+
+/* Whether git tracks anything in a directory, whose path is resolved. */
+bool tracked_any_in(const struct planner *planner, const char *path);
 
 /* Drops those of the spec's paths, which are directories, that git does not ignore. */
 bool tracked_keep_ignored(const struct planner *planner, struct spec *spec, struct error *error);
@@ -107,5 +164,22 @@ bool tracked_refuse_leftovers(const struct planner *planner, const struct planne
 
 /* keys.c */
 
-/* Fills in the key and the fallbacks, from the paths and all that the spec names. */
+/* Fills in the key, its facts and the fallbacks, from the paths and all that the spec names. */
 bool keys_make(struct planner *planner, struct planned *cache, struct error *error);
+
+/* Adds the names of the files that match the spec's `files` and `optional-files` now. */
+bool keys_list_files(struct planner *planner, const struct planned *cache, struct strings *names,
+		     struct error *error);
+
+/* steps.c */
+
+/* For a save: takes the key and the paths that the job's restore had. False if it had no such cache. */
+bool steps_recall_restore(const struct planner *planner, struct planned *cache);
+
+/* stale.c */
+
+/*
+ * For an installed tree in which nothing has changed since one of its key's files did, that file: what is
+ * there was installed from an earlier one. Otherwise NULL.
+ */
+const char *stale_since(const struct planner *planner, const struct planned *cache);

@@ -1,13 +1,12 @@
-/* Turning the use of a preset into the specs of its caches. */
+/* Turning the use of a preset into the specs of its caches. presets.yml explains the fields. */
 #include <ctype.h>
-#include <stdlib.h>
+#include <regex.h>
 #include <string.h>
 #include <strings.h>
 
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/text/suggest.h"
 #include "cachepipe/fs/path/pattern.h"
-#include "project/config/config.h"
 #include "project/planner.h"
 
 /* Leaves room for the preset's name before it, and for a cache's after. */
@@ -24,93 +23,104 @@ struct project {
 	struct planner *planner;
 	const struct config *preset;
 	const struct spec *use; /* What the user's file says of it, or would. */
+	const char *group;      /* The start of its caches' names. */
 };
 
 static bool is_taken(const struct specs *specs, const char *group)
 {
 	for (size_t i = 0; i < specs->count; i++)
-		if (spec_list_has(&specs->items[i].groups, group))
+		if (strings_have(&specs->items[i].groups, group))
 			return true;
 	return false;
 }
 
-/* "cargo", or for services/api "cargo-services-api". A new string, or NULL. */
-static char *name_group(const struct project *project, const struct specs *specs)
+/* "cargo", or for services/api "cargo-services-api", as a new string. */
+static char *name_group(const struct specs *specs, const char *preset, const struct spec *use)
 {
-	const char *preset = spec_text(&project->preset->head, FIELD_PRESET),
-		   *directory = spec_directory(project->use);
+	const char *directory = spec_directory(use);
 	size_t length = strlen(directory);
 
-	if (spec_text(project->use, FIELD_NAME))
-		return strdup(spec_text(project->use, FIELD_NAME));
+	if (spec_text(use, FIELD_NAME))
+		return text_copy(spec_text(use, FIELD_NAME));
 	if (strcmp(directory, ".") == 0)
-		return strdup(preset);
+		return text_copy(preset);
 
-	char *name = text_printf(
+	AUTO_FREE char *name = text_printf(
 		"%s-%s", preset,
 		directory + (length > LONGEST_DIRECTORY_SLUG ? length - LONGEST_DIRECTORY_SLUG : 0));
 
-	for (char *at = name; at && *at; at++)
+	for (char *at = name; *at; at++)
 		*at = isalnum((unsigned char)*at) ? (char)tolower((unsigned char)*at) : '-';
-	if (name && is_taken(specs, name)) {
-		char *plain = name;
-
-		name = text_printf("%s-%04x", plain, (unsigned)(name_hash(directory, length, 0) & 0xffff));
-		free(plain);
-	}
-	return name;
+	if (is_taken(specs, name))
+		return text_printf("%s-%04x", name, (unsigned)(name_hash(directory, length, 0) & 0xffff));
+	return text_copy(name);
 }
 
-/* The way from one directory of the project to a file or a "!RULE" of another. */
-static bool add_from_afar(struct strings *list, const char *from, const char *to, const char *text)
+/* Adds a project's files to a cache that may have been made for another project's directory. */
+static void add_files(struct spec *spec, enum field field, const struct setting *files, const char *directory)
 {
-	bool is_rule = *text == '!';
-	struct buffer way = { 0 };
-	bool ok = true;
+	const char *from = spec_directory(spec);
+	AUTO_FREE char *quoted = pattern_quote(directory, strlen(directory));
+	CLEANUP(buffer_free) struct buffer way_up = { 0 };
 
-	if (strcmp(from, to) == 0 || (is_rule && !text_starts_with(text, "!./")))
-		return spec_add_once(list, text);
-	for (const char *rest = from; ok && rest && strcmp(from, ".") != 0; rest = strchr(rest + 1, '/'))
-		ok = buffer_printf(&way, "../");
+	for (const char *rest = from; rest && strcmp(from, ".") != 0; rest = strchr(rest + 1, '/'))
+		buffer_printf(&way_up, "../");
+	if (files->line)
+		spec->fields[field].line = files->line;
+	for (size_t i = 0; i < files->values.count; i++) {
+		const char *text = files->values.items[i];
+		bool is_rule = *text == '!';
+		bool is_relative = is_rule ? text_starts_with(text, "!./") : !strchr("/~$", *text);
 
-	char *quoted = pattern_quote(to, strlen(to));
-
-	ok = ok && quoted &&
-	     strings_addf(list, "%s%s%s/%s", is_rule ? "!" : "", buffer_text(&way), quoted, text + is_rule);
-	free(quoted);
-	buffer_free(&way);
-	return ok;
+		if (is_relative && strcmp(from, directory) != 0)
+			strings_addf(&spec->fields[field].values, "%s%s%s/%s", is_rule ? "!" : "",
+				     buffer_text(&way_up), quoted, text + is_rule);
+		else
+			strings_add_once(&spec->fields[field].values, text);
+	}
 }
 
-/*
- * Adds what the user's entry says to a cache of the preset, which may have been made for another directory.
- */
-static bool apply_use(const struct project *project, struct spec *spec, bool is_last)
+static void replace_field(struct spec *spec, const struct spec *use, enum field field)
 {
-	static const enum field added[] = { FIELD_TOOLS, FIELD_OPTIONAL_TOOLS, FIELD_ENV };
-	static const enum field hashed[] = { FIELD_FILES, FIELD_OPTIONAL_FILES };
-	static const enum field replaced[] = { FIELD_FRESH_EVERY, FIELD_PATHS, FIELD_SOURCES };
-	const struct spec *use = project->use;
-	bool ok = true;
+	if (!use->fields[field].given)
+		return;
+	strings_free(&spec->fields[field].values);
+	spec_append(spec, field, &use->fields[field]);
+}
 
-	for (size_t i = 0; ok && i < COUNT_OF(added); i++)
-		ok = spec_append(spec, added[i], &use->fields[added[i]]);
-	for (size_t i = 0; i < COUNT_OF(hashed); i++) {
-		const struct setting *files = &use->fields[hashed[i]];
+/* The fields whose paths start at each project's own directory, also in a cache that projects share. */
+static bool is_per_project(enum field field)
+{
+	return field == FIELD_FILES || field == FIELD_OPTIONAL_FILES || field == FIELD_CONFIG_FILES ||
+	       field == FIELD_CREDENTIAL_FILES;
+}
 
-		if (files->given)
-			spec->fields[hashed[i]].line = files->line;
-		for (size_t j = 0; ok && j < files->values.count; j++)
-			ok = add_from_afar(&spec->fields[hashed[i]].values, spec_directory(spec),
-					   spec_directory(use), files->values.items[j]);
+/* Adds what the user's entry says to one of the preset's caches. */
+static void apply_use(const struct spec *use, struct spec *spec, bool takes_paths)
+{
+	static const enum field added[] = { FIELD_EXCLUDE, FIELD_TOOLS, FIELD_OPTIONAL_TOOLS, FIELD_ENV };
+	struct setting *variables = &spec->fields[FIELD_SET_ENV];
+	struct setting presets_variables = *variables;
+
+	for (size_t i = 0; i < COUNT_OF(added); i++)
+		spec_append(spec, added[i], &use->fields[added[i]]);
+
+	/* The first value of a variable counts, so the user's go first. */
+	*variables = (struct setting){ 0 };
+	spec_append(spec, FIELD_SET_ENV, &use->fields[FIELD_SET_ENV]);
+	spec_append(spec, FIELD_SET_ENV, &presets_variables);
+	strings_free(&presets_variables.values);
+
+	replace_field(spec, use, FIELD_FRESH_EVERY);
+	if (spec_text(spec, FIELD_ENTRIES))
+		replace_field(spec, use, FIELD_KEEP_UNUSED);
+	if (takes_paths && spec_kind(spec) == KIND_OUTPUTS)
+		replace_field(spec, use, FIELD_SOURCES);
+	if (takes_paths && use->fields[FIELD_PATHS].given) {
+		replace_field(spec, use, FIELD_PATHS);
+		strings_free(&spec->fields[FIELD_FOUND_BY].values);
+		spec->fields[FIELD_FOUND_BY].given = false;
 	}
-	for (size_t i = 0; ok && i < COUNT_OF(replaced); i++) {
-		if (use->fields[replaced[i]].given && (is_last || replaced[i] == FIELD_FRESH_EVERY)) {
-			strings_free(&spec->fields[replaced[i]].values);
-			ok = spec_append(spec, replaced[i], &use->fields[replaced[i]]);
-		}
-	}
-	return ok;
 }
 
 static struct spec *find_shared(struct specs *specs, const char *name)
@@ -122,74 +132,108 @@ static struct spec *find_shared(struct specs *specs, const char *name)
 	return NULL;
 }
 
-/* All but the files, which `add_cache` adds for each project. */
-static struct spec *copy_model(const struct project *project, const struct spec *model, const char *name,
-			       struct specs *specs)
+static struct spec *copy_model(const struct project *project, const struct spec *model, const char *name)
 {
-	struct spec *spec = specs_add(specs);
-	bool ok = spec != NULL;
+	struct spec *spec = array_add(&project->planner->specs);
+	const char *reused_as =
+		project->planner->request.reuse_outputs ? spec_text(model, FIELD_REUSED_AS) : NULL;
 
-	for (enum field field = 0; ok && field < FIELD_COUNT; field++)
-		if (field != FIELD_OPTIONAL_FILES)
-			ok = spec_append(spec, field, &model->fields[field]);
-	ok = ok && spec_set(spec, FIELD_NAME, name) &&
-	     spec_set(spec, FIELD_KIND, spec_kinds[spec_kind(model)]);
-	if (ok && strcmp(spec_directory(project->use), ".") != 0)
-		ok = spec_set(spec, FIELD_DIRECTORY, spec_directory(project->use));
-	if (ok)
-		spec->line = project->use->line;
-	return ok ? spec : NULL;
+	for (enum field field = 0; field < FIELD_COUNT; field++) {
+		bool is_for_merging = field == FIELD_ENTRIES || field == FIELD_KEEP_UNUSED;
+
+		if (!is_per_project(field) && !(reused_as && is_for_merging))
+			spec_append(spec, field, &model->fields[field]);
+	}
+	spec_set(spec, FIELD_NAME, name);
+	spec_set(spec, FIELD_KIND, reused_as ? reused_as : plan_kinds[spec_kind(model)]);
+	if (strcmp(spec_directory(project->use), ".") != 0)
+		spec_set(spec, FIELD_DIRECTORY, spec_directory(project->use));
+	spec->line = project->use->line;
+	spec->is_whole_preset = !spec_text(model, FIELD_NAME);
+	return spec;
 }
 
-/* False if out of memory. */
-static bool add_cache(const struct project *project, const struct spec *model, const char *group,
-		      struct specs *specs)
+static void add_cache(const struct project *project, const struct spec *model)
 {
 	const struct specs *models = &project->preset->caches;
-	const struct strings *files = spec_list(model, FIELD_OPTIONAL_FILES), *causes = &project->use->causes;
+	const struct spec *use = project->use;
 	const char *preset = spec_text(&project->preset->head, FIELD_PRESET),
 		   *suffix = spec_text(model, FIELD_NAME);
-	bool is_last = model == &models->items[models->count - 1];
-	bool has_own_paths = is_last && project->use->fields[FIELD_PATHS].given;
-	bool is_shared = spec_switch(model, FIELD_SHARED, false) && !has_own_paths;
-	bool is_alone = models->count == 1 && spec_text(project->use, FIELD_NAME);
-	char *name = text_printf("%s%s%s", is_shared && !is_alone ? preset : group, suffix ? "-" : "",
-				 suffix ? suffix : "");
-	struct spec *spec = name && is_shared ? find_shared(specs, name) : NULL;
+	bool takes_paths = spec_switch(model, FIELD_TAKES_PATHS, model == &models->items[models->count - 1]);
+	bool is_shared =
+		spec_switch(model, FIELD_SHARED, false) && !(takes_paths && use->fields[FIELD_PATHS].given);
+	bool is_renamed = models->count == 1 && spec_text(use, FIELD_NAME);
+	AUTO_FREE char *name = text_printf("%s%s%s", is_shared && !is_renamed ? preset : project->group,
+					   suffix ? "-" : "", suffix ? suffix : "");
+	struct spec *spec = is_shared ? find_shared(&project->planner->specs, name) : NULL;
 
-	if (name && !spec)
-		spec = copy_model(project, model, name, specs);
-	free(name);
-
-	bool ok = spec && spec_add_once(&spec->groups, preset) && spec_add_once(&spec->groups, group);
-
-	for (size_t i = 0; ok && i < causes->count; i++)
-		ok = strings_add(&spec->causes, causes->items[i]);
-	for (size_t i = 0; ok && i < files->count; i++)
-		ok = add_from_afar(&spec->fields[FIELD_OPTIONAL_FILES].values, spec_directory(spec),
-				   spec_directory(project->use), files->items[i]);
-	return ok && apply_use(project, spec, is_last);
+	if (!spec)
+		spec = copy_model(project, model, name);
+	strings_add_once(&spec->groups, preset);
+	strings_add_once(&spec->groups, project->group);
+	strings_add_all(&spec->causes, &use->causes);
+	for (enum field field = 0; field < FIELD_COUNT; field++) {
+		if (is_per_project(field)) {
+			add_files(spec, field, &model->fields[field], spec_directory(use));
+			add_files(spec, field, &use->fields[field], spec_directory(use));
+		}
+	}
+	apply_use(use, spec, takes_paths);
 }
 
-/* A cache that would have nothing to hold would never be a hit. */
-static bool is_needed(const struct project *project, const struct spec *model, bool *needed,
-		      struct error *error)
+static bool has_line(const char *text, const char *expression)
 {
-	const char *directory = spec_directory(project->use), *overruling, *deciding;
+	regex_t compiled;
 
-	if (!files_first(project->planner, directory, spec_list(model, FIELD_UNLESS), &overruling, error) ||
-	    !files_first(project->planner, directory, spec_list(model, FIELD_IF_FILE), &deciding, error))
-		return false;
-	*needed = !overruling && !model->fields[FIELD_IF_FILE].given;
-	if (overruling || !deciding)
+	if (regcomp(&compiled, expression, REG_EXTENDED | REG_ICASE | REG_NEWLINE | REG_NOSUB) != 0)
+		memory_exhausted(); /* The presets' expressions are sound, and a test tries each. */
+
+	bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
+
+	regfree(&compiled);
+	return found;
+}
+
+bool presets_file_qualifies(const struct planner *planner, const struct spec *conditions, const char *name)
+{
+	const struct strings *texts = spec_list(conditions, FIELD_IF_TEXT);
+	const char *line = spec_text(conditions, FIELD_IF_LINE);
+	CLEANUP(buffer_free) struct buffer content = { 0 };
+
+	if (texts->count == 0 && !line)
 		return true;
-	return files_hold(project->planner, directory, deciding, spec_list(model, FIELD_IF_TEXT), needed,
-			  error);
+	if (!files_read(planner, name, &content))
+		return false;
+	for (size_t i = 0; i < texts->count; i++)
+		if (memmem(content.data, content.size, texts->items[i], strlen(texts->items[i])))
+			return true;
+	return line && has_line(buffer_text(&content), line);
 }
 
-/* Keeps those of a preset's guesses that git ignores, and takes the cache back if that leaves none. */
-static bool settle_guesses(const struct project *project, struct specs *specs, struct error *error)
+static bool is_needed(const struct project *project, const struct spec *model)
 {
+	const struct planner *planner = project->planner;
+	const struct strings *words = spec_list(model, FIELD_OR_COMMAND);
+	const char *directory = spec_directory(project->use);
+	const char *deciding = files_first(planner, directory, spec_list(model, FIELD_IF_FILE));
+
+	if (files_first(planner, directory, spec_list(model, FIELD_UNLESS)))
+		return false;
+	for (size_t i = 0; i < words->count; i++)
+		if (choose_command_names(planner, words->items[i]))
+			return true;
+	if (!deciding)
+		return !model->fields[FIELD_IF_FILE].given;
+
+	AUTO_FREE char *name = name_join(directory, deciding);
+
+	return presets_file_qualifies(planner, model, name);
+}
+
+/* Keeps those of the last cache's guesses that git ignores, and takes the cache back if that leaves none. */
+static bool settle_guesses(const struct project *project, struct error *error)
+{
+	struct specs *specs = &project->planner->specs;
 	struct spec *spec = &specs->items[specs->count - 1];
 
 	if (!tracked_keep_ignored(project->planner, spec, error))
@@ -204,30 +248,26 @@ static bool settle_guesses(const struct project *project, struct specs *specs, s
 }
 
 bool presets_add(struct planner *planner, const struct config *preset, const struct spec *use,
-		 struct specs *specs, struct error *error)
+		 struct error *error)
 {
-	const struct project project = { planner, preset, use };
-	char *group = name_group(&project, specs);
-	bool ok = group || fail_memory(error);
+	AUTO_FREE char *group = name_group(&planner->specs, spec_text(&preset->head, FIELD_PRESET), use);
+	const struct project project = { planner, preset, use, group };
 
-	for (size_t i = 0; ok && i < preset->caches.count; i++) {
+	for (size_t i = 0; i < preset->caches.count; i++) {
 		const struct spec *model = &preset->caches.items[i];
 		bool has_guesses =
 			spec_switch(model, FIELD_GUESSED, false) && !use->fields[FIELD_PATHS].given;
-		bool needed;
 
-		ok = is_needed(&project, model, &needed, error);
-		if (ok && needed)
-			ok = add_cache(&project, model, group, specs) || fail_memory(error);
-		if (ok && needed && has_guesses)
-			ok = settle_guesses(&project, specs, error);
+		if (!is_needed(&project, model))
+			continue;
+		add_cache(&project, model);
+		if (has_guesses && !settle_guesses(&project, error))
+			return false;
 	}
-	if (ok && specs->count > SPEC_MOST_CACHES)
-		ok = fail(error, ERROR_FAILED,
-			  "the project has more than %d caches (list those that matter in " PLAN_FILE ")",
-			  SPEC_MOST_CACHES);
-	free(group);
-	return ok;
+	return planner->specs.count <= SPEC_MOST_CACHES ||
+	       fail(error, ERROR_FAILED,
+		    "the project has more than %d caches (list those that matter in " PLAN_FILE ")",
+		    SPEC_MOST_CACHES);
 }
 
 bool presets_load(struct configs *presets, struct error *error)
@@ -235,42 +275,32 @@ bool presets_load(struct configs *presets, struct error *error)
 	return config_parse_presets(presets_text, presets, error);
 }
 
-static bool fail_unknown(const struct planner *planner, const struct configs *presets, const struct spec *use,
-			 struct error *error)
+const struct config *presets_find(const struct configs *presets, const char *name)
 {
-	const char *typed = spec_text(use, FIELD_PRESET);
-	struct suggestion suggestion = { .typed = typed, .length = strlen(typed) };
-	unsigned line = use->fields[FIELD_PRESET].line;
-	struct buffer names = { 0 };
-	bool ok = true;
-
-	for (size_t i = 0; ok && i < presets->count; i++) {
-		suggest_consider(&suggestion, spec_text(&presets->items[i].head, FIELD_PRESET));
-		ok = buffer_printf(&names, " %s", spec_text(&presets->items[i].head, FIELD_PRESET));
-	}
-	if (suggestion.best)
-		config_blame(error, planner->plan->file, line, "unknown preset '%s' (did you mean '%s'?)",
-			     typed, suggestion.best);
-	else
-		config_blame(error, planner->plan->file, line, "unknown preset '%s' (choose from:%s)", typed,
-			     buffer_text(&names));
-	buffer_free(&names);
-	return ok ? false : fail_memory(error);
+	for (size_t i = 0; i < presets->count; i++)
+		if (strcasecmp(spec_text(&presets->items[i].head, FIELD_PRESET), name) == 0)
+			return &presets->items[i];
+	return NULL;
 }
 
-bool presets_use(struct planner *planner, const struct spec *use, struct specs *specs, struct error *error)
+bool presets_use(struct planner *planner, const struct configs *presets, const struct spec *use,
+		 struct error *error)
 {
-	struct configs presets = { 0 };
-	const struct config *preset = NULL;
-	bool ok = presets_load(&presets, error);
+	const char *typed = spec_text(use, FIELD_PRESET), *file = planner->plan->file;
+	const struct config *preset = presets_find(presets, typed);
+	struct suggestion suggestion = { .typed = typed, .length = strlen(typed) };
+	unsigned line = use->fields[FIELD_PRESET].line;
+	CLEANUP(buffer_free) struct buffer names = { 0 };
 
-	for (size_t i = 0; ok && i < presets.count; i++)
-		if (strcasecmp(spec_text(&presets.items[i].head, FIELD_PRESET),
-			       spec_text(use, FIELD_PRESET)) == 0)
-			preset = &presets.items[i];
-	if (ok)
-		ok = preset ? presets_add(planner, preset, use, specs, error)
-			    : fail_unknown(planner, &presets, use, error);
-	configs_free(&presets);
-	return ok;
+	if (preset)
+		return presets_add(planner, preset, use, error);
+	for (size_t i = 0; i < presets->count; i++) {
+		suggest_consider(&suggestion, spec_text(&presets->items[i].head, FIELD_PRESET));
+		buffer_printf(&names, " %s", spec_text(&presets->items[i].head, FIELD_PRESET));
+	}
+	if (suggestion.best)
+		return config_blame(error, file, line, "unknown preset '%s' (did you mean '%s'?)", typed,
+				    suggestion.best);
+	return config_blame(error, file, line, "unknown preset '%s' (choose from:%s)", typed,
+			    buffer_text(&names));
 }

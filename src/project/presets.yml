@@ -1,83 +1,135 @@
 # The presets, one document each, built into the program. A cache is written as in .cachepipe.yml, and its
 # name, if any, follows the preset's. cachepipe-config(5) has a summary, which a test holds to this list.
 #
+# Each cache answers one question: what in it could make the next job differ from a job without it? Whatever
+# can change under one name, or was built or installed by the job, is left out. No path holds credentials.
+#
 # A preset is detected in a directory by:
 #   detect        a file of this name;
 #   detect-top    the same, unless the preset was detected in a directory above;
 #   if-text       which must hold one of these texts,
 #   or-named-in   or else the text must be in the command of `run`, or in NAME=VALUE for one of these variables;
-#   unless        and no file of this name beside it.
+#   or-file       or, as for detect-top, a file of this name that need hold no text;
+#   unless        and no file of this name beside it, unless --only or the command names the preset.
 #
 # A preset's cache may also have:
-#   if-file, if-text   It is left out unless one of these files is there, and the first of them holds one of
-#                      these texts. A cache that has nothing to hold would never be a hit.
-#   unless             It is left out if one of these files is there.
-#   guessed            Its paths are only customary, so they count only where git ignores them.
-#   shared             Its paths are the same for all projects, so a monorepo has one for all of them.
-#
-# A cache that is restored clean has no exclusions: what is spared keeps its sources' times from going back.
-# No path here holds a tool's credentials.
+#   if-file       It is left out unless one of these files is there,
+#   if-text       and the first of them holds one of these texts,
+#   if-line       or a line that matches this extended regular expression, in any case;
+#   or-command    or else the command has one of these words.
+#   unless        It is left out if one of these files is there.
+#   deleted-by    It is left out if the command has one of these phrases, and is going to run.
+#   guessed       Its paths are only customary, so they count only where git ignores them.
+#   shared        Its paths are the same for all projects, so a monorepo has one for all of them.
+#   takes-paths   A user's `paths` and `sources` replace its own. By default that is so for the last cache.
+#   reused-as     With --reuse-outputs it is of this kind.
 ---
 preset: npm
 detect: [package-lock.json, npm-shrinkwrap.json]
 unless: [pnpm-lock.yaml, yarn.lock]
 caches:
+  # npm finds a package by its digest. The index beside these files has URLs, and lists of versions.
   - name: downloads
     shared: true
     if-file: [package-lock.json, npm-shrinkwrap.json]
     if-text: '"integrity"'
-    paths: ["$(npm config get cache)/_cacache", "!$(npm config get cache)/_cacache/tmp"]
+    paths: ["${npm --cache:-$(npm config get cache)}/_cacache/content-v2"]
+    entries: ["{paths}/*/*/*/*"]
     optional-files: [package-lock.json, npm-shrinkwrap.json]
-    fresh-every: 30d
+    credential-files: &npmrc [.npmrc, "${NPM_CONFIG_USERCONFIG:-${npm_config_userconfig:-~/.npmrc}}"]
   - name: modules
     kind: installed
     members: package.json
     member-paths: [node_modules]
-    optional-files: [package-lock.json, npm-shrinkwrap.json, "**/package.json", .npmrc, "patches/**"]
-    tools: [node --version]
-    env: [NODE_ENV]
+    exclude:
+      ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
+       "**/node_modules/.*/*.tsbuildinfo"]
+    optional-files: [package-lock.json, npm-shrinkwrap.json, "**/package.json", "patches/**"]
+    config-files: *npmrc
+    credential-files: *npmrc
+    tools: [node --version, npm --version]
+    env: [NODE_ENV, npm_config_*, NPM_CONFIG_*]
     relocatable: true
+    install: [npm ci, npm clean-install, npm install, npm i]
+    install-options:
+      [--omit=, --include=, --only=, --production, --no-optional, --ignore-scripts, --legacy-peer-deps,
+       --strict-peer-deps, --force, -f, --engine-strict, --install-strategy=, --workspace=, -w=, --workspaces,
+       --include-workspace-root, --cache=, --registry=, --prefer-offline, --prefer-online, --offline, --no-audit,
+       --audit=, --no-fund, --fund=, --no-progress, --progress=, --loglevel=, --silent, -s, --quiet, -q,
+       --verbose, --no-save, --no-update-notifier, --foreground-scripts]
+    deleted-by: [npm ci, npm clean-install]
+    built-in: node
 ---
 preset: pnpm
 detect: [pnpm-lock.yaml]
 caches:
-  # The store's list of projects is links to checkouts on the agent that saved it.
+  # The rest of the store is links to checkouts on this agent, and copies of local packages.
   - name: store
     shared: true
     if-file: [pnpm-lock.yaml]
     if-text: "resolution:"
-    paths: ["$(pnpm store path)", "!$(pnpm store path)/projects"]
+    paths:
+      - ${pnpm --store-dir:-$(pnpm store path)}/files
+      - ${pnpm --store-dir:-$(pnpm store path)}/index
+    entries: ["{paths}/*/*"]
     optional-files: [pnpm-lock.yaml]
-    fresh-every: 30d
+    credential-files: &npmrc [.npmrc, "${NPM_CONFIG_USERCONFIG:-${npm_config_userconfig:-~/.npmrc}}"]
+    set-env: { npm_config_side_effects_cache: "false" }
+    built-in: pnpm
   # node_modules records where the store is, and pnpm refuses it beside another.
   - name: modules
     kind: installed
     members: package.json
     member-paths: [node_modules]
-    optional-files: [pnpm-lock.yaml, pnpm-workspace.yaml, "**/package.json", .npmrc, "patches/**"]
-    tools: [node --version, pnpm store path]
-    env: [NODE_ENV]
+    exclude:
+      ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
+       "**/node_modules/.*/*.tsbuildinfo"]
+    optional-files: [pnpm-lock.yaml, pnpm-workspace.yaml, .pnpmfile.cjs, "**/package.json", "patches/**"]
+    config-files: *npmrc
+    credential-files: *npmrc
+    tools: [node --version, pnpm --version, pnpm store path]
+    env: [NODE_ENV, npm_config_*, NPM_CONFIG_*, pnpm_config_*]
+    install: [pnpm install, pnpm i]
+    install-options:
+      [--frozen-lockfile, --prefer-frozen-lockfile, --no-frozen-lockfile, --prod, -P, --dev, -D, --no-optional,
+       --ignore-scripts, --filter=, -F=, --recursive, -r, --shamefully-hoist, --strict-peer-dependencies,
+       --registry=, --prefer-offline, --offline, --reporter=, --loglevel=, --silent, -s]
+    built-in: node
 ---
 preset: yarn
 detect: [yarn.lock]
 if-text: yarn lockfile v1
 unless: [pnpm-lock.yaml]
 caches:
+  # Each install copies a local package into the cache anew, under a random name.
   - name: downloads
     shared: true
     if-file: [yarn.lock]
     if-text: resolved
-    paths: ["$(yarn cache dir)", "!$(yarn cache dir)/.tmp"]
+    paths: ["$(yarn cache dir)"]
+    exclude: ["{paths}/.tmp", "{paths}/*-????????-????-????-????-????????????-*"]
+    entries: ["{paths}/*"]
     optional-files: [yarn.lock]
-    fresh-every: 30d
+    credential-files: &yarnrc [.yarnrc, .npmrc, ~/.yarnrc, "${NPM_CONFIG_USERCONFIG:-~/.npmrc}"]
   - name: modules
     kind: installed
     members: package.json
     member-paths: [node_modules]
-    optional-files: [yarn.lock, "**/package.json", .yarnrc, .npmrc, "patches/**"]
+    exclude:
+      ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
+       "**/node_modules/.*/*.tsbuildinfo"]
+    optional-files: [yarn.lock, "**/package.json", .yarnclean, "patches/**"]
+    config-files: *yarnrc
+    credential-files: *yarnrc
     tools: [node --version, yarn --version]
-    env: [NODE_ENV]
+    env: [NODE_ENV, npm_config_*, NPM_CONFIG_*, YARN_PRODUCTION, YARN_IGNORE_*]
     relocatable: true
+    install: [yarn install, yarn]
+    install-options:
+      [--frozen-lockfile, --pure-lockfile, --production, --production=, --prod, --ignore-scripts, --ignore-optional,
+       --ignore-engines, --check-files, --prefer-offline, --offline, --network-timeout=, --non-interactive,
+       --no-progress, --silent, -s]
+    built-in: node
 ---
 preset: yarn-berry
 detect: [yarn.lock]
@@ -90,16 +142,26 @@ caches:
     if-file: [yarn.lock]
     if-text: "checksum:"
     paths: ["$(yarn config get globalFolder)/cache"]
+    exclude: ["*-file-*.zip", "*-exec-*.zip"]
+    entries: ["{paths}/*"]
     optional-files: [yarn.lock]
-    fresh-every: 30d
+    credential-files: &yarnrc [.yarnrc.yml, ~/.yarnrc.yml]
   # .pnp.cjs holds the way from the checkout to the cache.
   - name: modules
     kind: installed
     paths: [.pnp.cjs, .pnp.data.json, .pnp.loader.mjs, .yarn/cache, .yarn/install-state.gz, .yarn/unplugged]
     members: package.json
     member-paths: [node_modules]
-    optional-files: [yarn.lock, "**/package.json", .yarnrc.yml, ".yarn/patches/**"]
-    tools: [node --version, yarn --version, yarn config get cacheFolder]
+    exclude:
+      ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
+       "**/node_modules/.*/*.tsbuildinfo"]
+    optional-files: [yarn.lock, "**/package.json", ".yarn/patches/**", ".yarn/plugins/**"]
+    config-files: *yarnrc
+    credential-files: *yarnrc
+    tools: [node --version, yarn --version, yarn config get cacheFolder, yarn config get nodeLinker]
+    install: [yarn install, yarn]
+    install-options: [--immutable, --immutable-cache, --frozen-lockfile, --inline-builds]
+    built-in: node
 ---
 preset: cargo
 detect: [Cargo.lock]
@@ -108,146 +170,205 @@ caches:
   # Cargo unpacks registry/src and git/checkouts from these. FETCH_HEAD would hold a URL's password.
   - name: downloads
     shared: true
-    if-file: [Cargo.lock, Cargo.toml]
-    if-text: ['source = "', "dependencies]"]
+    if-file: &lock [Cargo.lock, Cargo.toml]
+    if-text: &has-dependencies ['source = "', "dependencies]", "[dependencies.", "[workspace]"]
     paths:
       - ${CARGO_HOME:-~/.cargo}/registry/index
       - ${CARGO_HOME:-~/.cargo}/registry/cache
       - ${CARGO_HOME:-~/.cargo}/git/db
-      - "!FETCH_HEAD"
-    optional-files: [Cargo.lock, Cargo.toml]
+    exclude: [FETCH_HEAD]
+    entries:
+      - ${CARGO_HOME:-~/.cargo}/registry/index/*/.git
+      - ${CARGO_HOME:-~/.cargo}/registry/cache/*/*
+      - ${CARGO_HOME:-~/.cargo}/git/db/*
+    optional-files: *lock
     tools: [cargo --version]
-    fresh-every: 30d
+    credential-files: &credentials
+      - .cargo/config.toml
+      - ${CARGO_HOME:-~/.cargo}/config.toml
+      - ${CARGO_HOME:-~/.cargo}/credentials.toml
+      - ${CARGO_HOME:-~/.cargo}/credentials
+  # Cargo's own fingerprints have its flags and profiles. The variables here are those that build scripts read.
+  - name: dependencies
+    kind: results
+    if-file: *lock
+    if-text: *has-dependencies
+    takes-paths: true
+    paths:
+      - "${cargo --target-dir:-${$(cargo metadata --no-deps --offline --format-version 1 | .build_directory):-\
+         ${$(cargo metadata --no-deps --offline --format-version 1 | .target_directory):-${CARGO_TARGET_DIR:-target}}}}"
+    entries: ["{paths}/**/.fingerprint/*-{id}", "{paths}/**/build/*-{id}", "{paths}/**/deps/*-{id}", "{paths}/**/deps/*-{id}.*"]
+    optional-files: *lock
+    tools: ["${RUSTC:-rustc} -vV"]
+    env: &variables
+      [RUSTFLAGS, CARGO_ENCODED_RUSTFLAGS, CARGO_BUILD_TARGET, CARGO_BUILD_RUSTFLAGS, CARGO_TARGET_*_*,
+       RUSTC_BOOTSTRAP, CC, CC_*, "*_CC", CXX, CXX_*, "*_CXX", AR, AR_*, "*CFLAGS*", "*CXXFLAGS*", CPPFLAGS, LDFLAGS,
+       CPATH, "*_INCLUDE_PATH", LIBRARY_PATH, PKG_CONFIG*, CMAKE_PREFIX_PATH, CMAKE_TOOLCHAIN_FILE, CMAKE_GENERATOR,
+       BINDGEN_*, LIBCLANG_PATH, OPENSSL_*, PROTOC*, PYO3_*, "*_SYS_*", "*_STATIC", "*_NO_PKG_CONFIG"]
+    system: true
+    relocatable: false
+    credential-files: *credentials
+    built-in: cargo
   - name: target
     kind: outputs
-    paths: ["${CARGO_TARGET_DIR:-${CARGO_BUILD_TARGET_DIR:-target}}"]
-    optional-files: [Cargo.lock, "**/Cargo.toml", .cargo/config.toml, rust-toolchain, rust-toolchain.toml]
+    paths:
+      - "${cargo --target-dir:-${$(cargo metadata --no-deps --offline --format-version 1 | .target_directory):-\
+         ${CARGO_TARGET_DIR:-target}}}"
+      - "${cargo --target-dir:-${$(cargo metadata --no-deps --offline --format-version 1 | .build_directory):-\
+         ${$(cargo metadata --no-deps --offline --format-version 1 | .target_directory):-${CARGO_TARGET_DIR:-target}}}}"
+    optional-files: [Cargo.lock, "**/Cargo.toml", rust-toolchain, rust-toolchain.toml]
     tools: ["${RUSTC:-rustc} -vV"]
-    optional-tools: ["${CC:-cc} --version"]
-    env: [RUSTFLAGS, CARGO_ENCODED_RUSTFLAGS, CARGO_BUILD_TARGET, CARGO_INCREMENTAL, CFLAGS, CXXFLAGS]
-    clean: true
+    env: *variables
     fresh-every: 30d
+    credential-files: *credentials
+    built-in: cargo
 ---
 preset: go
 detect: [go.mod, go.work]
 caches:
-  # cache/vcs holds clones, with the URLs that they came from.
+  # Go unpacks the rest of its module cache from these archives. A list of versions changes under its name.
   - name: modules
     shared: true
     if-file: [go.sum, go.work.sum]
     unless: [vendor/modules.txt]
-    paths: ["$(go env GOMODCACHE)", "!$(go env GOMODCACHE)/cache/vcs", "!$(go env GOMODCACHE)/cache/lock"]
+    paths: ["$(go env GOMODCACHE)/cache/download"]
+    exclude: ["{paths}/**/@v/list", "{paths}/sumdb", "*.lock", "*.tmp", "*.partial"]
+    entries: ["{paths}/**/@v/*"]
     optional-files: [go.mod, go.sum, go.work.sum]
-    fresh-every: 30d
-  # Go finds its results by content, and drops those unused for five days. Sources matter to cached tests,
-  # which go by the times of the files that they read. It does not notice another C compiler.
+  # As outputs it has the sources' times, by which Go judges the files that a cached test has read.
   - name: build
     shared: true
-    kind: outputs
+    kind: results
+    reused-as: outputs
     paths: ["$(go env GOCACHE)"]
+    exclude: ["{paths}/fuzz", "{paths}/*.txt", "{paths}/README"]
+    entries: ["{paths}/*/*"]
     optional-files: [go.mod, go.sum, go.work, go.work.sum]
-    tools: [go version, go env GOOS GOARCH CGO_ENABLED]
-    optional-tools: ["${CC:-cc} --version"]
+    tools: [go version]
+    built-in: go
 ---
 preset: uv
 detect: [uv.lock]
 caches:
+  # uv unpacks each wheel into the archive, and points to it from wheels. The rest of its cache has index
+  # pages, clones, and what it built from source. It would link the files into an environment, where an edit
+  # changes them in the cache too.
   - name: downloads
     shared: true
-    paths: ["$(uv cache dir)", "!$(uv cache dir)/.tmp*", "!$(uv cache dir)/git-v*"]
+    paths: ["${uv --cache-dir:-$(uv cache dir)}/wheels-v*", "${uv --cache-dir:-$(uv cache dir)}/archive-v*"]
+    exclude: ["{paths}/url", "{paths}/path", "{paths}/pypi/*/*.lock", "{paths}/index/*/*/*.lock"]
+    entries: ["$(uv cache dir)/archive-v*/*", "$(uv cache dir)/wheels-v*/pypi/*", "$(uv cache dir)/wheels-v*/index/*/*"]
     optional-files: [uv.lock]
-    fresh-every: 30d
+    credential-files: &settings [uv.toml, pyproject.toml, "${XDG_CONFIG_HOME:-~/.config}/uv/uv.toml"]
+    set-env: { UV_LINK_MODE: copy }
   # A virtual environment holds its own path and its interpreter's.
   - name: venv
     kind: installed
     paths: ["${UV_PROJECT_ENVIRONMENT:-.venv}"]
-    optional-files: [uv.lock, "**/pyproject.toml", .python-version]
+    optional-files: [uv.lock, "**/pyproject.toml", uv.toml, .python-version]
     tools: [uv --version]
     optional-tools: [uv python find --system, python3 --version]
-    env: [UV_PYTHON]
+    env: [UV_PYTHON, UV_NO_*, UV_DEV, UV_COMPILE_BYTECODE]
+    credential-files: *settings
+    install: [uv sync]
+    install-options:
+      [--frozen, --locked, --extra=, --all-extras, --no-extra=, --dev, --no-dev, --only-dev, --group=, --no-group=,
+       --only-group=, --all-groups, --no-default-groups, --all-packages, --package=, --compile-bytecode, --offline,
+       --no-progress, --quiet, -q]
+    built-in: uv
 ---
 preset: poetry
 detect: [poetry.lock]
 caches:
-  # The third directory there, virtualenvs, holds every project's environment.
+  # The other directories there hold index pages and every project's environment.
   - shared: true
-    paths: ["$(poetry config cache-dir)/artifacts", "$(poetry config cache-dir)/cache"]
+    paths: ["$(poetry config cache-dir)/artifacts"]
+    entries: ["{paths}/*/*/*/*"]
     optional-files: [poetry.lock]
     optional-tools: [python3 --version]
-    fresh-every: 30d
+    credential-files: ["${XDG_CONFIG_HOME:-~/.config}/pypoetry/auth.toml"]
+    built-in: poetry
 ---
 preset: pip
-detect: ["requirements*.txt", pylock.toml]
+detect: ["requirements*.txt", "requirements/*.txt", pylock.toml, pyproject.toml, setup.py]
 unless: [uv.lock, poetry.lock]
 caches:
-  # pip is not asked, since the one that will run is often in an environment that is not made yet.
+  # pip is not asked, since the one that will run is often in an environment that is not made yet. The wheels
+  # that it built from source lie beside these, and keep the flags of their build.
   - shared: true
     paths:
-      - ${PIP_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/pip}
-      - "!${PIP_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/pip}/selfcheck"
-    optional-files: ["requirements*.txt", "constraints*.txt", "requirements/*.txt", pylock.toml, pyproject.toml]
+      - ${pip --cache-dir:-${PIP_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/pip}}/http
+      - ${pip --cache-dir:-${PIP_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/pip}}/http-v2
+    entries: ["{paths}/?/?/?/?/?/{id}", "{paths}/?/?/?/?/?/{id}.body"]
+    optional-files: ["requirements*.txt", "constraints*.txt", "requirements/*.txt", pylock.toml, pyproject.toml, setup.py, setup.cfg]
     tools: [python3 --version]
-    fresh-every: 30d
+    credential-files: ["${PIP_CONFIG_FILE:-${XDG_CONFIG_HOME:-~/.config}/pip/pip.conf}", ~/.pip/pip.conf, /etc/pip.conf]
+    built-in: pip
 ---
 preset: maven
 detect-top: [pom.xml]
 caches:
-  # Maven cannot be asked for its repository without fetching a plugin, so its variables are read.
-  # Snapshots change under one name, and the project's own are among them. The other two record failed lookups.
+  # Maven cannot be asked for its repository without fetching a plugin, so its variables are read. Snapshots
+  # and lists of versions change under one name, and the last two exclusions record failed lookups. An entry
+  # is a version's directory, which starts with a digit.
   - shared: true
     paths:
       - >-
-        $(sh -c 'path=~/.m2/repository; for word in $MAVEN_OPTS $MAVEN_ARGS;
-        do [ "${word%%=*}" != -Dmaven.repo.local ] || path=${word#*=}; done; echo "$path"')
+        ${mvn -Dmaven.repo.local:-${mvnw -Dmaven.repo.local:-$(sh -c 'path=~/.m2/repository;
+        for word in $MAVEN_OPTS $MAVEN_ARGS;
+        do [ "${word%%=*}" != -Dmaven.repo.local ] || path=${word#*=}; done; echo "$path"')}}
       - ${MAVEN_USER_HOME:-~/.m2}/wrapper/dists
-      - "!*-SNAPSHOT"
-      - "!*.lastUpdated"
-      - "!resolver-status.properties"
+    exclude: ["*-SNAPSHOT", "maven-metadata-*", "*.lastUpdated", resolver-status.properties]
+    entries: ["{paths}/**/[0-9]*", "${MAVEN_USER_HOME:-~/.m2}/wrapper/dists/*"]
     optional-files: ["**/pom.xml", .mvn/extensions.xml, .mvn/wrapper/maven-wrapper.properties, "!target/"]
-    optional-tools: [java -version]
-    fresh-every: 30d
+    credential-files: [~/.m2/settings.xml, .mvn/settings.xml]
+    built-in: maven
 ---
 preset: gradle
 detect-top: [settings.gradle, settings.gradle.kts, build.gradle, build.gradle.kts]
 caches:
+  # modules-2 has indexes that cannot be merged or trimmed, so it is one entry. Gradle would trust a snapshot,
+  # or its list of a module's versions, for a day.
   - name: downloads
     shared: true
-    paths:
-      - ${GRADLE_USER_HOME:-~/.gradle}/caches/modules-2
-      - ${GRADLE_USER_HOME:-~/.gradle}/wrapper/dists
-      - "!*.lock"
-      - "!*.lck"
-      - "!gc.properties"
+    paths: ["${GRADLE_USER_HOME:-~/.gradle}/caches/modules-2", "${GRADLE_USER_HOME:-~/.gradle}/wrapper/dists"]
+    exclude: ["*-SNAPSHOT", "*-SNAPSHOT:*", module-versions.bin, "{paths}/resources-*", "*.lock", "*.lck", gc.properties]
+    entries: ["${GRADLE_USER_HOME:-~/.gradle}/caches/modules-2", "${GRADLE_USER_HOME:-~/.gradle}/wrapper/dists/*"]
+    keep-unused: forever
     optional-files:
       ["**/*.gradle", "**/*.gradle.kts", "**/gradle.lockfile", "gradle/*.toml", gradle/wrapper/gradle-wrapper.properties]
-    optional-tools: [java -version]
     fresh-every: 30d
-  # The build cache goes by content, so the sources' times do not matter.
+    credential-files: &properties [gradle.properties, "${GRADLE_USER_HOME:-~/.gradle}/gradle.properties"]
   - name: build
     shared: true
     if-file: [gradle.properties]
-    if-text: [org.gradle.caching=true, org.gradle.caching = true]
-    kind: outputs
-    paths: ["${GRADLE_USER_HOME:-~/.gradle}/caches/build-cache-1", "!*.lock", "!gc.properties"]
+    if-line: '^[[:space:]]*org\.gradle\.caching[[:space:]=:]+true[[:space:]]*$'
+    or-command: [--build-cache, -Dorg.gradle.caching=true]
+    kind: results
+    paths: ["${GRADLE_USER_HOME:-~/.gradle}/caches/build-cache-1"]
+    exclude: ["*.lock", "*.part", "*.failed", gc.properties]
+    entries: ["{paths}/*"]
     optional-files: [gradle/wrapper/gradle-wrapper.properties]
     optional-tools: [java -version]
-    sources: []
-    relocatable: true
-    fresh-every: 30d
+    credential-files: *properties
 ---
 preset: ccache
-detect-top: [CMakeLists.txt, CMakePresets.json, Makefile, GNUmakefile, meson.build, configure.ac]
+detect-top: [CMakeLists.txt, CMakePresets.json, Makefile, GNUmakefile, configure.ac]
 if-text: ccache
 or-named-in: [CC, CXX, CMAKE_C_COMPILER_LAUNCHER, CMAKE_CXX_COMPILER_LAUNCHER, CCACHE_DIR, PATH]
+or-file: [meson.build]
 caches:
-  # ccache goes by content, and keeps to its max_size. With -g the checkout's path is part of what it hashes.
-  # Its configuration may hold the password of a remote storage.
+  # Before version 4.11 ccache does not notice what -march=native stands for, and any file of a build may have
+  # that flag. Its configuration may hold the password of a remote storage.
   - shared: true
-    kind: outputs
-    paths: ["$(ccache --get-config cache_dir)", "!ccache.conf", "!tmp/", "!lock/", "!*.lock"]
+    kind: results
+    paths: ["$(ccache --get-config cache_dir)"]
+    exclude: [ccache.conf, stats, CACHEDIR.TAG, tmp/, lock/, "*.lock", "*.tmp.*", .cleaned]
+    entries: ["{paths}/?/?/*R", "{paths}/?/?/*M"]
     tools: [ccache --version]
     optional-tools: [cc --version]
-    sources: []
+    processor: true
+    built-in: ccache
 ---
 preset: cmake
 detect-top: [CMakeLists.txt]
@@ -255,13 +376,34 @@ caches:
   # CMakeCache.txt keeps the first value of each option and flag, so other CMake files start afresh.
   - kind: outputs
     paths: [build, _build, out/build]
+    found-by: CMakeCache.txt
     optional-files: ["**/CMakeLists.txt", "**/*.cmake", CMakePresets.json]
     same-files: true
     tools: [cmake --version]
-    optional-tools: ["${CC:-cc} --version", "${CXX:-c++} --version", clang --version, ninja --version]
+    optional-tools: [ninja --version]
     env:
       [CC, CXX, CFLAGS, CXXFLAGS, LDFLAGS, CMAKE_BUILD_TYPE, CMAKE_GENERATOR, CMAKE_PREFIX_PATH, CMAKE_TOOLCHAIN_FILE]
-    clean: true
+    fresh-every: 30d
+---
+preset: meson
+detect-top: [meson.build]
+caches:
+  # A wrap file has the digest of its archive.
+  - name: downloads
+    if-file: [subprojects]
+    paths: ["${MESON_PACKAGE_CACHE_DIR:-subprojects/packagecache}"]
+    entries: ["{paths}/*"]
+    optional-files: ["subprojects/*.wrap"]
+  # Meson keeps the first value of each option too, and its logs hold the whole environment.
+  - kind: outputs
+    paths: [builddir]
+    found-by: meson-info/meson-info.json
+    exclude: ["**/meson-logs/*"]
+    optional-files: ["**/meson.build", meson.options, meson_options.txt, "subprojects/*.wrap"]
+    same-files: true
+    tools: [meson --version]
+    optional-tools: [ninja --version]
+    env: [CC, CXX, CFLAGS, CXXFLAGS, CPPFLAGS, LDFLAGS, PKG_CONFIG_PATH]
     fresh-every: 30d
 ---
 preset: make
@@ -277,7 +419,5 @@ caches:
     optional-files: ["**/Makefile", GNUmakefile, makefile, "**/*.mk"]
     same-files: true
     tools: [make --version]
-    optional-tools: ["${CC:-cc} --version", "${CXX:-c++} --version"]
     env: [CC, CXX, CFLAGS, CXXFLAGS, CPPFLAGS, LDFLAGS, LDLIBS]
-    clean: true
     fresh-every: 30d

@@ -61,30 +61,22 @@ static const char *find_newest_file(const struct planner *planner, const struct 
 	return newest;
 }
 
-const char *plan_outdated_by(const struct planned *cache, const char *directory)
+const char *stale_since(const struct planner *planner, const struct planned *cache)
 {
-	struct planner planner = { 0 };
-	struct error ignored;
 	int64_t moment = 0;
-	bool is_there = false, is_current = false;
+	const char *newest = find_newest_file(planner, cache, &moment);
+	bool is_there = false;
 
-	if (cache->state != PLANNED_READY || spec_kind(cache->spec) != KIND_INSTALLED)
-		return NULL;
-
-	const char *newest = places_find(&planner.places, directory, &ignored)
-				     ? find_newest_file(&planner, cache, &moment)
-				     : NULL;
-
-	for (size_t i = 0; newest && !is_current && i < cache->paths.count; i++) {
-		char *path = paths_resolve(&planner, cache->paths.items[i], &ignored);
+	for (size_t i = 0; newest && i < cache->paths.count; i++) {
+		struct error ignored;
+		AUTO_FREE char *path = paths_resolve(planner, cache->paths.items[i], &ignored);
 		struct stat status;
 
-		if (path && lstat(path, &status) == 0) {
-			is_there = true;
-			is_current = has_changed_since(AT_FDCWD, path, moment, 0);
-		}
-		free(path);
+		if (!path || lstat(path, &status) != 0)
+			continue;
+		if (has_changed_since(AT_FDCWD, path, moment, 0))
+			return NULL;
+		is_there = true;
 	}
-	places_free(&planner.places);
-	return is_there && !is_current ? newest : NULL;
+	return is_there ? newest : NULL;
 }

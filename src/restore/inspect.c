@@ -85,6 +85,7 @@ static void describe_packs(const struct manifest *manifest, struct inspection *i
 static bool describe(struct reading *reading, struct inspection *inspection)
 {
 	const struct stats *stats = reading_stats(reading);
+	const struct buffer *facts = header_note(&reading->header, HEADER_NOTE_FACTS);
 
 	inspection->entries = stats->entries;
 	inspection->files = stats->files;
@@ -97,6 +98,7 @@ static bool describe(struct reading *reading, struct inspection *inspection)
 	inspection->symlinks = stats->symlinks;
 	inspection->hardlinks = stats->hardlinks;
 	memcpy(inspection->histogram, stats->histogram, sizeof(inspection->histogram));
+	inspection->key_facts = facts ? text_copy_part(buffer_text(facts), facts->size) : NULL;
 	inspection->lost_packs = reading->lost_packs;
 	if (reading_is_incremental(reading))
 		describe_packs(&reading->manifest, inspection);
@@ -177,6 +179,7 @@ void inspect_free(struct inspection *inspection)
 	strings_free(&inspection->asked);
 	strings_free(&inspection->asked_names);
 	strings_free(&inspection->excludes);
+	free(inspection->key_facts);
 	free_rows(&inspection->paths);
 	free_rows(&inspection->largest);
 	*inspection = (struct inspection){ 0 };

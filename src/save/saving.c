@@ -5,6 +5,7 @@
 static bool describe(struct saving *saving, struct error *error)
 {
 	const struct saved_paths *saved_paths = &saving->saved_paths;
+	const char *facts = saving->job->key_facts;
 	struct header *header = &saving->header;
 
 	header->frame_size = (uint32_t)effort_frame_limit(&saving->effort);
@@ -12,6 +13,9 @@ static bool describe(struct saving *saving, struct error *error)
 	header->excludes = saving->scope->exclude_lines;
 	if (store_has(saving->job->store, STORE_MATCHES) &&
 	    !header_add_note(header, HEADER_NOTE_KEY, saving->job->key, strlen(saving->job->key)))
+		return fail_memory(error);
+	if (facts && strlen(facts) <= HEADER_FACTS_LIMIT &&
+	    !header_add_note(header, HEADER_NOTE_FACTS, facts, strlen(facts)))
 		return fail_memory(error);
 	for (size_t i = 0; i < saved_paths->count; i++)
 		if (!header_add_path(header, saved_paths->items[i].name, saved_paths->items[i].kind))

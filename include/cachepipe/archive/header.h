@@ -29,6 +29,10 @@ struct header_note {
 /* The note that holds the archive's key, for a store whose names may be too short for it. */
 #define HEADER_NOTE_KEY "key"
 
+/* The note that says what went into a key of --auto. Facts past the limit are not stored. */
+#define HEADER_NOTE_FACTS "facts"
+#define HEADER_FACTS_LIMIT (48 * KIB)
+
 struct header {
 	unsigned features;
 	uint32_t frame_size;     /* No frame unpacks to more than this and FRAME_SLACK. */

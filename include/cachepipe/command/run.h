@@ -11,9 +11,6 @@ enum run_ending {
 	RUN_SKIPPED, /* Because every hit was exact. */
 };
 
-/* After the restores: whether --skip-on-hit applies. */
-bool run_may_skip(const struct caches *caches);
-
 /*
  * Makes a cache whose report is still that of its restore ready for the save. Returns NULL; or the reason why
  * it is not to be saved, having marked it as passed over.

@@ -40,6 +40,7 @@ enum job_split {
 struct job {
 	/* Where. With a store of one object, `key` is only what the report calls it. */
 	const char *key;
+	const char *key_facts; /* What went into the key, which the archive carries; or NULL. */
 	struct strings fallbacks;
 	struct store *store;
 	struct store **fallback_stores;
@@ -50,6 +51,7 @@ struct job {
 	const char *directory;      /* The working directory; never NULL. */
 	struct strings paths;       /* As typed, with `~/` and globs. */
 	struct strings excludes;    /* Without the `!` of a path list. */
+	struct strings withheld;    /* More excludes for a save, which the archive does not record. */
 	struct strings sources;     /* Directories, as typed, whose times follow the cache; see sources/. */
 	struct strings not_sources; /* The PATHs of other caches, which may lie among those. */
 	bool paths_are_optional;    /* One that does not exist is not worth a warning. */

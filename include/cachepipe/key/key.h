@@ -12,7 +12,6 @@ struct key_context {
 	struct cancel *cancel;
 	const struct warnings *warnings;
 	const struct warnings *details; /* Hears the name of each file that is hashed; may be NULL. */
-	struct strings *hashed;         /* Gets those names too; may be NULL. */
 	bool follows_no_links;          /* No wildcard leads through a symlink. */
 	bool skips_unreadable;          /* Wildcards pass over a directory that this user may not read. */
 

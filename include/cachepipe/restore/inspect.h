@@ -34,6 +34,7 @@ struct inspection {
 	struct strings asked;       /* The PATHs of the save, found or not. */
 	struct strings asked_names; /* The same as the archive names them. */
 	struct strings excludes;
+	char *key_facts; /* What went into a key of --auto; or NULL. */
 	struct inspect_rows paths;
 	struct inspect_rows largest; /* Directories, by the bytes below them, largest first. */
 };

@@ -94,3 +94,14 @@ void escape_hide_signatures(char *text)
 			for (at += strlen(parameters[i]); !strchr("&' ", *at); at++)
 				*at = '*';
 }
+
+char *escape_for_shell(const char *text)
+{
+	struct buffer word = { 0 };
+
+	buffer_printf(&word, "'");
+	for (const char *quote; (quote = strchr(text, '\'')); text = quote + 1)
+		buffer_printf(&word, "%.*s'\\''", (int)(quote - text), text);
+	buffer_printf(&word, "%s'", text);
+	return (char *)word.data;
+}

@@ -1,4 +1,4 @@
-/* --auto: turning a project's plan into the session's caches, and saying why one was not a hit. */
+/* --auto: turning a project's plan into the session's caches, and taking them through a step of the job. */
 #pragma once
 
 #include "cli/session.h"
@@ -9,14 +9,16 @@ bool auto_make_plan(struct session *session, struct error *error);
 /* Then adds its caches to the session, and logs those that are left out. */
 bool auto_add_caches(struct session *session, struct error *error);
 
-/* Warns that a plan has no cache at all, and says what to do about it. */
-void auto_warn_if_empty(const struct plan *plan);
+/* Warns if a plan has no cache that this job can use, and says what to do about it. */
+void auto_warn_if_idle(const struct session *session);
 
-/* After a restore. Unless the hit was exact, logs how the key differs from the nearest in the stores. */
-void auto_explain_restore(const struct session *session, const struct cache *cache);
+/* Before and after each turn of a restore: decides how each cache is restored, and notes what came of it. */
+void auto_prepare_restore(struct session *session, enum cache_turn turn);
+void auto_finish_restore(struct session *session, enum cache_turn turn);
 
-/* Before a save, passes over the caches that no longer belong to their keys. */
+/* Before a save, passes over the caches that must not be saved. Afterwards, notes what came of it. */
 void auto_prepare_save(struct session *session);
+void auto_finish_save(struct session *session);
 
-/* After a save that found its key taken, though this job's restore had not, suggests --variant. */
-void auto_explain_save(const struct session *session, const struct cache *cache);
+/* Logs why a restore was no exact hit, or that a save has lost its key to another job. */
+void auto_explain(const struct session *session, enum command command, const struct cache *cache);

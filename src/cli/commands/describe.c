@@ -259,7 +259,8 @@ int describe_command(struct session *session)
 	if (lister.readable)
 		fflush(stdout);
 
-	int status = transfer_conclude(session, COMMAND_INSPECT, &session->job, &report, &io);
+	int status =
+		transfer_conclude(session, COMMAND_INSPECT, session->job.key, &session->job, &report, &io);
 
 	if (found && lister.readable && !session->options->files)
 		print_inspection(&inspection, &report);

@@ -1,6 +1,9 @@
 #include "cli/commands/plan.h"
 
+#include <string.h>
+
 #include "cachepipe/base/text/escape.h"
+#include "cachepipe/project/steps.h"
 #include "cli/commands/auto.h"
 #include "cli/output/record.h"
 
@@ -34,9 +37,21 @@ static void print_search(const struct planned *cache)
 	}
 }
 
+static bool is_restored_clean(const struct planned *cache)
+{
+	return cache->state == PLANNED_READY && steps_may_replace(cache) && steps_replaces_clean(cache);
+}
+
+static const char *describe_restore(const struct planned *cache)
+{
+	if (steps_may_replace(cache))
+		return "only into empty paths, or in place of an install that is skipped";
+	return cache->is_one_entry ? "only into empty paths" : "adds the entries that are absent";
+}
+
 static void print_cache(const struct planned *cache, bool in_full)
 {
-	printf("\n%s (%s)\n", cache->name, cache->kind);
+	printf("\n%s (%s)\n", cache->name, plan_kinds[cache->kind]);
 	print_line("why", cache->origin);
 	if (cache->state != PLANNED_READY) {
 		print_line(cache->state == PLANNED_FAILED ? "fails" : "left out", cache->trouble.message);
@@ -44,10 +59,14 @@ static void print_cache(const struct planned *cache, bool in_full)
 	}
 	print_list("paths", &cache->paths, in_full);
 	print_list("without", &cache->excludes, in_full);
+	print_list("entries", &cache->entries, in_full);
 	print_list("sources", &cache->sources, in_full);
 	print_list("files", &cache->files, in_full);
 	print_list("tools", &cache->tools, in_full);
-	print_line("restore", cache->clean ? "replaces what is there" : "adds to what is there");
+	print_line("restore", describe_restore(cache));
+	if (cache->keep_unused)
+		printf("  %-10swhat goes unused for %s\n", "drops", cache->keep_unused);
+	print_list("sets", &cache->variables, in_full);
 	if (cache->fresh_every)
 		printf("  %-10severy %s\n", "afresh", cache->fresh_every);
 	print_search(cache);
@@ -76,14 +95,28 @@ static json_t *record_strings(const struct strings *list)
 	return array;
 }
 
+static json_t *record_variables(const struct strings *variables)
+{
+	json_t *object = json_object();
+
+	for (size_t i = 0; i < variables->count; i++) {
+		const char *setting = variables->items[i];
+		size_t length = strcspn(setting, "=");
+
+		if (json_object_setn_new(object, setting, length, escape_json(setting + length + 1)) != 0)
+			memory_exhausted();
+	}
+	return object;
+}
+
 /* clang-format off */
 static json_t *record_cache(const struct planned *cache)
 {
 	bool is_ready = cache->state == PLANNED_READY;
 
-	return json_pack("{ss ss so so so so so so so so so so sb so}",
+	return json_pack("{ss ss so so so so so so so so so so sb so so so so}",
 		"name", cache->name,
-		"kind", cache->kind,
+		"kind", plan_kinds[cache->kind],
 		"why", escape_json(cache->origin),
 		"left_out", escape_json(is_ready ? NULL : cache->trouble.message),
 		"key", escape_json(is_ready ? cache->key : NULL),
@@ -94,7 +127,10 @@ static json_t *record_cache(const struct planned *cache)
 		"sources", record_strings(&cache->sources),
 		"files", record_strings(&cache->files),
 		"tools", record_strings(&cache->tools),
-		"clean", cache->clean,
+		"clean", is_restored_clean(cache),
+		"entries", record_strings(&cache->entries),
+		"keep_unused", escape_json(cache->keep_unused),
+		"set_env", record_variables(&cache->variables),
 		"fresh_every", escape_json(cache->fresh_every));
 }
 
@@ -136,12 +172,31 @@ int plan_command(struct session *session)
 
 	if (!auto_make_plan(session, &error))
 		return session_fail(session, COMMAND_PLAN, &error);
-	auto_warn_if_empty(plan);
+	auto_warn_if_idle(session);
 	if (session->options->yaml && !print_yaml(plan, &error))
 		return session_fail(session, COMMAND_PLAN, &error);
 	if (!session->options->yaml && !session->json.is_stdout)
 		print_plan(plan, session->options->verbosity > 0);
 	if (session->json.file)
 		output_json(&session->json, record_plan(plan));
+	return STATUS_DONE;
+}
+
+int plan_print_variables(struct session *session)
+{
+	CLEANUP(strings_free) struct strings variables = { 0 };
+	struct error error;
+
+	if (!auto_make_plan(session, &error))
+		return session_fail(session, COMMAND_ENV, &error);
+	plan_variables(&session->plan, &variables);
+	for (size_t i = 0; !session->json.is_stdout && i < variables.count; i++) {
+		const char *setting = variables.items[i], *value = strchr(setting, '=') + 1;
+		AUTO_FREE char *word = escape_for_shell(value);
+
+		printf("export %.*s%s\n", (int)(value - setting), setting, word);
+	}
+	if (session->json.file)
+		output_json(&session->json, record_variables(&variables));
 	return STATUS_DONE;
 }

@@ -14,8 +14,11 @@ static enum run_ending run_program(struct session *session, enum report_result r
 	const struct options *options = session->options;
 	struct strings variables = { 0 };
 	struct error error, unwatched;
-	bool started = (results_variables(&session->caches, restored, &variables) || fail_memory(&error)) &&
-		       child_run(options->program, options->directory, &variables, end, &error);
+
+	results_variables(&session->caches, restored, &variables);
+	plan_variables(&session->plan, &variables);
+
+	bool started = child_run(options->program, options->directory, &variables, end, &error);
 
 	strings_free(&variables);
 	session->status_is_final = true;
@@ -33,13 +36,16 @@ static enum run_ending run_program(struct session *session, enum report_result r
 	return end->status == 0 || options->save_on_failure ? RUN_SUCCEEDED : RUN_FAILED;
 }
 
-static void save_caches(struct session *session, enum run_ending ending)
+static void save_caches(struct session *session, enum run_ending ending, bool has_succeeded)
 {
 	for (size_t i = 0; i < session->caches.count; i++) {
 		struct cache *cache = &session->caches.items[i];
 		const char *objection = run_prepare_save(cache, ending);
 
-		if (objection && cache->name)
+		cache->job.use_is_partial = !has_succeeded;
+		if (objection && cache->name && ending == RUN_SKIPPED)
+			log_detail("Not saving %s: %s", cache->name, objection);
+		else if (objection && cache->name)
 			log_info("Not saving %s: %s", cache->name, objection);
 		else if (objection)
 			log_info("Not saving: %s", objection);
@@ -66,9 +72,9 @@ int run_command(struct session *session)
 
 	if (status != STATUS_DONE)
 		return status;
-	if (is_set_up && options->skip_on_hit && run_may_skip(&session->caches)) {
+	if (is_set_up && options->skip_on_hit && caches_prove_work_done(&session->caches)) {
 		log_info("Not running %s: the hit was exact (--skip-on-hit)", options->program[0]);
-		save_caches(session, RUN_SKIPPED);
+		save_caches(session, RUN_SKIPPED, false);
 		return STATUS_DONE;
 	}
 	address_hang_up(&session->job);
@@ -79,7 +85,7 @@ int run_command(struct session *session)
 	enum run_ending ending = run_program(session, restored, &end);
 
 	if (is_set_up)
-		save_caches(session, ending);
+		save_caches(session, ending, end.status == 0);
 	else
 		save_nothing(session);
 	return end.status;

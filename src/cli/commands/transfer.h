@@ -9,5 +9,5 @@ int transfer_command(struct session *session);
 int transfer(struct session *session, enum command command);
 
 /* Logs the outcome of a job that has ended, and applies --soft-fail and --fail-on-miss. */
-int transfer_conclude(const struct session *session, enum command command, const struct job *job,
-		      const struct report *report, const struct summary_totals *io);
+int transfer_conclude(const struct session *session, enum command command, const char *title,
+		      const struct job *job, const struct report *report, const struct summary_totals *io);

@@ -66,7 +66,7 @@ static bool check_arguments(const struct options *options, struct error *error)
 	bool saves = options->command == COMMAND_SAVE || options->command == COMMAND_RUN;
 	const char *problem = NULL;
 
-	if (options->automatic && options->command != COMMAND_PLAN)
+	if (options->automatic && !options_only_plans(options))
 		return check_automatic(options, error);
 	if (options->command == COMMAND_EXPORT && options->arguments.count == 1)
 		problem = "needs a FILE, or - for standard output";

@@ -23,11 +23,16 @@ const struct command_spec options_commands[COMMAND_NONE] = {
 		"Restores, runs COMMAND with CACHEPIPE_RESULT set, and saves if it succeeded and the\n"
 		"hit was not exact. Exits as COMMAND does; an outage of the store is only a warning.",
 		"cachepipe run --skip-on-hit 'npm-{os}-{hash:package-lock.json}' node_modules -- npm ci" },
-	[COMMAND_PLAN] = { "plan", "[OPTIONS] [--json|--yaml]", ARGUMENTS_OTHER, 0, 0,
+	[COMMAND_PLAN] = { "plan", "[OPTIONS] [--json|--yaml] [-- COMMAND [ARG...]]", ARGUMENTS_OTHER, 0, 0,
 		"Show what --auto would cache, and why",
 		"Shows the caches of .cachepipe.yml, or those that the lock files imply, with their paths,\n"
 		"their keys and the order of the search. Touches no store.",
 		"cachepipe plan --only cargo" },
+	[COMMAND_ENV] = { "env", "[OPTIONS]", ARGUMENTS_OTHER, 0, 0,
+		"Print the variables that run --auto would set",
+		"Prints, as export lines for a POSIX shell, the variables that run --auto would give its\n"
+		"command. Use it between restore --auto and the build.",
+		"eval \"$(cachepipe env --ccache)\"" },
 	[COMMAND_LS] = { "ls", "[OPTIONS] [PREFIX]", ARGUMENTS_OTHER, 0, 1,
 		"List the keys in the store",
 		"Lists the keys that start with PREFIX, in order, with their times and sizes.",
@@ -112,8 +117,8 @@ const struct options options_defaults = {
 #define READING (RESTORING | FOR(INSPECT) | FOR(VERIFY) | FOR(EXPORT))
 #define ARCHIVES (FOR(SAVE) | READING)
 #define STORES (ARCHIVES | FOR(LS) | FOR(DU) | FOR(RM) | FOR(PRUNE))
-#define PLANNING (MOVING | FOR(PLAN))
-#define JOBS (STORES | FOR(KEY) | FOR(PLAN))
+#define PLANNING (MOVING | FOR(PLAN) | FOR(ENV))
+#define JOBS (STORES | FOR(KEY) | FOR(PLAN) | FOR(ENV))
 #define ALL (~0U)
 
 #define SETS(type, field) offsetof(struct options, field), OPTION_##type
@@ -130,6 +135,10 @@ const struct option_spec options_table[] = {
 	  .help = "Take only this cache, or this preset's" },
 	{ "variant", "TEXT", SETS(TEXT, variant), PLANNING, .agent = true,
 	  .help = "What tells a matrix's legs apart (the job's name)" },
+	{ "reuse-outputs", ON(reuse_outputs), PLANNING, .value = 1, .agent = true,
+	  .help = "Also cache build directories and installed trees" },
+	{ "ccache", ON(ccache), PLANNING, .value = 1, .agent = true,
+	  .help = "Turn ccache on for the command, and carry its cache" },
 	{ "paths-from", "FILE", SETS(LIST, path_lists), MOVING | FOR(KEY),
 	  .help = "Read PATHs and !GLOBs from FILE, one a line" },
 	{ "exclude", "GLOB", SETS(LIST, excludes), MOVING,
@@ -164,7 +173,7 @@ const struct option_spec options_table[] = {
 	  .help = "Exit 3 if nothing matches" },
 	{ "fail-on-fallback", ON(fail_on_fallback), READING, .value = 1,
 	  .help = "Exit 3 unless the match is exact" },
-	{ "skip-on-hit", ON(skip_on_hit), FOR(RUN), .value = 1,
+	{ "skip-on-hit", ON(skip_on_hit), FOR(RUN) | FOR(PLAN), .value = 1,
 	  .help = "Do not run the command after an exact hit" },
 	{ "save-on-failure", ON(save_on_failure), FOR(RUN), .value = 1,
 	  .help = "Save even if the command fails" },
@@ -232,7 +241,7 @@ const struct option_spec options_table[] = {
 	  .help = "Upload only the bytes that an earlier cache lacks" },
 	{ "refresh-after", "AGE", SETS(TIME, refresh_after), SAVING, .agent = true,
 	  .help = "Upload again what was stored longer ago (7d)" },
-	{ "state-dir", "DIR", SETS(TEXT, state_directory), ARCHIVES, .agent = true,
+	{ "state-dir", "DIR", SETS(TEXT, state_directory), ARCHIVES | FOR(PLAN) | FOR(ENV), .agent = true,
 	  .help = "What is known of trees here (~/.local/state/cachepipe)" },
 	{ "local-cache", "DIR", SETS(TEXT, local_cache), MOVING, .agent = true,
 	  .help = "Keep what is fetched in DIR, for this agent's jobs" },

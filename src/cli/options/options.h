@@ -12,6 +12,7 @@ enum command {
 	COMMAND_RESTORE,
 	COMMAND_RUN,
 	COMMAND_PLAN,
+	COMMAND_ENV,
 	COMMAND_LS,
 	COMMAND_DU,
 	COMMAND_RM,
@@ -65,7 +66,7 @@ struct options {
 	int recursive, per_cache, mark_used;
 	int dry_run, files;
 
-	int automatic, yaml;
+	int automatic, yaml, reuse_outputs, ccache;
 	const char *config, *variant;
 	struct strings only;
 
@@ -151,6 +152,12 @@ struct options_variable {
 
 /* CACHEPIPE_SPILL_DIR for --spill-dir. */
 struct options_variable options_variable(const struct option_spec *option);
+
+/* Whether the command only makes a plan, and touches no store. */
+static inline bool options_only_plans(const struct options *options)
+{
+	return options->command == COMMAND_PLAN || options->command == COMMAND_ENV;
+}
 
 /* Whether the first argument is a KEY. */
 bool options_has_key(const struct options *options);

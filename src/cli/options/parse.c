@@ -152,7 +152,7 @@ static bool take_rest(struct parser *parser, struct error *error)
 {
 	bool ok = true;
 
-	if (parser->options->command == COMMAND_RUN)
+	if (parser->options->command == COMMAND_RUN || (options_only_plans(parser->options) && *parser->next))
 		parser->options->program = parser->next;
 	for (; *parser->next; parser->next++)
 		ok = ok && (parser->options->program || take_word(parser, *parser->next, error));
@@ -241,7 +241,7 @@ static void take_implied(const struct parser *parser)
 
 	if (options->config || options->only.count > 0)
 		options->automatic = true;
-	if (options->command == COMMAND_PLAN)
+	if (options_only_plans(options))
 		return;
 	if (options->command == COMMAND_RUN || options->automatic)
 		imply(parser, "soft-fail", "true");
@@ -250,6 +250,7 @@ static void take_implied(const struct parser *parser)
 	imply(parser, "incremental", "true");
 	imply(parser, "mark-used", "true");
 	imply(parser, "exact-first", "true");
+	imply(parser, "check-secrets", "true");
 	imply(parser, "level", "auto");
 }
 

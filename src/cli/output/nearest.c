@@ -4,24 +4,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/project/key_parts.h"
+#include "cachepipe/project/difference.h"
+#include "cachepipe/restore/inspect.h"
 #include "cli/output/log.h"
 
 struct nearest {
 	char *key;
+	struct store *store;
 	unsigned distance;
 	int64_t modified;
 };
 
 /* Takes the object's key if it is nearer, or as near and newer. */
-static void consider(const struct cache *cache, struct store_object *object, struct nearest *nearest)
+static void consider(const struct cache *cache, struct store *store, struct store_object *object,
+		     struct nearest *nearest)
 {
-	unsigned distance = key_parts_distance(cache->job.key, object->key);
+	unsigned distance = difference_distance(cache->job.key, object->key);
 	bool is_newer = distance == nearest->distance && object->modified > nearest->modified;
 
 	if (distance < nearest->distance || is_newer) {
 		free(nearest->key);
-		*nearest = (struct nearest){ object->key, distance, object->modified };
+		*nearest = (struct nearest){ object->key, store, distance, object->modified };
 		object->key = NULL;
 	}
 }
@@ -34,7 +37,7 @@ static bool search_listing(const struct cache *cache, struct store *store, struc
 	bool ok = prefix && store_list(store, prefix, &listing, cache->job.cancel, &ignored) == STORE_OK;
 
 	for (size_t i = 0; ok && i < listing.count; i++)
-		consider(cache, &listing.items[i], nearest);
+		consider(cache, store, &listing.items[i], nearest);
 	store_listing_free(&listing);
 	free(prefix);
 	return ok;
@@ -53,7 +56,7 @@ static void search_prefixes(const struct cache *cache, struct store *store, stru
 		if (key[length - 1] == '.')
 			ok = strings_addf(&prefixes, "%.*s", (int)length, key);
 	if (ok && store_match(store, &prefixes, &object.key, cache->job.cancel, &ignored) == STORE_OK)
-		consider(cache, &object, nearest);
+		consider(cache, store, &object, nearest);
 	free(object.key);
 	strings_free(&prefixes);
 }
@@ -67,13 +70,38 @@ static bool look_for_nearer(const struct cache *cache, struct store *store, stru
 	return false;
 }
 
-static void log_difference(const char *key, const char *other, const char *what)
+/* The facts of another key, as a new string; or NULL if they cannot be had. */
+static char *fetch_facts(const struct job *ours, struct store *store, const char *key)
 {
-	struct buffer parts = { 0 };
+	struct job job = *ours;
+	struct inspection inspection;
+	struct report report;
 
-	if (key_parts_describe(key, other, &parts) && parts.size > 0)
-		log_info("  %s differs in %s", what, buffer_text(&parts));
-	buffer_free(&parts);
+	job.key = key;
+	job.store = store;
+	job.fallbacks = job.paths = job.sources = (struct strings){ 0 };
+	job.fallback_store_count = 0;
+	job.mark_used = job.lookup_only = false;
+	job.warnings = NULL;
+	inspect(&job, &(struct inspect_listener){ 0 }, &inspection, &report);
+
+	char *facts = inspection.key_facts ? text_copy(inspection.key_facts) : NULL;
+
+	inspect_free(&inspection);
+	report_free(&report);
+	return facts;
+}
+
+static void log_difference(const struct job *job, const char *other_key, struct store *store,
+			   const char *what)
+{
+	CLEANUP(buffer_free) struct buffer text = { 0 };
+	AUTO_FREE char *facts =
+		difference_needs_facts(job->key, other_key) ? fetch_facts(job, store, other_key) : NULL;
+
+	difference_describe(job->key, job->key_facts, other_key, facts ? facts : "", &text);
+	if (text.size > 0)
+		log_info("  %s differs in %s", what, buffer_text(&text));
 }
 
 static void explain_miss(const struct cache *cache)
@@ -86,8 +114,8 @@ static void explain_miss(const struct cache *cache)
 		if (!look_for_nearer(cache, job->fallback_stores[i], &nearest))
 			is_listed = false;
 	if (nearest.key && nearest.distance > 0) {
-		log_info("  the nearest key is %s", nearest.key);
-		log_difference(job->key, nearest.key, "it");
+		log_detail("  the nearest key is %s", nearest.key);
+		log_difference(job, nearest.key, nearest.store, "the nearest cache");
 	} else if (!nearest.key && is_listed) {
 		log_info("  no cache called %s has been saved yet", cache->name);
 	}
@@ -96,8 +124,10 @@ static void explain_miss(const struct cache *cache)
 
 void nearest_log(const struct cache *cache)
 {
-	if (cache->report.result == REPORT_FALLBACK)
-		log_difference(cache->job.key, cache->report.matched_key, "its key");
-	else if (cache->report.result == REPORT_MISS)
+	const struct report *report = &cache->report;
+
+	if (report->result == REPORT_FALLBACK)
+		log_difference(&cache->job, report->matched_key, (struct store *)report->matched_store, "it");
+	else if (report->result == REPORT_MISS && !report->kept_existing)
 		explain_miss(cache);
 }

@@ -34,10 +34,18 @@ static struct phrase place(const char *key, const char *preposition, const struc
 	return phrase;
 }
 
-static void log_match(enum command command, const struct job *job, const struct report *report)
+/* Keys of --auto are mostly digests, so people are shown the cache's name in place of any. */
+static const char *title_of(const char *key, const char *title, const struct job *job)
+{
+	return title == job->key ? key : title;
+}
+
+static void log_match(enum command command, const char *title, const struct job *job,
+		      const struct report *report)
 {
 	bool restored = command == COMMAND_RESTORE && report->transferred;
-	struct phrase match = place(report->matched_key, restored ? "from" : "in", report->matched_store);
+	struct phrase match = place(title_of(report->matched_key, title, job), restored ? "from" : "in",
+				    report->matched_store);
 	const char *verb = restored ? "Restored" : "Found";
 	const char *aside = command == COMMAND_RESTORE && !restored ? "; nothing was restored" : "";
 
@@ -50,11 +58,15 @@ static void log_match(enum command command, const struct job *job, const struct 
 		verb = "Exported";
 	if (report->result == REPORT_HIT)
 		log_info("%s %s (exact hit)%s", verb, match.text, aside);
+	else if (report->result == REPORT_MISS)
+		log_info("%s %s%s", verb, match.text, aside);
 	else if (report->short_of_path && strcmp(report->matched_key, job->key) == 0)
 		log_info("%s %s (a fallback: it was saved without some of the PATHs)%s", verb, match.text,
 			 aside);
-	else
+	else if (title == job->key)
 		log_info("%s %s (a fallback for %s)%s", verb, match.text, job->key, aside);
+	else
+		log_info("%s %s (a fallback)%s", verb, match.text, aside);
 }
 
 static void log_damage(enum command command, const struct job *job, const struct report *report)
@@ -72,30 +84,50 @@ static void log_damage(enum command command, const struct job *job, const struct
 			 place(report->matched_key, "in", store).text);
 }
 
-static void log_exists(const struct job *job, const struct report *report)
+static void log_exists(const char *title, const struct job *job, const struct report *report)
 {
-	struct phrase own = place(job->key, "in", job->store);
+	struct phrase own = place(title, "in", job->store);
 
 	if (!report->is_unchanged)
 		log_info("Not saved: %s already exists (--overwrite replaces it)", own.text);
+	else if (title != job->key)
+		log_info("Nothing to add to %s: it is up to date", title);
 	else if (report->parent_key && strcmp(report->parent_key, job->key) != 0)
 		log_info("Not saved: nothing has changed since %s was restored", report->parent_key);
 	else
 		log_info("Not saved: %s already exists, and nothing has changed", job->key);
 }
 
-static void log_result(enum command command, const struct job *job, const struct report *report)
+static void log_empty(const char *title, const struct job *job)
+{
+	size_t more = job->paths.count - 1;
+
+	if (!job->key_facts)
+		log_info("Not saving %s: every PATH is missing or left out",
+			 place(title, "to", job->store).text);
+	else if (more == 0)
+		log_info("Not saving %s: there is nothing in %s", title, job->paths.items[0]);
+	else
+		log_info("Not saving %s: there is nothing in %s, nor in %s%s", title, job->paths.items[0],
+			 job->paths.items[1], more > 1 ? " and its other paths" : "");
+}
+
+static void log_result(enum command command, const char *title, const struct job *job,
+		       const struct report *report)
 {
 	switch (report->result) {
 	case REPORT_HIT:
 	case REPORT_FALLBACK:
-		log_match(command, job, report);
+		log_match(command, title, job, report);
 		break;
 	case REPORT_MISS:
-		log_info("Cache miss for %s", place(job->key, "in", job->store).text);
+		if (report->kept_existing)
+			log_match(command, title, job, report);
+		else
+			log_info("Cache miss for %s", place(title, "in", job->store).text);
 		break;
 	case REPORT_SAVED:
-		log_info("Saved %s", place(job->key, "to", job->store).text);
+		log_info("Saved %s", place(title, "to", job->store).text);
 		if (report->trimmed_units > 0)
 			log_info("Left out %" PRIu64 " unused %s", report->trimmed_units,
 				 units_entries(report->trimmed_units));
@@ -104,14 +136,13 @@ static void log_result(enum command command, const struct job *job, const struct
 				    "this one");
 		break;
 	case REPORT_EXISTS:
-		log_exists(job, report);
+		log_exists(title, job, report);
 		break;
 	case REPORT_EMPTY:
-		log_info("Not saving %s: every PATH is missing or left out",
-			 place(job->key, "to", job->store).text);
+		log_empty(title, job);
 		break;
 	case REPORT_SKIPPED:
-		log_info("Skipped saving %s: %s", place(job->key, "to", job->store).text,
+		log_info("Skipped saving %s: %s", place(title, "to", job->store).text,
 			 report->holds_secret ? "it holds a secret" : "the store is read-only (--read-only)");
 		break;
 	case REPORT_ERROR:
@@ -130,17 +161,18 @@ static enum advice_store kind_of(const struct store *store)
 	return store_has(store, STORE_PARTS) ? ADVICE_PARTS : ADVICE_HTTP;
 }
 
-static void log_reuse(const struct report *report)
+static void log_reuse(const char *title, const struct job *job, const struct report *report)
 {
 	struct units_text reused = units_size(report->reused_bytes), all = units_size(report->content_bytes);
 
 	if (report->parent_key)
-		log_info("Reused %s of %s from %s", reused.text, all.text, report->parent_key);
+		log_info("Reused %s of %s from %s", reused.text, all.text,
+			 title == job->key ? report->parent_key : "an earlier save");
 	else if (report->reused_bytes > 0)
 		log_info("Reused %s of %s, which this agent had already", reused.text, all.text);
 }
 
-static void log_stalls(bool saving, const struct job *job, const struct report *report,
+static void log_stalls(bool saving, const char *title, const struct job *job, const struct report *report,
 		       const struct summary_totals *io)
 {
 	const struct spill *spill = &report->spill;
@@ -153,7 +185,7 @@ static void log_stalls(bool saving, const struct job *job, const struct report *
 				      .machine_memory = machine_memory() };
 
 	log_info("%s", stall_line(report, saving).text);
-	log_reuse(report);
+	log_reuse(title, job, report);
 	log_info("%s", advice_line(&facts).text);
 	if (spill->bytes > 0)
 		log_info("Spilled %s to %s - writing %.2fs, reading back %.2fs, processing %.2fs",
@@ -196,16 +228,17 @@ void outcome_log_io(const struct summary_totals *io)
 		   units_size(summary_bandwidth(io)).text);
 }
 
-void outcome_log(enum command command, const struct job *job, const struct report *report,
+void outcome_log(enum command command, const char *title, const struct job *job, const struct report *report,
 		 const struct summary_totals *io)
 {
 	bool moved = report->transferred && report->result != REPORT_ERROR && report->result != REPORT_EXISTS;
 
-	log_result(command, job, report);
+	log_result(command, title, job, report);
 	for (size_t i = 0; !store_has(job->store, STORE_ONE_OBJECT) && i < report->tried.count; i++)
-		(report->result == REPORT_MISS ? log_info : log_detail)("  tried %s", report->tried.items[i]);
+		(report->result == REPORT_MISS && title == job->key ? log_info : log_detail)(
+			"  tried %s", report->tried.items[i]);
 	if (moved && (command == COMMAND_SAVE || command == COMMAND_RESTORE))
-		log_stalls(command == COMMAND_SAVE, job, report, io);
+		log_stalls(command == COMMAND_SAVE, title, job, report, io);
 	if (report->sources.were_judged)
 		log_sources(&report->sources);
 	if (moved && command == COMMAND_VERIFY)

@@ -6,8 +6,9 @@
 #include "cachepipe/measure/summary.h"
 #include "cli/options/options.h"
 
-/* The result line; and after a transfer the stall summary, the advice and the spill. Not the error. */
-void outcome_log(enum command command, const struct job *job, const struct report *report,
+/* The result line; and after a transfer the stall summary, the advice and the spill. Not the error.
+ * `title` is the job's key, or the name of a cache of --auto, which then stands for all of its keys. */
+void outcome_log(enum command command, const char *title, const struct job *job, const struct report *report,
 		 const struct summary_totals *io);
 
 /* What the store did, under -v. */

@@ -31,13 +31,14 @@ static bool has_match(const struct cache *cache)
  * As in actions/cache, `cache-hit` is empty when nothing matched. Several caches' keys are joined by commas.
  * No key can hold a line break.
  */
-static void write_outputs(FILE *file, const char *name, const struct caches *caches)
+static void write_outputs(FILE *file, const char *name, const struct caches *caches,
+			  enum report_result result)
 {
 	const char *dash = *name ? "-" : "", *hit = "", *separator = "";
 
 	for (size_t i = 0; i < caches->count; i++)
 		if (has_match(&caches->items[i]))
-			hit = caches_result(caches) == REPORT_HIT ? "true" : "false";
+			hit = result == REPORT_HIT ? "true" : "false";
 	fprintf(file, "%s%scache-hit=%s\n%s%scache-primary-key=", name, dash, hit, name, dash);
 	for (size_t i = 0; i < caches->count; i++)
 		fprintf(file, "%s%s", i > 0 ? "," : "", caches->items[i].job.key);
@@ -55,28 +56,26 @@ void results_write_outputs(struct output *outputs, const struct caches *caches)
 {
 	if (!outputs->file)
 		return;
-	write_outputs(outputs->file, "", caches);
+	write_outputs(outputs->file, "", caches, caches_result(caches));
 	for (size_t i = 0; i < caches->count; i++)
 		if (caches->items[i].name)
 			write_outputs(outputs->file, caches->items[i].name,
-				      &(struct caches){ .items = &caches->items[i], .count = 1 });
+				      &(struct caches){ .items = &caches->items[i], .count = 1 },
+				      caches->items[i].report.result);
 	fflush(outputs->file);
 }
 
-bool results_variables(const struct caches *caches, enum report_result overall, struct strings *variables)
+void results_variables(const struct caches *caches, enum report_result overall, struct strings *variables)
 {
-	if (!strings_addf(variables, "CACHEPIPE_RESULT=%s", record_result(overall)))
-		return false;
+	strings_addf(variables, "CACHEPIPE_RESULT=%s", record_result(overall));
 	for (size_t i = 0; i < caches->count; i++) {
 		const struct cache *cache = &caches->items[i];
 
 		if (!cache->name)
 			continue;
-		if (!strings_addf(variables, "CACHEPIPE_RESULT_%s=%s", cache->name,
-				  record_result(cache->report.result)))
-			return false;
+		strings_addf(variables, "CACHEPIPE_RESULT_%s=%s", cache->name,
+			     record_result(cache->report.result));
 		for (char *at = variables->items[variables->count - 1]; *at != '='; at++)
 			*at = isalnum((unsigned char)*at) ? (char)toupper((unsigned char)*at) : '_';
 	}
-	return true;
 }

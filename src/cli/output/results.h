@@ -11,6 +11,6 @@ void results_write_report(struct output *json, const char *command, const struct
 void results_write_outputs(struct output *outputs, const struct caches *caches);
 
 /*
- * After a restore: CACHEPIPE_RESULT=`overall`, and CACHEPIPE_RESULT_NAME= for each. False if out of memory.
+ * After a restore: CACHEPIPE_RESULT=`overall`, and CACHEPIPE_RESULT_NAME= for each.
  */
-bool results_variables(const struct caches *caches, enum report_result overall, struct strings *variables);
+void results_variables(const struct caches *caches, enum report_result overall, struct strings *variables);

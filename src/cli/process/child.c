@@ -21,8 +21,11 @@ struct mishap {
 };
 
 /* The results of an outer `run` would be taken for this one's. */
-static bool is_passed_on(const char *variable, bool moved)
+static bool is_passed_on(const char *variable, const struct strings *settings, bool moved)
 {
+	for (size_t i = 0; i < settings->count; i++)
+		if (strncmp(variable, settings->items[i], strcspn(settings->items[i], "=") + 1) == 0)
+			return false;
 	if (text_starts_with(variable, "CACHEPIPE_RESULT=") ||
 	    text_starts_with(variable, "CACHEPIPE_RESULT_"))
 		return false;
@@ -30,15 +33,15 @@ static bool is_passed_on(const char *variable, bool moved)
 }
 
 /* Not setenv, which would race with the threads that the stores keep. */
-static bool make_environment(struct strings *variables, const char *directory, const struct strings *results)
+static bool make_environment(struct strings *variables, const char *directory, const struct strings *settings)
 {
 	char *moved = strcmp(directory, ".") == 0 ? NULL : realpath(directory, NULL);
 	bool ok = !moved || strings_addf(variables, "PWD=%s", moved);
 
-	for (size_t i = 0; ok && i < results->count; i++)
-		ok = strings_add(variables, results->items[i]);
+	for (size_t i = 0; ok && i < settings->count; i++)
+		ok = strings_add(variables, settings->items[i]);
 	for (char **each = environ; ok && *each; each++)
-		if (is_passed_on(*each, moved != NULL))
+		if (is_passed_on(*each, settings, moved != NULL))
 			ok = strings_add(variables, *each);
 	free(moved);
 	if (!ok || !array_grow(variables))
@@ -53,7 +56,10 @@ static noreturn void become(char **argv, char **variables, const char *directory
 
 	if (mishap.entered) {
 		process_reset();
-		execvpe(argv[0], argv, variables);
+
+		/* The program is looked for on the PATH that it gets, which --ccache may have changed. */
+		environ = variables;
+		execvp(argv[0], argv);
 	}
 	mishap.cause = errno;
 	io_write(mishaps, &mishap, sizeof(mishap));
@@ -117,14 +123,14 @@ static bool spawn(char **argv, char **variables, const char *directory, struct c
 			      : fail_errno(error, "cannot run %s in %s", argv[0], directory);
 }
 
-bool child_run(char **argv, const char *directory, const struct strings *results, struct child_end *end,
+bool child_run(char **argv, const char *directory, const struct strings *settings, struct child_end *end,
 	       struct error *error)
 {
 	struct strings variables = { 0 };
 
 	*end = (struct child_end){ .status = CANNOT_RUN };
 
-	bool ok = (make_environment(&variables, directory, results) || fail_memory(error)) &&
+	bool ok = (make_environment(&variables, directory, settings) || fail_memory(error)) &&
 		  spawn(argv, variables.items, directory, end, error);
 
 	strings_free(&variables);

@@ -12,9 +12,9 @@ struct child_end {
 };
 
 /*
- * Runs `argv` in `directory` with the variables in `results` set and all else as cachepipe found it, passes
+ * Runs `argv` in `directory` with the variables in `settings` set and all else as cachepipe found it, passes
  * signals on to it, and waits. No watchdog may be running. Fails, with `end` filled in, if it could not be
  * started.
  */
-bool child_run(char **argv, const char *directory, const struct strings *results, struct child_end *end,
+bool child_run(char **argv, const char *directory, const struct strings *settings, struct child_end *end,
 	       struct error *error);

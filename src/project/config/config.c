@@ -67,33 +67,99 @@ static bool add_value(struct reader *reader, const yaml_node_t *node, enum field
 	       blame(reader, node, "%s: %s", spec_rules[field].key, error->message);
 }
 
+/* YAML makes one item of what was probably meant as several. Quotes say that it is one. */
+static bool check_is_one_item(struct reader *reader, const yaml_node_t *node, enum field field)
+{
+	enum field_type type = spec_rules[field].type;
+	const char *key = spec_rules[field].key, *text = text_of(node);
+	yaml_scalar_style_t style = node->data.scalar.style;
+	bool is_plain = style == YAML_PLAIN_SCALAR_STYLE;
+	bool is_folded = style == YAML_FOLDED_SCALAR_STYLE ||
+			 (is_plain && node->start_mark.line != node->end_mark.line);
+
+	if (type == TYPE_VARIABLES || reader->is_presets || strstr(text, "$("))
+		return true;
+	if (is_folded && type != TYPE_COMMANDS && strchr(text, ' '))
+		return blame(reader, node, "%s: these lines are joined into '%s' (put '- ' before each item)",
+			     key, text);
+	if (is_plain && (type == TYPE_COMMANDS ? strstr(text, ", ") : strchr(text, ',')))
+		return blame(reader, node,
+			     "%s: '%s' is one item, with a comma in it (write a list in [ ], or quote it)",
+			     key, text);
+	return true;
+}
+
 /* A block of text gives a list an item a line, as it does in a workflow's `path: |`. */
-static bool read_scalar(struct reader *reader, const yaml_node_t *node, enum field field, struct spec *spec)
+static bool read_block(struct reader *reader, const yaml_node_t *node, enum field field, struct spec *spec)
+{
+	AUTO_FREE char *copy = text_copy(text_of(node));
+
+	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+		char *comment = spec_rules[field].type == TYPE_COMMANDS ? NULL : strstr(line, " #");
+
+		if (comment)
+			*comment = '\0';
+
+		const char *item = textfile_trim(line);
+
+		if (text_starts_with(item, "- "))
+			return blame(reader, node,
+				     "%s: '%s' is in a block of text (remove the '|', or the '- ')",
+				     spec_rules[field].key, item);
+		if (*item && *item != '#' && !add_value(reader, node, field, item, spec))
+			return false;
+	}
+	return true;
+}
+
+static bool check_is_text(struct reader *reader, const yaml_node_t *node, enum field field)
 {
 	const char *key = spec_rules[field].key;
-	bool is_list = value_is_list(spec_rules[field].type);
 
 	if (node->type != YAML_SCALAR_NODE)
 		return blame(reader, node, "%s: %s", key,
-			     is_list ? "each item must be text (put one that holds ': ' in quotes)"
+			     value_is_list(spec_rules[field].type)
+				     ? "each item must be text (put one that holds ': ' in quotes)"
 				     : "one value is needed, not several");
 	if (strlen(text_of(node)) != node->data.scalar.length)
 		return blame(reader, node, "%s: the text has a control character", key);
-	if (is_null(node))
-		return blame(reader, node, "%s: a value is missing", key);
+	return !is_null(node) || blame(reader, node, "%s: a value is missing", key);
+}
 
-	char *copy = strdup(text_of(node)), *rest = copy;
-	bool ok = copy || fail_memory(reader->error);
-	bool has_lines = is_list && ok && strchr(copy, '\n');
+static bool read_scalar(struct reader *reader, const yaml_node_t *node, enum field field, struct spec *spec)
+{
+	bool is_list = value_is_list(spec_rules[field].type);
 
-	while (ok && rest) {
-		const char *item = textfile_trim(strsep(&rest, has_lines ? "\n" : ""));
+	if (!check_is_text(reader, node, field) || (is_list && !check_is_one_item(reader, node, field)))
+		return false;
+	if (is_list && strchr(text_of(node), '\n'))
+		return read_block(reader, node, field, spec);
 
-		if (*item || !has_lines)
-			ok = add_value(reader, node, field, item, spec);
+	AUTO_FREE char *text = text_copy(text_of(node));
+
+	return add_value(reader, node, field, textfile_trim(text), spec);
+}
+
+static bool read_settings(struct reader *reader, const yaml_node_t *node, enum field field, struct spec *spec)
+{
+	if (node->type != YAML_MAPPING_NODE)
+		return blame(reader, node, "%s: write each variable as 'NAME: value'", spec_rules[field].key);
+	for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+	     pair < node->data.mapping.pairs.top; pair++) {
+		const yaml_node_t *name = node_at(reader, pair->key), *value = node_at(reader, pair->value);
+
+		if (strchr(text_of(name), '='))
+			return blame(reader, name, "%s: write each variable as 'NAME: value'",
+				     spec_rules[field].key);
+		if (!check_is_text(reader, value, field))
+			return false;
+
+		AUTO_FREE char *setting = text_printf("%s=%s", text_of(name), text_of(value));
+
+		if (!add_value(reader, name, field, setting, spec))
+			return false;
 	}
-	free(copy);
-	return ok;
+	return true;
 }
 
 static bool read_value(struct reader *reader, const yaml_node_t *node, enum field field, struct spec *spec)
@@ -102,6 +168,8 @@ static bool read_value(struct reader *reader, const yaml_node_t *node, enum fiel
 
 	if (is_list && is_null(node))
 		return true;
+	if (spec_rules[field].type == TYPE_SETTINGS)
+		return read_settings(reader, node, field, spec);
 	if (!is_list || node->type != YAML_SEQUENCE_NODE)
 		return read_scalar(reader, node, field, spec);
 	for (const int *item = node->data.sequence.items.start; item < node->data.sequence.items.top; item++)
@@ -110,7 +178,6 @@ static bool read_value(struct reader *reader, const yaml_node_t *node, enum fiel
 	return true;
 }
 
-/* `place` is 0 at the top of a user's file. */
 static bool fail_unknown_key(struct reader *reader, const yaml_node_t *node, unsigned place)
 {
 	static const char *const agents[] = { "store",       "fallback-store", "token",
@@ -118,6 +185,7 @@ static bool fail_unknown_key(struct reader *reader, const yaml_node_t *node, uns
 	static const char *const derived[] = { "key", "fallback", "fallbacks", "restore-keys" };
 	const char *key = text_of(node);
 	struct suggestion suggestion = { .typed = key, .length = strlen(key) };
+	bool is_in_entry = place != IN_FILE_HEAD;
 
 	for (size_t i = 0; i < COUNT_OF(agents); i++)
 		if (strcmp(key, agents[i]) == 0)
@@ -129,23 +197,27 @@ static bool fail_unknown_key(struct reader *reader, const yaml_node_t *node, uns
 		if (strcmp(key, derived[i]) == 0)
 			return blame(reader, node,
 				     "unknown key '%s': keys are made from files, tools and env", key);
-	if (text_starts_with(key, "exclude"))
-		return blame(reader, node, "unknown key '%s' (write \"!GLOB\" among the paths)", key);
+	if (strcmp(key, spec_rules[FIELD_ALSO_DETECT].key) == 0)
+		return blame(reader, node, "'%s' belongs at the top, beside 'caches' (check the indentation)",
+			     key);
 	for (enum field field = 0; field < FIELD_COUNT; field++) {
 		if (!(spec_rules[field].places & (IN_CACHE | IN_PRESET_USE)))
 			continue;
 		if (strcmp(key, spec_rules[field].key) == 0)
 			return blame(reader, node,
-				     place ? "'%s' cannot be combined with 'preset' (cachepipe plan --yaml "
-					     "writes a preset out, to be edited)"
-					   : "'%s' belongs in an item of the list 'caches' (check the "
-					     "indentation)",
+				     is_in_entry
+					     ? "'%s' cannot be combined with 'preset' (cachepipe plan --yaml "
+					       "writes a preset out, to be edited)"
+					     : "'%s' belongs in an item of the list 'caches' (check the "
+					       "indentation)",
 				     key);
-		if (place)
+		if (is_in_entry)
 			suggest_consider(&suggestion, spec_rules[field].key);
 	}
-	if (!place)
+	if (!is_in_entry) {
 		suggest_consider(&suggestion, "caches");
+		suggest_consider(&suggestion, spec_rules[FIELD_ALSO_DETECT].key);
+	}
 	if (suggestion.best)
 		return blame(reader, node, "unknown key '%s' (did you mean '%s'?)", key, suggestion.best);
 	return blame(reader, node, "unknown key '%s' (see man cachepipe-config)", key);
@@ -202,6 +274,11 @@ static bool check_entry(struct reader *reader, const yaml_node_t *entry, unsigne
 		return blame(reader, entry, "this cache needs 'paths', with one that does not start with !");
 	if (!spec_text(spec, FIELD_MEMBERS) != !spec_text(spec, FIELD_MEMBER_PATHS))
 		return blame(reader, entry, "'members' and 'member-paths' need each other");
+	if (place == IN_CACHE && !kind_merges(spec_kind(spec)) &&
+	    (spec_text(spec, FIELD_ENTRIES) || spec_text(spec, FIELD_KEEP_UNUSED)))
+		return blame(reader, entry,
+			     "'entries' and 'keep-unused' need 'kind: downloads' or 'kind: results', since "
+			     "other caches are restored whole");
 	return true;
 }
 
@@ -213,11 +290,9 @@ static bool read_entry(struct reader *reader, const yaml_node_t *entry, struct s
 	if (caches->count == SPEC_MOST_CACHES)
 		return blame(reader, entry, "more than %d caches", SPEC_MOST_CACHES);
 
-	struct spec *spec = specs_add(caches);
+	struct spec *spec = array_add(caches);
 	unsigned place = place_of(reader, entry);
 
-	if (!spec)
-		return fail_memory(reader->error);
 	spec->line = line_of(entry);
 	for (const yaml_node_pair_t *pair = entry->data.mapping.pairs.start;
 	     pair < entry->data.mapping.pairs.top; pair++)
@@ -237,7 +312,8 @@ static bool read_root(struct reader *reader, const yaml_node_t *root, struct con
 		const yaml_node_t *key = node_at(reader, pair->key);
 
 		if (strcmp(text_of(key), "caches") != 0) {
-			if (!read_pair(reader, pair, reader->is_presets ? IN_PRESET_HEAD : 0, &config->head))
+			if (!read_pair(reader, pair, reader->is_presets ? IN_PRESET_HEAD : IN_FILE_HEAD,
+				       &config->head))
 				return false;
 		} else if (list) {
 			return blame(reader, key, "'caches' is given twice");
@@ -245,6 +321,8 @@ static bool read_root(struct reader *reader, const yaml_node_t *root, struct con
 			list = node_at(reader, pair->value);
 		}
 	}
+	if ((!list || is_null(list)) && spec_switch(&config->head, FIELD_ALSO_DETECT, false))
+		return true;
 	if (!list || list->type != YAML_SEQUENCE_NODE)
 		return blame(reader, list ? list : root,
 			     "'caches' must be a list, with '- ' before each cache");
@@ -265,10 +343,7 @@ static bool add_document(void *context, yaml_document_t *document)
 		return true;
 	if (configs->count > 0 && !reader->is_presets)
 		return blame(reader, root, "a second document starts here (remove the '---')");
-	if (!array_grow(configs))
-		return fail_memory(reader->error);
-	configs->items[configs->count] = (struct config){ 0 };
-	return read_root(reader, root, &configs->items[configs->count++]);
+	return read_root(reader, root, array_add(configs));
 }
 
 bool config_parse(const char *title, const uint8_t *data, size_t size, struct config *config,

@@ -7,7 +7,7 @@
 
 /* One YAML document. Starts zeroed. */
 struct config {
-	struct spec head; /* A preset's name, and how it is detected. */
+	struct spec head; /* What stands beside the list: a preset's name and signs, or a user's `detect`. */
 	struct specs caches;
 };
 

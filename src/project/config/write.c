@@ -12,11 +12,12 @@
 /* Each `add_` function returns its node, or 0 if memory ran out or a text is not UTF-8. */
 static int add_text(yaml_document_t *document, const char *text)
 {
-	bool reads_as_null = strcmp(text, "~") == 0 || strcmp(text, "null") == 0;
+	bool needs_quotes =
+		!*text || strcmp(text, "~") == 0 || strcmp(text, "null") == 0 || strchr(text, ',');
 
 	return yaml_document_add_scalar(document, NULL, (const yaml_char_t *)text, -1,
-					reads_as_null ? YAML_SINGLE_QUOTED_SCALAR_STYLE
-						      : YAML_ANY_SCALAR_STYLE);
+					needs_quotes ? YAML_SINGLE_QUOTED_SCALAR_STYLE
+						     : YAML_ANY_SCALAR_STYLE);
 }
 
 static int add_list(yaml_document_t *document, const struct strings *values)
@@ -46,6 +47,29 @@ static bool put_pair(yaml_document_t *document, int mapping, const char *key, in
 	return name && yaml_document_append_mapping_pair(document, mapping, name, value);
 }
 
+static int add_settings(yaml_document_t *document, const struct strings *settings)
+{
+	int mapping = yaml_document_add_mapping(document, NULL, YAML_BLOCK_MAPPING_STYLE);
+
+	for (size_t i = 0; mapping && i < settings->count; i++) {
+		const char *setting = settings->items[i];
+		AUTO_FREE char *name = text_copy_part(setting, strcspn(setting, "="));
+
+		if (!put_pair(document, mapping, name, add_text(document, setting + strlen(name) + 1)))
+			return 0;
+	}
+	return mapping;
+}
+
+static int add_value(yaml_document_t *document, const struct spec *spec, enum field field)
+{
+	if (spec_rules[field].type == TYPE_SETTINGS)
+		return add_settings(document, spec_list(spec, field));
+	if (value_is_list(spec_rules[field].type))
+		return add_list(document, spec_list(spec, field));
+	return add_text(document, spec_text(spec, field));
+}
+
 static int add_spec(yaml_document_t *document, const struct spec *spec)
 {
 	int mapping = yaml_document_add_mapping(document, NULL, YAML_BLOCK_MAPPING_STYLE);
@@ -55,11 +79,7 @@ static int add_spec(yaml_document_t *document, const struct spec *spec)
 
 		if (!(rule->places & IN_CACHE) || (!spec->fields[field].given && !spec_text(spec, field)))
 			continue;
-
-		int value = value_is_list(rule->type) ? add_list(document, spec_list(spec, field))
-						      : add_text(document, spec_text(spec, field));
-
-		if (!put_pair(document, mapping, rule->key, value))
+		if (!put_pair(document, mapping, rule->key, add_value(document, spec, field)))
 			return 0;
 	}
 	return mapping;
@@ -71,7 +91,7 @@ static bool fill(yaml_document_t *document, const struct plan *plan)
 	int list = root ? yaml_document_add_sequence(document, NULL, YAML_BLOCK_SEQUENCE_STYLE) : 0;
 
 	for (size_t i = 0; list && i < plan->count; i++) {
-		if (plan->items[i].state == PLANNED_NEEDLESS || plan->items[i].state == PLANNED_LEFT_OUT)
+		if (plan->items[i].state != PLANNED_READY && plan->items[i].state != PLANNED_FAILED)
 			continue;
 
 		int item = add_spec(document, plan->items[i].spec);

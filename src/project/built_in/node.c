@@ -1,0 +1,182 @@
+/*
+ * When the install of npm, pnpm or Yarn may be skipped. An install script may read or write anything, and a
+ * local package is copied from files that are in no key. Only --reuse-outputs vouches for those.
+ *
+ * Most lock files do not say which dependencies have scripts. So the tree itself is searched after the
+ * install, and one with a script is never saved.
+ */
+#include <string.h>
+#include <unistd.h>
+
+#include "cachepipe/base/name.h"
+#include "cachepipe/base/text/textfile.h"
+#include "cachepipe/fs/path/path.h"
+#include "project/built_in/built_in.h"
+
+/* The first three run for every package, and the others only for the project's own. */
+static const char *const install_scripts[] = { "preinstall",  "install",      "postinstall",
+					       "prepublish",  "preprepare",   "prepare",
+					       "postprepare", "dependencies", "pnpm:devPreinstall" };
+#define DEPENDENCY_SCRIPTS 3
+
+static json_t *read_json(const struct planner *planner, const char *path)
+{
+	CLEANUP(buffer_free) struct buffer content = { 0 };
+
+	return files_read(planner, path, &content) ? json_loads(textfile_start((char *)content.data), 0, NULL)
+						   : NULL;
+}
+
+/* Fails if the package of this package.json has one of the first `count` scripts, or a native addon. */
+static bool check_scripts(const struct planner *planner, const char *path, const json_t *package,
+			  size_t count, struct error *obstacle)
+{
+	const char *name = json_string_value(json_object_get(package, "name"));
+	AUTO_FREE char *addon = text_printf("%.*sbinding.gyp", (int)(name_leaf(path) - path), path);
+
+	if (choose_command_names(planner, "--ignore-scripts"))
+		return true;
+	for (size_t i = 0; i < count; i++)
+		if (json_object_get(json_object_get(package, "scripts"), install_scripts[i]))
+			return fail(obstacle, ERROR_FAILED,
+				    "%s has a script '%s' (--reuse-outputs vouches for it)",
+				    name ? name : path, install_scripts[i]);
+	return access(addon, F_OK) != 0 ||
+	       fail(obstacle, ERROR_FAILED, "%s builds an addon (--reuse-outputs vouches for it)",
+		    name ? name : path);
+}
+
+static bool is_copied_from_disk(const char *version)
+{
+	static const char *const starts[] = { "file:", "exec:", "./", "../", "/", "~/" };
+
+	for (size_t i = 0; version && i < COUNT_OF(starts); i++)
+		if (text_starts_with(version, starts[i]))
+			return true;
+	return false;
+}
+
+static bool check_local_packages(const json_t *package, struct error *obstacle)
+{
+	static const char *const lists[] = { "dependencies", "devDependencies", "optionalDependencies",
+					     "resolutions",  "overrides",       "dependenciesMeta" };
+	const char *name;
+	json_t *wanted;
+
+	for (size_t i = 0; i < COUNT_OF(lists); i++)
+		json_object_foreach(
+			json_object_get(package, lists[i]), name,
+			wanted) if (is_copied_from_disk(json_string_value(wanted)) ||
+				    json_is_true(json_object_get(
+					    wanted,
+					    "injected"))) return fail(obstacle, ERROR_FAILED,
+								      "%s is a local package "
+								      "(--reuse-outputs vouches for it)",
+								      name);
+	return true;
+}
+
+static bool check_own_packages(struct planner *planner, const struct planned *cache, struct error *obstacle)
+{
+	if (!files_list(planner, obstacle))
+		return false;
+	for (size_t i = 0; i < planner->files.count; i++) {
+		const char *name = planner->files.items[i];
+		const char *within = name_within(name, spec_directory(cache->spec));
+
+		if (!within || strcmp(name_leaf(name), "package.json") != 0 || files_is_foreign(within))
+			continue;
+
+		AUTO_FREE char *path = name_join(planner->places.work.resolved, name);
+		json_auto_t *package = read_json(planner, path);
+
+		if (!check_scripts(planner, path, package, COUNT_OF(install_scripts), obstacle) ||
+		    !check_local_packages(package, obstacle))
+			return false;
+
+		/* The install makes a workspace's programs executable where they lie, outside the tree. */
+		if (strchr(within, '/') && json_object_get(package, "bin"))
+			return fail(obstacle, ERROR_FAILED,
+				    "%s has programs to link (--reuse-outputs vouches for it)", name);
+	}
+	return true;
+}
+
+/* With Plug'n'Play the packages stay in Yarn's cache, which a job that skips its install would lack. */
+static bool check_plug_and_play(struct planner *planner, const struct planned *cache, struct error *obstacle)
+{
+	if (!strings_have(spec_list(cache->spec, FIELD_PATHS), ".pnp.cjs"))
+		return true;
+
+	AUTO_FREE char *linker =
+		paths_expand_text(planner, cache->spec, "$(yarn config get nodeLinker)", obstacle);
+	AUTO_FREE char *folder =
+		paths_expand_text(planner, cache->spec, "$(yarn config get cacheFolder)", obstacle);
+
+	if (!linker || !folder)
+		return false;
+	return strcmp(linker, "pnp") != 0 || path_within(folder, planner->places.work.resolved) ||
+	       fail(obstacle, ERROR_FAILED, "Plug'n'Play reads the packages from %s, outside the tree",
+		    folder);
+}
+
+static bool may_skip_install(struct planner *planner, const struct planned *cache, struct error *obstacle)
+{
+	return check_plug_and_play(planner, cache, obstacle) &&
+	       (planner->request.reuse_outputs || check_own_packages(planner, cache, obstacle));
+}
+
+/* Whether a package.json is that of an installed package, rather than a sample or a test's within one. */
+static bool is_installed_package(const char *path)
+{
+	const char *last = NULL;
+
+	for (const char *at = path; (at = strstr(at, "/node_modules/")); at++)
+		last = at + strlen("/node_modules/");
+	if (last && *last == '@')
+		last += strcspn(last, "/") + 1;
+	return last && strcmp(last + strcspn(last, "/"), "/package.json") == 0;
+}
+
+static bool check_installed_packages(struct planner *planner, struct planned *cache, struct error *objection)
+{
+	CLEANUP(strings_free) struct strings paths = { 0 };
+
+	if (planner->request.reuse_outputs)
+		return true;
+	built_in_match(planner, cache, "**/package.json", &paths);
+	for (size_t i = 0; i < paths.count; i++) {
+		json_auto_t *package =
+			is_installed_package(paths.items[i]) ? read_json(planner, paths.items[i]) : NULL;
+
+		if (package &&
+		    !check_scripts(planner, paths.items[i], package, DEPENDENCY_SCRIPTS, objection))
+			return fail(objection, ERROR_FAILED, "the install cannot be skipped, since %s",
+				    objection->message);
+	}
+	return true;
+}
+
+const struct built_in built_in_node = {
+	.name = "node",
+	.may_skip_install = may_skip_install,
+	.before_save = check_installed_packages,
+};
+
+/*
+ * pnpm notes what a package's install scripts did to it, and then runs them no more. The preset turns that
+ * off, but a step may not have got the variable. Such a package is left out, and downloaded again.
+ */
+static bool exclude_side_effects(struct planner *planner, struct planned *cache, struct error *objection)
+{
+	CLEANUP(strings_free) struct strings indexes = { 0 };
+
+	(void)objection;
+	built_in_match(planner, cache, "*/*.json", &indexes);
+	for (size_t i = 0; i < indexes.count; i++)
+		if (files_hold(planner, indexes.items[i], "\"sideEffects\":{"))
+			paths_exclude(planner, indexes.items[i], &cache->withheld);
+	return true;
+}
+
+const struct built_in built_in_pnpm = { .name = "pnpm", .before_save = exclude_side_effects };
