@@ -1,10 +1,8 @@
-#include "cachepipe/http/reply.h"
+#include "store/s3/reply.h"
 
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/http/retry.h"
-#include "store/s3/reply.h"
 #include "store/webdav/listing.h"
 #include "unit.h"
 
@@ -13,53 +11,6 @@
 
 static struct page page;
 static struct error error;
-
-START_TEST(content_range_must_be_possible)
-{
-	const char *bad[] = { "",
-			      "bytes */10",
-			      "bytes 0--1/0",
-			      "bytes 5-4/10",
-			      "bytes 0-10/10",
-			      "items 0-1/2",
-			      "bytes 0-1/2x",
-			      "bytes 0-1",
-			      "bytes 0-1/99999999999999999999" };
-	struct reply_range range;
-
-	ck_assert(reply_content_range("bytes 5-9/10", &range));
-	ck_assert(range.start == 5 && range.end == 10 && range.total == 10);
-	ck_assert(reply_content_range("bytes 0-0/*", &range) && range.total == REPLY_UNKNOWN);
-	for (size_t i = 0; i < COUNT_OF(bad); i++)
-		ck_assert_msg(!reply_content_range(bad[i], &range), "%s", bad[i]);
-}
-
-START_TEST(dates_come_in_both_forms)
-{
-	ck_assert_int_eq(reply_date("Wed, 15 Nov 2023 12:00:00 GMT"), NOON);
-	ck_assert_int_eq(reply_date("2023-11-15T12:00:00.250Z"), NOON + 250 * MILLISECOND);
-	ck_assert_int_eq(reply_date("2023-11-15T14:30:00+02:30"), NOON);
-	ck_assert_int_eq(reply_date("9999-11-15T12:00:00Z"), 0);
-	ck_assert_int_eq(reply_date("soon"), 0);
-	ck_assert_int_eq(reply_date(NULL), 0);
-}
-
-START_TEST(retry_after_is_seconds_or_a_date)
-{
-	ck_assert_int_eq(reply_retry_after("3", NOON), 3 * SECOND);
-	ck_assert_int_eq(reply_retry_after("Wed, 15 Nov 2023 12:00:07 GMT", NOON), 7 * SECOND);
-	ck_assert_int_eq(reply_retry_after("Wed, 15 Nov 2023 11:00:00 GMT", NOON), 0);
-	ck_assert_int_eq(reply_retry_after("-1", NOON), 0);
-	ck_assert_int_gt(reply_retry_after("9223372036854775807", NOON), 0);
-}
-
-START_TEST(backoff_doubles_with_jitter_up_to_a_ceiling)
-{
-	ck_assert_int_eq(retry_backoff(1, 0), 50 * MILLISECOND);
-	ck_assert_int_eq(retry_backoff(1, UINT32_MAX), 100 * MILLISECOND);
-	ck_assert_int_eq(retry_backoff(4, UINT32_MAX), 800 * MILLISECOND);
-	ck_assert_int_eq(retry_backoff(UINT32_MAX, UINT32_MAX), 10 * SECOND);
-}
 
 START_TEST(s3_error_is_read_after_keep_alive_whitespace)
 {
@@ -167,9 +118,26 @@ START_TEST(dav_listing_is_read_under_any_namespace_prefix)
 	page_free(&page);
 }
 
-UNIT_MAIN("reply", content_range_must_be_possible, dates_come_in_both_forms, retry_after_is_seconds_or_a_date,
-	  backoff_doubles_with_jitter_up_to_a_ceiling, s3_error_is_read_after_keep_alive_whitespace,
-	  document_that_is_not_whole_has_no_root, s3_page_gives_objects_directories_and_the_next_token,
+START_TEST(json_index_is_refused_if_it_is_cut_or_an_item_is_huge)
+{
+	const char *bad[] = { "[", "[{\"name\":\"a\",\"type\":\"file\"}",
+			      "[{\"name\":\"a\",\"type\":\"file\"},]", "[0,0]", "{}" };
+	struct buffer huge = { 0 };
+
+	for (size_t i = 0; i < COUNT_OF(bad); i++) {
+		ck_assert_msg(!webdav_parse_index(TEXT(bad[i]), &page, &error), "%s", bad[i]);
+		ck_assert_int_eq(error.kind, ERROR_CORRUPT);
+	}
+	buffer_printf(&huge, "[{\"name\":\"a\",\"type\":\"file\",\"more\":\"%0100000d\"}]", 0);
+	ck_assert(!webdav_parse_index(huge.data, huge.size, &page, &error));
+	ck_assert_int_eq(error.kind, ERROR_CORRUPT);
+	buffer_free(&huge);
+	page_free(&page);
+}
+
+UNIT_MAIN("reply", json_index_is_refused_if_it_is_cut_or_an_item_is_huge,
+	  s3_error_is_read_after_keep_alive_whitespace, document_that_is_not_whole_has_no_root,
+	  s3_page_gives_objects_directories_and_the_next_token,
 	  last_page_of_uploads_has_no_next_whatever_its_markers,
 	  what_is_no_whole_listing_never_passes_for_an_empty_one, json_index_survives_a_name_that_is_not_utf8,
 	  dav_listing_is_read_under_any_namespace_prefix)
