@@ -226,7 +226,7 @@ static enum store_result try_name(struct lookup *lookup, struct store *store, co
 	 * On NFS, an object that another machine replaces can go stale between its opening and its first
 	 * read.
 	 */
-	if (result == STORE_FAILED && lookup->error->kind == ERROR_CHANGED)
+	if (result == STORE_FAILED && lookup->error->kind == ERROR_REPLACED)
 		result = ask(lookup, store, key, match);
 
 	return result == STORE_OK ? offer(lookup, store, key, match) : result;

@@ -18,7 +18,8 @@ void report_end(struct report *report)
 	ledger_tap(&report->ledger, STAGE_FILES);
 	if (report->result != REPORT_ERROR)
 		report->error = (struct error){ 0 };
-	else if (report->error.kind == ERROR_CHANGED || report->error.kind == ERROR_REUPLOAD)
+	else if (report->error.kind == ERROR_CHANGED || report->error.kind == ERROR_REPLACED ||
+		 report->error.kind == ERROR_REUPLOAD)
 		report->error.kind = ERROR_FAILED;
 }
 

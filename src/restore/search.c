@@ -186,7 +186,7 @@ static enum verdict read_until_stable(struct search *search, struct match *match
 
 		if (verdict != VERDICT_FAILED || attempts == ATTEMPTS)
 			return verdict;
-		if (kind != ERROR_CHANGED && !may_have_changed)
+		if (kind != ERROR_CHANGED && kind != ERROR_REPLACED && !may_have_changed)
 			return verdict;
 	}
 }
@@ -197,6 +197,23 @@ static bool is_manifest(const struct match *match)
 	const uint8_t *head = match->download ? download_head(match->download, &size) : NULL;
 
 	return head && header_starts_manifest(head, size);
+}
+
+/* A server may answer any request with a login page. The store's own look tells that from another tool's
+ * archive. */
+static enum verdict rule_out_login_page(struct search *search, const struct match *match)
+{
+	struct store_object object;
+	size_t size = 0;
+	const uint8_t *head = match->download ? download_head(match->download, &size) : NULL;
+
+	if (!head || header_starts(head, size) || store_has(match->store, STORE_ONE_OBJECT))
+		return VERDICT_TAKEN;
+
+	enum store_result result =
+		store_stat(match->store, match->key, &object, search->job->cancel, &search->report->error);
+
+	return result == STORE_FAILED ? VERDICT_FAILED : VERDICT_TAKEN;
 }
 
 /* A match that is only reported must still be signed, where that matters, and a hit must have its packs. */
@@ -215,7 +232,7 @@ static enum verdict try_match(struct search *search, struct match *match)
 	if (needs_packs || trust_is_required(&search->job->trust))
 		return read_until_stable(search, match, &probe.sink);
 	if (match->size > 0)
-		return VERDICT_TAKEN;
+		return rule_out_login_page(search, match);
 	(void)fail_damaged(&search->report->error, "it is empty");
 	return VERDICT_FAILED;
 }

@@ -305,7 +305,7 @@ static bool read_tars(void *context, struct scan_worker *worker, struct error *e
 
 static bool fail_differs(struct error *error)
 {
-	return fail(error, ERROR_CHANGED, "the tree differs from the archive");
+	return fail(error, ERROR_CANCELLED, "the tree differs from the archive");
 }
 
 static bool next_stored_frame(struct comparison *comparison, struct error *error)

@@ -66,7 +66,7 @@ bool stored_open_key(struct stored *stored, struct saving *saving, struct store 
 	if (found == STORE_OK)
 		return stored_open(stored, saving, &match, error);
 	match_free(&match);
-	return found == STORE_FAILED ? false : fail(error, ERROR_CHANGED, "it is gone");
+	return found == STORE_FAILED ? false : fail(error, ERROR_REPLACED, "it is gone");
 }
 
 void stored_close(struct stored *stored)

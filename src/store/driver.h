@@ -70,7 +70,7 @@ struct remote_fetch {
 	bool (*deliver)(void *context, const void *data, size_t size, struct error *error);
 	void *context;
 
-	/* The first reply sets these. Once it is pinned, any other version is ERROR_CHANGED. */
+	/* The first reply sets these. Once it is pinned, any other version is ERROR_REPLACED. */
 	bool pinned;
 	struct store_version version;
 	bool has_ranges; /* The server honours them. */

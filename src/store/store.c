@@ -89,7 +89,7 @@ static enum store_result read_encrypted_tail(struct store *store, const char *ke
 		const struct download_range range = { end - least(end, size), end };
 
 		is_readable = download_append(download, range, tail, cancel, &ledger, error);
-		if (!is_readable && error->kind != ERROR_CORRUPT && error->kind != ERROR_CHANGED)
+		if (!is_readable && error->kind != ERROR_CORRUPT && error->kind != ERROR_REPLACED)
 			result = STORE_FAILED;
 	}
 	if (!is_readable)

@@ -17,7 +17,9 @@ enum error_kind {
 	ERROR_UNUSABLE, /* The cache lacks a sound pack, or a trusted signature: it is as good as absent. */
 	ERROR_TOO_NEW,  /* The archive needs a later cachepipe. */
 	ERROR_PARTIAL,  /* The destination is partly updated. */
-	ERROR_CHANGED,  /* A file or an object changed while it was read; reading afresh may help. */
+	ERROR_CHANGED,  /* The tree on disk changed under the job, which may start again. */
+	ERROR_REPLACED, /* A stored object was replaced or removed since it was found. It may be read afresh.
+			 */
 	ERROR_REUPLOAD, /* The upload cannot go on as it began, but a new one may succeed. */
 	ERROR_CANCELLED, /* A signal or a deadline. */
 };

@@ -20,7 +20,7 @@ void parent_free(struct parent *parent)
 /* A key that is gone or was replaced meanwhile is nothing to warn of. */
 static void pass_over(const struct saving *saving, const char *key, const struct error *error)
 {
-	if (error->kind != ERROR_CHANGED && !cancel_raised(&saving->cancel))
+	if (error->kind != ERROR_REPLACED && !cancel_raised(&saving->cancel))
 		warning(saving->job->warnings, "sharing nothing with %s: %s", key, error->message);
 }
 

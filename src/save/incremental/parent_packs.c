@@ -191,7 +191,7 @@ bool parent_packs_check(const struct inventory *inventory, const struct parent *
 
 	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
 	if (ok && check.lost)
-		return fail(error, ERROR_CHANGED, "the pack %s was removed or cut during the save",
+		return fail(error, ERROR_REUPLOAD, "the pack %s was removed or cut during the save",
 			    check.lost->name);
 	return ok;
 }

@@ -11,6 +11,6 @@
 bool parent_packs_read_tables(struct inventory *inventory, const struct parent *parent, struct saving *saving,
 			      struct error *error);
 
-/* Fails with ERROR_CHANGED if a pack of the parent's that is used is no longer there at its full length. */
+/* Fails with ERROR_REUPLOAD if a pack of the parent's that is used is no longer there at its full length. */
 bool parent_packs_check(const struct inventory *inventory, const struct parent *parent, struct saving *saving,
 			struct error *error);

@@ -159,7 +159,7 @@ static bool check_comparison(const struct pass *pass, struct error *error)
 	bool differs = !pass->plan->record->baseline || pass->framer.placed.chunks.count > 0;
 
 	if (pass->plan->only_compares && differs)
-		return fail(error, ERROR_CHANGED, "the tree differs from the manifest");
+		return fail(error, ERROR_CANCELLED, "the tree differs from the manifest");
 	return true;
 }
 

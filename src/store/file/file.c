@@ -314,13 +314,14 @@ static bool read_object(struct call *call, struct local_file *file, uint64_t off
 
 	/* On NFS an open file is lost when another machine replaces or removes it. */
 	if (count < 0 && errno == ESTALE)
-		return fail(call->error, ERROR_CHANGED,
+		return fail(call->error, ERROR_REPLACED,
 			    "cannot read %s: it was replaced or removed meanwhile", path_of(call));
 	if (count < 0)
 		return fail_errno(call->error, "cannot read %s", path_of(call));
 	*got = (size_t)count;
 	return *got == size || offset + *got >= file->version.size ||
-	       fail(call->error, ERROR_CHANGED, "cannot read %s: it shrank while it was read", path_of(call));
+	       fail(call->error, ERROR_REPLACED, "cannot read %s: it shrank while it was read",
+		    path_of(call));
 }
 
 /*

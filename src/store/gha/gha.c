@@ -27,7 +27,7 @@ static enum store_result get(struct call *call, struct remote_fetch *fetch)
 	enum store_result result = gha_locate(call, fetch->pinned ? GHA_CONTINUING : GHA_STARTING, &url);
 
 	if (result == STORE_MISSING && fetch->pinned) {
-		error_set(call->error, ERROR_CHANGED, "cannot download %s: it has been evicted",
+		error_set(call->error, ERROR_REPLACED, "cannot download %s: it has been evicted",
 			  call->operation->source);
 		return STORE_FAILED;
 	}

@@ -40,7 +40,7 @@ static uint64_t end_of(const struct remote_fetch *fetch)
 
 static bool fail_as_changed(struct error *error)
 {
-	return fail(error, ERROR_CHANGED, "it was replaced or removed during the download");
+	return fail(error, ERROR_REPLACED, "it was replaced or removed during the download");
 }
 
 static struct store_version version_in(const struct remote_store *remote, const struct transport_reply *reply,
@@ -295,7 +295,7 @@ static enum store_result fetch_tail(const struct remote_request *first, struct r
 
 	enum store_result result = get(&request, fetch, 0);
 
-	if (result == STORE_FAILED && request.call->error->kind == ERROR_CHANGED)
+	if (result == STORE_FAILED && request.call->error->kind == ERROR_REPLACED)
 		request.call->retry.advice = RETRY_NOW;
 	return remote_finish(&request, result);
 }

@@ -419,7 +419,7 @@ enum store_result remote_failed(struct remote_request *request)
 	struct call *call = request->call;
 	enum error_kind kind = call->error->kind;
 	bool tells_caller_what_to_do =
-		kind == ERROR_CHANGED || kind == ERROR_REUPLOAD || kind == ERROR_DENIED;
+		kind == ERROR_REPLACED || kind == ERROR_REUPLOAD || kind == ERROR_DENIED;
 
 	if (cancel_check(call->cancel, call->error))
 		error_set(call->error, tells_caller_what_to_do ? kind : ERROR_FAILED, "cannot %s %s: %s",

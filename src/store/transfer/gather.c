@@ -106,7 +106,7 @@ static enum store_result get_from(struct place *place, struct call *call, struct
 	enum store_result result = driver->local ? get_local(call, fetch) : driver->remote->get(call, fetch);
 
 	place->delivered += fetch->start - start;
-	if (result == STORE_FAILED && call->error->kind == ERROR_CHANGED && !cancel_raised(call->cancel))
+	if (result == STORE_FAILED && call->error->kind == ERROR_REPLACED && !cancel_raised(call->cancel))
 		return STORE_MISSING;
 	return result;
 }

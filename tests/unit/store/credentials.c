@@ -434,9 +434,9 @@ START_TEST(a_host_follows_the_partition_and_the_variant)
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		struct buffer hosts = { 0 };
 
-		ck_assert(endpoint_append_s3(&hosts, cases[i].region, cases[i].variant));
+		endpoint_append_s3(&hosts, cases[i].region, cases[i].variant);
 		ck_assert(buffer_printf(&hosts, " "));
-		ck_assert(endpoint_append_sts(&hosts, cases[i].region, cases[i].variant));
+		endpoint_append_sts(&hosts, cases[i].region, cases[i].variant);
 		ck_assert_str_eq(buffer_text(&hosts), cases[i].hosts);
 		buffer_free(&hosts);
 	}

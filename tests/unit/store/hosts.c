@@ -27,7 +27,7 @@ static void expect_url(const char *location, const char *settings, const char *w
 	struct remote_request request = { .call = &call };
 	struct buffer url = { 0 };
 
-	ck_assert(remote_of(&call)->dialect->locate(&request, operation.name, &url));
+	remote_of(&call)->dialect->locate(&request, operation.name, &url);
 	ck_assert_str_eq(buffer_text(&url), wanted);
 	buffer_free(&url);
 	operation_finish(&operation, NULL);

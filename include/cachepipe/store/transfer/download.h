@@ -1,5 +1,5 @@
 /*
- * Reading one version of one object. If the object is replaced meanwhile, reads fail with ERROR_CHANGED.
+ * Reading one version of one object. If the object is replaced meanwhile, reads fail with ERROR_REPLACED.
  * In an encrypted store, bytes, offsets and sizes are those of what the object decrypts to.
  *
  * Each call charges its own time to the caller's ledger as network time, and one that had to wait for bytes
