@@ -45,7 +45,7 @@ static bool add_store(struct job *job, struct store *store)
  * Takes over a store that the user has named, which is NULL after an error. To a job with a key that stands
  * for the encrypted stores within it, of which the job gets those of its first `identity_count` identities.
  */
-static bool add_named_store(struct job *job, struct store *named, size_t identity_count, struct error *error)
+static bool add_named_store(struct job *job, struct store *named, size_t identity_count)
 {
 	const struct age_identities *identities = &job->encryption.identities;
 	bool ok = named != NULL;
@@ -53,8 +53,8 @@ static bool add_named_store(struct job *job, struct store *named, size_t identit
 	if (identities->count == 0)
 		return add_store(job, named);
 	for (size_t i = 0; ok && i < identity_count; i++)
-		ok = add_store(job, store_open_encrypted(named, identities, identities->items[i].fingerprint,
-							 error));
+		ok = add_store(job,
+			       store_open_encrypted(named, identities, identities->items[i].fingerprint));
 	store_close(named);
 	return ok;
 }
@@ -66,17 +66,15 @@ bool address_open(struct job *job, const struct address *address, struct error *
 
 	job->store = NULL;
 	if (address->key && store_is_location(address->key))
-		return add_named_store(job, store_open_object(address->key, address->config, error), 1,
-				       error);
-	if (!add_named_store(job, open_store(address->store, address->config, NULL, error), identity_count,
-			     error))
+		return add_named_store(job, store_open_object(address->key, address->config, error), 1);
+	if (!add_named_store(job, open_store(address->store, address->config, NULL, error), identity_count))
 		return false;
 	job->read_only |= store_has(job->store, STORE_READ_ONLY);
 	for (size_t i = 0; fallback_stores && i < fallback_stores->count; i++) {
 		struct store *named =
 			open_store(fallback_stores->items[i], address->config, job->store, error);
 
-		if (!add_named_store(job, named, identity_count, error))
+		if (!add_named_store(job, named, identity_count))
 			return false;
 	}
 	return true;
@@ -90,8 +88,7 @@ static void warn_of_unknown_scheme(const struct job *job, const char *key)
 	if (length > 0 && text_starts_with(key + length, "://"))
 		warning(job->warnings,
 			"KEY starts with %.*s://, which is no scheme that names one object here, so it is "
-			"taken as "
-			"a key (a store is named with --store)",
+			"taken as a key (a store is named with --store)",
 			length, key);
 }
 
@@ -102,9 +99,7 @@ static bool name_object(struct job *job, const struct address *address, struct k
 		warning(job->warnings,
 			"the braces in %s are not expanded: a URL is no template (use --store and a key)",
 			store_name(job->store));
-	job->key = strdup(strcmp(address->key, "-") == 0 ? "-" : store_name(job->store));
-	if (!job->key)
-		return fail_memory(error);
+	job->key = text_copy(strcmp(address->key, "-") == 0 ? "-" : store_name(job->store));
 	if (!address->signed_as)
 		return true;
 	job->trust.signed_as = key_expand(address->signed_as, context, error);

@@ -27,10 +27,8 @@ char *catalog_prefix(const struct job *job, const char *template, struct error *
 	struct key_context context = { .directory = job->directory,
 				       .cancel = job->cancel,
 				       .warnings = job->warnings };
-	char *prefix = *template ? key_expand(template, &context, error) : strdup("");
+	char *prefix = *template ? key_expand(template, &context, error) : text_copy("");
 
-	if (!prefix && !*template)
-		(void)fail_memory(error);
 	key_context_free(&context);
 	return prefix;
 }
@@ -148,8 +146,7 @@ static bool check_limits(struct level *level, const struct listed_store *listed,
 	pthread_mutex_lock(&level->lock);
 
 	bool is_looping = store_is_looping(&level->fingerprints, listed->keys.fingerprint);
-	size_t objects = level->objects +=
-		listed->keys.count + listed->keys.nested.count + listed->packs.count + listed->marks.count;
+	size_t objects = level->objects += listed->keys.names + listed->packs.names + listed->marks.names;
 
 	pthread_mutex_unlock(&level->lock);
 	if (is_looping)
@@ -192,13 +189,10 @@ static bool add_nested(struct catalog *catalog, size_t parent, struct error *err
 	if (catalog->count + outer.keys.nested.count > MOST_STORES)
 		return fail(error, ERROR_FAILED, "cannot list %s: more than %d stores are nested in it",
 			    store_name(catalog->items[0].store), MOST_STORES);
-	for (size_t i = 0; i < outer.keys.nested.count; i++) {
-		struct store *store = store_open_nested(outer.store, outer.keys.nested.items[i], error);
-
-		if (!store)
-			return false;
-		*array_add(catalog) = (struct listed_store){ .store = store, .depth = outer.depth + 1 };
-	}
+	for (size_t i = 0; i < outer.keys.nested.count; i++)
+		*array_add(catalog) = (struct listed_store){ .store = store_open_nested(
+								     outer.store, outer.keys.nested.items[i]),
+							     .depth = outer.depth + 1 };
 	return true;
 }
 
@@ -258,11 +252,8 @@ static bool add_encrypted(const struct job *job, const struct catalog_request *r
 		if (request->of_other_identities && strings_have(&own, found.items[i]))
 			continue;
 
-		struct store *store =
-			store_open_encrypted(outer->store, identities, fingerprints->items[i], error);
+		struct store *store = store_open_encrypted(outer->store, identities, fingerprints->items[i]);
 
-		if (!store)
-			return false;
 		*array_add(catalog) = (struct listed_store){ .store = store, .depth = outer->depth };
 	}
 	return true;
@@ -374,9 +365,9 @@ bool catalog_remove(const struct job *job, bool *found, struct error *error)
 
 	for (size_t i = 1; ok && i < identities->count && !store_has(job->store, STORE_ONE_OBJECT); i++) {
 		struct store *store = store_open_encrypted(store_in_clear(job->store), identities,
-							   identities->items[i].fingerprint, error);
+							   identities->items[i].fingerprint);
 
-		ok = store && remove_from(job, store, found, error);
+		ok = remove_from(job, store, found, error);
 		store_close(store);
 	}
 	return ok;

@@ -30,12 +30,8 @@ bool operation_start(struct operation *operation, const struct store *store, con
 	*operation = (struct operation){ .store = store, .backend = store->backend, .name = "" };
 	if (is_named && !name_object(store, key, &name, error))
 		return false;
-	operation->source = is_named ? naming_join(store->name, name.text) : strdup(store->name);
-	operation->key = is_named && operation->source ? strdup(key) : NULL;
-	if (!operation->source || (is_named && !operation->key)) {
-		free(operation->source);
-		return fail_memory(error);
-	}
+	operation->source = is_named ? naming_join(store->name, name.text) : text_copy(store->name);
+	operation->key = is_named ? text_copy(key) : NULL;
 	if (is_named)
 		operation->name =
 			strchr(operation->source, '\0') - strlen(name.text) - strlen(store->directory);

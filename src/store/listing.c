@@ -33,7 +33,7 @@ struct lister {
 	struct strings next_level;
 	struct table directories;  /* The names of all that have been found. */
 	struct table fingerprints; /* How often each has been seen. */
-	size_t names;
+	size_t further_pages;      /* Those after the first of each directory. */
 };
 
 /* The listing of one directory. */
@@ -119,7 +119,7 @@ static bool take_locked(const struct visit *visit, const struct page_item *item,
 	int length = snprintf(name.text, sizeof(name.text), "%s%s%s", visit->directory, item->name,
 			      item->directory ? "/" : "");
 
-	if (++lister->names > MOST_NAMES)
+	if (++lister->listing->names > MOST_NAMES)
 		return fail(error, ERROR_FAILED,
 			    "cannot list %s: it has more than %d objects (give a longer prefix)",
 			    lister->call.operation->source, MOST_NAMES);
@@ -168,13 +168,18 @@ static enum store_result list_directory(struct lister *lister, const char *direc
 	pthread_mutex_lock(&lister->lock);
 
 	bool is_looping = store_is_looping(&lister->fingerprints, fingerprint);
+	bool is_endless = walk.pages > 1 && (lister->further_pages += walk.pages - 1) > PAGE_WALK_LIMIT;
 
 	if (!*directory)
 		lister->listing->fingerprint = fingerprint;
 	pthread_mutex_unlock(&lister->lock);
-	if (result != STORE_OK || !is_looping)
+	if (result != STORE_OK || !(is_looping || is_endless))
 		return result;
-	error_set(error, ERROR_FAILED, "cannot list %s: " STORE_LOOP_ADVICE, store->name);
+	if (is_looping)
+		error_set(error, ERROR_FAILED, "cannot list %s: " STORE_LOOP_ADVICE, store->name);
+	else
+		error_set(error, ERROR_FAILED, "cannot list %s: its directories have more than %d pages",
+			  store->name, PAGE_WALK_LIMIT);
 	return STORE_FAILED;
 }
 

@@ -18,14 +18,8 @@ static void close_backend(struct backend *backend)
 static struct backend *open_backend(const struct driver *driver, const char *location, unsigned features,
 				    const struct store_config *config, bool is_stranger, struct error *error)
 {
-	char *name = strdup(location);
-	struct backend *backend = name ? calloc(1, driver->size) : NULL;
+	struct backend *backend = memory_new(1, driver->size);
 
-	if (!backend) {
-		free(name);
-		(void)fail_memory(error);
-		return NULL;
-	}
 	if (driver->list && !(features & STORE_ONE_OBJECT))
 		features |= STORE_LISTS;
 	if (driver->multipart)
@@ -34,7 +28,7 @@ static struct backend *open_backend(const struct driver *driver, const char *loc
 				     .config = *config,
 				     .is_stranger = is_stranger,
 				     .features = driver->features | features,
-				     .name = name,
+				     .name = text_copy(location),
 				     .policy = { .retries = config->retries,
 						 .adapts = config->adapts_retries,
 						 .stall_timeout = config->stall_timeout,
@@ -54,64 +48,52 @@ static void free_store(struct store *store)
 	free(store);
 }
 
-/* Takes `directory` and `name` over. NULL for lack of memory, which is also what their being NULL means. */
-static struct store *new_store(struct backend *backend, char *directory, char *name)
+static struct store *new_store(struct backend *backend, const char *directory, const char *name)
 {
-	struct store *store = directory && name ? malloc(sizeof(*store)) : NULL;
+	struct store *store = memory_new(1, sizeof(*store));
 
-	if (store) {
-		*store = (struct store){ .backend = backend, .directory = directory, .name = name };
-		return store;
-	}
-	free(directory);
-	free(name);
-	return NULL;
+	*store = (struct store){ .backend = backend,
+				 .directory = text_copy(directory),
+				 .name = text_copy(name) };
+	return store;
 }
 
 static struct store *new_child(const struct store *parent, const char *name)
 {
-	return new_store(parent->backend, text_printf("%s%s/", parent->directory, name),
-			 naming_join(parent->name, name));
+	AUTO_FREE char *directory = text_printf("%s%s/", parent->directory, name);
+	AUTO_FREE char *whole_name = naming_join(parent->name, name);
+
+	return new_store(parent->backend, directory, whole_name);
 }
 
-/* Gives a new store, which may be NULL, its packs and marks. */
-static struct store *add_parts(struct store *store, struct error *error)
+/* Gives a new store its packs and marks, and returns it. */
+static struct store *add_parts(struct store *store)
 {
-	if (store && store_has(store, STORE_ONE_OBJECT))
+	if (store_has(store, STORE_ONE_OBJECT))
 		return store;
-	if (store) {
-		store->packs = new_child(store, NAMING_PACKS);
-		store->marks = new_child(store, NAMING_MARKS);
-	}
-	if (store && store->packs && store->marks) {
-		store->packs->has_plain_names = store->marks->has_plain_names = true;
-		store->packs->owner = store->marks->owner = store;
-		return store;
-	}
-	store_close(store);
-	(void)fail_memory(error);
-	return NULL;
+	store->packs = new_child(store, NAMING_PACKS);
+	store->marks = new_child(store, NAMING_MARKS);
+	store->packs->has_plain_names = store->marks->has_plain_names = true;
+	store->packs->owner = store->marks->owner = store;
+	return store;
 }
 
-/* Takes `backend` over, which may be NULL after an error. */
-static struct store *open_root(struct backend *backend, struct error *error)
+/* Takes `backend` over. It is NULL after an error, and so is the result then. */
+static struct store *open_root(struct backend *backend)
 {
 	if (!backend)
 		return NULL;
 
-	struct store *store = add_parts(new_store(backend, strdup(""), strdup(backend->name)), error);
+	struct store *store = add_parts(new_store(backend, "", backend->name));
 
-	if (store)
-		store->owns_backend = true;
-	else
-		close_backend(backend);
+	store->owns_backend = true;
 	return store;
 }
 
 struct store *driver_open_store(const struct driver *driver, const char *location, unsigned features,
 				const struct store_config *config, struct error *error)
 {
-	return open_root(open_backend(driver, location, features, config, false, error), error);
+	return open_root(open_backend(driver, location, features, config, false, error));
 }
 
 struct store *store_open(const char *location, const struct store_config *config, struct error *error)
@@ -140,13 +122,12 @@ struct store *store_open_fallback(const char *location, const struct store *firs
 	const struct driver *addressee =
 		model->driver->local ? registry_find("https://", error) : model->driver;
 
-	return open_root(open_backend(driver, location, 0, &model->config, driver != addressee, error),
-			 error);
+	return open_root(open_backend(driver, location, 0, &model->config, driver != addressee, error));
 }
 
-struct store *store_open_nested(struct store *parent, const char *name, struct error *error)
+struct store *store_open_nested(struct store *parent, const char *name)
 {
-	return add_parts(new_child(parent, name), error);
+	return add_parts(new_child(parent, name));
 }
 
 static void give_identities(struct store *store, const struct age_identities *identities,
@@ -161,16 +142,13 @@ static void give_identities(struct store *store, const struct age_identities *id
 }
 
 struct store *store_open_encrypted(struct store *clear, const struct age_identities *identities,
-				   const char *fingerprint, struct error *error)
+				   const char *fingerprint)
 {
 	AUTO_FREE char *directory = text_printf(NAMING_ENCRYPTED "/%s", fingerprint);
-	struct store *store = store_has(clear, STORE_ONE_OBJECT)
-				      ? new_store(clear->backend, strdup(""), strdup(clear->name))
-				      : new_child(clear, directory);
+	struct store *store = store_has(clear, STORE_ONE_OBJECT) ? new_store(clear->backend, "", clear->name)
+								 : new_child(clear, directory);
 
-	store = add_parts(store, error);
-	if (!store)
-		return NULL;
+	add_parts(store);
 	store->clear = store_share(clear);
 	give_identities(store, identities, fingerprint);
 	give_identities(store->packs, identities, fingerprint);

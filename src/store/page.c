@@ -5,9 +5,6 @@
 
 #include "cachepipe/http/url.h"
 
-/* Ten million objects, at the usual thousand a page. */
-#define MAX_PAGES 10000
-
 bool page_add(struct page *page, const struct page_item *item)
 {
 	if (!array_grow(page))
@@ -81,10 +78,10 @@ static bool take_page(struct page_walk *walk, const struct call *call, const cha
 	if (token && page->next && strcmp(token, page->next) == 0)
 		return fail(call->error, ERROR_FAILED, "cannot list %s: the server repeats one page for ever",
 			    call->operation->source);
-	if (++walk->pages > MAX_PAGES)
+	if (++walk->pages > PAGE_WALK_LIMIT)
 		return fail(call->error, ERROR_FAILED,
 			    "cannot list %s: the listing has more than %d pages (give a longer prefix)",
-			    call->operation->source, MAX_PAGES);
+			    call->operation->source, PAGE_WALK_LIMIT);
 	for (size_t i = 0; i < page->count; i++)
 		if (!walk->take(walk->context, &page->items[i], call->error))
 			return false;

@@ -51,11 +51,14 @@ struct page_request {
 	const char *token;     /* The last page's `next`, or NULL. */
 };
 
+/* Ten million objects, at the usual thousand a page. */
+#define PAGE_WALK_LIMIT 10000
+
 struct page_walk {
 	enum store_result (*fetch)(struct call *call, const struct page_request *request, struct page *page);
 	bool (*take)(void *context, const struct page_item *item, struct error *error);
 	void *context;
-	size_t pages; /* Fetched so far. There is a limit. */
+	size_t pages; /* Fetched so far. */
 };
 
 /* Passes every item of every page to `take`. Each page has attempts of its own, so `call` is not changed. */

@@ -260,7 +260,7 @@ static void only_the_version_that_was_seen_is_removed(struct store *store)
 /* prune takes an object that is later than its listing for one that has been saved again. */
 static void a_listing_agrees_with_a_download_and_shows_nested_stores(struct store *store)
 {
-	struct store *nested = store_open_nested(store, "inner", &error);
+	struct store *nested = store_open_nested(store, "inner");
 	struct store_listing listing;
 
 	DEMAND(nested && put(nested, "key", 0, 10, false) == STORE_OK);

@@ -56,8 +56,7 @@ static bool run(const char *verb, const struct age_identities *identities, const
 {
 	struct store *clear = store_open_object(url, &(struct store_config){ 0 }, &error);
 	struct store *store =
-		clear ? store_open_encrypted(clear, identities, identities->items[0].fingerprint, &error)
-		      : NULL;
+		clear ? store_open_encrypted(clear, identities, identities->items[0].fingerprint) : NULL;
 	bool ok = store && (strcmp(verb, "encrypt") == 0 ? encrypt_input(store) : decrypt_object(store));
 
 	store_close(store);

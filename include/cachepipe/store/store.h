@@ -85,7 +85,7 @@ struct store *store_open_object(const char *url, const struct store_config *conf
 struct store *store_open_fallback(const char *location, const struct store *first, struct error *error);
 
 /* The store in the directory `name` of `parent`, which must outlive it. */
-struct store *store_open_nested(struct store *parent, const char *name, struct error *error);
+struct store *store_open_nested(struct store *parent, const char *name);
 
 /*
  * The store "@age/FINGERPRINT" within `clear`, whose objects are age files and have names that end in ".age".
@@ -94,7 +94,7 @@ struct store *store_open_nested(struct store *parent, const char *name, struct e
  * outlive the store; `clear` may be closed first.
  */
 struct store *store_open_encrypted(struct store *clear, const struct age_identities *identities,
-				   const char *fingerprint, struct error *error);
+				   const char *fingerprint);
 
 /* Gives the store one more user, who closes it too. Opening, sharing and closing are for one thread. */
 struct store *store_share(struct store *store);
@@ -205,6 +205,7 @@ struct store_listing {
 	 */
 	struct strings nested;
 	bool has_packs, has_marks, has_encrypted;
+	size_t names;         /* All that the listing went through, whether keys or not. */
 	uint64_t fingerprint; /* Of all that the top directory holds; 0 where it cannot be part of a loop. */
 };
 

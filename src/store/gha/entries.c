@@ -169,11 +169,16 @@ bool gha_take_reservation(struct call *call, struct multipart *upload)
 
 	if (!known)
 		return false;
-	upload->id = known->reservation.id;
-	memcpy(upload->generation, known->reservation.generation, sizeof(upload->generation));
-	known->reservation.id = NULL;
+
+	bool is_held = known->reservation.id != NULL;
+
+	if (is_held) {
+		upload->id = known->reservation.id;
+		memcpy(upload->generation, known->reservation.generation, sizeof(upload->generation));
+		known->reservation.id = NULL;
+	}
 	pthread_mutex_unlock(&known->lock);
-	return upload->id != NULL;
+	return is_held;
 }
 
 static bool must_ask(const struct gha_known *known, enum gha_reading reading)

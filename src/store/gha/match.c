@@ -157,11 +157,8 @@ static enum store_result accept_entry(struct call *call, const char *prefix, str
 		return STORE_MISSING;
 	if (!gha_keep_match(call, key, entry))
 		return STORE_FAILED;
-	*matched = strdup(key);
-	if (*matched)
-		return STORE_OK;
-	(void)fail_memory(call->error);
-	return STORE_FAILED;
+	*matched = text_copy(key);
+	return STORE_OK;
 }
 
 /* One lookup, which uses up at least one prefix unless it fails. */

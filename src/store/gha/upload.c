@@ -153,7 +153,9 @@ static enum store_result contend(struct call *call, struct multipart *upload, ui
 
 static enum store_result reserve(struct call *call, struct multipart *upload, uint64_t bytes)
 {
-	enum store_result result = contend(call, upload, bytes);
+	/* A save that starts again still holds what it had reserved. */
+	enum store_result result =
+		gha_take_reservation(call, upload) ? STORE_OK : contend(call, upload, bytes);
 
 	return result != STORE_OK || gha_keep_reservation(call, upload) ? result : STORE_FAILED;
 }
