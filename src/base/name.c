@@ -119,7 +119,7 @@ char *name_join(const char *top, const char *relative)
 	struct buffer joined = { 0 };
 
 	if (!name_append(&joined, top) || !name_append(&joined, relative))
-		buffer_free(&joined);
+		memory_exhausted();
 	return (char *)joined.data;
 }
 

@@ -7,7 +7,6 @@
  */
 #include "cachepipe/job/state.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,7 +39,6 @@ struct state {
 	} files;
 	struct runs runs;
 	struct slots by_inode; /* Of `files`. */
-	struct stamp_device judged;
 };
 
 /* The digests of the PATHs' places on this agent are added up, so that their order does not matter. */
@@ -139,8 +137,6 @@ void state_add(struct state *state, const struct stamp *stamp, const struct run 
 	size_t first_run = state->runs.count;
 	uint64_t size = 0;
 
-	if (state->judged.is_known && !state->judged.suits)
-		return;
 	for (size_t i = 0; i < count; i++)
 		size += runs[i].size;
 	if (size == 0 || size != stamp->size || first_run + count > UINT32_MAX || !array_grow(&state->files))
@@ -167,19 +163,6 @@ void state_keep_files(struct state *state, bool (*keeps)(const void *context, co
 			if (!keeps(context, &state->runs.items[file->first_run + j]))
 				file->run_count = 0;
 	}
-}
-
-void state_judge_device(struct state *state, uint64_t device, const char *directory, const char *relative)
-{
-	if (state->judged.is_known && state->judged.number == device)
-		return;
-
-	char *path = name_join(directory, relative);
-	int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
-
-	stamp_suits_device(&state->judged, fd, device);
-	io_close(fd);
-	free(path);
 }
 
 void state_forget_rejects(struct state *state, const struct stamp_rejects *rejects)

@@ -259,3 +259,20 @@ with open(sys.argv[1], "r+b") as file:
 		equal "$(jq -r '"\(.entries) \(.files)"' report)" "$(find out/tree | wc -l) $(find out -type f | wc -l)"
 	done
 }
+
+@test "a file that stays mapped across a save is read by the next, and replaced by a restore" {
+	cat >mapper.py <<'END'
+import mmap, subprocess, time
+with open("tree/twin", "r+b") as file:
+    mapping = mmap.mmap(file.fileno(), 3)
+for text, command in (b"one", "save one"), (b"two", "save two"), (b"new", "restore two"):
+    mapping[:] = text
+    time.sleep(0.03)
+    subprocess.run(["cachepipe", *command.split(), "-q", "--incremental", "tree"], check=True)
+mapping[:] = b"end"
+END
+	"$PYTHON" mapper.py
+	equal "$(head -c 3 tree/twin)" two
+	cachepipe restore -q --state-dir new -C out two
+	equal "$(head -c 3 out/tree/twin)" two
+}

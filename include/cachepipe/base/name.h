@@ -51,7 +51,7 @@ const char *name_leaf(const char *name);
 /* Adds a relative name to the one in `buffer`, either of which may be ".". False if out of memory. */
 bool name_append(struct buffer *buffer, const char *relative);
 
-/* The same as a new string, or NULL. `top` may also be an absolute path. */
+/* The same as a new string. `top` may also be an absolute path. */
 char *name_join(const char *top, const char *relative);
 
 /* Of the first `length` bytes. It decides where frames are cut, so a change changes what saves write. */

@@ -57,10 +57,6 @@ bool state_find(const struct state *state, const struct stamp *stamp, const stru
  */
 void state_add(struct state *state, const struct stamp *stamp, const struct run *runs, size_t count);
 
-/* A save calls this with each file's device and path. On a file system that stamps do not suit, none is
- * added. */
-void state_judge_device(struct state *state, uint64_t device, const char *directory, const char *relative);
-
 /* Forgets the files that a save found unfit for a stamp when it read them. */
 void state_forget_rejects(struct state *state, const struct stamp_rejects *rejects);
 

@@ -250,6 +250,9 @@ enum read_result read_file(struct file_reader *reader, const struct node *node, 
 
 	if (fd < 0 && (has_vanished() || errno == ELOOP))
 		return READ_CHANGED;
+	if (fd >= 0 && reader->saved_paths->rejects && node->entry.size > 0)
+		stamp_rejects_check(reader->saved_paths->rejects, &reader->device, at, fd, node->device,
+				    node->inode);
 
 	enum read_result result = fd < 0 ? READ_FAILED : read_extents(fd, node, extents, count, data);
 

@@ -11,6 +11,7 @@
 struct incremental {
 	struct saving *saving;
 	int64_t began; /* By `stamp_clock`. */
+	struct stamp_rejects rejects;
 	struct parent parent;
 	struct inventory inventory;
 	struct state *known;
@@ -129,6 +130,7 @@ static void remember(struct incremental *save, const char *key, const struct sto
 {
 	const struct state_origin origin = { key, store_name(store), was_restored };
 
+	state_forget_rejects(save->record.files, &save->rejects);
 	state_write(save->record.files, &origin, &save->inventory.set, save->began);
 	ledger_tap(&save->saving->report->ledger, STAGE_FILES);
 }
@@ -205,11 +207,18 @@ static void close_save(struct incremental *save)
 	state_free(save->known);
 	inventory_free(&save->inventory);
 	parent_free(&save->parent);
+	save->saving->saved_paths.rejects = NULL;
+	table_free(&save->rejects.files);
 }
 
 enum store_result incremental_save(struct saving *saving, struct stored *baseline, struct error *error)
 {
-	struct incremental save = { .saving = saving, .began = stamp_clock() };
+	struct incremental save = { .saving = saving,
+				    .began = stamp_clock(),
+				    .rejects.lock = PTHREAD_MUTEX_INITIALIZER };
+
+	saving->saved_paths.rejects = &save.rejects;
+
 	enum store_result result = save_tree(&save, baseline, error);
 
 	if (result != STORE_OK)

@@ -110,7 +110,6 @@ static bool note_file(struct tree_record *record, const struct node *node, struc
 {
 	const struct runs *runs = &record->runs;
 	const struct stamp stamp = hasher_stamp(node);
-	const struct saved_path *path = node->saved_path;
 	uint64_t size = 0;
 
 	for (const struct run *run = runs->items; run < runs->items + runs->count; run++) {
@@ -124,8 +123,6 @@ static bool note_file(struct tree_record *record, const struct node *node, struc
 	/* Two pieces saw different seams, so the file was written to, and its time put back. */
 	if (size != batcher_data_size(node))
 		return scan_fail_changed(node, ERROR_CHANGED, error);
-	state_judge_device(record->files, node->device, path->path,
-			   name_within(node->entry.name, path->name));
 	state_add(record->files, &stamp, runs->items, runs->count);
 	return true;
 }

@@ -112,6 +112,32 @@ START_TEST(a_file_that_is_mapped_for_writing_or_has_an_attribute_gets_no_stamp)
 	ck_assert(old.is_fit_for_stamp == (suits && !is_set));
 }
 
+/* Gives `path` an ACL that names one user, in the kernel's little-endian layout. */
+static bool set_acl(const char *path, const char *attribute, uint8_t user)
+{
+	const uint8_t acl[] = { 2, 0, 0, 0, /* The version, then tags with permissions and ids. */
+				1, 0, 6, 0, 0,  0, 0, 0, 2, 0, 4, 0, user, 0, 0, 0, 4, 0, 4, 0,
+				0, 0, 0, 0, 16, 0, 4, 0, 0, 0, 0, 0, 32,   0, 4, 0, 0, 0, 0, 0 };
+
+	return setxattr(path, attribute, acl, sizeof(acl), 0) == 0;
+}
+
+START_TEST(an_acl_is_an_obstacle_unless_a_new_file_would_inherit_it)
+{
+	struct old_file old;
+
+	sandbox_enter();
+	ck_assert(mkdir("tree", 0755) == 0);
+
+	bool has_acls = set_acl("tree", "system.posix_acl_default", 1);
+
+	sandbox_put("tree/file", "bytes");
+	ck_assert(chmod("tree/file", 0600) == 0);
+	ck_assert(is_compared(entry.size, NULL, &old) && !old.has_attributes);
+	ck_assert(set_acl("tree/file", "system.posix_acl_access", 2) == has_acls);
+	ck_assert(is_compared(entry.size, NULL, &old) && old.has_attributes == has_acls);
+}
+
 START_TEST(a_stamp_settles_after_a_tick_or_two_seconds_if_its_time_has_no_fraction)
 {
 	const int64_t second = 1000000000, moment = 100 * second + 1;
@@ -136,5 +162,6 @@ UNIT_MAIN("keep", another_mode_time_or_name_is_an_obstacle_only_on_overlayfs,
 	  a_file_with_anything_that_a_new_one_would_lack_may_not_stay,
 	  only_a_file_with_the_size_and_the_holes_of_its_entry_is_compared,
 	  a_file_that_is_mapped_for_writing_or_has_an_attribute_gets_no_stamp,
+	  an_acl_is_an_obstacle_unless_a_new_file_would_inherit_it,
 	  a_stamp_settles_after_a_tick_or_two_seconds_if_its_time_has_no_fraction,
 	  kept_names_are_told_apart_by_the_standard_siphash)

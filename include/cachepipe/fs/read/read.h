@@ -3,6 +3,7 @@
 
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/read/saved_path.h"
+#include "cachepipe/fs/stamp.h"
 
 /* A name that the walk found, and what is known of it so far. Owns its strings and its map. */
 struct node {
@@ -30,6 +31,7 @@ struct file_reader {
 	const struct saved_path *saved_path; /* The one that `root` belongs to. */
 	int root;
 	struct cursor cursor;
+	struct stamp_device device;
 };
 
 void read_close(struct file_reader *reader);

@@ -25,6 +25,9 @@ struct saved_paths {
 
 	struct watch *watch; /* See watch.h; NULL for a walk that saves nothing. */
 
+	/* If the caller sets this, each file is checked for a stamp (stamp.h) before it is read. */
+	struct stamp_rejects *rejects;
+
 	/* Set by the caller, who zeroes the rest. */
 	const struct pattern_rules *excludes;
 	const struct strings *own; /* The resolved paths of cachepipe's stores and outputs. */
