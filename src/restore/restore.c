@@ -97,6 +97,10 @@ void restore(const struct job *job, struct report *report)
 	struct tree_sink tree = tree_sink();
 
 	report_start(report);
+
+	struct use *use = use_before_restore(job);
+
+	ledger_tap(&report->ledger, STAGE_FILES);
 	if (sources_announce(job, &report->error))
 		find_and_restore(job, &tree, report);
 	else
@@ -104,6 +108,8 @@ void restore(const struct job *job, struct report *report)
 	report->short_of_path = tree.short_of_path;
 	if (tree.short_of_path && report->result != REPORT_ERROR)
 		report->result = REPORT_FALLBACK;
+	use_after_restore(use, &tree.use_record);
+	buffer_free(&tree.use_record);
 	settle_sources(job, &tree, report);
 	report_end(report);
 	if (report->transferred)

@@ -25,6 +25,8 @@ static bool open_baseline(struct saving *saving, enum existing existing, struct 
 	const struct job *job = saving->job;
 	struct error ignored;
 
+	if (use_is_due(saving->use))
+		return false;
 	if (existing == EXISTING_STANDS)
 		return stored_open_key(baseline, saving, job->store, job->key, &ignored);
 	if (existing != EXISTING_NONE || !job->only_if_changed)
@@ -52,6 +54,13 @@ static enum store_result store_anyway(struct saving *saving, struct error *error
 		secret_check_fail(error);
 		return STORE_FAILED;
 	}
+
+	/* Since there is to be a save after all, it may as well leave out the units that have expired. */
+	if (use_is_sparing(saving->use)) {
+		use_stop_sparing(saving->use);
+		error_set(error, ERROR_CHANGED, "the tree kept changing while it was being saved");
+		return STORE_FAILED;
+	}
 	return is_incremental(saving->job) ? incremental_save(saving, NULL, error)
 					   : plain_save(saving, error);
 }
@@ -61,7 +70,7 @@ static enum store_result store_if_changed(struct saving *saving, struct stored *
 {
 	bool is_manifest = stored_is_manifest(baseline);
 
-	if (is_manifest && is_incremental(saving->job))
+	if (is_manifest && is_incremental(saving->job) && !use_is_sparing(saving->use))
 		return incremental_save(saving, baseline, error);
 	saving->report->is_unchanged =
 		is_manifest ? incremental_is_unchanged(baseline) : plain_is_unchanged(baseline);
@@ -173,11 +182,17 @@ static enum report_result save_in(const struct job *job, const struct scope *sco
 		.scope = scope,
 		.report = report,
 		.secrets = secret_check_new(job, scope),
+		.use = use_before_save(job, scope, existing == EXISTING_STANDS || job->only_if_changed),
 		.replaces = existing != EXISTING_NONE,
 	};
+
+	ledger_tap(&report->ledger, STAGE_FILES);
+
 	enum report_result result = attempt_until_done(&saving, existing);
 
 	report->withheld_units = secret_check_count(saving.secrets);
+	report->trimmed_units = result == REPORT_SAVED ? use_count_trimmed(saving.use) : 0;
+	use_after_save(saving.use, result == REPORT_SAVED);
 	secret_check_free(saving.secrets);
 	return result;
 }

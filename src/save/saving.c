@@ -41,9 +41,8 @@ static bool leaves_out(const void *context, const char *name, bool is_directory)
 	const struct saving *saving = context;
 	struct unit unit;
 
-	(void)is_directory;
 	unit_of(&saving->scope->units, name, &unit);
-	return secret_check_excludes(saving->secrets, &unit);
+	return use_trims(saving->use, &unit, is_directory) || secret_check_excludes(saving->secrets, &unit);
 }
 
 static void search_strings(const struct saving *saving, const struct strings *strings, const char *what)
@@ -86,7 +85,7 @@ bool saving_open(struct saving *saving, struct error *error)
 	saving->header = (struct header){ 0 };
 	saving->sources = NULL;
 	saving->reservation = RESERVATION_NONE;
-	if (secret_check_count(saving->secrets) > 0) {
+	if (use_count_trimmed(saving->use) > 0 || secret_check_count(saving->secrets) > 0) {
 		saving->saved_paths.leaves_out = leaves_out;
 		saving->saved_paths.leaves_out_context = saving;
 	}
@@ -196,6 +195,8 @@ enum store_result saving_commit_archive(struct archive_upload *archive, const st
 	struct saving *saving = archive->saving;
 
 	if (!sources_snapshot_attach(saving->sources, &archive->writer, error))
+		return STORE_FAILED;
+	if (!use_attach(saving->use, &archive->writer, error))
 		return STORE_FAILED;
 	if (!writer_end(&archive->writer, stats, error))
 		return STORE_FAILED;

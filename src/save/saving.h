@@ -5,6 +5,7 @@
 #include "cachepipe/fs/read/read.h"
 #include "cachepipe/job/budget.h"
 #include "cachepipe/job/scope.h"
+#include "cachepipe/job/use.h"
 #include "cachepipe/sources/sources.h"
 #include "cachepipe/store/transfer/upload.h"
 #include "save/effort.h"
@@ -23,6 +24,7 @@ struct saving {
 	const struct scope *scope;
 	struct report *report;        /* Its ledger is the calling thread's. */
 	struct secret_check *secrets; /* NULL if there is none to look for. */
+	struct use *use;              /* NULL for a job that keeps no record of use. */
 	bool replaces;                /* The key is taken, and is to be overwritten. */
 
 	/* 0, until the archive looks like outgrowing its upload: then a size to start again with. */

@@ -74,6 +74,7 @@ struct job {
 	int64_t keep_unused_time; /* A save leaves out the units that went unused for this long, */
 	unsigned keep_unused_saves; /* or for this many saves. With both zero, no record of use is kept. */
 	bool use_is_partial;        /* The command failed or was skipped, so no unit counts as unused. */
+	const char *run_id;         /* Tells this job of the CI from the next, for counting saves; or NULL. */
 	bool overwrite;
 	bool update;          /* Replace the key if the tree differs from it. */
 	bool only_if_changed; /* Save nothing if the tree equals what was restored to these PATHs. */

@@ -22,6 +22,8 @@ static bool tree_open(struct sink *sink, struct error *error)
 
 	if (reading->job->sources.count > 0)
 		((struct tree_sink *)sink)->record = reading_want(reading, SOURCES_TAG, SOURCES_LIMIT);
+	if (use_is_recorded(reading->job))
+		((struct tree_sink *)sink)->use_attachment = reading_want(reading, USE_TAG, USE_LIMIT);
 	return selection_open(selection_of(sink), reading->job, &reading->cancel, error);
 }
 
@@ -355,6 +357,11 @@ static bool tree_finish(struct sink *sink, struct error *error)
 		tree->times = NULL;
 		return false;
 	}
+
+	/* If there is no memory for the record of use, every unit counts as new. */
+	if (tree->use_attachment && tree->use_attachment->data.size > 0)
+		buffer_append(&tree->use_record, tree->use_attachment->data.data,
+			      tree->use_attachment->data.size);
 	tree->short_of_path = tree->selection.short_of_path;
 	if (tree->short_of_path && will_be_replaced(sink->reading))
 		path_lists_warn(sink->reading->job, &sink->reading->header.asked);

@@ -1,6 +1,7 @@
 /* The sink of a restore: it stages the selected entries beside their destination, and then publishes them. */
 #pragma once
 
+#include "cachepipe/job/use.h"
 #include "cachepipe/sources/sources.h"
 #include "restore/selection.h"
 #include "restore/sink/sink.h"
@@ -18,6 +19,10 @@ struct tree_sink {
 	struct sources_times *times;
 	bool is_exact;         /* The PATHs hold the archive and nothing else. */
 	bool has_kept_in_vain; /* In an earlier attempt, a file that was to be kept changed. */
+
+	/* For a job that trims by use. Once the archive is published, the record is the caller's to free. */
+	const struct attachment *use_attachment;
+	struct buffer use_record;
 
 	/* For another tool's tar. */
 	struct foreign_queue *queue;

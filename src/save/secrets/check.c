@@ -183,7 +183,7 @@ bool secret_check_has_abandoned(const struct secret_check *check)
 
 bool secret_check_excludes(const struct secret_check *check, const struct unit *unit)
 {
-	return table_find_name(&check->excluded, unit->label, unit->label_length);
+	return check && table_find_name(&check->excluded, unit->label, unit->label_length);
 }
 
 bool secret_check_start_again(struct secret_check *check)

@@ -13,7 +13,7 @@
 
 struct secret_check;
 
-/* NULL if the job asks for no check, or has no secrets. The functions below need one that is not NULL. */
+/* NULL if the job asks for no check, or has no secrets. Only the functions that say so take NULL. */
 struct secret_check *secret_check_new(const struct job *job, const struct scope *scope);
 
 /* NULL is fine. */
@@ -43,7 +43,7 @@ void secret_check_withhold_all(struct secret_check *check, const char *what, con
 /* NULL is fine, and has abandoned nothing. */
 bool secret_check_has_abandoned(const struct secret_check *check);
 
-/* Whether an earlier attempt has withheld this unit. */
+/* Whether an earlier attempt has withheld this unit. NULL is fine. */
 bool secret_check_excludes(const struct secret_check *check, const struct unit *unit);
 
 /* These are for the save's own thread, between attempts. */
