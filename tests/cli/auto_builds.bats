@@ -1,4 +1,4 @@
-# The jobs of builds.bats again, with nothing but `run --auto`: the presets must find each project's caches.
+# The jobs of builds.bats again, with nothing but `run --auto --reuse-outputs`: the presets must find each project's caches.
 # Not under sanitizers: the time goes to compilers, and auto.bats covers the same code.
 load ../lib/harness
 load ../lib/repository
@@ -7,7 +7,7 @@ load ../lib/builds
 
 choose_cache() {
 	# shellcheck disable=SC2034 # builds.bash reads it.
-	CACHE=(--auto)
+	CACHE=(--auto --reuse-outputs)
 }
 
 @test "make: only what changed is built" {

@@ -52,15 +52,25 @@ cold_and_warm() {
 	new_job
 	"${@:3}"
 	follow "$1"
-	equal "$(sed -n 's/.*Saved \([^.]*\).*/\1/p' <<<"$output" | xargs)" "$2"
-	[[ $1 =~ ^(ccache|make|CMake)$ || -s $SCRATCH/downloads ]]
+	equal "$(sed -n 's/.*Saved \([^ ]*\).*/\1/p' <<<"$output" | xargs)" "$2"
+	[[ $1 =~ ^(make|CMake)$ || -s $SCRATCH/downloads ]]
 	new_job
 	"${@:3}"
 	follow "$1"
-	equal "$(sed -n 's/^Restored \([^.]*\).* (exact hit)$/\1/p' <<<"$output" | xargs)" "$2"
+	equal "$(sed -n 's/^Restored \([^ ]*\).* (exact hit)$/\1/p' <<<"$output" | xargs)" "${restored:-$2}"
 	lacks "$output" 'Saved '
 	equal "$(cat "$SCRATCH/downloads")" ''
 	equal "$(git status --porcelain)" ''
+}
+
+# skips_second_install COMMAND...
+skips_second_install() {
+	new_job
+	cachepipe run --auto --skip-on-hit -- "$@"
+	new_job
+	run -0 cachepipe run --auto --skip-on-hit -- "$@"
+	contains "$output" "Not running $1"
+	equal "$(grep -c ^Restored <<<"$output")" 1
 }
 
 # A root and a member that want different versions of one package.
@@ -90,7 +100,7 @@ use_package() {
 	need npm
 	node_workspace
 	npm install --package-lock-only
-	cold_and_warm npm 'npm-downloads npm-modules'
+	restored=npm-modules cold_and_warm npm 'npm-downloads npm-modules'
 	contains "$output" 'Not running npm'
 	loads_both node
 
@@ -113,7 +123,9 @@ use_package() {
 	node_workspace
 	put pnpm-workspace.yaml 'packages: [member]'
 	pnpm install --lockfile-only
-	cold_and_warm pnpm 'pnpm-store pnpm-modules'
+	cold_and_warm pnpm pnpm-store
+	loads_both node
+	skips_second_install pnpm install --frozen-lockfile
 	loads_both node
 }
 
@@ -123,7 +135,9 @@ use_package() {
 	export YARN_CACHE_FOLDER=$HOME/yarn # Root's is not in its home.
 	put .yarnrc "registry \"$REGISTRY/npm/\"" 'disable-self-update-check true'
 	yarn install
-	cold_and_warm Yarn 'yarn-downloads yarn-modules'
+	cold_and_warm Yarn yarn-downloads
+	loads_both node
+	skips_second_install yarn --frozen-lockfile
 	loads_both node
 }
 
@@ -132,8 +146,10 @@ use_package() {
 	node_workspace
 	put .yarnrc.yml "npmRegistryServer: $REGISTRY/npm" 'unsafeHttpWhitelist: [127.0.0.1]' 'enableTelemetry: false'
 	yarn install
-	cold_and_warm Berry 'yarn-berry-downloads yarn-berry-modules'
+	cold_and_warm Berry yarn-berry-downloads
 	loads_both node -r "$PWD/.pnp.cjs"
+	run -0 cachepipe plan --skip-on-hit -- yarn install --immutable
+	contains "$output" "Plug'n'Play reads the packages from"
 }
 
 @test "Cargo: the registry's crates stay built, and its token stays out" {
@@ -145,9 +161,10 @@ use_package() {
 		'[dependencies]' 'dep = { version = "1", registry = "own" }'
 	put src/lib.rs '#[test] fn value() { assert_eq!(dep::VALUE, 42) }'
 	cargo generate-lockfile
-	cold_and_warm Cargo 'cargo-downloads cargo-target' put ~/.cargo/credentials.toml '[registry]' 'token = "secret"'
+	cold_and_warm Cargo 'cargo-downloads cargo-dependencies' put ~/.cargo/credentials.toml '[registry]' 'token = "secret"'
 	contains "$output" '1 passed'
-	lacks "$output" Compiling
+	lacks "$output" 'Compiling dep'
+	contains "$output" 'Compiling app'
 	new_job
 	cachepipe restore --auto
 	[[ -d ~/.cargo/registry && ! -e ~/.cargo/credentials.toml ]]
@@ -185,8 +202,8 @@ new_environment() {
 	put .gitignore .venv
 	put pyproject.toml '[project]' 'name = "app"' 'version = "1"' 'requires-python = ">=3.8"' 'dependencies = ["dep"]'
 	uv lock
-	cold_and_warm uv 'uv-downloads uv-venv'
-	lacks "$output" Installed
+	cold_and_warm uv uv-downloads
+	skips_second_install uv sync --locked
 	.venv/bin/python -c 'import dep'
 }
 
@@ -222,35 +239,27 @@ new_environment() {
 	contains "$output" dep-1.0.pom
 }
 
-c_program() {
-	put .gitignore /build
-	put main.c 'int main(void) { return 0; }'
+ccache_hits() {
+	ccache --print-stats | awk '/^(direct|preprocessed)_cache_hit/ { hits += $2 } END { print hits }'
 }
 
-@test "ccache" {
+@test "make, whose makefile chooses its own compiler" {
 	need ccache make
 	put .gitignore main.o
 	put main.c 'int main(void) { return 0; }'
-	put Makefile 'CFLAGS = -g' 'main.o:'
-	cold_and_warm ccache ccache
-	equal "$(ccache --print-stats | awk '/^(direct|preprocessed)_cache_hit/ { hits += $2 } END { print hits }')" 1
-}
-
-@test "make" {
-	need make
-	c_program
-	put Makefile 'build/main: main.c' $'\tmkdir -p build && cc -MMD -o $@ $<'
-	cold_and_warm make make
-	contains "$output" 'up to date'
+	put Makefile 'CC = gcc' 'CFLAGS = -g' 'main.o:'
+	cold_and_warm make ccache
+	equal "$(ccache_hits)" 1
 }
 
 @test "CMake" {
-	need cmake make
-	c_program
+	need ccache cmake make
+	put .gitignore /b
+	put main.c 'int main(void) { return 0; }'
 	put CMakeLists.txt 'cmake_minimum_required(VERSION 3.13)' 'project(app C)' 'add_executable(main main.c)'
-	cold_and_warm CMake cmake
-	lacks "$output" Building
-	build/main
+	cold_and_warm CMake ccache
+	equal "$(ccache_hits)" 1
+	b/main
 }
 
 # chosen SECTION: the store and the role that the script of that CI system picks, in this environment.
