@@ -1,3 +1,8 @@
+/*
+ * `export` verifies a cache while it spools it, and only then writes a plain archive. That is a copy of one
+ * of ours, another tool's tar compressed afresh, or an incremental cache rebuilt. This file has the output,
+ * the spool, the rebuilding, and last the sink that joins them.
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,7 +46,7 @@ static bool open_temporary(struct export_file *output, bool exists, struct error
 	char random[11];
 
 	/* A symlink stays, and the file that it leads to is replaced. */
-	output->path = exists ? realpath(output->name, NULL) : strdup(output->name);
+	output->path = exists ? realpath(output->name, NULL) : text_copy(output->name);
 	if (!output->path)
 		return fail_writing(output, error);
 	io_random_name(random, sizeof(random) - 1);
@@ -49,8 +54,7 @@ static bool open_temporary(struct export_file *output, bool exists, struct error
 	int directory_length = (int)(name_leaf(output->path) - output->path);
 	char *temporary = text_printf("%.*s.cachepipe-export-%s", directory_length, output->path, random);
 
-	if (temporary)
-		output->fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	output->fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	if (output->fd >= 0) {
 		output->temporary = temporary;
 		return true;
@@ -121,7 +125,7 @@ struct spool {
 
 #define SPOOL_MEMORY (16 * MIB)
 
-/* Close it whatever the result. */
+/* Close the spool whatever the result. */
 static bool spool_open(struct spool *spool, struct reading *reading, struct error *error)
 {
 	const struct budget budget = budget_for_restore(reading->job, 0, reading->spill);
@@ -137,7 +141,7 @@ static void spool_close(struct spool *spool)
 	spool->staging = NULL;
 }
 
-/* One thread at a time. */
+/* Appends bytes. Only one thread may call this at a time. */
 static bool spool_add(struct spool *spool, const void *data, size_t size, struct error *error)
 {
 	return size == 0 || staging_append(spool->staging, data, size, &spool->ledger, error);
@@ -173,7 +177,7 @@ struct spooled {
 	uint64_t spooled_at;  /* and where it lies in the spool. */
 };
 
-/* Starts zeroed. */
+/* What the spool holds, in the order in which it came. Starts zeroed. */
 struct spool_index {
 	struct spooled *items;
 	size_t count, capacity;
@@ -438,9 +442,7 @@ static bool write_header(struct rebuilder *rebuilder, struct error *error)
 	header.features &= ~(unsigned)HEADER_INCREMENTAL;
 	header.frame_size = FRAME_SIZE;
 	header.notes.count = 0;
-	header.notes.items = calloc(count + 1, sizeof(*notes));
-	if (!header.notes.items)
-		return fail_memory(error);
+	header.notes.items = memory_new(count + 1, sizeof(*notes));
 	for (size_t i = 0; i < count; i++)
 		if (strcmp(notes[i].name, MANIFEST_PACKS_NOTE) != 0 &&
 		    strcmp(notes[i].name, SIGNATURE_NOTE) != 0)
@@ -597,7 +599,7 @@ static bool copy_object(struct replay *replay, const struct cancel *cancel, stru
 	return true;
 }
 
-/* No bytes end the stream. */
+/* A call without bytes ends the stream. */
 static bool compress(ZSTD_CCtx *compressor, const void *data, size_t size, struct stream_out out,
 		     struct error *error)
 {

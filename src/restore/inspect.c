@@ -184,8 +184,3 @@ void inspect_free(struct inspection *inspection)
 	free_rows(&inspection->largest);
 	*inspection = (struct inspection){ 0 };
 }
-
-bool inspect_is_native(const uint8_t *head, size_t size)
-{
-	return header_starts(head, size);
-}

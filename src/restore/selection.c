@@ -1,3 +1,8 @@
+/*
+ * A selection turns the caller's PATHs into the targets of a destination. An archive of ours lists its saved
+ * paths in its header, so its targets are chosen before any entry is read. Another tool's tar lists nothing,
+ * so its targets are discovered as its entries pass. This file has what both need, and then each in turn.
+ */
 #include "restore/selection.h"
 
 #include <errno.h>
@@ -24,13 +29,11 @@ static size_t asked_stem(const char *path)
 	return length == 1 && path[0] == '.' ? 0 : length;
 }
 
-/* False means out of memory. `paths` must outlive it. */
+/* Indexes `paths`, which must outlive the index. False means out of memory. */
 static bool asked_open(struct asked *asked, const struct strings *paths)
 {
 	asked->paths = paths;
-	asked->next = calloc(paths->count + 1, sizeof(*asked->next));
-	if (!asked->next)
-		return false;
+	asked->next = memory_new(paths->count + 1, sizeof(*asked->next));
 	for (size_t i = paths->count; i-- > 0;) {
 		size_t stem = asked_stem(paths->items[i]);
 		uint64_t *first = table_at_name(&asked->by_stem, paths->items[i], stem);
@@ -78,7 +81,7 @@ static bool check_cleanable(const struct selection *selection, const char *path,
 		    holds_work ? "working" : "home");
 }
 
-/* So that the mistake shows on a miss too, and not first on the day of a hit. */
+/* A PATH that --clean refuses is refused before the lookup, so that the mistake shows on a miss too. */
 static bool check_request(const struct selection *selection, const char *name, struct error *error)
 {
 	if (!selection->job->clean)
@@ -111,9 +114,7 @@ bool selection_open(struct selection *selection, const struct job *job, struct c
 		.cancel = cancel,
 		.warnings = job->warnings,
 	};
-	selection->requests = calloc(job->paths.count + 1, sizeof(*selection->requests));
-	if (!selection->requests)
-		return fail_memory(error);
+	selection->requests = memory_new(job->paths.count + 1, sizeof(*selection->requests));
 	for (size_t i = 0; i < job->paths.count; i++) {
 		struct request *request = &selection->requests[i];
 
@@ -229,45 +230,49 @@ bool selection_covers_all(const struct selection *selection, const struct header
 	return covers;
 }
 
-static bool add_target(struct selection *selection, const char *name, const char *top, bool follows_top,
-		       bool is_path, struct error *error)
+static bool add_resolved(struct selection *selection, const char *name, const char *top, bool follows_top,
+			 bool is_path, struct error *error)
 {
-	char *spelled = places_path(&selection->scope.places, top, error);
-	char *resolved = !spelled ? NULL : follows_top ? path_resolve(spelled) : path_resolve_parent(spelled);
+	AUTO_FREE char *spelled = places_path(&selection->scope.places, top, error);
+
+	if (!spelled)
+		return false;
+
+	AUTO_FREE char *resolved = follows_top ? path_resolve(spelled) : path_resolve_parent(spelled);
 	struct stat status;
-	bool ok = resolved || (spelled && fail_errno(error, "cannot restore to %s", spelled));
 
-	if (ok) {
-		struct target target = {
-			.name = strdup(name),
-			.path = name_join(resolved, name_within(name, top)),
-			.is_path = is_path,
-			.through_symlink = follows_top && strcmp(name, top) == 0 &&
-					   lstat(spelled, &status) == 0 && S_ISLNK(status.st_mode),
-		};
+	if (!resolved)
+		return fail_errno(error, "cannot restore to %s", spelled);
 
-		ok = destination_add(&selection->destination, target, error) &&
-		     check_cleanable(selection, target.path, error);
-	}
-	free(resolved);
-	free(spelled);
-	return ok;
+	bool is_followed = follows_top && strcmp(name, top) == 0;
+	const struct target target = {
+		.name = text_copy(name),
+		.path = name_join(resolved, name_within(name, top)),
+		.is_path = is_path,
+		.through_symlink = is_followed && lstat(spelled, &status) == 0 && S_ISLNK(status.st_mode),
+	};
+
+	destination_add(&selection->destination, target);
+	return check_cleanable(selection, target.path, error);
 }
 
-bool selection_add_target(struct selection *selection, const char *name, const char *top, bool is_path,
-			  struct error *error)
+/* Makes `name` a target. Symlinks are followed at and above `top`, which holds it, and none below. */
+static bool add_target(struct selection *selection, const char *name, const char *top, bool is_path,
+		       struct error *error)
 {
 	bool follows_top = !selection->job->no_follow || strcmp(name, top) != 0;
 
-	return add_target(selection, name, top, follows_top, is_path, error);
+	return add_resolved(selection, name, top, follows_top, is_path, error);
 }
 
-bool selection_add_unfollowed(struct selection *selection, const char *name, struct error *error)
+/* The same for a PATH that stands for itself even if it is a symlink. */
+static bool add_unfollowed(struct selection *selection, const char *name, struct error *error)
 {
-	return add_target(selection, name, name, false, true, error);
+	return add_resolved(selection, name, name, false, true, error);
 }
 
-size_t selection_match(const char *glob, const char *name)
+/* The length of the shortest leading part of `name` that a glob matches, or 0. */
+static size_t match_length(const char *glob, const char *name)
 {
 	char part[NAME_LIMIT + 1];
 
@@ -309,7 +314,7 @@ static bool add_matched(struct selection *selection, const char *name, const cha
 	char *top = places_glob_top(glob);
 	bool ok = top || fail_memory(error);
 
-	ok = ok && selection_add_target(selection, name, name_within(name, top) ? top : name, true, error);
+	ok = ok && add_target(selection, name, name_within(name, top) ? top : name, true, error);
 	if (ok)
 		destination->targets.items[destination->targets.count - 1].glob = glob;
 	free(top);
@@ -323,12 +328,12 @@ static bool is_same(const char *path, const char *name)
 
 static bool is_glob_above(const char *path, const char *name)
 {
-	return pattern_is_glob(path) && selection_match(path, name) > 0;
+	return pattern_is_glob(path) && match_length(path, name) > 0;
 }
 
 static bool is_above(const char *path, const char *name)
 {
-	return name_within(name, path) || (name_is_valid(name) && selection_match(path, name) > 0);
+	return name_within(name, path) || (name_is_valid(name) && match_length(path, name) > 0);
 }
 
 static bool is_wider(const char *path, const char *glob)
@@ -348,8 +353,8 @@ static bool add_named(struct selection *selection, const struct header *header, 
 		      struct error *error)
 {
 	if (is_named_symlink(selection, header, name))
-		return selection_add_unfollowed(selection, name, error);
-	return selection_add_target(selection, name, name, true, error);
+		return add_unfollowed(selection, name, error);
+	return add_target(selection, name, name, true, error);
 }
 
 static bool choose_literal(struct selection *selection, const struct header *header, const char *name,
@@ -361,7 +366,7 @@ static bool choose_literal(struct selection *selection, const struct header *hea
 		return add_named(selection, header, name, error);
 	for (size_t i = first_from(name, paths, header->paths.count, sizeof(*paths));
 	     i < header->paths.count && name_within(paths[i].name, name); i++)
-		if (!selection_add_target(selection, paths[i].name, name, true, error))
+		if (!add_target(selection, paths[i].name, name, true, error))
 			return false;
 	return true;
 }
@@ -370,18 +375,19 @@ static bool choose_glob(struct selection *selection, const struct header *header
 			struct error *error)
 {
 	const struct header_path *paths = header->paths.items;
-	char *stem = strndup(glob, asked_stem(glob));
-	bool ok = stem || fail_memory(error);
+	AUTO_FREE char *stem = text_copy_part(glob, asked_stem(glob));
 
-	/* The names that start with the stem stand together, and it has their place in the order. */
-	if (ok && name_is_reserved(stem) != name_is_reserved(glob))
+	if (name_is_reserved(stem) != name_is_reserved(glob))
 		*stem = '\0';
-	for (size_t i = ok && *stem ? first_from(stem, paths, header->paths.count, sizeof(*paths)) : 0;
-	     ok && i < header->paths.count && text_starts_with(paths[i].name, stem); i++)
-		if (selection_match(glob, paths[i].name) > 0)
-			ok = add_matched(selection, paths[i].name, glob, error);
-	free(stem);
-	return ok;
+
+	/* The names that start with the stem stand together, where the stem itself would in their order. */
+	size_t first = *stem ? first_from(stem, paths, header->paths.count, sizeof(*paths)) : 0;
+
+	for (size_t i = first; i < header->paths.count && text_starts_with(paths[i].name, stem); i++)
+		if (match_length(glob, paths[i].name) > 0 &&
+		    !add_matched(selection, paths[i].name, glob, error))
+			return false;
+	return true;
 }
 
 /* Whether the save would have taken `name` in, had it existed. */
@@ -396,7 +402,7 @@ static bool was_asked(const struct selection *selection, const struct header *he
 
 	bool within = saved || (!is_glob && asked_find(&selection->asked, name, is_above));
 
-	/* What only the save excluded, the caller has not got. */
+	/* A name that the save excluded and the caller does not is missing from what the caller asked for. */
 	return within && (!pattern_rules_cover(&selection->spared, name, named, true) ||
 			  pattern_rules_cover(&selection->scope.excludes, name, named, true));
 }
@@ -439,7 +445,7 @@ static bool choose_name(struct selection *selection, const struct header *header
 	bool was_absent = *is_served && count_targets(selection) == before;
 
 	if (was_absent && selection->job->clean)
-		return selection_add_target(selection, name, name, true, error);
+		return add_target(selection, name, name, true, error);
 	return true;
 }
 
@@ -600,11 +606,9 @@ bool selection_open_stage_dirs(struct selection *selection, const struct header 
 		target->may_keep = may_keep && !stages_excluded && access(target->path, F_OK) == 0;
 		if ((target->stage_dir = selection_stage_dir_of(selection, target->name)))
 			continue;
-		if (!array_grow(&selection->staged_roots))
-			return fail_memory(error);
 		if (!destination_open_stage_dir(&selection->destination, target, error))
 			return false;
-		selection->staged_roots.items[selection->staged_roots.count++] = (struct staged_root){
+		*array_add(&selection->staged_roots) = (struct staged_root){
 			.name = may_have_hardlinks(stats, path) ? path : target->name,
 			.stage_dir = target->stage_dir,
 		};
@@ -650,7 +654,7 @@ static struct candidate match_one(const char *asked, const char *name)
 {
 	if (name_within(name, asked))
 		return (struct candidate){ .name = asked, .length = strlen(asked) };
-	return (struct candidate){ name, pattern_is_glob(asked) ? selection_match(asked, name) : 0, asked };
+	return (struct candidate){ name, pattern_is_glob(asked) ? match_length(asked, name) : 0, asked };
 }
 
 static struct candidate match_requests(struct selection *selection, const char *name)
@@ -696,8 +700,8 @@ static bool add_discovered(struct selection *selection, struct candidate candida
 	char *name = strndup(candidate.name, candidate.length);
 	char *top = !name ? NULL : candidate.glob ? places_glob_top(candidate.glob) : strdup(name);
 	bool ok = (top || fail_memory(error)) &&
-		  selection_add_target(selection, name, name_within(name, top) ? top : name,
-				       selection->job->paths.count > 0, error) &&
+		  add_target(selection, name, name_within(name, top) ? top : name,
+			     selection->job->paths.count > 0, error) &&
 		  destination_open_stage_dir(
 			  destination, &destination->targets.items[destination->targets.count - 1], error);
 

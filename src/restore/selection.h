@@ -10,10 +10,10 @@
 #include "cachepipe/fs/write/destination.h"
 #include "cachepipe/job/scope.h"
 
-/* One PATH. */
+/* One of the caller's PATHs. */
 struct request {
 	const char *typed;
-	struct strings names; /* That it can have in an archive, the likeliest first. */
+	struct strings names; /* The names that it can have in an archive, the likeliest first. */
 	bool matched;
 };
 
@@ -50,7 +50,7 @@ struct selection {
 	struct pattern_rules spared; /* The save's excludes and the caller's. */
 	bool excludes_more;          /* The caller excludes something that the save did not. */
 
-	/* For another tool's. */
+	/* For another tool's tar. */
 	struct table targets_by_name;
 	size_t last_target;
 };
@@ -71,16 +71,6 @@ bool selection_is_occupied(const struct job *job);
 /* Whether all that the PATHs, or without any those of the save, now name or match is a target. */
 bool selection_covers_all(const struct selection *selection, const struct header *header);
 
-/* Makes `name` a target. Symlinks are followed at and above `top`, which holds it, and none below. */
-bool selection_add_target(struct selection *selection, const char *name, const char *top, bool is_path,
-			  struct error *error);
-
-/* The same for a PATH that stands for itself even if it is a symlink. */
-bool selection_add_unfollowed(struct selection *selection, const char *name, struct error *error);
-
-/* The length of the shortest leading part of `name` that a glob matches, or 0. */
-size_t selection_match(const char *glob, const char *name);
-
 /*
  * An archive of ours says up front what it holds: choose the targets, which writes nothing; then open their
  * stage directories, with the index's statistics, empty if it is unread. The others only read, from any
@@ -95,7 +85,8 @@ struct stage_dir *selection_stage_dir_of(const struct selection *selection, cons
 const struct target *selection_target_of(const struct selection *selection, const char *name);
 
 /*
- * In another tool's, targets appear as the entries pass. `stage_dir` is NULL for an entry that is not wanted.
+ * In another tool's tar, targets appear as the entries pass. `stage_dir` is NULL for an entry that is not
+ * wanted.
  */
 bool selection_discover(struct selection *selection, const struct entry *entry, struct stage_dir **stage_dir,
 			struct error *error);

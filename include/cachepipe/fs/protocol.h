@@ -10,7 +10,7 @@
  *   and on NFS the users of the same mount. For all others it is a lease, which its maker renews every few
  *   seconds, and which dies when it has not been renewed for long.
  *
- * Staging (write/stage_dir.h, share/sweep.h, write/tally.h)
+ * Staging (write/stage_dir.h, write/write.h)
  *
  *   A restore builds its tree in a private stage directory, which holds a claim. Saves and --clean pass over
  *   such directories. Whoever finds one that is dead, in or above its own PATHs, removes it. Since a cleaner
@@ -31,6 +31,11 @@
  *   with excludes of its own, unless they are those of the restore that was cut short.
  *
  *   A marker above a PATH counts only if a restore of that PATH could have left it: not a stranger's in /tmp.
+ *
+ * Restores that only add (write/add.h)
+ *
+ *   These replace nothing, so each unit appears by a rename that fails if its name is taken, and needs no
+ *   marker. They put nothing right either: a dead marker in their PATHs makes them exit 4.
  *
  * Modes and times of directories (share/latch.h)
  *

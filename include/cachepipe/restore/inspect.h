@@ -53,6 +53,3 @@ struct inspect_listener {
 void inspect(const struct job *job, const struct inspect_listener *listener, struct inspection *inspection,
 	     struct report *report);
 void inspect_free(struct inspection *inspection);
-
-/* Whether an object that starts with these bytes carries cachepipe's header. */
-bool inspect_is_native(const uint8_t *head, size_t size);

@@ -82,11 +82,17 @@ int directory_open_parent(int at, const char *path, const char **leaf)
 {
 	*leaf = name_leaf(path);
 
-	char *parent = *leaf == path ? strdup(".") : strndup(path, (size_t)(*leaf - path));
-	int fd = parent ? directory_open(at, parent) : -1;
+	AUTO_FREE char *parent =
+		*leaf == path ? text_copy(".") : text_copy_part(path, (size_t)(*leaf - path));
 
-	free(parent);
-	return fd;
+	return directory_open(at, parent);
+}
+
+int directory_make_parent(const char *path)
+{
+	AUTO_FREE char *parent = text_copy_part(path, (size_t)(name_leaf(path) - path));
+
+	return directory_make(AT_FDCWD, parent);
 }
 
 bool directory_chmod(int fd, mode_t mode)

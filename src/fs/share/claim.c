@@ -110,10 +110,8 @@ static bool fill(struct claim *claim, int at, const char *name, mode_t mode, con
 
 struct claim *claim_make(int at, const char *name, mode_t mode, const char *text)
 {
-	struct claim *claim = calloc(1, sizeof(*claim));
+	struct claim *claim = memory_new(1, sizeof(*claim));
 
-	if (!claim)
-		return NULL;
 	cancel_init(&claim->dropped, NULL);
 	claim->fd = openat(at, name, O_RDWR | O_CREAT | O_EXCL | OPEN_FLAGS, mode);
 	if (claim->fd >= 0 && fill(claim, at, name, mode, text))
@@ -166,7 +164,7 @@ static bool read_content(struct claim_view *view)
 	return true;
 }
 
-/* Would we have seen the lock of this claim's maker? */
+/* Whether this process would have seen the lock of the claim's maker. */
 static bool shares_scope(const struct claim_view *view)
 {
 	char scope[SCOPE_SIZE];

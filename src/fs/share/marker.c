@@ -12,23 +12,23 @@
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/path/pattern.h"
 
-/* For a marker whose lock we would not see: ten renewals missed, or clocks that far apart. */
+/* A marker whose lock we would not see is dead after ten missed renewals, or with clocks that far apart. */
 #define PATIENCE (30 * SECOND)
 
 /* Nothing but a signal wakes a blocked flock, so a wait that must be cancellable has to ask again. */
 #define POLL_INTERVAL (10 * MILLISECOND)
 
-static bool read_lines(const char *text, struct strings *lines)
+static void read_lines(const char *text, struct strings *lines)
 {
 	for (const char *end = text ? strchr(text, '\n') : NULL; end;) {
 		const char *line = end + 1;
 
 		end = strchr(line, '\n');
-		if (end && end - line > MARKER_DIGEST_LENGTH + 1 &&
-		    !strings_addf(lines, "%.*s", (int)(end - line), line))
-			return false;
+		if (end && end - line > MARKER_DIGEST_LENGTH + 1)
+			strings_addf(lines, "%.*s", (int)(end - line), line);
 	}
-	return lines->count > 0 || strings_addf(lines, "%0*d " MARKER_WHOLE_TREE, MARKER_DIGEST_LENGTH, 0);
+	if (lines->count == 0)
+		strings_addf(lines, "%0*d " MARKER_WHOLE_TREE, MARKER_DIGEST_LENGTH, 0);
 }
 
 bool marker_read(int directory, enum claim_intent intent, struct marker *marker)
@@ -36,10 +36,9 @@ bool marker_read(int directory, enum claim_intent intent, struct marker *marker)
 	marker->lines = (struct strings){ 0 };
 	if (!claim_examine(directory, MARKER_NAME, intent, PATIENCE, &marker->claim))
 		return false;
-	if (marker->claim.state == CLAIM_ABSENT || read_lines(marker->claim.text, &marker->lines))
-		return true;
-	errno = ENOMEM;
-	return false;
+	if (marker->claim.state != CLAIM_ABSENT)
+		read_lines(marker->claim.text, &marker->lines);
+	return true;
 }
 
 void marker_close(struct marker *marker)
@@ -173,29 +172,23 @@ static bool search_in(struct marker_search *search, const char *directory, const
 
 bool marker_search(struct marker_search *search, const char *path, struct error *error)
 {
-	char *directory = strdup(path);
+	AUTO_FREE char *directory = text_copy(path);
 	bool found = false;
 
-	if (!directory)
-		return fail_memory(error);
 	for (unsigned level = 0;; level++, path_to_parent(directory)) {
 		/* A marker in the parent may cover this file, though not the last one. */
 		if (level > 1 && search->cleared && path_within(search->cleared, directory))
 			break;
-		if (!search_in(search, directory, path, &found)) {
-			error_set_errno(error, "cannot look for " MARKER_NAME " in %s", directory);
-			free(directory);
-			return false;
-		}
+		if (!search_in(search, directory, path, &found))
+			return fail_errno(error, "cannot look for " MARKER_NAME " in %s", directory);
 		if (found) {
-			search->directory = directory;
+			search->directory = text_copy(directory);
 			return true;
 		}
 		if (directory[1] == '\0')
 			break;
 	}
 	search->cleared = path;
-	free(directory);
 	return true;
 }
 

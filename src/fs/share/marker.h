@@ -5,8 +5,8 @@
  *	0000000000000000 .	the directory, with all below it
  *	5c1f09e2a4b7d631 *.o	the files in it that match a glob
  *
- * The number is a digest of what that restore was told to leave out, or 0. A marker without text, such as the
- * first release leaves, covers the directory.
+ * The number is a digest of what that restore was told to leave out, or 0. A marker that cannot be read, as
+ * a crash may leave one, covers the directory.
  */
 #pragma once
 

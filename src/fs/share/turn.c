@@ -79,11 +79,7 @@ void turn_free(struct turn *turn)
 
 static bool fail_blocked(struct turn *turn, const char *path, struct error *error)
 {
-	char *copy = strdup(path);
-
-	if (!copy)
-		return fail_memory(error);
-	free(atomic_exchange(&turn->blocker, copy));
+	free(atomic_exchange(&turn->blocker, text_copy(path)));
 	return fail(error, ERROR_FAILED, "another restore is at work in %s", path);
 }
 
@@ -130,24 +126,17 @@ static bool is_own_line(const struct turn *turn, const struct turn_place *place,
 			      : has_file_line(turn, line);
 }
 
-static bool add_line(struct buffer *text, const char *line)
+/* The text of the marker for a place: our name, what we cover there, and what a dead marker covered. */
+static void compose(const struct turn *turn, const struct turn_place *place, struct buffer *text)
 {
-	errno = ENOMEM;
-	return buffer_printf(text, "%s\n", line);
-}
-
-static bool compose(const struct turn *turn, const struct turn_place *place, struct buffer *text)
-{
-	bool ok = add_line(text, turn->name);
-
+	buffer_printf(text, "%s\n", turn->name);
 	if (place->is_tree)
-		ok = ok && buffer_printf(text, "%s " MARKER_WHOLE_TREE "\n", turn->digest);
-	for (size_t i = 0; ok && !place->is_tree && i < turn->file_lines.count; i++)
-		ok = add_line(text, turn->file_lines.items[i]);
-	for (size_t i = 0; ok && i < place->inherited.count; i++)
+		buffer_printf(text, "%s " MARKER_WHOLE_TREE "\n", turn->digest);
+	for (size_t i = 0; !place->is_tree && i < turn->file_lines.count; i++)
+		buffer_printf(text, "%s\n", turn->file_lines.items[i]);
+	for (size_t i = 0; i < place->inherited.count; i++)
 		if (!is_own_line(turn, place, place->inherited.items[i]))
-			ok = add_line(text, place->inherited.items[i]);
-	return ok;
+			buffer_printf(text, "%s\n", place->inherited.items[i]);
 }
 
 /* Whoever may write to the directory may have to seize the marker, which on NFS takes writing to it. */
@@ -166,17 +155,13 @@ static const struct turn_claim *add_claim(struct turn *turn, const struct stage_
 
 	if (stage_dir)
 		snprintf(added.name, sizeof(added.name), "marker-%zu", turn->claims.count);
-	errno = ENOMEM;
-	if (!array_grow(&turn->claims) || !(added.text = strdup(text)))
-		return NULL;
 	added.claim =
 		claim_make(stage_dir ? stage_dir->fd : directory, added.name, mode_for(directory), text);
-	if (!added.claim) {
-		free(added.text);
+	if (!added.claim)
 		return NULL;
-	}
-	turn->claims.items[turn->claims.count] = added;
-	return &turn->claims.items[turn->claims.count++];
+	added.text = text_copy(text);
+	*array_add(&turn->claims) = added;
+	return &turn->claims.items[turn->claims.count - 1];
 }
 
 static const struct turn_claim *claim_for(struct turn *turn, const struct stage_dir *stage_dir, int directory,
@@ -205,16 +190,16 @@ static bool link_marker(const struct turn_claim *claim, int directory, bool repl
 /* Puts a live marker into the open directory of a place. EEXIST if another restore was quicker. */
 static bool put(struct turn *turn, const struct turn_place *place, int directory, bool replaces)
 {
-	struct buffer text = { 0 };
-	const struct turn_claim *claim =
-		compose(turn, place, &text) ? claim_for(turn, place->stage_dir, directory, buffer_text(&text))
-					    : NULL;
+	CLEANUP(buffer_free) struct buffer text = { 0 };
+
+	compose(turn, place, &text);
+
+	const struct turn_claim *claim = claim_for(turn, place->stage_dir, directory, buffer_text(&text));
 	bool ok = claim && link_marker(claim, directory, replaces);
 
 	/* The file system has no hard links, or none to spare. */
 	if (!ok && claim && errno != EEXIST && (!replaces || unlinkat(directory, MARKER_NAME, 0) == 0))
 		ok = add_claim(turn, NULL, directory, buffer_text(&text));
-	buffer_free(&text);
 	return ok;
 }
 
@@ -224,24 +209,22 @@ static bool leave(const struct turn_place *place, int directory, const struct st
 	if (lines->count == 0)
 		return unlinkat(directory, MARKER_NAME, 0) == 0 || errno == ENOENT;
 
-	struct buffer text = { 0 };
+	CLEANUP(buffer_free) struct buffer text = { 0 };
 	int stage = place->stage_dir->fd;
-	bool ok = add_line(&text, "nobody");
 
-	for (size_t i = 0; ok && i < lines->count; i++)
-		ok = add_line(&text, lines->items[i]);
+	buffer_printf(&text, "nobody\n");
+	for (size_t i = 0; i < lines->count; i++)
+		buffer_printf(&text, "%s\n", lines->items[i]);
 	unlinkat(stage, REPLACEMENT, 0);
 
-	struct claim *claim =
-		ok ? claim_make(stage, REPLACEMENT, mode_for(directory), buffer_text(&text)) : NULL;
+	struct claim *claim = claim_make(stage, REPLACEMENT, mode_for(directory), buffer_text(&text));
 
 	claim_drop(claim);
-	buffer_free(&text);
 	return claim && renameat(stage, REPLACEMENT, directory, MARKER_NAME) == 0;
 }
 
-/* Such as /tmp, where only its owner can remove a file. */
-static bool is_strangers_for_good(const struct marker *marker, int directory)
+/* In a sticky directory such as /tmp, only a marker's owner can remove it. */
+static bool is_unremovable(const struct marker *marker, int directory)
 {
 	struct stat status;
 
@@ -255,7 +238,7 @@ static bool mark_open(struct turn *turn, struct turn_place *place, int directory
 	struct quiet_change change = latch_begin_quietly(directory, place->is_tree);
 	struct marker found;
 	bool ok = marker_read(directory, CLAIM_SEIZE, &found);
-	bool does_without = ok && !place->is_tree && is_strangers_for_good(&found, directory);
+	bool does_without = ok && !place->is_tree && is_unremovable(&found, directory);
 
 	if (ok && !does_without) {
 		place->inherited = found.lines;
@@ -276,23 +259,21 @@ static bool mark_open(struct turn *turn, struct turn_place *place, int directory
 	return ok || fail_errno(error, "cannot write to %s", place->path);
 }
 
-/* Takes over `path`. Several targets may lead to one directory, and the first of them marks it. */
-static bool mark(struct turn *turn, char *path, const struct target *target, bool is_tree,
+/* Several targets may lead to one directory, and the first of them marks it. */
+static bool mark(struct turn *turn, const char *path, const struct target *target, bool is_tree,
 		 struct error *error)
 {
-	uint64_t *known = path && array_grow(&turn->places)
-				  ? table_at_name(&turn->places_by_path, path, strlen(path))
-				  : NULL;
+	uint64_t *known = table_at_name(&turn->places_by_path, path, strlen(path));
 
-	if (!known || *known > 0) {
-		free(path);
+	if (!known || *known > 0)
 		return known || fail_memory(error);
-	}
 
-	struct turn_place *place = &turn->places.items[turn->places.count++];
+	struct turn_place *place = array_add(&turn->places);
 
 	*known = turn->places.count;
-	*place = (struct turn_place){ .path = path, .stage_dir = target->stage_dir, .is_tree = is_tree };
+	*place = (struct turn_place){ .path = text_copy(path),
+				      .stage_dir = target->stage_dir,
+				      .is_tree = is_tree };
 
 	int directory = is_tree ? directory_open(AT_FDCWD, path) : directory_make(AT_FDCWD, path);
 	bool ok = directory >= 0 ? mark_open(turn, place, directory, error)
@@ -304,15 +285,14 @@ static bool mark(struct turn *turn, char *path, const struct target *target, boo
 
 bool turn_mark_tree(struct turn *turn, const struct target *target, struct error *error)
 {
-	return mark(turn, strdup(target->path), target, true, error);
+	return mark(turn, target->path, target, true, error);
 }
 
 bool turn_mark_files(struct turn *turn, const struct target *target, struct error *error)
 {
-	char *parent = strdup(target->path);
+	AUTO_FREE char *parent = text_copy(target->path);
 
-	if (parent)
-		path_to_parent(parent);
+	path_to_parent(parent);
 	if (!turn->lines_are_sorted)
 		qsort(turn->file_lines.items, turn->file_lines.count, sizeof(char *), compare_lines);
 	turn->lines_are_sorted = true;
@@ -406,11 +386,9 @@ static bool has_restored_all_matches(struct turn *turn, const char *directory, c
 		    !pattern_match(glob, item->name))
 			continue;
 
-		char *path = name_join(directory, item->name);
-		const uint64_t *known = path ? table_at_name(&turn->file_paths, path, strlen(path)) : NULL;
+		AUTO_FREE char *path = name_join(directory, item->name);
 
-		free(path);
-		if (!known || *known == 0)
+		if (!table_find_name(&turn->file_paths, path, strlen(path)))
 			return false;
 	}
 	return true;
@@ -435,7 +413,7 @@ static bool end(struct turn *turn, struct turn_place *place, int directory)
 
 	for (size_t i = 0; ok && i < place->inherited.count; i++)
 		if (!heals(turn, place, &listing, place->inherited.items[i]))
-			ok = strings_add(&remaining, place->inherited.items[i]);
+			strings_add(&remaining, place->inherited.items[i]);
 	if (ok && remaining.count > 0 && place->is_tree)
 		warning(turn->destination->warnings,
 			"%s is still half restored: an earlier restore was cut short there, and this one has "
@@ -450,10 +428,10 @@ static bool end(struct turn *turn, struct turn_place *place, int directory)
 
 static struct turn_place *place_of(struct turn *turn, const struct target *target)
 {
-	const uint64_t *known = table_at_name(&turn->places_by_path, target->path, strlen(target->path));
+	uint64_t number = table_find_name(&turn->places_by_path, target->path, strlen(target->path));
 
-	errno = ENOMEM;
-	return known && *known > 0 ? &turn->places.items[*known - 1] : NULL;
+	errno = ENOENT;
+	return number > 0 ? &turn->places.items[number - 1] : NULL;
 }
 
 bool turn_end_tree(struct turn *turn, const struct target *target, int directory)

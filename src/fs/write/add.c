@@ -71,14 +71,12 @@ static bool is_directory_at(struct location location)
 	       S_ISDIR(status.st_mode);
 }
 
-/* Puts the archive's name for `leaf` in a directory of the target into `name`. */
-static bool name_in_target(struct buffer *name, const struct target *target, const char *directory,
-			   const char *leaf, struct error *error)
+/* The archive's name for `leaf` in a directory of the target, as a new string. */
+static char *name_in_target(const struct target *target, const char *directory, const char *leaf)
 {
-	name->size = 0;
-	return (buffer_printf(name, "%s", target->name) && name_append(name, directory) &&
-		name_append(name, leaf)) ||
-	       fail_memory(error);
+	AUTO_FREE char *above = name_join(target->name, directory);
+
+	return name_join(above, leaf);
 }
 
 static void note_kept(struct destination *destination)
@@ -150,37 +148,40 @@ static bool record(struct adding *adding, const char *name, bool is_directory, b
 	return presence || fail_memory(error);
 }
 
+static bool survey_item(struct adding *adding, int at, const char *directory, const struct listing_item *item,
+			struct strings *below, struct error *error)
+{
+	AUTO_FREE char *name = name_in_target(adding->target, directory, item->name);
+	bool is_container = false;
+
+	if (item->is_directory && text_starts_with(item->name, STAGE_DIR_PREFIX))
+		stage_dir_sweep(at, item->name);
+	if (is_left_by_restore(item->name) || directory_is_lost_and_found(at, item->name))
+		return true;
+	adding->destination->differs = true;
+
+	/* No archive holds a longer name. */
+	if (strlen(name) <= NAME_LIMIT && !record(adding, name, item->is_directory, &is_container, error))
+		return false;
+	if (is_container)
+		strings_add(below, item->name);
+	return true;
+}
+
 static bool survey_container(void *context, const char *directory, struct strings *below, struct error *error)
 {
 	struct adding *adding = context;
-	struct listing listing = { 0 };
-	struct buffer name = { 0 };
-	char *path = name_join(adding->target->path, directory);
-	int fd = path ? directory_open(AT_FDCWD, path) : -1;
+	CLEANUP(listing_free) struct listing listing = { 0 };
+	AUTO_FREE char *path = name_join(adding->target->path, directory);
+	int fd = directory_open(AT_FDCWD, path);
 
-	/* A directory that cannot be listed counts as empty, and publishing finds out what is in it. */
-	bool ok = (fd >= 0 && listing_read(&listing, fd)) || errno != ENOMEM || fail_memory(error);
+	/* A directory that is gone or shut counts as empty, and publishing finds out what is in it. */
+	bool ok = (fd >= 0 && listing_read(&listing, fd)) || errno == ENOENT || errno == ENOTDIR ||
+		  errno == EACCES || fail_errno(error, "cannot read %s", path);
 
-	for (size_t i = 0; ok && i < listing.count; i++) {
-		const struct listing_item *item = &listing.items[i];
-		bool is_container;
-
-		if (item->is_directory && text_starts_with(item->name, STAGE_DIR_PREFIX))
-			stage_dir_sweep(fd, item->name);
-		if (is_left_by_restore(item->name) || directory_is_lost_and_found(fd, item->name))
-			continue;
-		adding->destination->differs = true;
-		ok = name_in_target(&name, adding->target, directory, item->name, error);
-		if (!ok || name.size > NAME_LIMIT)
-			continue;
-		ok = record(adding, buffer_text(&name), item->is_directory, &is_container, error);
-		if (ok && is_container)
-			ok = strings_add(below, item->name) || fail_memory(error);
-	}
-	listing_free(&listing);
-	buffer_free(&name);
+	for (size_t i = 0; ok && i < listing.count; i++)
+		ok = survey_item(adding, fd, directory, &listing.items[i], below, error);
 	io_close(fd);
-	free(path);
 	return ok;
 }
 
@@ -270,83 +271,67 @@ static bool set_aside(struct adding *adding, struct location staged, const char 
 		      struct error *error)
 {
 	const struct target *target = adding->target;
-	struct part part = { .label = strdup(label),
+	struct part part = { .label = text_copy(label),
 			     .path = name_join(target->path, relative),
 			     .stage_dir = target->stage_dir,
 			     .is_target = strcmp(relative, ".") == 0 };
 
 	pthread_mutex_lock(&adding->lock);
-
-	bool ok = part.label && part.path && array_grow(&adding->parts);
-
 	snprintf(part.name, sizeof(part.name), "part-%zu", adding->parts.count);
-	if (ok)
-		adding->parts.items[adding->parts.count++] = part;
+	*array_add(&adding->parts) = part;
 	pthread_mutex_unlock(&adding->lock);
-	if (!ok) {
-		free(part.label);
-		free(part.path);
-		return fail_memory(error);
-	}
 	return move_if_absent(staged, (struct location){ target->stage_dir->fd, part.name }) == MOVE_DONE ||
 	       stage_dir_fail(target->stage_dir, target->name, error);
 }
 
-/* Opens and lists a staged directory of the target, whose mode may shut its owner out. Returns -1 on failure.
- */
-static int list_staged(const struct target *target, const char *directory, struct listing *listing,
-		       struct error *error)
-{
-	char *name = name_join(target->name, directory);
-	int fd = name ? directory_open(target->stage_dir->tree, name) : -1;
-	struct quiet_change change = latch_begin_quietly(fd, true);
-	bool ok = (fd >= 0 && listing_read(listing, fd)) ||
-		  stage_dir_fail(target->stage_dir, target->name, error);
+/* Deals with one item of the staged directory `at`, which is known as `directory` within the target. */
+typedef bool visit_item(struct adding *adding, int at, const char *directory, const struct listing_item *item,
+			struct strings *below, void *context, struct error *error);
 
+/* Visits the items of a staged directory, which keeps its mode and time though they may be moved out. */
+static bool visit_staged(struct adding *adding, const char *directory, visit_item *visit,
+			 struct strings *below, void *context, struct error *error)
+{
+	const struct stage_dir *stage_dir = adding->target->stage_dir;
+	CLEANUP(listing_free) struct listing listing = { 0 };
+	AUTO_FREE char *name = name_join(adding->target->name, directory);
+	int fd = directory_open(stage_dir->tree, name);
+
+	if (fd < 0)
+		return stage_dir_fail(stage_dir, name, error);
+
+	struct quiet_change change = latch_begin_quietly(fd, true);
+	bool ok = listing_read(&listing, fd) || stage_dir_fail(stage_dir, name, error);
+
+	for (size_t i = 0; ok && i < listing.count; i++)
+		if (!is_left_by_restore(listing.items[i].name))
+			ok = cancel_check(adding->destination->cancel, error) &&
+			     visit(adding, fd, directory, &listing.items[i], below, context, error);
 	latch_end_quietly(&change);
-	free(name);
-	if (ok)
-		return fd;
 	io_close(fd);
-	return -1;
+	return ok;
+}
+
+static bool set_aside_item(struct adding *adding, int at, const char *directory,
+			   const struct listing_item *item, struct strings *below, void *context,
+			   struct error *error)
+{
+	AUTO_FREE char *name = name_in_target(adding->target, directory, item->name);
+	struct unit unit;
+
+	(void)context;
+	unit_of(adding->destination->units, name, &unit);
+	if (is_one_of_several(name, &unit))
+		return set_aside(adding, (struct location){ at, item->name },
+				 name_within(name, adding->target->name), unit.label, error);
+	if (item->is_directory && !unit.is_matched)
+		strings_add(below, item->name);
+	return true;
 }
 
 static bool set_aside_in(void *context, const char *directory, struct strings *below, struct error *error)
 {
-	struct adding *adding = context;
-	struct listing listing = { 0 };
-	struct buffer name = { 0 };
-	struct unit unit;
-	int fd = list_staged(adding->target, directory, &listing, error);
-
-	if (fd < 0) {
-		listing_free(&listing);
-		return false;
-	}
-
-	struct quiet_change change = latch_begin_quietly(fd, true);
-	bool ok = true;
-
-	for (size_t i = 0; ok && i < listing.count; i++) {
-		const struct listing_item *item = &listing.items[i];
-
-		if (is_left_by_restore(item->name))
-			continue;
-		if (!(ok = name_in_target(&name, adding->target, directory, item->name, error)))
-			break;
-		unit_of(adding->destination->units, buffer_text(&name), &unit);
-		if (is_one_of_several(buffer_text(&name), &unit))
-			ok = set_aside(adding, (struct location){ fd, item->name },
-				       name_within(buffer_text(&name), adding->target->name), unit.label,
-				       error);
-		else if (item->is_directory && !unit.is_matched)
-			ok = strings_add(below, item->name) || fail_memory(error);
-	}
-	latch_end_quietly(&change);
-	listing_free(&listing);
-	buffer_free(&name);
-	io_close(fd);
-	return ok;
+	return visit_staged(context, directory, set_aside_item, below, NULL, error);
 }
 
 static bool set_aside_parts(struct adding *adding, struct target *target, struct error *error)
@@ -385,74 +370,47 @@ static bool can_descend(struct destination *destination, const char *name, struc
 	return false;
 }
 
-static bool move_items_in(struct adding *adding, const char *directory, const struct listing *listing,
-			  int from, int to, struct strings *below, struct error *error)
+/* `context` points to the descriptor of the container. */
+static bool move_item_in(struct adding *adding, int at, const char *directory,
+			 const struct listing_item *item, struct strings *below, void *context,
+			 struct error *error)
 {
-	struct buffer name = { 0 };
-	bool ok = true;
+	const struct target *target = adding->target;
+	const struct location staged = { at, item->name }, place = { *(const int *)context, item->name };
+	AUTO_FREE char *name = name_in_target(target, directory, item->name);
+	enum move_result result = move_if_absent(staged, place);
 
-	for (size_t i = 0; ok && i < listing->count; i++) {
-		const char *leaf = listing->items[i].name;
-		const struct location staged = { from, leaf }, place = { to, leaf };
-
-		if (is_left_by_restore(leaf))
-			continue;
-		if (!cancel_check(adding->destination->cancel, error) ||
-		    !name_in_target(&name, adding->target, directory, leaf, error)) {
-			ok = false;
-			break;
-		}
-
-		enum move_result result = move_if_absent(staged, place);
-
-		if (result == MOVE_FAILED)
-			ok = fail_errno(error, "cannot add %s/%s", adding->target->path,
-					name_within(buffer_text(&name), adding->target->name));
-		else if (result == MOVE_BLOCKED &&
-			 can_descend(adding->destination, buffer_text(&name), staged, place))
-			ok = strings_add(below, leaf) || fail_memory(error);
-	}
-	buffer_free(&name);
-	return ok;
+	if (result == MOVE_FAILED)
+		return fail_errno(error, "cannot add %s/%s", target->path, name_within(name, target->name));
+	if (result == MOVE_BLOCKED && can_descend(adding->destination, name, staged, place))
+		strings_add(below, item->name);
+	return true;
 }
 
 static bool add_to_container(void *context, const char *directory, struct strings *below, struct error *error)
 {
 	struct adding *adding = context;
-	struct listing listing = { 0 };
-	struct stat ignored;
-	char *path = name_join(adding->target->path, directory);
-	int from = list_staged(adding->target, directory, &listing, error);
-	int to = from >= 0 && path ? directory_open(AT_FDCWD, path) : -1;
-	bool ok = to >= 0;
+	AUTO_FREE char *path = name_join(adding->target->path, directory);
+	int fd = directory_open(AT_FDCWD, path);
 
-	if (ok) {
-		struct quiet_change change = latch_begin_quietly(to, true);
+	if (fd < 0)
+		return fail_errno(error, "cannot add to %s", path);
 
-		directory_grant(from, &ignored);
-		ok = move_items_in(adding, directory, &listing, from, to, below, error);
-		latch_end_quietly(&change);
-	} else if (from >= 0) {
-		error_set_errno(error, "cannot add to %s/%s", adding->target->path, directory);
-	}
-	listing_free(&listing);
-	io_close(from);
-	io_close(to);
-	free(path);
+	struct quiet_change change = latch_begin_quietly(fd, true);
+	bool ok = visit_staged(adding, directory, move_item_in, below, &fd, error);
+
+	latch_end_quietly(&change);
+	io_close(fd);
 	return ok;
 }
 
 /* Opens the directory that holds `path`. Above a target, what is missing is made. */
 static struct location open_place(const char *path, bool is_target)
 {
-	char *parent = strdup(path);
-	struct location place = { -1, name_leaf(path) };
+	struct location place = { .leaf = name_leaf(path) };
 
-	if (parent) {
-		path_to_parent(parent);
-		place.at = is_target ? directory_make(AT_FDCWD, parent) : directory_open(AT_FDCWD, parent);
-	}
-	free(parent);
+	place.at =
+		is_target ? directory_make_parent(path) : directory_open_parent(AT_FDCWD, path, &place.leaf);
 	return place;
 }
 

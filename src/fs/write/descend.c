@@ -21,14 +21,8 @@ static bool visit_one(struct descent *descent, const char *directory, struct err
 	bool ok = descent->visit(descent->context, directory, &below, error);
 
 	gate_lock(&descent->gate);
-	for (size_t i = 0; ok && i < below.count; i++) {
-		char *child = array_grow(&descent->pending) ? name_join(directory, below.items[i]) : NULL;
-
-		if (child)
-			descent->pending.items[descent->pending.count++] = child;
-		else
-			ok = fail_memory(error);
-	}
+	for (size_t i = 0; ok && i < below.count; i++)
+		*array_add(&descent->pending) = name_join(directory, below.items[i]);
 	descent->busy--;
 	gate_broadcast(&descent->gate);
 	gate_unlock(&descent->gate);

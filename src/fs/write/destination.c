@@ -15,47 +15,33 @@
 #include "cachepipe/fs/write/write.h"
 #include "fs/write/keep_record.h"
 
-bool destination_add(struct destination *destination, struct target target, struct error *error)
+void destination_add(struct destination *destination, struct target target)
 {
-	if (!target.name || !target.path || !array_grow(&destination->targets)) {
-		free(target.name);
-		free(target.path);
-		return fail_memory(error);
-	}
-	destination->targets.items[destination->targets.count++] = target;
+	*array_add(&destination->targets) = target;
 	destination->caller = (struct owner){ geteuid(), getegid() };
-	return true;
 }
 
 int destination_nearest(const char *path, size_t *length)
 {
-	char *nearest = strdup(path);
-	int fd = -1;
+	AUTO_FREE char *nearest = text_copy(path);
+	int fd;
 
-	while (nearest && (fd = directory_open(AT_FDCWD, nearest)) < 0 &&
-	       (errno == ENOENT || errno == ENOTDIR) && nearest[1] != '\0')
+	while ((fd = directory_open(AT_FDCWD, nearest)) < 0 && (errno == ENOENT || errno == ENOTDIR) &&
+	       nearest[1] != '\0')
 		path_to_parent(nearest);
-	*length = nearest ? strlen(nearest) : 0;
-	free(nearest);
+	*length = strlen(nearest);
 	return fd;
 }
 
 static struct stage_dir *add_stage_dir(struct destination *destination, const struct target *target,
 				       size_t base_length, struct error *error)
 {
-	char *base = array_grow(&destination->stage_dirs) ? strndup(target->path, base_length) : NULL;
+	AUTO_FREE char *base = text_copy_part(target->path, base_length);
 	bool is_target = target->path[base_length] == '\0';
-
-	if (!base) {
-		(void)fail_memory(error);
-		return NULL;
-	}
-
 	struct stage_dir *stage_dir = stage_dir_open(base, is_target, error);
 
 	if (stage_dir)
-		destination->stage_dirs.items[destination->stage_dirs.count++] = stage_dir;
-	free(base);
+		*array_add(&destination->stage_dirs) = stage_dir;
 	return stage_dir;
 }
 

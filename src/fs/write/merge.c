@@ -1,3 +1,12 @@
+/*
+ * A merge walks a directory of the destination together with the staged one, twice. The *survey* changes
+ * nothing, and looks for whatever would stop the merge half-way. It also notes which kept directories are
+ * right already. The merge proper then passes those by, moves every other staged name in by a rename, and
+ * descends only where two directories collide.
+ *
+ * Both walks may have to remove a directory that is in the way, or what --clean takes away. That comes first
+ * here, and the survey calls it as a dry run.
+ */
 #include "fs/write/merge.h"
 
 #include <errno.h>
@@ -17,7 +26,32 @@
 #include "fs/write/keep_record.h"
 #include "fs/write/remove.h"
 
-/* What `remove_tree` is given to judge by. */
+static bool is_top(const char *relative)
+{
+	return strcmp(relative, ".") == 0;
+}
+
+/* The record of the entry `leaf` in a directory of the target, if that entry is kept. Either may be ".". */
+static struct kept_item *find_kept(const struct merge *merge, const char *directory, const char *leaf)
+{
+	const char *parts[] = { merge->target->name, directory, leaf };
+	char name[NAME_LIMIT + 2], *end = name;
+
+	if (merge->target->kept_count == 0)
+		return NULL;
+	for (size_t i = 0; i < COUNT_OF(parts); i++) {
+		if (is_top(parts[i]))
+			continue;
+		if (strlen(parts[i]) >= (size_t)(name + sizeof(name) - end))
+			return NULL;
+		end = stpcpy(end, parts[i]);
+		*end++ = '/';
+	}
+	end[-1] = '\0';
+	return kept_find(&merge->destination->kept, name);
+}
+
+/* The context in which `remove_tree` asks what to spare. */
 struct removal_check {
 	const struct merge *merge;
 	bool dry_run;
@@ -25,17 +59,26 @@ struct removal_check {
 	struct error *error;
 };
 
-/* `directory` is an absolute path, and is freed. */
-static void look_for_turn(struct removal_check *check, char *directory)
+/* Blocks the removal if the marker at the absolute path `marker` is another restore's turn. */
+static void look_for_turn(struct removal_check *check, const char *marker)
 {
-	int fd = directory ? directory_open(AT_FDCWD, directory) : -1;
+	AUTO_FREE char *directory = text_copy(marker);
 
-	if (!directory)
-		check->is_blocked = !fail_memory(check->error);
-	else if (fd >= 0 && !turn_check_in(check->merge->turn, fd, directory, check->error))
+	path_to_parent(directory);
+
+	int fd = directory_open(AT_FDCWD, directory);
+
+	if (fd >= 0 && !turn_check_in(check->merge->turn, fd, directory, check->error))
 		check->is_blocked = true;
 	io_close(fd);
-	free(directory);
+}
+
+/* The real removal can open a directory that its owner has shut, so a dry run that cannot has not failed. */
+static bool try_removal(struct location location, const char *name, bool is_directory,
+			struct removal *removal)
+{
+	return remove_tree(location.at, location.leaf, name, is_directory, removal) ||
+	       (removal->dry_run && errno == EACCES);
 }
 
 static bool is_precious(void *context, const char *path, bool is_directory)
@@ -44,7 +87,7 @@ static bool is_precious(void *context, const char *path, bool is_directory)
 	const char *leaf = name_leaf(path);
 
 	if (check->dry_run && strcmp(leaf, MARKER_NAME) == 0)
-		look_for_turn(check, strndup(path, (size_t)(leaf - path) - 1));
+		look_for_turn(check, path);
 	return (is_directory ? strcmp(leaf, ".git") == 0 : directory_has_mounted(AT_FDCWD, path)) ||
 	       path_is_among(check->merge->destination->own, path, ".");
 }
@@ -57,24 +100,23 @@ bool merge_evict(const struct merge *merge, struct location location, const char
 	struct removal removal = {
 		.spare = is_precious, .context = &check, .cancel = destination->cancel, .dry_run = dry_run
 	};
-	char *path = name_join(merge->target->path, relative);
-	bool ok = path || fail_memory(error);
+	AUTO_FREE char *path = name_join(merge->target->path, relative);
 
-	/* The real removal can open what the owner has shut; a dry run cannot. */
-	if (ok && !remove_tree(location.at, location.leaf, path, true, &removal) &&
-	    !(dry_run && errno == EACCES))
-		ok = cancel_check(destination->cancel, error) && fail_errno(error, "cannot remove %s", path);
-	ok = ok && !check.is_blocked;
-	if (ok && removal.spared)
-		ok = fail(error, ERROR_FAILED,
-			  "the archive has a file or link where the directory %s stands, which is or holds a "
-			  ".git, a mount point or the store (move it away)",
-			  path);
-	if (ok && !dry_run)
+	if (!try_removal(location, path, true, &removal))
+		return cancel_check(destination->cancel, error) &&
+		       fail_errno(error, "cannot remove %s", path);
+	if (check.is_blocked)
+		return false;
+	if (removal.spared)
+		return fail(
+			error, ERROR_FAILED,
+			"the archive has a file or link where the directory %s stands, which is or holds a "
+			".git, a mount point or the store (move it away)",
+			path);
+	if (!dry_run)
 		warning(destination->warnings,
 			"removed the directory %s: the archive has a file or link there", path);
-	free(path);
-	return ok;
+	return true;
 }
 
 static bool is_spared_by_clean(void *context, const char *name, bool is_directory)
@@ -84,15 +126,19 @@ static bool is_spared_by_clean(void *context, const char *name, bool is_director
 	const struct target *target = check->merge->target;
 	const char *relative = name_within(name, target->name), *leaf = name_leaf(relative);
 
-	if (check->dry_run && strcmp(leaf, MARKER_NAME) == 0)
-		look_for_turn(check, text_printf("%s/%.*s", target->path, (int)(leaf - relative), relative));
+	if (check->dry_run && strcmp(leaf, MARKER_NAME) == 0) {
+		AUTO_FREE char *marker = name_join(target->path, relative);
+
+		look_for_turn(check, marker);
+	}
 	return text_starts_with(leaf, STAGE_DIR_PREFIX) ||
 	       path_is_among(destination->own, target->path, relative) ||
 	       pattern_rules_judge(destination->excludes, name, is_directory) == PATTERN_IGNORED;
 }
 
-bool merge_clean(const struct merge *merge, int at, const char *directory, const struct listing_item *item,
-		 bool dry_run, struct error *error)
+/* Removes an item that the archive lacks from the directory `at`, but for what --clean spares. */
+static bool clean_away(const struct merge *merge, int at, const char *directory,
+		       const struct listing_item *item, bool dry_run, struct error *error)
 {
 	const struct target *target = merge->target;
 	struct cancel *cancel = merge->destination->cancel;
@@ -100,42 +146,41 @@ bool merge_clean(const struct merge *merge, int at, const char *directory, const
 	struct removal removal = {
 		.spare = is_spared_by_clean, .context = &check, .cancel = cancel, .dry_run = dry_run
 	};
-	char *relative = name_join(directory, item->name),
-	     *name = relative ? name_join(target->name, relative) : NULL;
-	bool ok = name || fail_memory(error);
+	AUTO_FREE char *relative = name_join(directory, item->name);
+	AUTO_FREE char *name = name_join(target->name, relative);
 
-	if (ok && !remove_tree(at, item->name, name, item->is_directory, &removal) &&
-	    !(dry_run && errno == EACCES))
-		ok = cancel_check(cancel, error) &&
-		     fail_errno(error, "cannot clean away %s/%s", target->path, relative);
+	if (!try_removal((struct location){ at, item->name }, name, item->is_directory, &removal))
+		return cancel_check(cancel, error) &&
+		       fail_errno(error, "cannot clean away %s/%s", target->path, relative);
 	if (removal.spared && !dry_run)
 		merge->destination->differs = true;
-	free(name);
-	free(relative);
-	return ok && !check.is_blocked;
+	return !check.is_blocked;
 }
 
+/* For a directory of the destination that is not kept: the archive has nothing there, a directory or a file.
+ */
 static bool survey_collision(const struct merge *merge, const char *directory, struct location from,
 			     struct location to, struct strings *below, struct error *error)
 {
 	struct stat staged;
 
-	if (from.at < 0 || fstatat(from.at, from.leaf, &staged, AT_SYMLINK_NOFOLLOW) != 0)
-		return !merge->destination->clean || directory_is_lost_and_found(to.at, to.leaf) ||
-		       merge_clean(merge, to.at, directory,
-				   &(struct listing_item){ .name = to.leaf, .is_directory = true }, true,
-				   error);
-	if (S_ISDIR(staged.st_mode))
-		return strings_add(below, to.leaf) || fail_memory(error);
+	if (from.at < 0 || fstatat(from.at, from.leaf, &staged, AT_SYMLINK_NOFOLLOW) != 0) {
+		const struct listing_item item = { .name = to.leaf, .is_directory = true };
+		bool would_go = merge->destination->clean && !directory_is_lost_and_found(to.at, to.leaf);
 
-	char *relative = name_join(directory, to.leaf);
-	bool ok = relative ? merge_evict(merge, to, relative, true, error) : fail_memory(error);
+		return !would_go || clean_away(merge, to.at, directory, &item, true, error);
+	}
+	if (S_ISDIR(staged.st_mode)) {
+		strings_add(below, to.leaf);
+		return true;
+	}
 
-	free(relative);
-	return ok;
+	AUTO_FREE char *relative = name_join(directory, to.leaf);
+
+	return merge_evict(merge, to, relative, true, error);
 }
 
-/* Its owner can always open a directory up, which the merge will do. */
+/* A directory's owner can always make it writable, which the merge will do. */
 static bool is_ours(int fd)
 {
 	struct stat status;
@@ -146,11 +191,11 @@ static bool is_ours(int fd)
 	return ours;
 }
 
-/* One directory of the destination. */
+/* The survey's visit to one directory of the destination. */
 struct visit {
 	struct merge *merge;
 	const char *directory;
-	struct kept_item *kept; /* Its own record, or NULL. */
+	struct kept_item *kept; /* The directory's own record, or NULL. */
 	int from, to;           /* `from` is -1 if nothing is staged for it. */
 	size_t kept_count;
 	bool needs_updates;
@@ -171,7 +216,8 @@ static bool survey_kept(struct visit *visit, struct kept_item *kept, const struc
 		kept->has_work = false;
 		if (!item->is_directory)
 			return kept_fail_changed(merge->destination, merge->target, error);
-		return strings_add(below, item->name) || fail_memory(error);
+		strings_add(below, item->name);
+		return true;
 	}
 
 	/* Only a damaged archive has entries beneath a file, and a restore that keeps nothing will say so. */
@@ -185,7 +231,7 @@ static bool survey_item(struct visit *visit, const struct listing_item *item, st
 			struct error *error)
 {
 	const struct merge *merge = visit->merge;
-	struct kept_item *kept = merge_find_kept(merge, visit->directory, item->name);
+	struct kept_item *kept = find_kept(merge, visit->directory, item->name);
 
 	if (kept)
 		return survey_kept(visit, kept, item, below, error);
@@ -195,11 +241,9 @@ static bool survey_item(struct visit *visit, const struct listing_item *item, st
 	if (strcmp(item->name, MARKER_NAME) != 0)
 		return true;
 
-	char *path = name_join(merge->target->path, visit->directory);
-	bool ok = path ? turn_check_in(merge->turn, visit->to, path, error) : fail_memory(error);
+	AUTO_FREE char *path = name_join(merge->target->path, visit->directory);
 
-	free(path);
-	return ok;
+	return turn_check_in(merge->turn, visit->to, path, error);
 }
 
 /* A directory of our own that shuts us out is left with an empty listing. */
@@ -227,6 +271,7 @@ static bool is_right_already(const struct visit *visit, const struct listing *li
 	       (status.st_uid == kept->owner.user && status.st_gid == kept->owner.group);
 }
 
+/* Tells every kept directory above this one whether the merge has to descend into it. */
 static void note_for_merge(const struct visit *visit, const struct listing *listing)
 {
 	bool has_work = visit->kept && !is_right_already(visit, listing);
@@ -245,7 +290,7 @@ static bool survey_directory(void *context, const char *directory, struct string
 	struct listing listing = { 0 };
 	struct visit visit = { .merge = merge, .directory = directory };
 
-	visit.kept = strcmp(directory, ".") == 0 ? NULL : merge_find_kept(merge, directory, ".");
+	visit.kept = strcmp(directory, ".") == 0 ? NULL : find_kept(merge, directory, ".");
 	visit.from = directory_open(merge->from, directory);
 	visit.to = visit.from >= 0 || errno == ENOENT ? directory_open(merge->to, directory) : -1;
 
@@ -273,6 +318,7 @@ bool merge_survey(struct merge *merge, struct error *error)
 	       kept_fail_changed(destination, merge->target, error);
 }
 
+/* The second walk. */
 struct merging {
 	struct merge *merge;
 	struct deferred last; /* Directories whose mode must wait until nothing below them is left to do. */
@@ -288,11 +334,6 @@ struct pair {
 	bool holds_stage_dir;
 };
 
-static bool is_top(const char *relative)
-{
-	return strcmp(relative, ".") == 0;
-}
-
 static bool fail_on(const struct pair *pair, const char *action, const char *leaf, struct error *error)
 {
 	bool at_top = is_top(pair->relative);
@@ -302,41 +343,23 @@ static bool fail_on(const struct pair *pair, const char *action, const char *lea
 			  at_top ? "" : pair->relative, at_top ? "" : "/", leaf);
 }
 
-struct kept_item *merge_find_kept(const struct merge *merge, const char *directory, const char *leaf)
-{
-	const char *parts[] = { merge->target->name, directory, leaf };
-	char name[NAME_LIMIT + 2], *end = name;
-
-	if (merge->target->kept_count == 0)
-		return NULL;
-	for (size_t i = 0; i < COUNT_OF(parts); i++) {
-		if (is_top(parts[i]))
-			continue;
-		if (strlen(parts[i]) >= (size_t)(name + sizeof(name) - end))
-			return NULL;
-		end = stpcpy(end, parts[i]);
-		*end++ = '/';
-	}
-	end[-1] = '\0';
-	return kept_find(&merge->destination->kept, name);
-}
-
 void merge_spare_mounted(struct destination *destination, const char *path)
 {
 	destination->differs = true;
 	warning(destination->warnings, "not restoring %s: a file is mounted there", path);
 }
 
-static bool keep(const struct pair *pair, const struct kept_item *kept, const char *leaf,
-		 struct strings *below, struct error *error)
+static bool handle_kept(const struct pair *pair, const struct kept_item *kept, const char *leaf,
+			struct strings *below, struct error *error)
 {
 	pair->merge->kept_met++;
 	if (kept->kind != ENTRY_DIRECTORY)
 		return kept_update(pair->merge->destination, kept, (struct location){ pair->to, leaf },
 				   error);
 	if (kept->has_work)
-		return strings_add(below, leaf) || fail_memory(error);
-	pair->merge->kept_met += kept->kept_below;
+		strings_add(below, leaf);
+	else
+		pair->merge->kept_met += kept->kept_below;
 	return true;
 }
 
@@ -364,14 +387,14 @@ static bool handle_present(struct pair *pair, const struct listing_item *item, s
 		return true;
 	}
 
-	const struct kept_item *kept = merge_find_kept(merge, pair->relative, item->name);
+	const struct kept_item *kept = find_kept(merge, pair->relative, item->name);
 
 	if (kept)
-		return keep(pair, kept, item->name, below, error);
+		return handle_kept(pair, kept, item->name, below, error);
 	if (listing_has(&pair->staged, item->name) || directory_is_lost_and_found(pair->to, item->name))
 		return true;
 	if (merge->destination->clean)
-		return merge_clean(merge, pair->to, pair->relative, item, false, error);
+		return clean_away(merge, pair->to, pair->relative, item, false, error);
 	merge->destination->differs = true;
 	return true;
 }
@@ -381,18 +404,16 @@ static bool clear_obstacle(const struct pair *pair, const char *leaf, enum move_
 			   struct error *error)
 {
 	const struct location from = { pair->from, leaf }, to = { pair->to, leaf };
-	char *relative = name_join(pair->relative, leaf);
-	char *path = relative ? name_join(pair->merge->target->path, relative) : NULL;
-	bool ok = path || fail_memory(error);
+	AUTO_FREE char *relative = name_join(pair->relative, leaf);
+	AUTO_FREE char *path = name_join(pair->merge->target->path, relative);
 
-	if (ok && obstacle == MOVE_MOUNTED)
+	if (obstacle == MOVE_MOUNTED) {
 		merge_spare_mounted(pair->merge->destination, path);
-	else if (ok)
-		ok = merge_evict(pair->merge, to, relative, false, error) &&
-		     (move_file(from, to) == MOVE_DONE || fail_on(pair, "replace", leaf, error));
-	free(path);
-	free(relative);
-	return ok;
+		return true;
+	}
+	if (!merge_evict(pair->merge, to, relative, false, error))
+		return false;
+	return move_file(from, to) == MOVE_DONE || fail_on(pair, "replace", leaf, error);
 }
 
 static bool move_in(const struct pair *pair, const struct listing_item *item, bool exchanges,
@@ -402,14 +423,16 @@ static bool move_in(const struct pair *pair, const struct listing_item *item, bo
 	enum move_result result;
 
 	/* A directory that is kept may be staged as well, for the sake of what is in it. */
-	if (strcmp(item->name, MARKER_NAME) == 0 || merge_find_kept(pair->merge, pair->relative, item->name))
+	if (strcmp(item->name, MARKER_NAME) == 0 || find_kept(pair->merge, pair->relative, item->name))
 		return true;
 	if (item->is_directory)
 		result = move_directory(from, to);
 	else
 		result = exchanges ? move_by_exchange(from, to) : move_file(from, to);
-	if (result == MOVE_BLOCKED && item->is_directory)
-		return strings_add(below, item->name) || fail_memory(error);
+	if (result == MOVE_BLOCKED && item->is_directory) {
+		strings_add(below, item->name);
+		return true;
+	}
 	if (result == MOVE_BLOCKED || result == MOVE_MOUNTED)
 		return clear_obstacle(pair, item->name, result, error);
 	return result == MOVE_DONE || fail_on(pair, "replace", item->name, error);
@@ -503,8 +526,6 @@ static bool merge_directory(void *context, const char *directory, struct strings
 	struct pair pair = { .merge = merging->merge, .relative = directory, .to = -1 };
 
 	pair.name = name_join(merging->merge->target->name, directory);
-	if (!pair.name)
-		return fail_memory(error);
 	pair.from = directory_open(merging->merge->from, directory);
 	if (pair.from >= 0 || errno == ENOENT)
 		pair.to = directory_open(merging->merge->to, directory);

@@ -26,12 +26,5 @@ bool merge_run(struct merge *merge, struct error *error);
 bool merge_evict(const struct merge *merge, struct location location, const char *relative, bool dry_run,
 		 struct error *error);
 
-/* Likewise removes an item that the archive lacks from the directory `at`, but for what --clean spares. */
-bool merge_clean(const struct merge *merge, int at, const char *directory, const struct listing_item *item,
-		 bool dry_run, struct error *error);
-
-/* The record of the entry `leaf` in a directory of the target, if that entry is kept. Either may be ".". */
-struct kept_item *merge_find_kept(const struct merge *merge, const char *directory, const char *leaf);
-
 /* Warns that a file which is mounted at `path` stays as it is. */
 void merge_spare_mounted(struct destination *destination, const char *path);

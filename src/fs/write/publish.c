@@ -1,4 +1,7 @@
 /*
+ * Publishing takes one *step* for each target. The first half of this file is what a single step does, and
+ * the second the order in which all steps go through it, in turn with other restores:
+ *
  *	plan ─▶ place the markers ─▶ check ─▶ create ─▶ replace, keep, merge ─▶ remove the markers
  *	  ▲                            │         │
  *	  └── another restore's turn ──┘         │
@@ -22,8 +25,6 @@
 #include "fs/write/keep_record.h"
 #include "fs/write/merge.h"
 
-/* What publishing does for one target. publish.c says in which order. */
-
 enum step_action {
 	STEP_NONE,    /* The archive had nothing for the target, or the step is done. */
 	STEP_CREATE,  /* Nothing is there: one rename, which can be taken back. */
@@ -32,7 +33,6 @@ enum step_action {
 	STEP_MERGE,   /* A directory is there, and the target is one. */
 };
 
-/* Set the first three, and zero the rest. */
 struct step {
 	struct destination *destination;
 	const struct target *target;
@@ -105,7 +105,7 @@ static bool evict(const struct step *step, bool dry_run, struct error *error)
 	return ok;
 }
 
-/* The part of `path` that follows its first `length` bytes. True if that is also the last. */
+/* Copies the component that follows the first `length` bytes of `path`. True if it is the last one. */
 static bool next_part(const char *path, size_t length, char part[NAME_COMPONENT_LIMIT + 1])
 {
 	const char *rest = path + length + (path[length] == '/');
@@ -115,7 +115,7 @@ static bool next_part(const char *path, size_t length, char part[NAME_COMPONENT_
 	return rest[size] == '\0';
 }
 
-/* For a target that is not a directory yet. `nearest` is the deepest one on the way to it. */
+/* Plans for a target whose path is no directory yet. `nearest` is the deepest directory on the way to it. */
 static bool plan_below(struct step *step, int nearest, struct error *error)
 {
 	char part[NAME_COMPONENT_LIMIT + 1];
@@ -230,24 +230,19 @@ static bool step_check(const struct step *step, struct error *error)
 	return step->target->path[step->nearest] != '\0' || evict(step, true, error);
 }
 
-/* Between the stage directory and the target's place, in either direction. */
+/* Moves the target between its stage directory and its place, in either direction. */
 static enum move_result move_target(const struct step *step, bool back)
 {
-	char *parent = strdup(step->target->path);
-	struct location staged = destination_staged(step->target),
-			place = { -1, name_leaf(step->target->path) };
+	struct location staged = destination_staged(step->target);
+	struct location place = { staged.at < 0 ? -1 : directory_make_parent(step->target->path),
+				  name_leaf(step->target->path) };
 	enum move_result result = MOVE_FAILED;
 
-	if (parent && staged.at >= 0) {
-		path_to_parent(parent);
-		place.at = directory_make(AT_FDCWD, parent);
-	}
 	if (place.at >= 0)
 		result = (step->is_directory ? move_directory : move_file)(back ? place : staged,
 									   back ? staged : place);
 	io_close(place.at);
 	io_close(staged.at);
-	free(parent);
 	return result;
 }
 
@@ -307,20 +302,22 @@ static bool step_run(struct step *step, bool *changed, struct error *error)
 	return ok;
 }
 
-/* Takes back a STEP_CREATE; and once the markers are gone too, the parents that were made for it. */
+/* Takes back a STEP_CREATE. */
 static bool step_undo(struct step *step)
 {
 	return !step->is_created || move_target(step, true) == MOVE_DONE;
 }
 
+/* Once the markers are gone too, removes the directories that were made above a STEP_CREATE. */
 static void step_remove_parents(const struct step *step)
 {
-	char *parent = step->is_created || step->action == STEP_CREATE ? strdup(step->target->path) : NULL;
+	if (!step->is_created && step->action != STEP_CREATE)
+		return;
 
-	if (parent)
-		for (path_to_parent(parent); strlen(parent) > step->nearest; path_to_parent(parent))
-			rmdir(parent);
-	free(parent);
+	AUTO_FREE char *parent = text_copy(step->target->path);
+
+	for (path_to_parent(parent); strlen(parent) > step->nearest; path_to_parent(parent))
+		rmdir(parent);
 }
 
 struct publishing {
@@ -456,7 +453,7 @@ static bool run_rounds(struct publishing *publishing, struct error *error)
 	}
 }
 
-/* False if the destination is no longer as it was found. */
+/* Takes back all that has been done. False if the destination cannot be left as it was found. */
 static bool undo(struct publishing *publishing)
 {
 	if (publishing->changed)
@@ -475,9 +472,7 @@ bool publish(struct destination *destination, struct error *error)
 {
 	struct publishing publishing = { .destination = destination, .count = destination->targets.count };
 
-	publishing.steps = calloc(publishing.count + 1, sizeof(*publishing.steps));
-	if (!publishing.steps)
-		return fail_memory(error);
+	publishing.steps = memory_new(publishing.count + 1, sizeof(*publishing.steps));
 	turn_init(&publishing.turn, destination);
 	for (size_t i = 0; i < publishing.count; i++)
 		publishing.steps[i] = (struct step){ .destination = destination,

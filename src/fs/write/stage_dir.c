@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "cachepipe/base/clock.h"
@@ -28,12 +27,12 @@ void stage_dir_new_name(char name[STAGE_DIR_NAME_SIZE])
 	io_random_name(name + strlen(name), STAGE_DIR_NAME_SIZE - sizeof(STAGE_DIR_PREFIX));
 }
 
-/* The first release tells the living by a lock on the directory itself, so that is held too. */
+/* Opens a new stage directory, and puts its claim and its empty tree into it. */
 static bool furnish(struct stage_dir *stage_dir)
 {
 	stage_dir->fd =
 		openat(stage_dir->base_fd, stage_dir->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (stage_dir->fd < 0 || (flock(stage_dir->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK))
+	if (stage_dir->fd < 0)
 		return false;
 	stage_dir->claim = claim_make(stage_dir->fd, STAGE_DIR_CLAIM, 0600, "");
 	return stage_dir->claim && mkdirat(stage_dir->fd, STAGE_DIR_TREE, 0777) == 0;
@@ -72,7 +71,7 @@ static bool create(struct stage_dir *stage_dir)
 		stage_dir_new_name(stage_dir->name);
 		if (try_name(stage_dir))
 			break;
-		if (attempt == NAME_ATTEMPTS || (errno != EEXIST && errno != ENOENT && errno != EWOULDBLOCK))
+		if (attempt == NAME_ATTEMPTS || (errno != EEXIST && errno != ENOENT))
 			return false;
 	}
 	stage_dir->tree = directory_open(stage_dir->fd, STAGE_DIR_TREE);
@@ -85,22 +84,17 @@ static bool create(struct stage_dir *stage_dir)
 
 struct stage_dir *stage_dir_open(const char *base, bool may_grant, struct error *error)
 {
-	struct stage_dir *stage_dir = malloc(sizeof(*stage_dir));
+	struct stage_dir *stage_dir = memory_new(1, sizeof(*stage_dir));
 
-	if (!stage_dir) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	*stage_dir = (struct stage_dir){
-		.base = strdup(base),
+		.base = text_copy(base),
 		.may_grant = may_grant,
 		.base_fd = -1,
 		.fd = -1,
 		.tree = -1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	if (stage_dir->base)
-		stage_dir->base_fd = directory_open(AT_FDCWD, base);
+	stage_dir->base_fd = directory_open(AT_FDCWD, base);
 	if (stage_dir->base_fd >= 0 && create(stage_dir))
 		return stage_dir;
 	error_set_errno(error, "cannot write to %s", base);
@@ -108,7 +102,7 @@ struct stage_dir *stage_dir_open(const char *base, bool may_grant, struct error 
 	return NULL;
 }
 
-/* The parallel part of the removal. What it misses, `remove_tree` gets. */
+/* Removes most of a staged tree on several threads. `remove_tree` then gets whatever is left. */
 static bool unlink_files(void *context, const char *directory, struct strings *below, struct error *error)
 {
 	int tree = *(const int *)context;
@@ -265,7 +259,8 @@ bool stage_dir_fail(const struct stage_dir *stage_dir, const char *name, struct 
 		name);
 }
 
-/* For a claim whose lock we would not see. Nobody waits for a sweep, so it can be generous. */
+/* How long a claim whose lock we would not see may go unrenewed. Nobody waits for a sweep, so this is long.
+ */
 #define SWEEP_PATIENCE (600 * SECOND)
 
 /* Empties a stage directory of its tree, if it is dead; meanwhile it seems alive to others. */
@@ -285,6 +280,10 @@ static bool seize_and_empty(int fd)
 		journal_roll_back(fd);
 		remove_tree(fd, STAGE_DIR_TREE, STAGE_DIR_TREE, true, &(struct removal){ 0 });
 	}
+
+	/* A maker that had not locked its claim yet must find it gone, and not just free again. */
+	if (is_known && view.state == CLAIM_DEAD)
+		unlinkat(fd, STAGE_DIR_CLAIM, 0);
 	claim_drop(ours);
 	claim_close_view(&view);
 	return is_dead;
@@ -294,10 +293,7 @@ static void sweep(int at, const char *name, bool may_grant)
 {
 	int fd = openat(at, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
-	/* The first release makes no claim, and only locks the directory. */
-	bool is_unlocked = fd >= 0 && (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK);
-
-	if (is_unlocked && seize_and_empty(fd)) {
+	if (fd >= 0 && seize_and_empty(fd)) {
 		struct quiet_change change = latch_begin_quietly(at, may_grant);
 
 		remove_tree(at, name, name, true, &(struct removal){ 0 });
@@ -327,9 +323,9 @@ static void sweep_directory(const char *path, bool may_grant)
 
 void stage_dir_sweep_upwards(const char *path, struct table *swept)
 {
-	char *directory = strdup(path);
+	AUTO_FREE char *directory = text_copy(path);
 
-	for (bool is_path = true; directory; is_path = false, path_to_parent(directory)) {
+	for (bool is_path = true;; is_path = false, path_to_parent(directory)) {
 		uint64_t *seen = table_at_name(swept, directory, strlen(directory));
 
 		if (!seen || *seen)
@@ -337,5 +333,4 @@ void stage_dir_sweep_upwards(const char *path, struct table *swept)
 		*seen = 1;
 		sweep_directory(directory, is_path);
 	}
-	free(directory);
 }

@@ -1,6 +1,11 @@
 /*
- * There are two passes, each on all the workers. The first only asks for each file's status. The second, for
- * the files that are left in doubt, needs the tables of their packs, which are not fetched otherwise.
+ * There are two passes, each on all the workers. The first only asks for each file's status, and keeps the
+ * files whose stamps the state directory knows. The second reads and hashes the files that are left. It needs
+ * the tables of their packs, which are not fetched otherwise.
+ *
+ * A large file that has changed mostly keeps its chunks, though perhaps in other places. So the second pass
+ * cuts the old file as a save would, and copies each run of the new one whose chunks are all there. That part
+ * comes first in this file.
  */
 #include "restore/incremental/existing.h"
 
@@ -13,11 +18,6 @@
 #include "cachepipe/base/table.h"
 #include "restore/incremental/entry_table.h"
 #include "restore/incremental/tables.h"
-
-/*
- * A large file that has changed mostly keeps its chunks, though perhaps in other places. So the old file is
- * cut as a save would cut it, and each run of the new one whose chunks are all there is copied, not fetched.
- */
 
 /* An old file that is so many times larger than the new one is not worth reading. */
 #define MOST_SHRINKING 8
@@ -144,7 +144,7 @@ static bool old_chunks_copy(struct entry_writer *writer, const struct tables *ta
 #define BATCH_ITEMS 512
 #define BATCH_BYTES (4 * MIB)
 
-/* It reads this much before it hashes any, so that the two can be timed apart. */
+/* A worker reads this much before it hashes any, so that the two can be timed apart. */
 #define READ_AHEAD (512 * KIB)
 
 struct comparison {
@@ -171,7 +171,7 @@ struct sample {
 	size_t offset; /* In the examiner's `bytes`. */
 };
 
-/* One worker. */
+/* What one worker of a comparison holds. */
 struct examiner {
 	struct comparison *comparison;
 	struct ledger *ledger;
@@ -208,11 +208,9 @@ static struct batch take_batch(struct comparison *comparison)
 static bool examine_all(struct comparison *comparison, examine_batch *examine, struct ledger *ledger,
 			struct error *error)
 {
-	struct examiner *examiner = calloc(1, sizeof(*examiner));
+	struct examiner *examiner = memory_new(1, sizeof(*examiner));
 	bool ok = true;
 
-	if (!examiner)
-		return fail_memory(error);
 	examiner->comparison = comparison;
 	examiner->ledger = ledger;
 	examiner->writer =

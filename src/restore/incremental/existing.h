@@ -2,8 +2,8 @@
  * What the destination has already, so that a restore fetches and writes only what differs.
  *
  * A file stays if the state directory knows it by its stamp, or else if it hashes to the digests in the
- * packs' tables. Its size and mtime prove nothing. A large file that differs still gives what it has
- * (old_chunks.h).
+ * packs' tables. Its size and mtime prove nothing. A large file that differs still gives the chunks
+ * that it has.
  */
 #pragma once
 

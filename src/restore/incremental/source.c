@@ -1,9 +1,15 @@
 /*
- * The source for an incremental cache.
+ * The source for an incremental cache. `read_entries` and `deliver`, near the end, take these steps:
  *
- *	manifest ─▶ entry table ─▶ existing ─▶ unpacking ─▶ sink ─▶ state update
- *	                           ▲ tables       ▲ frames
- *	                           └ pack reader ─┘
+ *  1. The manifest's entries are read into a table (entry_table.h), and beside that what the state directory
+ *     knows of the tree (state_update.h).
+ *  2. The files that the destination has right already are kept (existing.h).
+ *  3. The frames that the other files need are fetched (pack_reader.h), and their runs go to the sink.
+ *  4. The stamps of the new files are added to the state.
+ *
+ * A manifest says which frames a file needs. The third step turns that round, into the *uses* of each frame,
+ * so that a worker who has a frame writes all that is in it and never needs it again. The entries without
+ * data go first, while the first frames are still on their way.
  */
 #include "restore/source/source.h"
 
@@ -19,15 +25,6 @@
 #include "restore/incremental/tables.h"
 #include "restore/source/worker_group.h"
 #include "restore/split/arms.h"
-
-/* Fetching the frames that an entry table's files need, and handing all its entries to the sink. */
-
-/*
- * A manifest says which frames a file needs. Here that is turned round, into the *uses* of each frame, so
- * that a worker who has a frame writes all that is in it and never needs it again.
- *
- * The entries without data go first, while the first frames are still on their way.
- */
 
 /* The entries that a worker looks through at a time, for those without data. */
 #define ENTRY_BATCH 1024
@@ -236,7 +233,8 @@ static bool deliver_in_two_arms(const struct worker_group *group, const struct e
 	return ok;
 }
 
-/* A restore over an existing tree, and the next save, would rely on them. */
+/* `verify` checks the packs' tables too, since a restore over an existing tree and the next save rely on
+ * them. */
 static bool check_tables(const struct worker_group *group, struct error *error)
 {
 	struct tables tables = { 0 };
@@ -306,7 +304,7 @@ static bool read_names(struct sink *sink, struct error *error)
 	return read_entries(sink, list_entries, error);
 }
 
-/* A manifest is worth nothing without its packs. Who only looks at it is told so, and may look. */
+/* A manifest is worth nothing without its packs. `inspect` warns of a lost pack, and goes on. */
 static bool check_packs(struct sink *sink, struct error *error)
 {
 	struct reading *reading = sink->reading;

@@ -18,6 +18,9 @@ int directory_make(int at, const char *path);
 /* The directory that holds `path`, and in `leaf` its name there. */
 int directory_open_parent(int at, const char *path, const char **leaf);
 
+/* The directory that holds an absolute path, which is made if it is missing. */
+int directory_make_parent(const char *path);
+
 bool directory_chmod(int fd, mode_t mode);
 
 /*

@@ -1,6 +1,7 @@
 /*
- * Where a restore may write. Its life: add the targets, open their stage directories, write the entries
- * (write.h) or keep what is there (keep.h), finish, publish (publish.h), free.
+ * Where a restore may write. The caller adds the targets, opens their stage directories, and writes each
+ * entry (write.h) or keeps what is there (keep.h). It then finishes the destination, and publishes it by
+ * replacing (publish.h) or by adding (add.h).
  */
 #pragma once
 
@@ -20,10 +21,10 @@ struct target {
 	bool through_symlink; /* `path` is where a symlink at the name leads. */
 	bool may_keep;        /* See keep.h. */
 
-	/* The destination's own. */
+	/* The destination sets the rest. */
 	struct stage_dir *stage_dir;
 	bool is_staged;    /* Once finished: the stage directory has an entry of its name. */
-	size_t kept_count; /* Its entries that stay as they are. */
+	size_t kept_count; /* The number of its entries that stay as they are. */
 };
 
 /* The entries that are not staged because the destination has them; see keep.h. */
@@ -64,8 +65,8 @@ struct destination {
 		struct stage_dir **items;
 		size_t count, capacity;
 	} stage_dirs;
-	struct owner caller; /* Whose a new file is. */
-	struct table swept;  /* See sweep.h. */
+	struct owner caller; /* The owner that a new file gets. */
+	struct table swept;  /* The directories that `stage_dir_sweep_upwards` has been through. */
 	struct kept kept;
 	struct table present; /* What `add_survey` found. */
 	int64_t finished_at;  /* By `clock_now`; 0 until then. */
@@ -75,8 +76,8 @@ struct destination {
 	atomic_bool kept_existing; /* A unit was not added, because something of it was there. */
 };
 
-/* Adds a target and takes over its strings, even on failure. Writes nothing yet. */
-bool destination_add(struct destination *destination, struct target target, struct error *error);
+/* Adds a target and takes over its strings. Writes nothing yet. */
+void destination_add(struct destination *destination, struct target target);
 
 /* Gives a target a stage directory on its own mount: in the target, or in the nearest directory above it. */
 bool destination_open_stage_dir(struct destination *destination, struct target *target, struct error *error);

@@ -15,7 +15,7 @@
 
 #define STAGE_DIR_NAME_SIZE (sizeof(STAGE_DIR_PREFIX) + 10)
 
-/* What is in one. The tree's top stands for the name ".". */
+/* The names in a stage directory. The tree's top stands for the name ".". */
 #define STAGE_DIR_TREE "tree"
 #define STAGE_DIR_CLAIM "claim"
 
@@ -47,7 +47,7 @@ struct stage_dir {
 	struct deferred unwanted; /* Excluded, but staged in case a hard link needs them. */
 	bool rewritten;           /* Some entry was taken out again. */
 
-	/* What should be in the tree; see tally.h. */
+	/* What should be in the tree; see `write_count_staged`. */
 	_Atomic uint64_t files_made;       /* Names of all kinds but directories, less those taken out. */
 	_Atomic uint64_t directories_made; /* Of those that are entries. */
 	struct table sizes;                /* One more than the number of names in each directory. */

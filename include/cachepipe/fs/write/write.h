@@ -24,15 +24,13 @@ struct payload {
 	struct stat *written; /* If not NULL, gets the status of a whole file that is fit for a stamp. */
 };
 
-/* `cursor` is the calling thread's own. */
+/* Writes a payload, or notes it for `write_finish`. `cursor` is the calling thread's own. */
 bool write_payload(struct stage_dir *stage_dir, struct cursor *cursor, const struct payload *payload,
 		   struct error *error);
 
 /* Writes a file with the bytes and the holes of the open file `source`. */
 bool write_copy(struct stage_dir *stage_dir, struct cursor *cursor, const struct entry *entry, int source,
 		struct error *error);
-
-/* What can be done to staged entries only when those before them are all written. */
 
 /* Makes way for `entry`, whose name has been written before. No other thread may be writing. */
 bool write_make_way(const struct destination *destination, struct stage_dir *stage_dir,
@@ -58,11 +56,10 @@ bool write_directory_status(const struct stage_dir *stage_dir, int fd, const str
 const struct entry *write_find_directory(const struct stage_dir *stage_dir, const char *name);
 
 /*
- * Counting what is in a stage directory against what was written to it. A cleaner of temporary files, or a
- * `git clean`, may remove any of it at any time, and a rename would publish the rest without complaint.
+ * Counts what is in a stage directory against what was written to it, and records the size of each directory,
+ * none of which may be shut yet. A cleaner of temporary files, or a `git clean`, may remove any of it at any
+ * time, and a rename would publish the rest without complaint.
  */
-
-/* Counts the whole tree, in which no directory may be shut yet, and records the size of each directory. */
 bool write_count_staged(const struct destination *destination, struct stage_dir *stage_dir,
 			struct error *error);
 
