@@ -421,3 +421,397 @@ caches:
     tools: [make --version]
     env: [CC, CXX, CFLAGS, CXXFLAGS, CPPFLAGS, LDFLAGS, LDLIBS]
     fresh-every: 30d
+---
+preset: bundler
+detect: [Gemfile.lock, gems.locked]
+detect-top: [Gemfile, gems.rb]
+caches:
+  # Beside these Bundler keeps lists of versions, clones, and the extensions that it has compiled.
+  - name: downloads
+    shared: true
+    paths:
+      - ${BUNDLE_USER_CACHE:-${BUNDLE_USER_HOME:-~/.bundle}/cache}/gems
+      - ${XDG_CACHE_HOME:-~/.cache}/gem/gems
+    entries: ["{paths}/*/*"]
+    optional-files: &files [Gemfile, Gemfile.lock, gems.rb, gems.locked, "*.gemspec"]
+    credential-files: &settings
+      - ${BUNDLE_APP_CONFIG:-.bundle}/config
+      - ${BUNDLE_USER_CONFIG:-${BUNDLE_USER_HOME:-~/.bundle}/config}
+      - ~/.gem/credentials
+      - Gemfile
+    set-env: { BUNDLE_GLOBAL_GEM_CACHE: "true" }
+  - name: gems
+    kind: installed
+    if-file: [Gemfile.lock, gems.locked]
+    paths: ["${BUNDLE_PATH:-vendor/bundle}"]
+    optional-files: *files
+    tools: [ruby --version]
+    env: [BUNDLE_WITH, BUNDLE_WITHOUT, BUNDLE_ONLY, BUNDLE_GEMFILE, BUNDLE_BUILD__*, BUNDLE_FORCE_RUBY_PLATFORM]
+    system: true
+    credential-files: *settings
+---
+preset: composer
+detect: [composer.lock]
+detect-top: [composer.json]
+caches:
+  # The directories beside this one hold lists of versions, and clones.
+  - name: downloads
+    shared: true
+    paths: ["$(composer config --no-plugins --no-scripts --no-interaction cache-files-dir)"]
+    entries: ["{paths}/*/*/*"]
+    optional-files: [composer.json, composer.lock]
+    credential-files: &auth
+      - auth.json
+      - composer.json
+      - ${COMPOSER_HOME:-${XDG_CONFIG_HOME:-~/.config}/composer}/auth.json
+      - ~/.composer/auth.json
+  # An install also runs scripts and plugins, and lists the project's own classes, so it is never skipped.
+  - name: vendor
+    kind: installed
+    if-file: [composer.lock]
+    paths: ["${COMPOSER_VENDOR_DIR:-vendor}"]
+    optional-files: [composer.json, composer.lock, "patches/**"]
+    tools: [php -r "echo PHP_VERSION;"]
+    env: [COMPOSER_NO_DEV]
+    relocatable: true
+    credential-files: *auth
+---
+preset: nuget
+detect-top: ["*.sln", "*.slnx", "*.csproj", "*.fsproj", "*.vbproj"]
+caches:
+  # Lists of versions are kept elsewhere.
+  - shared: true
+    paths: ["${dotnet --packages:-${NUGET_PACKAGES:-${DOTNET_CLI_HOME:-~}/.nuget/packages}}"]
+    entries: ["{paths}/*/*"]
+    optional-files:
+      ["**/packages.lock.json", "**/*.csproj", "**/*.fsproj", "**/*.vbproj", "**/Directory.*.props", global.json,
+       .config/dotnet-tools.json]
+    credential-files:
+      ["[Nn]u[Gg]et.[Cc]onfig", ~/.nuget/NuGet/NuGet.Config, ~/.config/NuGet/NuGet.Config]
+---
+preset: bun
+detect: [bun.lock, bun.lockb]
+caches:
+  - name: downloads
+    shared: true
+    paths: ["${bun --cache-dir:-$(bun pm cache)}"]
+    exclude: ["{paths}/*.npm", "{paths}/*.git", "{paths}/@T@*", "{paths}/.*"]
+    entries: ["{paths}/[!@]*", "{paths}/@*/*"]
+    optional-files: [bun.lock, bun.lockb]
+    credential-files: &bunfig [bunfig.toml, .npmrc, "${XDG_CONFIG_HOME:-~}/.bunfig.toml", ~/.npmrc]
+  - name: modules
+    kind: installed
+    members: package.json
+    member-paths: [node_modules]
+    exclude:
+      ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
+       "**/node_modules/.*/*.tsbuildinfo"]
+    optional-files: [bun.lock, bun.lockb, "**/package.json", "patches/**"]
+    config-files: *bunfig
+    credential-files: *bunfig
+    tools: [bun --version]
+    optional-tools: [node --version]
+    env: [NODE_ENV, BUN_CONFIG_*, npm_config_*, NPM_CONFIG_*]
+    relocatable: true
+    install: [bun install, bun i, bun ci]
+    install-options:
+      [--frozen-lockfile, --production, -p, --omit=, --ignore-scripts, --filter=, --linker=, --backend=, --registry=,
+       --no-save, --no-progress, --no-summary, --silent, --quiet, --verbose]
+    built-in: node
+---
+preset: deno
+detect: [deno.lock]
+detect-top: [deno.json, deno.jsonc]
+caches:
+  # The rest of Deno's directory has databases, and what programs have stored.
+  - shared: true
+    paths: ["${DENO_DIR:-${XDG_CACHE_HOME:-~/.cache}/deno}/npm", "${DENO_DIR:-${XDG_CACHE_HOME:-~/.cache}/deno}/remote"]
+    exclude: ["{paths}/*/*/registry.json", "{paths}/*/@*/*/registry.json"]
+    entries: ["{paths}/*/[!@]*/*", "{paths}/*/@*/*/*"]
+    optional-files: [deno.lock, deno.json, deno.jsonc]
+    credential-files: [.npmrc, ~/.npmrc]
+---
+preset: mix
+detect: [mix.lock]
+detect-top: [mix.exs]
+caches:
+  # Hex compares each archive with the registry's digest. Its list of versions and its keys lie beside them.
+  - name: downloads
+    shared: true
+    paths: ["${HEX_HOME:-~/.hex}/packages", "${XDG_CACHE_HOME:-~/.cache}/hex/packages"]
+    entries: ["{paths}/*/*"]
+    optional-files: [mix.lock, mix.exs]
+    credential-files: &hex ["${HEX_HOME:-~/.hex}/hex.config", "${XDG_CONFIG_HOME:-~/.config}/hex/hex.config"]
+  # Some dependencies are built where they lie.
+  - name: build
+    kind: outputs
+    paths: ["${MIX_DEPS_PATH:-deps}", "${MIX_BUILD_ROOT:-_build}"]
+    optional-files: [mix.lock, "**/mix.exs"]
+    tools: [elixir --version]
+    env: [MIX_ENV, MIX_TARGET, ERL_COMPILER_OPTIONS, ELIXIR_ERL_OPTIONS]
+    fresh-every: 30d
+    credential-files: *hex
+---
+preset: stack
+detect-top: [stack.yaml]
+caches:
+  # Pantry is one database. Only the lock file says which revision of a package or snapshot is meant.
+  - name: downloads
+    shared: true
+    if-file: [stack.yaml.lock]
+    paths: ["${stack --stack-root:-${STACK_ROOT:-~/.stack}}/pantry"]
+    exclude: ["*-lock"]
+    entries: none
+    optional-files: [stack.yaml, stack.yaml.lock]
+    tools: [stack --numeric-version]
+    fresh-every: 30d
+    credential-files: &settings ["${STACK_ROOT:-~/.stack}/config.yaml", "${STACK_ROOT:-~/.stack}/upload/credentials.json"]
+  # Stack builds only packages that cannot change into a snapshot, which it names by their sources and options.
+  - name: dependencies
+    shared: true
+    kind: results
+    paths:
+      - ${stack --stack-root:-${STACK_ROOT:-~/.stack}}/snapshots
+      - ${stack --stack-root:-${STACK_ROOT:-~/.stack}}/stack.sqlite3
+      - ${stack --stack-root:-${STACK_ROOT:-~/.stack}}/setup-exe-cache
+      - ${stack --stack-root:-${STACK_ROOT:-~/.stack}}/programs
+    exclude: ["{paths}/*/*.tar.*"]
+    entries: none
+    optional-files: [stack.yaml, stack.yaml.lock, "**/package.yaml", "**/*.cabal"]
+    tools: [stack --numeric-version]
+    env: [HOME, STACK_YAML]
+    system: true
+    fresh-every: 30d
+    credential-files: *settings
+  - name: work
+    kind: outputs
+    paths: [.stack-work]
+    members: "*.cabal"
+    member-paths: [.stack-work]
+    optional-files: [stack.yaml, stack.yaml.lock, "**/package.yaml", "**/*.cabal"]
+    tools: [stack --numeric-version]
+    env: [HOME, STACK_YAML]
+    fresh-every: 30d
+---
+preset: cabal
+detect-top: [cabal.project, "*.cabal"]
+caches:
+  # The help says whether cabal uses ~/.cabal. Any other question would have it write its configuration.
+  - name: downloads
+    shared: true
+    paths:
+      - ${CABAL_DIR:-${$(sh -c 'cabal --help | grep -o "/.*/[.]cabal/"'):-${XDG_CACHE_HOME:-~/.cache}/cabal}}/packages
+    exclude: ["{paths}/*/0?-index*", "{paths}/*/*.json", "{paths}/*/hackage-security-lock", "*.log"]
+    entries: ["{paths}/*/*/*"]
+    optional-files: &files ["cabal.project*", "**/*.cabal"]
+    credential-files: &settings ["${CABAL_CONFIG:-${CABAL_DIR:-~/.cabal}/config}", "${XDG_CONFIG_HOME:-~/.config}/cabal/config"]
+  # cabal names a package by its sources and options. Each compiler's packages share an index.
+  - name: store
+    shared: true
+    kind: results
+    paths:
+      - "${cabal --store-dir:-${CABAL_DIR:-${$(sh -c 'cabal --help | grep -o \"/.*/[.]cabal/\"'):-\
+         ${XDG_STATE_HOME:-~/.local/state}/cabal}}/store}"
+    exclude: ["{paths}/*/incoming/*"]
+    entries: ["{paths}/*"]
+    keep-unused: forever
+    optional-files: *files
+    tools: [cabal --numeric-version]
+    optional-tools: [ghc --numeric-version]
+    env: [HOME]
+    system: true
+    fresh-every: 30d
+    credential-files: *settings
+  - name: dist
+    kind: outputs
+    paths: ["${cabal --builddir:-dist-newstyle}"]
+    optional-files: *files
+    tools: [cabal --numeric-version]
+    optional-tools: [ghc --numeric-version]
+    env: [HOME]
+    fresh-every: 30d
+    credential-files: *settings
+---
+preset: sbt
+detect-top: [build.sbt]
+caches:
+  # sbt fetches itself through Coursier too. Snapshots, lists of versions and failed lookups are left out.
+  - shared: true
+    paths: ["${COURSIER_CACHE:-${XDG_CACHE_HOME:-~/.cache}/coursier/v1}"]
+    exclude: ["*SNAPSHOT*", "*maven-metadata.xml*", "*.directory*", "*.error", "*.lock", "*.part"]
+    entries: ["{paths}/*/*/**/[0-9]*"]
+    optional-files: ["**/*.sbt", project/build.properties, "project/*.scala", "!target/"]
+    credential-files:
+      ["${SBT_CREDENTIALS:-~/.sbt/.credentials}", ~/.ivy2/.credentials, "~/.sbt/*/*.sbt", ~/.sbt/repositories,
+       "${XDG_CONFIG_HOME:-~/.config}/coursier/credentials.properties"]
+---
+preset: pixi
+detect: [pixi.lock]
+detect-top: [pixi.toml]
+caches:
+  - name: downloads
+    shared: true
+    paths: ["${PIXI_CACHE_DIR:-${RATTLER_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/rattler/cache}}/pkgs"]
+    entries: ["{paths}/*"]
+    optional-files: [pixi.lock]
+    credential-files: &auth ["${RATTLER_AUTH_FILE:-~/.rattler/credentials.json}", pixi.toml, .pixi/config.toml]
+  # An environment holds its own path.
+  - name: envs
+    kind: installed
+    if-file: [pixi.lock]
+    paths: [.pixi/envs]
+    optional-files: [pixi.lock, pixi.toml, pyproject.toml]
+    tools: [pixi --version]
+    credential-files: *auth
+---
+preset: terraform
+detect: [.terraform.lock.hcl]
+caches:
+  # Terraform and OpenTofu check a provider against the lock file. Their .terraform has the backend's credentials.
+  - shared: true
+    paths: ["${TF_PLUGIN_CACHE_DIR:-~/.terraform.d/plugin-cache}"]
+    exclude: ["{paths}/*/*/*/*/*.lock"]
+    entries: ["{paths}/*/*/*/*/*"]
+    optional-files: [.terraform.lock.hcl]
+    credential-files: ["${TF_CLI_CONFIG_FILE:-~/.terraformrc}", ~/.tofurc, ~/.terraform.d/credentials.tfrc.json]
+---
+preset: zig
+detect-top: [build.zig]
+caches:
+  - name: downloads
+    shared: true
+    if-file: [build.zig.zon]
+    if-text: .hash
+    paths: ["${zig --global-cache-dir:-${ZIG_GLOBAL_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/zig}}/p"]
+    entries: ["{paths}/*"]
+    optional-files: ["**/build.zig.zon"]
+  # Zig builds its own runtime and C libraries here. A manifest in h is no good without its outputs in o.
+  - name: runtime
+    shared: true
+    kind: results
+    paths:
+      - ${zig --global-cache-dir:-${ZIG_GLOBAL_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/zig}}/h
+      - ${zig --global-cache-dir:-${ZIG_GLOBAL_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/zig}}/o
+      - ${zig --global-cache-dir:-${ZIG_GLOBAL_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/zig}}/b
+    entries: none
+    tools: [zig version]
+    fresh-every: 30d
+  # The project's own cache also has the results of tests and of other programs, which may read anything.
+  - name: build
+    kind: outputs
+    paths: ["${zig --cache-dir:-${ZIG_LOCAL_CACHE_DIR:-.zig-cache}}", zig-out]
+    exclude: ["{paths}/tmp"]
+    optional-files: ["**/build.zig.zon"]
+    tools: [zig version]
+    fresh-every: 30d
+---
+preset: pre-commit
+detect-top: [.pre-commit-config.yaml]
+caches:
+  # A database names the hooks' clones by their absolute paths. The patches are a checkout's unstaged changes.
+  - shared: true
+    kind: results
+    paths: ["${PRE_COMMIT_HOME:-${XDG_CACHE_HOME:-~/.cache}/pre-commit}"]
+    exclude: ["{paths}/patch*", "{paths}/pre-commit.log", "{paths}/.lock"]
+    entries: none
+    optional-files: [.pre-commit-config.yaml]
+    same-files: true
+    optional-tools: [python3 --version]
+    env: [HOME]
+    fresh-every: 7d
+    credential-files: ["${PIP_CONFIG_FILE:-${XDG_CONFIG_HOME:-~/.config}/pip/pip.conf}", ~/.npmrc]
+---
+preset: playwright
+detect-top: [package.json, pyproject.toml, "requirements*.txt"]
+if-text: playwright
+or-file: ["playwright.config.*"]
+caches:
+  # The links name this agent's checkouts, and a browser's profile has its cookies.
+  - shared: true
+    paths: ["${PLAYWRIGHT_BROWSERS_PATH:-${XDG_CACHE_HOME:-~/.cache}/ms-playwright}"]
+    exclude: ["{paths}/.*", "{paths}/__dirlock", "{paths}/mcp-*", "{paths}/*/DEPENDENCIES_VALIDATED"]
+    entries: ["{paths}/*"]
+    optional-files: [package-lock.json, pnpm-lock.yaml, yarn.lock, bun.lock, uv.lock, poetry.lock, "requirements*.txt"]
+---
+preset: cypress
+detect-top: [package.json]
+if-text: '"cypress":'
+or-file: ["cypress.config.*"]
+caches:
+  # Cypress notes that it could start, which depends on the agent's libraries.
+  - shared: true
+    paths: ["${CYPRESS_CACHE_FOLDER:-${XDG_CACHE_HOME:-~/.cache}/Cypress}"]
+    exclude: ["{paths}/*/binary_state.json"]
+    entries: ["{paths}/*"]
+    optional-files: [package-lock.json, pnpm-lock.yaml, yarn.lock, bun.lock]
+    env: [CYPRESS_INSTALL_BINARY]
+---
+preset: next
+detect: [package.json]
+if-text: next build
+or-file: ["next.config.*"]
+caches:
+  # The rest of .next/cache has fetched data, images, the type checker's record and the keys of the build.
+  - kind: results
+    paths: [.next/cache/webpack, .next/cache/turbopack, .next/cache/swc]
+    entries: none
+    optional-files: [package.json, package-lock.json, pnpm-lock.yaml, yarn.lock, bun.lock]
+    optional-tools: [node --version]
+    relocatable: false
+    fresh-every: 30d
+    credential-files: [".env*", .next/cache/.rscinfo, .next/cache/.previewinfo]
+---
+preset: turbo
+detect-top: [turbo.json, turbo.jsonc]
+caches:
+  # A task's hash does not cover the version of Node.js.
+  - kind: results
+    paths: ["${turbo --cache-dir:-${TURBO_CACHE_DIR:-.turbo/cache}}"]
+    entries: ["{paths}/{id}.tar.zst", "{paths}/{id}-meta.json", "{paths}/{id}-manifest.json"]
+    optional-files: [turbo.json, turbo.jsonc]
+    optional-tools: [node --version]
+    credential-files: [.turbo/config.json, "${XDG_CONFIG_HOME:-~/.config}/turborepo/config.json"]
+---
+preset: mypy
+detect-top: [pyproject.toml, setup.cfg]
+if-text: ["[tool.mypy]", "[mypy]"]
+or-file: [mypy.ini, .mypy.ini]
+caches:
+  # mypy checks its own version, its options and its plugins.
+  - kind: results
+    paths: ["${mypy --cache-dir:-${MYPY_CACHE_DIR:-.mypy_cache}}"]
+    entries: none
+    optional-files: [mypy.ini, .mypy.ini, pyproject.toml, setup.cfg]
+    optional-tools: [python3 --version]
+    fresh-every: 30d
+---
+preset: golangci-lint
+detect-top: [.golangci.yml, .golangci.yaml, .golangci.toml, .golangci.json]
+caches:
+  # Its findings name files by their absolute paths.
+  - shared: true
+    kind: results
+    paths: ["${GOLANGCI_LINT_CACHE:-${XDG_CACHE_HOME:-~/.cache}/golangci-lint}"]
+    exclude: ["{paths}/*.txt", "{paths}/README"]
+    entries: ["{paths}/*/*"]
+    optional-files: [go.mod, go.sum]
+    config-files: [".golangci.*"]
+    optional-tools: [go version]
+    relocatable: false
+---
+preset: sccache
+detect-top: [Cargo.toml, .cargo/config.toml, CMakeLists.txt, CMakePresets.json, Makefile, meson.build]
+if-text: sccache
+or-named-in:
+  [RUSTC_WRAPPER, CARGO_BUILD_RUSTC_WRAPPER, CC, CXX, CMAKE_C_COMPILER_LAUNCHER, CMAKE_CXX_COMPILER_LAUNCHER, SCCACHE_DIR]
+caches:
+  # The server writes a result under a temporary name, so it need not be stopped for the save. Its notes on the
+  # preprocessor would miss a new header that hides one later in the include path.
+  - shared: true
+    kind: results
+    paths: ["${SCCACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/sccache}"]
+    exclude: ["{paths}/preprocessor", ".sccachetmp*", ".tmp*"]
+    entries: ["{paths}/?/?/*"]
+    optional-tools: [cc --version, rustc --version]
+    processor: true
+    credential-files: ["${SCCACHE_CONF:-${XDG_CONFIG_HOME:-~/.config}/sccache/config}"]
