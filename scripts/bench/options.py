@@ -4,6 +4,7 @@ import os
 import platform
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -52,14 +53,14 @@ def encryption(bench: Bench) -> None:
     directory = key.read_text().split("# store: ")[1].split()[0]
     encrypted = replace(bench.cachepipe("encrypted", f"--encrypt-key {key}"), stored_as=f"{directory}/{OBJECT}.age")
     rows: list[list[object]] = []
-    for tree in bench.trees("node_modules", "noise"):
-        results = contest(bench, tree, "local", [bench.cachepipe("clear"), encrypted])
+    for tree, kind in product(bench.trees("node_modules", "noise"), ("local", "fast")):
+        results = contest(bench, tree, kind, [bench.cachepipe("clear"), encrypted])
         for (direction, clear), (_, sealed) in zip(results["clear"].directions(), results["encrypted"].directions()):
             ratios = [after.cpu / before.cpu for before, after in zip(clear, sealed)]
-            rows.append([tree, direction, seconds(clear.cpu), seconds(sealed.cpu), f"{median(ratios):.2f}",
+            rows.append([tree, kind, direction, seconds(clear.cpu), seconds(sealed.cpu), f"{median(ratios):.2f}",
                          f"{min(ratios):.2f}–{max(ratios):.2f}", f"{sealed.elapsed / clear.elapsed:.2f}"])
-    table(f"Encryption, in a directory on {bench.medium}",
-          "Tree | Direction | CPU in the clear | CPU encrypted | Ratio | Spread | Ratio of elapsed times", rows)
+    table(f"Encryption, on {bench.medium}",
+          "Tree | Store | Direction | CPU in the clear | CPU encrypted | Ratio | Spread | Ratio of elapsed times", rows)
 
 
 def build_first_release() -> Path:

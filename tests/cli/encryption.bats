@@ -1,5 +1,6 @@
 # Encrypted caches, tried as their owner, as a job without the key, and as whoever holds the store.
 load ../lib/harness
+load ../lib/repository
 load ../lib/stores
 
 CHUNK=65552
@@ -365,6 +366,26 @@ refused() {
 	equal "$(ls out/tree)" noise
 	cachepipe restore -q --clean --encrypt-key tree/cache.key three tree
 	cmp "$PRIVATE/key" tree/cache.key
+}
+
+@test "--auto encrypts, and hides the key from the tools that it asks" {
+	start_repository
+	mkdir "$SCRATCH/bin"
+	cat >"$SCRATCH/bin/npm" <<-END
+		#!/bin/sh
+		echo "[\$CACHEPIPE_ENCRYPT_KEY]" >>$SCRATCH/seen
+		echo $HOME/.npm
+	END
+	chmod +x "$SCRATCH/bin/npm"
+	PATH=$SCRATCH/bin:$PATH
+	put package.json '{}'
+	put package-lock.json '{"lockfileVersion": 3}'
+	commit_all
+	cachepipe plan -q >/dev/null
+	cachepipe run -q --auto -- sh -c 'mkdir -p ~/.npm/_cacache/content-v2 && echo package >~/.npm/_cacache/content-v2/one'
+	rm -r ~/.npm
+	cachepipe run -q --auto -- grep -qr package ~/.npm
+	equal "$(sort -u "$SCRATCH/seen") $(ls -A "$CACHEPIPE_STORE")" '[] @age'
 }
 
 @test "the encrypted fixtures restore, whole" {

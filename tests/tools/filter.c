@@ -11,7 +11,7 @@
 
 static struct spill spill = { .directory = "/tmp", .limit = UINT64_MAX };
 static const struct store_budget budget = {
-	.memory = 64 * MIB, .connections = 2, .workers = 2, .spill = &spill
+	.memory = 64 * MIB, .connections = 2, .workers = 4, .spill = &spill
 };
 static struct cancel cancel;
 static struct ledger ledger;

@@ -42,7 +42,8 @@ static bool batch_open(struct batch *batch, struct store_budget *budget, struct 
 {
 	size_t affordable = budget->memory / MEMORY_DIVISOR / AGE_SEALED_CHUNK_SIZE;
 
-	batch->threads = (unsigned)most(budget->workers, 1);
+	/* The cipher is at most a third of a job's work, so half as many threads keep up with the workers. */
+	batch->threads = (unsigned)most((budget->workers + 1) / 2, 1);
 	batch->capacity = most(1, least((size_t)batch->threads * CHUNKS_A_THREAD, affordable));
 	batch->cancel = cancel;
 	batch->sealed = malloc(batch->capacity * AGE_SEALED_CHUNK_SIZE);

@@ -49,7 +49,7 @@ static bool append(void *buffer, const void *data, size_t size, struct error *un
 /* Writes the first `size` plain bytes, in steps of random sizes. */
 static struct buffer encrypt_start(size_t size)
 {
-	struct store_budget budget = { .memory = 64 * MIB, .workers = 2 };
+	struct store_budget budget = { .memory = 64 * MIB, .workers = 4 };
 	struct encryptor *encryptor = encryptor_open(&identity, NULL, &budget, &cancel, &error);
 	struct buffer file = { 0 };
 	const struct stream_out out = { append, &file };
@@ -87,7 +87,7 @@ static bool read_stream(void *context, void *data, size_t size, size_t *count, s
 static size_t decrypt(const struct decryption *decryption, const struct buffer *files,
 		      const struct prefetch_range *ranges, size_t count)
 {
-	struct store_budget budget = { .memory = (below(2) ? 64 : 2) * MIB, .workers = 2 };
+	struct store_budget budget = { .memory = (below(2) ? 64 : 2) * MIB, .workers = 4 };
 	struct decryptor *decryptor = decryptor_open(decryption, ranges, count, &budget, &cancel, &error);
 	struct stream stream = { 0 };
 	size_t total = 0, step = 0, size = 0;
