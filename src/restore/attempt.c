@@ -1,6 +1,6 @@
 #include "restore/attempt.h"
 
-#include "restore/source/container.h"
+#include "cachepipe/job/stored_archive.h"
 #include "restore/source/source.h"
 
 static bool check_signature(struct reading *reading, struct error *error)

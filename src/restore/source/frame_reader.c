@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cachepipe/base/number.h"
-#include "restore/source/container.h"
+#include "cachepipe/job/stored_archive.h"
 #include "restore/source/local_frames.h"
 #include "restore/source/object_stream.h"
 #include "restore/source/turns.h"

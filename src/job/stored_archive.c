@@ -1,4 +1,4 @@
-#include "restore/source/container.h"
+#include "cachepipe/job/stored_archive.h"
 
 #include <string.h>
 
