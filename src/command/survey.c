@@ -3,11 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/archive/incremental/manifest.h"
 #include "cachepipe/base/memory.h"
 #include "cachepipe/base/thread.h"
+#include "cachepipe/job/stored_archive.h"
 #include "cachepipe/store/marks.h"
-#include "cachepipe/store/transfer/download.h"
 
 /* More failures than this are the store's, not an object's. */
 #define TOLERATED_FAILURES 8
@@ -108,18 +107,6 @@ const struct known_pack *survey_find_pack(const struct survey *survey, const cha
 	return bsearch(&wanted, survey->packs.items, survey->packs.count, sizeof(wanted), by_name);
 }
 
-struct object_stream {
-	struct download_reader *reader;
-	struct ledger ledger;
-};
-
-static bool read_stream(void *context, void *data, size_t size, size_t *got, struct error *error)
-{
-	struct object_stream *stream = context;
-
-	return download_read(stream->reader, data, size, got, &stream->ledger, error);
-}
-
 static bool note_packs(const struct survey *survey, struct surveyed_key *key, const struct header *header,
 		       struct error *error)
 {
@@ -137,60 +124,17 @@ static bool note_packs(const struct survey *survey, struct surveyed_key *key, co
 	return ok;
 }
 
-static bool note_restore_bytes(struct surveyed_key *key, struct reader *reader, const struct header *header,
-			       struct error *error)
+static bool read_packs(const struct survey *survey, struct surveyed_key *key, struct stored_archive *archive,
+		       struct error *error)
 {
-	struct attachment entries = { .tag = MANIFEST_TAG, .limit = MANIFEST_LIMIT };
-	struct manifest manifest = { 0 };
-	struct index index = { 0 };
-
-	reader->attachments = &entries;
-	reader->attachment_count = 1;
-
-	bool ok = manifest_read(reader, header, &index, &manifest, error);
-
-	if (ok)
-		key->restore_bytes += manifest_fetch_size(&manifest);
-	reader->attachments = NULL;
-	reader->attachment_count = 0;
-	manifest_free(&manifest);
-	index_free(&index);
-	attachment_free(&entries);
-	return ok;
-}
-
-/* A header nearly always lies within the bytes that opening the download has brought. */
-static bool read_manifest(const struct survey *survey, struct surveyed_key *key, struct download *download,
-			  struct error *error)
-{
-	const struct job *job = survey->job;
-	struct spill spill = { .directory = job->spill_directory, .limit = job->spill_limit };
-	const struct store_budget budget = { .memory = 4 * MIB, .connections = 1, .spill = &spill };
-	struct download_range range = { 0, DOWNLOAD_END };
-	struct object_stream stream;
-	struct reader reader = { .in = { read_stream, &stream } };
-	struct header header = { 0 };
-	size_t head_size;
-	const uint8_t *head = download_head(download, &head_size);
-	bool reads_all = key->wanted == READ_MANIFEST && header_starts_manifest(head, head_size);
-
-	if (!download_check(download, error))
+	if (!stored_archive_read_header(archive, error) || !note_packs(survey, key, &archive->header, error))
 		return false;
-	if (!reads_all && !reader_header_size(head, &range.end, error))
+	if (key->wanted != READ_MANIFEST || !stored_archive_is_incremental(archive))
+		return true;
+	if (!stored_archive_read_manifest(archive, error))
 		return false;
-	ledger_start(&stream.ledger);
-	stream.reader =
-		download_reader_open(download, &range, 1, &budget, job->cancel, &stream.ledger, error);
-
-	bool ok = stream.reader && reader_header(&reader, &header, error) &&
-		  note_packs(survey, key, &header, error);
-
-	if (ok && reads_all)
-		ok = note_restore_bytes(key, &reader, &header, error);
-	header_free(&header);
-	reader_free(&reader);
-	download_reader_close(stream.reader);
-	return ok;
+	key->restore_bytes += manifest_fetch_size(&archive->manifest);
+	return true;
 }
 
 /* A listing may lack a size or a time, and its time may be finer than a download's. */
@@ -204,39 +148,45 @@ static bool is_newer(const struct store_version *version, const struct store_obj
 
 static bool examine(const struct survey *survey, struct surveyed_key *key, struct error *error)
 {
-	struct download *download;
+	const struct job *job = survey->job;
+	struct spill spill = { .directory = job->spill_directory, .limit = job->spill_limit };
 	struct ledger ledger;
 	struct error damage;
-	size_t size;
+	CLEANUP(stored_archive_close)
+	struct stored_archive archive = {
+		.store = key->store,
+		.key = key->object->key,
+		.trust = &job->trust,
+		.budget = { .memory = 4 * MIB, .connections = 1, .spill = &spill },
+		.cancel = job->cancel,
+		.ledger = &ledger,
+	};
 
 	ledger_start(&ledger);
 
 	enum store_result result =
-		download_open(key->store, key->object->key, &download, survey->job->cancel, &ledger, error);
+		download_open(key->store, archive.key, &archive.download, job->cancel, &ledger, error);
 
 	if (result == STORE_MISSING)
 		key->finding = FINDING_GONE;
 	if (result != STORE_OK)
 		return result == STORE_MISSING;
 
-	const uint8_t *head = download_head(download, &size);
-
 	/* In an encrypted store, an object that cannot be decrypted is a damaged one of ours. */
-	bool is_damaged = store_is_encrypted(key->store) && !download_check(download, &damage);
+	bool is_damaged = store_is_encrypted(key->store) && !download_check(archive.download, &damage);
 
-	key->finding = is_damaged || header_starts(head, size) ? FINDING_OURS : FINDING_FOREIGN;
-	key->version = *download_version(download);
+	key->finding = is_damaged || stored_archive_is_ours(&archive) ? FINDING_OURS : FINDING_FOREIGN;
+	key->version = *download_version(archive.download);
 	key->is_newer_than_listed = is_newer(&key->version, key->object);
 	key->restore_bytes = key->object->size;
 
 	/* An archive whose header makes no sense may still be counted and removed, so that is no failure. */
 	if (key->finding == FINDING_OURS && survey->packs.count > 0) {
 		key->has_unknown_packs = true;
-		if (!read_manifest(survey, key, download, &damage) && key->wanted == READ_MANIFEST)
+		if (!read_packs(survey, key, &archive, &damage) && key->wanted == READ_MANIFEST)
 			warning(survey->job->warnings, "cannot count the packs of %s: %s", key->object->key,
 				damage.message);
 	}
-	download_close(download);
 	return true;
 }
 

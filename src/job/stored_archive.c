@@ -1,93 +1,138 @@
 #include "cachepipe/job/stored_archive.h"
 
+#include <assert.h>
 #include <string.h>
 
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/number.h"
-#include "restore/source/object_stream.h"
 
-/* A reader of one range of the object, on the main thread. */
-struct range_reader {
-	struct object_stream stream;
-	struct reader reader;
-};
+/* Streams */
 
-static bool open_range(struct range_reader *opened, struct reading *reading, struct download_range range,
-		       struct error *error)
+/* Whoever reads has been decoding since the last read. */
+static bool read_bytes(void *context, void *data, size_t size, size_t *got, struct error *error)
 {
-	const struct budget budget = budget_for_restore(reading->job, 0, reading->spill);
+	struct stored_stream *stream = context;
+	const struct stored_archive *archive = stream->archive;
 
-	opened->stream = (struct object_stream){ .reading = reading, .ledger = reading->ledger };
-	opened->reader = (struct reader){ .in = object_stream_bytes(&opened->stream) };
-	return object_stream_open(&opened->stream, &range, 1, &budget.transfer, &reading->cancel, error);
+	ledger_tap(stream->ledger, STAGE_CODEC);
+	if (!download_read(stream->ranges, data, size, got, stream->ledger, error))
+		return false;
+	if (archive->bytes_read)
+		*archive->bytes_read += *got;
+	return !archive->copy.write || archive->copy.write(archive->copy.context, data, *got, error);
 }
 
-static void close_range(struct range_reader *opened)
+void stored_stream_open(struct stored_stream *stream, struct stored_archive *archive, struct ledger *ledger)
 {
-	reader_free(&opened->reader);
-	object_stream_close(&opened->stream);
+	*stream = (struct stored_stream){
+		.archive = archive,
+		.ledger = ledger,
+		.reader = { .in = { read_bytes, stream },
+			    .attachments = archive->attachments,
+			    .attachment_count = archive->attachment_count,
+			    .offset = archive->header_size,
+			    .frame_size = archive->header.frame_size },
+	};
+	memcpy(stream->reader.header_checksum, archive->header_checksum, DIGEST_SIZE);
 }
 
-bool container_is_ours(const struct reading *reading)
+bool stored_stream_fetch(struct stored_stream *stream, const struct download_range *ranges, size_t count,
+			 const struct store_budget *budget, struct cancel *cancel, struct error *error)
+{
+	stream->ranges = download_reader_open(stream->archive->download, ranges, count, budget, cancel,
+					      stream->ledger, error);
+	return stream->ranges != NULL;
+}
+
+static bool open_range(struct stored_stream *stream, struct stored_archive *archive,
+		       struct download_range range, struct error *error)
+{
+	stored_stream_open(stream, archive, archive->ledger);
+	return stored_stream_fetch(stream, &range, 1, &archive->budget, archive->cancel, error);
+}
+
+bool stored_stream_open_rest(struct stored_stream *stream, struct stored_archive *archive,
+			     struct error *error)
+{
+	return open_range(stream, archive, (struct download_range){ archive->header_size, DOWNLOAD_END },
+			  error);
+}
+
+void stored_stream_close(struct stored_stream *stream)
+{
+	reader_free(&stream->reader);
+	download_reader_close(stream->ranges);
+	stream->ranges = NULL;
+	ledger_tap(stream->ledger, STAGE_NETWORK);
+}
+
+/* The header */
+
+void stored_archive_close(struct stored_archive *archive)
+{
+	download_close(archive->download);
+	manifest_free(&archive->manifest);
+	header_free(&archive->header);
+	index_free(&archive->index);
+	for (size_t i = 0; i < archive->attachment_count; i++)
+		attachment_free(&archive->attachments[i]);
+}
+
+bool stored_archive_is_ours(const struct stored_archive *archive)
 {
 	size_t size;
-	const uint8_t *head = download_head(reading->download, &size);
+	const uint8_t *head = download_head(archive->download, &size);
 
 	return header_starts(head, size);
 }
 
-bool container_read_header(struct reading *reading, struct error *error)
+/* A header nearly always lies within the bytes that opening the download has brought. */
+bool stored_archive_read_header(struct stored_archive *archive, struct error *error)
 {
-	struct range_reader range;
-	size_t size;
+	struct download_range range = { 0 };
 
-	if (!reader_header_size(download_head(reading->download, &size), &reading->header_size, error))
+	if (!download_check(archive->download, error))
 		return false;
-	if (!open_range(&range, reading, (struct download_range){ 0, reading->header_size }, error))
+	if (!stored_archive_is_ours(archive))
+		return fail(error, ERROR_UNUSABLE, "cachepipe did not write it");
+	if (!reader_header_size(download_head(archive->download, &(size_t){ 0 }), &range.end, error))
 		return false;
 
-	bool ok = reader_header(&range.reader, &reading->header, error);
+	CLEANUP(stored_stream_close) struct stored_stream stream;
 
-	memcpy(reading->header_checksum, range.reader.header_checksum, DIGEST_SIZE);
-	close_range(&range);
-	return ok;
+	if (!open_range(&stream, archive, range, error) ||
+	    !reader_header(&stream.reader, &archive->header, error))
+		return false;
+	archive->header_size = range.end;
+	memcpy(archive->header_checksum, stream.reader.header_checksum, DIGEST_SIZE);
+	return true;
 }
 
-struct reader container_frame_reader(struct reading *reading)
+bool stored_archive_is_incremental(const struct stored_archive *archive)
 {
-	struct reader reader = {
-		.attachments = reading->attachments,
-		.attachment_count = reading->attachment_count,
-		.offset = reading->header_size,
-		.frame_size = reading->header.frame_size,
-	};
-
-	memcpy(reader.header_checksum, reading->header_checksum, DIGEST_SIZE);
-	return reader;
+	return archive->header.features & HEADER_INCREMENTAL;
 }
+
+/* The index */
 
 /* Appends a range of the object to `bytes`. */
-static bool fetch(struct reading *reading, struct download_range wanted, struct buffer *bytes,
+static bool fetch(struct stored_archive *archive, struct download_range range, struct buffer *bytes,
 		  struct error *error)
 {
-	struct range_reader range;
+	CLEANUP(stored_stream_close) struct stored_stream stream;
 
-	if (!open_range(&range, reading, wanted, error))
-		return false;
-
-	bool ok = reader_bytes(&range.reader, bytes, (size_t)(wanted.end - wanted.start), error);
-
-	close_range(&range);
-	return ok;
+	return open_range(&stream, archive, range, error) &&
+	       reader_bytes(&stream.reader, bytes, (size_t)(range.end - range.start), error);
 }
 
 /* Appends a range to `bytes`, and fetches only the part of it that did not come with the object's `tail`. */
-static bool fetch_near_end(struct reading *reading, struct download_range range, const struct buffer *tail,
-			   struct buffer *bytes, struct error *error)
+static bool fetch_near_end(struct stored_archive *archive, struct download_range range,
+			   const struct buffer *tail, struct buffer *bytes, struct error *error)
 {
-	uint64_t tail_start = download_size(reading->download) - tail->size;
+	uint64_t tail_start = download_size(archive->download) - tail->size;
 	uint64_t had = least(range.end, most(range.start, tail_start));
 
-	if (range.start < had && !fetch(reading, (struct download_range){ range.start, had }, bytes, error))
+	if (range.start < had && !fetch(archive, (struct download_range){ range.start, had }, bytes, error))
 		return false;
 	if (had < range.end &&
 	    !buffer_append(bytes, tail->data + (had - tail_start), (size_t)(range.end - had)))
@@ -95,107 +140,104 @@ static bool fetch_near_end(struct reading *reading, struct download_range range,
 	return true;
 }
 
-/* The optional sections between the index and the footer, where a signature stands. */
-static bool read_trailer(struct reading *reading, struct download_range range, const struct buffer *tail,
-			 struct error *error)
+/* The trailer is the optional sections between the index and the footer, where a signature stands. */
+static bool read_trailer(struct stored_archive *archive, struct download_range range,
+			 const struct buffer *tail, struct error *error)
 {
-	struct buffer trailer = { 0 };
+	CLEANUP(buffer_free) struct buffer trailer = { 0 };
 
 	if (range.end - range.start > section_limit(SECTION_INDEX))
 		return fail_damaged(error, "too much lies between its index and its footer");
-
-	bool ok = fetch_near_end(reading, range, tail, &trailer, error) &&
-		  index_decode_trailer(&reading->index, trailer.data, trailer.size, error);
-
-	buffer_free(&trailer);
-	return ok;
+	return fetch_near_end(archive, range, tail, &trailer, error) &&
+	       index_decode_trailer(&archive->index, trailer.data, trailer.size, error);
 }
 
-static bool read_index_from(struct reading *reading, const struct buffer *tail, struct error *error)
+bool stored_archive_read_index(struct stored_archive *archive, struct error *error)
 {
-	uint64_t size = download_size(reading->download), footer_start = size - INDEX_FOOTER_SIZE;
+	uint64_t size = download_size(archive->download);
+	CLEANUP(buffer_free) struct buffer tail = { 0 };
 	struct index_footer footer;
 
-	if (!index_footer_find(tail, size, &footer, error))
+	if (archive->index.records.count > 0)
+		return true;
+	if (!fetch(archive, (struct download_range){ size - least(size, INDEX_USUAL_TAIL), size }, &tail,
+		   error))
+		return false;
+	if (!index_footer_find(&tail, size, &footer, error))
 		return false;
 
 	const struct download_range index = { footer.index_offset, footer.index_offset + footer.index_size };
 
-	if (!fetch_near_end(reading, index, tail, &reading->index.section, error))
+	if (!fetch_near_end(archive, index, &tail, &archive->index.section, error))
 		return false;
-	if (!index_decode(&reading->index, &footer, reading->header_checksum, error))
+	if (!index_decode(&archive->index, &footer, archive->header_checksum, error))
 		return false;
-	return read_trailer(reading, (struct download_range){ index.end, footer_start }, tail, error);
+	return read_trailer(archive, (struct download_range){ index.end, size - INDEX_FOOTER_SIZE }, &tail,
+			    error);
 }
 
-static bool read_section_of(struct reading *reading, const struct attachment_record *record,
-			    struct attachment *attachment, struct error *error)
+/* Attachments, and the manifest */
+
+const struct attachment *stored_archive_want(struct stored_archive *archive, const char *tag, uint64_t limit)
 {
-	struct range_reader range;
+	assert(archive->attachment_count < STORED_MOST_ATTACHMENTS);
 
-	if (!open_range(&range, reading,
-			(struct download_range){ record->offset, record->offset + record->size }, error))
-		return false;
+	struct attachment *attachment = &archive->attachments[archive->attachment_count++];
 
-	bool ok = reader_attachment(&range.reader, record, attachment, error);
-
-	close_range(&range);
-	return ok;
+	*attachment = (struct attachment){ .tag = tag, .limit = limit };
+	return attachment;
 }
 
-static bool read_attachment(struct reading *reading, struct attachment *attachment, struct error *error)
+static bool read_section(struct stored_archive *archive, const struct attachment_record *record,
+			 struct attachment *attachment, struct error *error)
 {
-	const struct attachment_records *records = &reading->index.attachments;
+	const struct download_range range = { record->offset, record->offset + record->size };
+	CLEANUP(stored_stream_close) struct stored_stream stream;
 
-	for (size_t i = 0; i < records->count; i++)
-		if (attachment_owns(attachment, &records->items[i]) &&
-		    !read_section_of(reading, &records->items[i], attachment, error))
+	return open_range(&stream, archive, range, error) &&
+	       reader_attachment(&stream.reader, record, attachment, error);
+}
+
+bool stored_archive_read_attachments(struct stored_archive *archive, struct error *error)
+{
+	const struct attachment_records *records = &archive->index.attachments;
+
+	for (size_t i = 0; i < archive->attachment_count; i++) {
+		struct attachment *attachment = &archive->attachments[i];
+
+		for (size_t j = 0; j < records->count; j++)
+			if (attachment_owns(attachment, &records->items[j]) &&
+			    !read_section(archive, &records->items[j], attachment, error))
+				return false;
+		if (!attachment_check(attachment, records, error))
 			return false;
-	return attachment_check(attachment, records, error);
-}
-
-bool container_read_index(struct reading *reading, struct error *error)
-{
-	if (reading->index.records.count > 0)
-		return true;
-
-	uint64_t size = download_size(reading->download);
-	struct buffer tail = { 0 };
-	bool ok = fetch(reading, (struct download_range){ size - least(size, INDEX_USUAL_TAIL), size }, &tail,
-			error) &&
-		  read_index_from(reading, &tail, error);
-
-	buffer_free(&tail);
-	return ok;
-}
-
-bool container_read_attachments(struct reading *reading, struct error *error)
-{
-	for (size_t i = 0; i < reading->attachment_count; i++)
-		if (!read_attachment(reading, &reading->attachments[i], error))
-			return false;
+	}
 	return true;
 }
 
-bool container_read_manifest(struct reading *reading, struct error *error)
+bool stored_archive_read_manifest(struct stored_archive *archive, struct error *error)
 {
-	const struct download_range rest = { reading->header_size, DOWNLOAD_END };
-	struct job_progress *progress = reading->job->progress;
-	struct range_reader range;
+	CLEANUP(stored_stream_close) struct stored_stream stream;
 
-	reading_want(reading, MANIFEST_TAG, MANIFEST_LIMIT);
-	index_free(&reading->index);
-	if (!open_range(&range, reading, rest, error))
-		return false;
-	range.reader = container_frame_reader(reading);
-	range.reader.in = object_stream_bytes(&range.stream);
+	stored_archive_want(archive, MANIFEST_TAG, MANIFEST_LIMIT);
+	index_free(&archive->index);
 
-	bool ok = manifest_read(&range.reader, &reading->header, &reading->index, &reading->manifest, error);
+	bool ok = stored_stream_open_rest(&stream, archive, error) &&
+		  manifest_read(&stream.reader, &archive->header, &archive->index, &archive->manifest, error);
 
-	ledger_tap(reading->ledger, STAGE_CODEC);
-	close_range(&range);
-
-	/* What is fetched of the packs is added as it becomes known. */
-	progress->archive_total = progress->archive_bytes;
+	ledger_tap(archive->ledger, STAGE_CODEC);
 	return ok;
+}
+
+/* The signature */
+
+bool stored_archive_check_claim(const struct stored_archive *archive, struct error *error)
+{
+	return trust_check_claim(archive->trust, archive->key, &archive->header, error);
+}
+
+bool stored_archive_check_signature(struct stored_archive *archive, struct error *error)
+{
+	return trust_check_signature(archive->trust, archive->key, &archive->header, &archive->index,
+				     &archive->signer, error);
 }

@@ -1,13 +1,6 @@
 #include "restore/attempt.h"
 
-#include "cachepipe/job/stored_archive.h"
 #include "restore/source/source.h"
-
-static bool check_signature(struct reading *reading, struct error *error)
-{
-	return trust_check_signature(&reading->job->trust, reading->key, &reading->header, &reading->index,
-				     &reading->signer, error);
-}
 
 /*
  * Where signatures matter and the store serves ranges, the signed index is read first. Each frame is then
@@ -15,19 +8,20 @@ static bool check_signature(struct reading *reading, struct error *error)
  */
 static bool is_signature_checked_first(const struct reading *reading)
 {
-	return trust_is_required(&reading->job->trust) && download_can_seek(reading->download) &&
-	       !reading->copy.write;
+	return trust_is_required(&reading->job->trust) && download_can_seek(reading->archive.download) &&
+	       !reading->archive.copy.write;
 }
 
 static bool read_header(struct reading *reading, struct error *error)
 {
-	if (!container_read_header(reading, error))
+	if (!stored_archive_read_header(&reading->archive, error))
 		return false;
-	if (!trust_check_claim(&reading->job->trust, reading->key, &reading->header, error))
+	if (!stored_archive_check_claim(&reading->archive, error))
 		return false;
 	if (!is_signature_checked_first(reading))
 		return true;
-	return container_read_index(reading, error) && check_signature(reading, error);
+	return stored_archive_read_index(&reading->archive, error) &&
+	       stored_archive_check_signature(&reading->archive, error);
 }
 
 /* Lets the sink choose from the header. NULL on failure. */
@@ -57,17 +51,23 @@ static bool read_ours(struct sink *sink, struct error *error)
 		return false;
 	if (source->index == SOURCE_NEEDS_MANIFEST) {
 		/* The manifest comes with an index of its own, and is believed only once that has passed. */
-		if (!container_read_manifest(reading, error) || !check_signature(reading, error))
+		if (!stored_archive_read_manifest(&reading->archive, error) ||
+		    !stored_archive_check_signature(&reading->archive, error))
 			return false;
+
+		/* What is fetched of the packs is added to the total as it becomes known. */
+		reading->job->progress->archive_total = reading->job->progress->archive_bytes;
 		return source->read(sink, error);
 	}
 	if (source->index == SOURCE_NEEDS_INDEX) {
-		if (!container_read_index(reading, error) || !container_read_attachments(reading, error))
+		if (!stored_archive_read_index(&reading->archive, error) ||
+		    !stored_archive_read_attachments(&reading->archive, error))
 			return false;
 	}
 	if (!source->read(sink, error))
 		return false;
-	return is_signature_checked_first(reading) || check_signature(reading, error);
+	return is_signature_checked_first(reading) ||
+	       stored_archive_check_signature(&reading->archive, error);
 }
 
 static bool read_foreign(struct sink *sink, struct error *error)
@@ -75,7 +75,7 @@ static bool read_foreign(struct sink *sink, struct error *error)
 	const struct reading *reading = sink->reading;
 
 	/* It has no header, and so claims no signer. */
-	if (!trust_check_claim(&reading->job->trust, reading->key, &reading->header, error))
+	if (!stored_archive_check_claim(&reading->archive, error))
 		return false;
 	return source_foreign.read(sink, error);
 }
@@ -83,11 +83,11 @@ static bool read_foreign(struct sink *sink, struct error *error)
 bool attempt_read(struct sink *sink, struct error *error)
 {
 	struct reading *reading = sink->reading;
-	uint64_t size = download_size(reading->download);
+	uint64_t size = download_size(reading->archive.download);
 
-	if (!download_check(reading->download, error))
+	if (!download_check(reading->archive.download, error))
 		return false;
 	reading->job->progress->archive_total = size == DOWNLOAD_END ? 0 : size;
-	reading->foreign = !container_is_ours(reading);
+	reading->foreign = !stored_archive_is_ours(&reading->archive);
 	return reading->foreign ? read_foreign(sink, error) : read_ours(sink, error);
 }

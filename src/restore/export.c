@@ -403,8 +403,8 @@ static bool write_entry(struct rebuilder *rebuilder, const struct whole *whole, 
 	uint64_t data_size = 0;
 	bool ok = true;
 
-	if (!stats_add(&rebuilder->stats, header_path_of(&rebuilder->reading->header, entry->name)->name,
-		       entry))
+	if (!stats_add(&rebuilder->stats,
+		       header_path_of(&rebuilder->reading->archive.header, entry->name)->name, entry))
 		return fail_memory(error);
 	for (size_t i = 0; i < whole->count; i++)
 		data_size += whole->stretches[i].extent.size;
@@ -435,7 +435,7 @@ static bool write_entries(struct rebuilder *rebuilder, struct spool_index *index
 /* The signature was over the manifest, so its claim goes with the list of packs. */
 static bool write_header(struct rebuilder *rebuilder, struct error *error)
 {
-	struct header header = rebuilder->reading->header;
+	struct header header = rebuilder->reading->archive.header;
 	const struct header_note *notes = header.notes.items;
 	size_t count = header.notes.count;
 
@@ -471,7 +471,7 @@ static bool copy_attachment(struct rebuilder *rebuilder, const struct attachment
 
 static bool write_rebuilt(struct rebuilder *rebuilder, struct spool_index *index, struct error *error)
 {
-	const struct attachment_records *attachments = &rebuilder->reading->index.attachments;
+	const struct attachment_records *attachments = &rebuilder->reading->archive.index.attachments;
 
 	if (!write_header(rebuilder, error) || !write_entries(rebuilder, index, error))
 		return false;
@@ -537,14 +537,14 @@ static bool exporter_open(struct sink *sink, struct error *error)
 {
 	struct exporter *exporter = (struct exporter *)sink;
 
-	sink->reading->copy = (struct stream_out){ spool_object, &exporter->spool };
+	sink->reading->archive.copy = (struct stream_out){ spool_object, &exporter->spool };
 	return spool_open(&exporter->spool, sink->reading, error);
 }
 
 /* In a plain archive no hard link leaves its saved path. */
 static uint32_t exporter_volume_of(struct sink *sink, const struct entry *entry)
 {
-	const struct header *header = &sink->reading->header;
+	const struct header *header = &sink->reading->archive.header;
 
 	return (uint32_t)(header_path_of(header, entry->name) - header->paths.items) + 1;
 }
@@ -556,7 +556,7 @@ static bool exporter_take(struct sink *sink, struct sink_worker *worker, const s
 
 	if (!verifier_take(sink, worker, payload, error))
 		return false;
-	if (!reading_is_incremental(sink->reading))
+	if (!stored_archive_is_incremental(&sink->reading->archive))
 		return true;
 	pthread_mutex_lock(&exporter->verifier.lock);
 
@@ -624,7 +624,7 @@ static bool recompress(struct replay *replay, const struct reading *reading, str
 		       struct error *error)
 {
 	size_t size;
-	const uint8_t *head = download_head(reading->download, &size);
+	const uint8_t *head = download_head(reading->archive.download, &size);
 	struct decoder *decoder = decoder_new(head, size, (struct stream_in){ read_replay, replay }, error);
 	ZSTD_CCtx *compressor = decoder ? frame_compressor(reading->job->level, false, error) : NULL;
 	bool ok = compressor;
@@ -645,7 +645,7 @@ static bool write_archive(struct exporter *exporter, struct stream_out out, stru
 	const struct reading *reading = exporter->verifier.sink.reading;
 	struct replay replay = { .spool = &exporter->spool };
 
-	if (reading_is_incremental(reading))
+	if (stored_archive_is_incremental(&reading->archive))
 		return rebuild_write(&exporter->index, &exporter->spool, reading, out, error);
 
 	bool ok = reading->foreign ? recompress(&replay, reading, out, error)

@@ -41,7 +41,7 @@ static bool lister_take(struct sink *sink, struct sink_worker *worker, const str
 static bool lister_take_foreign(struct sink *sink, struct sink_worker *worker, const struct entry *entry,
 				struct tar_reader *tar, struct error *error)
 {
-	struct stats *stats = &sink->reading->index.stats;
+	struct stats *stats = &sink->reading->archive.index.stats;
 	const char *last = stats->paths.count > 0 ? stats->paths.items[stats->paths.count - 1].name : NULL;
 	char *path = last && name_within(entry->name, last) ? strdup(last)
 							    : strndup(entry->name, strcspn(entry->name, "/"));
@@ -85,7 +85,7 @@ static void describe_packs(const struct manifest *manifest, struct inspection *i
 static bool describe(struct reading *reading, struct inspection *inspection)
 {
 	const struct stats *stats = reading_stats(reading);
-	const struct buffer *facts = header_note(&reading->header, HEADER_NOTE_FACTS);
+	const struct buffer *facts = header_note(&reading->archive.header, HEADER_NOTE_FACTS);
 
 	inspection->entries = stats->entries;
 	inspection->files = stats->files;
@@ -93,21 +93,21 @@ static bool describe(struct reading *reading, struct inspection *inspection)
 	inspection->median_file_size = stats->median_file_size;
 	inspection->archive_bytes = reading_whole_size(reading);
 	inspection->format_version = reading->foreign ? 0 : HEADER_VERSION;
-	inspection->frames = reading->foreign ? 0 : reading->index.records.count - 1;
+	inspection->frames = reading->foreign ? 0 : reading->archive.index.records.count - 1;
 	inspection->directories = stats->directories;
 	inspection->symlinks = stats->symlinks;
 	inspection->hardlinks = stats->hardlinks;
 	memcpy(inspection->histogram, stats->histogram, sizeof(inspection->histogram));
 	inspection->key_facts = facts ? text_copy_part(buffer_text(facts), facts->size) : NULL;
 	inspection->lost_packs = reading->lost_packs;
-	if (reading_is_incremental(reading))
-		describe_packs(&reading->manifest, inspection);
-	inspection->excludes = reading->header.excludes;
-	reading->header.excludes = (struct strings){ 0 };
-	for (size_t i = 0; i < reading->header.asked.count; i++) {
-		char *typed = name_typed(reading->header.asked.items[i]);
+	if (stored_archive_is_incremental(&reading->archive))
+		describe_packs(&reading->archive.manifest, inspection);
+	inspection->excludes = reading->archive.header.excludes;
+	reading->archive.header.excludes = (struct strings){ 0 };
+	for (size_t i = 0; i < reading->archive.header.asked.count; i++) {
+		char *typed = name_typed(reading->archive.header.asked.items[i]);
 		bool ok = typed && strings_add(&inspection->asked, typed) &&
-			  strings_add(&inspection->asked_names, reading->header.asked.items[i]);
+			  strings_add(&inspection->asked_names, reading->archive.header.asked.items[i]);
 
 		free(typed);
 		if (!ok)
@@ -123,7 +123,7 @@ static bool lister_finish(struct sink *sink, struct error *error)
 
 	if (!verifier_finish(sink, error))
 		return false;
-	if (reading->foreign && !stats_finish(&reading->index.stats))
+	if (reading->foreign && !stats_finish(&reading->archive.index.stats))
 		return fail_memory(error);
 	return describe(reading, ((struct lister *)sink)->inspection) || fail_memory(error);
 }

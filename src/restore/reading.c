@@ -1,7 +1,5 @@
 #include "restore/reading.h"
 
-#include <assert.h>
-
 #include "cachepipe/archive/median.h"
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/number.h"
@@ -10,6 +8,11 @@ bool reading_open(struct reading *reading, const struct job *job, struct ledger 
 		  struct error *error)
 {
 	*reading = (struct reading){ .job = job, .ledger = ledger, .spill = spill };
+	reading->archive = (struct stored_archive){ .trust = &job->trust,
+						    .budget = budget_for_restore(job, 0, spill).transfer,
+						    .cancel = &reading->cancel,
+						    .ledger = ledger,
+						    .bytes_read = &job->progress->archive_bytes };
 	cancel_init(&reading->cancel, job->cancel);
 	job->progress->entries = 0;
 	job->progress->content_bytes = 0;
@@ -20,34 +23,19 @@ bool reading_open(struct reading *reading, const struct job *job, struct ledger 
 
 void reading_take_match(struct reading *reading, struct match *match)
 {
-	reading->store = match->store;
-	reading->key = store_has(match->store, STORE_ONE_OBJECT) ? NULL : match->key;
-	reading->download = match->download;
+	reading->archive.store = match->store;
+	reading->archive.key = store_has(match->store, STORE_ONE_OBJECT) ? NULL : match->key;
+	reading->archive.download = match->download;
 	match->download = NULL;
 }
 
 void reading_close(struct reading *reading)
 {
-	download_close(reading->download);
+	stored_archive_close(&reading->archive);
 	local_cache_close(reading->local_cache);
 	state_free(reading->state);
-	manifest_free(&reading->manifest);
-	header_free(&reading->header);
-	index_free(&reading->index);
-	for (size_t i = 0; i < reading->attachment_count; i++)
-		attachment_free(&reading->attachments[i]);
 	median_free(reading->median);
 	cancel_destroy(&reading->cancel);
-}
-
-const struct attachment *reading_want(struct reading *reading, const char *tag, uint64_t limit)
-{
-	assert(reading->attachment_count < READING_MOST_ATTACHMENTS);
-
-	struct attachment *attachment = &reading->attachments[reading->attachment_count++];
-
-	*attachment = (struct attachment){ .tag = tag, .limit = limit };
-	return attachment;
 }
 
 /* A time before 1970 counts as then, and one after 2262 likewise. */
@@ -83,14 +71,10 @@ void reading_add_tally(struct reading *reading, struct tally *tally)
 	*tally = (struct tally){ 0 };
 }
 
-bool reading_is_incremental(const struct reading *reading)
-{
-	return reading->header.features & HEADER_INCREMENTAL;
-}
-
 const struct stats *reading_stats(const struct reading *reading)
 {
-	return reading_is_incremental(reading) ? &reading->manifest.stats : &reading->index.stats;
+	return stored_archive_is_incremental(&reading->archive) ? &reading->archive.manifest.stats
+								: &reading->archive.index.stats;
 }
 
 bool reading_has_no_files(const struct reading *reading)
@@ -100,7 +84,7 @@ bool reading_has_no_files(const struct reading *reading)
 
 uint64_t reading_whole_size(const struct reading *reading)
 {
-	uint64_t size = download_size(reading->download);
+	uint64_t size = download_size(reading->archive.download);
 
 	return size == DOWNLOAD_END ? reading->job->progress->archive_bytes : size;
 }
@@ -117,6 +101,7 @@ void reading_report_counts(const struct reading *reading, struct report *report)
 	report->archive_bytes = progress->archive_bytes;
 
 	/* The arms of a split, and the search for the index, read some bytes twice. */
-	if (!reading_is_incremental(reading))
-		report->archive_bytes = least(report->archive_bytes, download_size(reading->download));
+	if (!stored_archive_is_incremental(&reading->archive))
+		report->archive_bytes =
+			least(report->archive_bytes, download_size(reading->archive.download));
 }

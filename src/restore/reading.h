@@ -1,40 +1,24 @@
 /* One attempt to read one stored object: what its source, its sink and all their workers share. */
 #pragma once
 
-#include "cachepipe/archive/incremental/manifest.h"
 #include "cachepipe/job/budget.h"
 #include "cachepipe/job/lookup.h"
 #include "cachepipe/job/report.h"
 #include "cachepipe/job/state.h"
-#include "cachepipe/store/transfer/download.h"
+#include "cachepipe/job/stored_archive.h"
 #include "restore/local_cache.h"
-
-#define READING_MOST_ATTACHMENTS 12
 
 struct reading {
 	const struct job *job;
 	struct cancel cancel;
 	struct ledger *ledger; /* The main thread's. */
 	struct spill *spill;
-	struct store *store; /* Where the object was found. */
-	const char *key;     /* Under which; NULL in a store of one object. */
-	struct download *download;
+	struct stored_archive archive;
 	struct local_cache *local_cache; /* Or NULL. */
-	struct stream_out copy;          /* If a sink sets it, hears all the object's bytes, in order. */
-
-	/* Another tool's archive leaves these empty. */
-	struct header header;
-	uint64_t header_size; /* With the lead before it. */
-	uint8_t header_checksum[DIGEST_SIZE];
-	struct index index;
-	struct attachment attachments[READING_MOST_ATTACHMENTS]; /* Those that were asked for. */
-	size_t attachment_count;
-	struct manifest manifest; /* Of an incremental cache. */
 
 	/* What the reading comes to. The other counts are in the job's progress. */
 	bool foreign;
-	size_t lost_packs;         /* Counted only where no entry is read. */
-	struct fingerprint signer; /* Empty until a signature has been found to hold. */
+	size_t lost_packs; /* Counted only where no entry is read. */
 	struct budget budget;
 	struct median *median;
 	_Atomic uint64_t files;
@@ -53,9 +37,6 @@ void reading_close(struct reading *reading);
 /* Says what is to be read, and takes over its download. The match must outlive the reading. */
 void reading_take_match(struct reading *reading, struct match *match);
 
-/* Asks for an attachment, before the index is read. It is filled in with the index, or stays empty. */
-const struct attachment *reading_want(struct reading *reading, const char *tag, uint64_t limit);
-
 /* The entries that one worker has delivered since it last told the others. Starts zeroed. */
 struct tally {
 	uint64_t entries, files, content_bytes, reused_bytes;
@@ -67,9 +48,6 @@ bool reading_count(struct reading *reading, struct tally *tally, const struct en
 
 /* Adds a tally to the job's progress, and zeroes it. */
 void reading_add_tally(struct reading *reading, struct tally *tally);
-
-/* Once the header has been read. */
-bool reading_is_incremental(const struct reading *reading);
 
 /* Those of the tree, once the index or the manifest has been read. */
 const struct stats *reading_stats(const struct reading *reading);

@@ -94,7 +94,7 @@ static void report_reading(const struct reading *reading, struct report *report)
 	report->foreign = reading->foreign;
 	budget_note(&reading->budget, report);
 	report->split = reading->split;
-	report->signer = reading->signer;
+	report->signer = reading->archive.signer;
 	report->has_no_files = reading_has_no_files(reading);
 }
 
@@ -106,16 +106,16 @@ static bool may_lack_packs(struct reading *reading)
 {
 	const struct job *job = reading->job;
 
-	if (!reading_is_incremental(reading) || !store_packs(reading->store))
+	if (!stored_archive_is_incremental(&reading->archive) || !store_packs(reading->archive.store))
 		return false;
 	if (reading->reused_bytes == 0 && !reading->local_cache &&
-	    job->progress->entries == reading->manifest.stats.entries)
+	    job->progress->entries == reading->archive.manifest.stats.entries)
 		return false;
 
 	struct pack_check check = { .job = job,
-				    .holder = reading->store,
-				    .set = &reading->manifest.set,
-				    .count = reading->manifest.set.packs.count,
+				    .holder = reading->archive.store,
+				    .set = &reading->archive.manifest.set,
+				    .count = reading->archive.manifest.set.packs.count,
 				    .connections = reading->budget.transfer.connections,
 				    .cancel = &reading->cancel };
 	struct error error;
@@ -170,7 +170,7 @@ static enum verdict read_once(struct search *search, struct match *match, struct
 	if (open_sink(search, sink)) {
 		reading_take_match(sink->reading, match);
 		verdict = fill_sink(search, match, sink);
-		*may_be_mixed = download_may_be_mixed(sink->reading->download);
+		*may_be_mixed = download_may_be_mixed(sink->reading->archive.download);
 	}
 	close_sink(search);
 	return verdict;

@@ -275,7 +275,7 @@ struct comparison {
 	struct scan *scan;
 	struct buffer *tars; /* One for each slot of the scan. */
 
-	struct stored *archive;
+	struct stored_stream stream; /* Of the stored archive. */
 	ZSTD_DCtx *decompressor;
 	struct frame frame;
 	struct buffer stored_tar; /* The tar in that frame, */
@@ -311,7 +311,7 @@ static bool fail_differs(struct error *error)
 static bool next_stored_frame(struct comparison *comparison, struct error *error)
 {
 	comparison->compared = 0;
-	if (!reader_next(&comparison->archive->reader, &comparison->frame, error))
+	if (!reader_next(&comparison->stream.reader, &comparison->frame, error))
 		return false;
 	return frame_unpack(&comparison->frame, comparison->decompressor, &comparison->stored_tar, error);
 }
@@ -337,7 +337,7 @@ static bool compare_tar(struct comparison *comparison, const struct buffer *tar,
 
 static bool compare_end(struct comparison *comparison, struct error *error)
 {
-	struct index index = { 0 };
+	struct stored_archive *archive = comparison->stream.archive;
 
 	if (comparison->compared < comparison->stored_tar.size)
 		return fail_differs(error);
@@ -345,12 +345,8 @@ static bool compare_end(struct comparison *comparison, struct error *error)
 		return false;
 	if (comparison->frame.kind != FRAME_END)
 		return fail_differs(error);
-
-	bool ok = reader_end(&comparison->archive->reader, &index, error) &&
-		  stored_check_signature(comparison->archive, &index, error);
-
-	index_free(&index);
-	return ok;
+	return reader_end(&comparison->stream.reader, &archive->index, error) &&
+	       stored_archive_check_signature(archive, error);
 }
 
 static bool compare_tars(void *context, struct error *error)
@@ -397,14 +393,17 @@ static bool scan_as_tar(struct comparison *comparison, scan_consume *consume)
 	return ok;
 }
 
-bool plain_is_unchanged(struct stored *archive)
+bool plain_is_unchanged(struct stored *stored)
 {
-	struct comparison comparison = { .saving = archive->saving,
-					 .archive = archive,
-					 .decompressor = ZSTD_createDCtx() };
-	bool is_same = stored_has_same_scope(archive) && comparison.decompressor &&
-		       scan_as_tar(&comparison, compare_tars);
+	if (!stored_has_same_scope(stored))
+		return false;
 
+	struct comparison comparison = { .saving = stored->saving, .decompressor = ZSTD_createDCtx() };
+	struct error ignored;
+	bool is_same = stored_stream_open_rest(&comparison.stream, &stored->archive, &ignored) &&
+		       comparison.decompressor && scan_as_tar(&comparison, compare_tars);
+
+	stored_stream_close(&comparison.stream);
 	ZSTD_freeDCtx(comparison.decompressor);
 	frame_free(&comparison.frame);
 	buffer_free(&comparison.stored_tar);

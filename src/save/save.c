@@ -68,7 +68,7 @@ static enum store_result store_anyway(struct saving *saving, struct error *error
 /* An incremental save compares with a manifest as it goes. Every other pair needs a reading of its own. */
 static enum store_result store_if_changed(struct saving *saving, struct stored *baseline, struct error *error)
 {
-	bool is_manifest = stored_is_manifest(baseline);
+	bool is_manifest = stored_archive_is_incremental(&baseline->archive);
 
 	if (is_manifest && is_incremental(saving->job) && !use_is_sparing(saving->use))
 		return incremental_save(saving, baseline, error);

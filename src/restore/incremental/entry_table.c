@@ -216,7 +216,7 @@ static bool add_notes(struct entry_table *entries, const struct sink *sink, stru
 bool entry_table_read(struct entry_table *entries, struct sink *sink, struct error *error)
 {
 	struct builder builder = { .entries = entries, .sink = sink };
-	struct manifest_cursor *cursor = manifest_cursor_new(&sink->reading->manifest, error);
+	struct manifest_cursor *cursor = manifest_cursor_new(&sink->reading->archive.manifest, error);
 	bool ok = cursor && add_items(&builder, cursor, error) && add_notes(entries, sink, error);
 
 	manifest_cursor_free(cursor);

@@ -414,7 +414,7 @@ static bool read_and_hash(void *context, struct ledger *ledger, struct error *er
 
 static bool second_pass(struct comparison *comparison, struct error *error)
 {
-	const struct pack_set *set = &comparison->group->sink->reading->manifest.set;
+	const struct pack_set *set = &comparison->group->sink->reading->archive.manifest.set;
 	struct entry_table *entries = comparison->entries;
 	bool is_wanted[PACK_LIMIT] = { false }, is_any_in_doubt = false;
 

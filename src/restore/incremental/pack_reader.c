@@ -53,7 +53,7 @@ bool parts_add_table(struct parts *parts, const struct pack_set *set, uint32_t n
 
 static const struct pack *pack_of(const struct pack_reader *reader, const struct part *part)
 {
-	return &reader->reading->manifest.set.packs.items[part->pack];
+	return &reader->reading->archive.manifest.set.packs.items[part->pack];
 }
 
 /* Of `count` parts from `first`, fetches those that are not local. */
@@ -139,7 +139,7 @@ static bool start(struct pack_reader *reader, struct error *error)
 	reader->is_local = calloc(parts->count + 1, sizeof(*reader->is_local));
 	if (!reader->is_local)
 		return fail_memory(error);
-	if (!packs_list_stores(reader->reading->job, reader->reading->store, &reader->stores, error))
+	if (!packs_list_stores(reader->reading->job, reader->reading->archive.store, &reader->stores, error))
 		return false;
 	for (size_t i = 0; i < parts->count; i++) {
 		reader->is_local[i] = local_cache_has(cache, parts->items[i].digest, parts->items[i].size);
@@ -249,7 +249,7 @@ bool pack_reader_unpack_frame(struct pack_reader *reader, const struct fetched_p
 			      ZSTD_DCtx *decompressor, struct buffer *data, struct ledger *ledger,
 			      struct error *error)
 {
-	bool passed = pack_unpack_frame(&reader->reading->manifest.set, fetched->part->number,
+	bool passed = pack_unpack_frame(&reader->reading->archive.manifest.set, fetched->part->number,
 					fetched->bytes.data, decompressor, data, error);
 
 	return judge(reader, fetched, passed, ledger, error);
@@ -258,8 +258,8 @@ bool pack_reader_unpack_frame(struct pack_reader *reader, const struct fetched_p
 bool pack_reader_decode_table(struct pack_reader *reader, const struct fetched_part *fetched,
 			      struct chunks *table, struct ledger *ledger, struct error *error)
 {
-	bool passed = pack_decode_table(&reader->reading->manifest.set, fetched->part->pack, &fetched->bytes,
-					table, error);
+	bool passed = pack_decode_table(&reader->reading->archive.manifest.set, fetched->part->pack,
+					&fetched->bytes, table, error);
 
 	return judge(reader, fetched, passed, ledger, error);
 }

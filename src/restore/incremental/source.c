@@ -177,7 +177,7 @@ static bool unpacking_run(const struct worker_group *group, struct error *error)
 		.next_entry = (size_t)group->entries.first,
 	};
 
-	if (sort_uses(&unpacking, &group->sink->reading->manifest.set, error))
+	if (sort_uses(&unpacking, &group->sink->reading->archive.manifest.set, error))
 		unpacking.reader = pack_reader_open(group, &unpacking.frames, error);
 
 	bool ok = unpacking.reader && worker_group_run(group, work, &unpacking, error);
@@ -277,7 +277,7 @@ static bool read_entries(struct sink *sink, bool (*feed)(struct manifest_source 
 			 struct error *error)
 {
 	struct reading *reading = sink->reading;
-	const struct stats *stats = &reading->manifest.stats;
+	const struct stats *stats = &reading->archive.manifest.stats;
 
 	if (!budget_check_size(reading->job, stats->entries, stats->content_bytes, error))
 		return false;
@@ -310,9 +310,9 @@ static bool check_packs(struct sink *sink, struct error *error)
 	struct reading *reading = sink->reading;
 	struct pack_check check = {
 		.job = reading->job,
-		.holder = reading->store,
-		.set = &reading->manifest.set,
-		.count = reading->manifest.set.packs.count,
+		.holder = reading->archive.store,
+		.set = &reading->archive.manifest.set,
+		.count = reading->archive.manifest.set.packs.count,
 		.connections = budget_for_restore(reading->job, 0, reading->spill).transfer.connections,
 		.cancel = &reading->cancel,
 	};

@@ -27,7 +27,7 @@ bool state_update_recall(struct sink *sink, struct error *error)
 	if (!reading->state)
 		return fail_memory(error);
 	if (sink->type->tree->exists(sink))
-		state_load_files(reading->state, &reading->manifest.set);
+		state_load_files(reading->state, &reading->archive.manifest.set);
 	return true;
 }
 
@@ -84,8 +84,9 @@ static bool has_same_origin(const struct reading *reading)
 {
 	const struct state_origin *origin = state_load_origin(reading->state);
 
-	return origin && origin->was_restored && reading->key && strcmp(origin->key, reading->key) == 0 &&
-	       strcmp(origin->store, store_name(reading->store)) == 0;
+	return origin && origin->was_restored && reading->archive.key &&
+	       strcmp(origin->key, reading->archive.key) == 0 &&
+	       strcmp(origin->store, store_name(reading->archive.store)) == 0;
 }
 
 bool state_update_prepare(struct entry_table *entries, const struct worker_group *group, struct error *error)
@@ -117,13 +118,15 @@ bool state_update_prepare(struct entry_table *entries, const struct worker_group
 void state_update_write(struct sink *sink)
 {
 	struct reading *reading = sink->reading;
-	const struct state_origin origin = { reading->key, store_name(reading->store), .was_restored = true };
+	const struct state_origin origin = { reading->archive.key, store_name(reading->archive.store),
+					     .was_restored = true };
 
-	if (!sink->type->tree || !reading->key || !reading->job->state_directory)
+	if (!sink->type->tree || !reading->archive.key || !reading->job->state_directory)
 		return;
 	if (reading->state) {
-		state_write(reading->state, &origin, &reading->manifest.set, reading->stamped_at);
-	} else if (reading->job->incremental && !reading->foreign && !reading_is_incremental(reading)) {
+		state_write(reading->state, &origin, &reading->archive.manifest.set, reading->stamped_at);
+	} else if (reading->job->incremental && !reading->foreign &&
+		   !stored_archive_is_incremental(&reading->archive)) {
 		reading->state = sink->type->tree->new_state(sink);
 		if (reading->state)
 			state_write(reading->state, &origin, NULL, 0);

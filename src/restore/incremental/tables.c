@@ -38,7 +38,7 @@ static bool list_tables(struct parts *parts, const struct pack_set *set, const b
 bool tables_fetch(struct tables *tables, const struct worker_group *group, const bool *wanted,
 		  struct error *error)
 {
-	const struct pack_set *set = &group->sink->reading->manifest.set;
+	const struct pack_set *set = &group->sink->reading->archive.manifest.set;
 	struct fetching fetching = { .tables = tables };
 	struct parts parts = { 0 };
 

@@ -21,9 +21,11 @@ static bool tree_open(struct sink *sink, struct error *error)
 	struct reading *reading = sink->reading;
 
 	if (reading->job->sources.count > 0)
-		((struct tree_sink *)sink)->record = reading_want(reading, SOURCES_TAG, SOURCES_LIMIT);
+		((struct tree_sink *)sink)->record =
+			stored_archive_want(&reading->archive, SOURCES_TAG, SOURCES_LIMIT);
 	if (use_is_recorded(reading->job))
-		((struct tree_sink *)sink)->use_attachment = reading_want(reading, USE_TAG, USE_LIMIT);
+		((struct tree_sink *)sink)->use_attachment =
+			stored_archive_want(&reading->archive, USE_TAG, USE_LIMIT);
 	return selection_open(selection_of(sink), reading->job, &reading->cancel, error);
 }
 
@@ -39,7 +41,7 @@ static bool tree_exists(struct sink *sink)
 
 static bool tree_choose(struct sink *sink, enum sink_need *need, struct error *error)
 {
-	const struct header *header = &sink->reading->header;
+	const struct header *header = &sink->reading->archive.header;
 	struct selection *selection = selection_of(sink);
 
 	if (!selection_choose(selection, header, error))
@@ -59,17 +61,18 @@ static bool tree_prepare(struct sink *sink, struct error *error)
 	const struct stats *stats = reading_stats(reading);
 
 	/* To keep files is to risk having to read the archive again, which a stream does not allow. */
-	bool may_keep =
-		!destination->units && !tree->has_kept_in_vain && !store_has(reading->store, STORE_PIPE);
+	bool may_keep = !destination->units && !tree->has_kept_in_vain &&
+			!store_has(reading->archive.store, STORE_PIPE);
 
 	destination->workers = reading->budget.workers;
-	if (!selection_open_stage_dirs(&tree->selection, &reading->header, stats, may_keep, error))
+	if (!selection_open_stage_dirs(&tree->selection, &reading->archive.header, stats, may_keep, error))
 		return false;
 	if (!destination->units)
 		return true;
 
 	/* In a plain archive, an absent hard link may need the data of a file that is present. */
-	tree->skips_present = reading_is_incremental(reading) || destination->units->is_one_unit ||
+	tree->skips_present = stored_archive_is_incremental(&reading->archive) ||
+			      destination->units->is_one_unit ||
 			      (stats->entries > 0 && stats->hardlinks == 0);
 	return add_survey(destination, error);
 }
@@ -252,7 +255,7 @@ static struct state *tree_new_state(struct sink *sink)
 	for (size_t i = 0; i < job->paths.count; i++)
 		strings_add(&asked, selection->requests[i].names.items[0]);
 	return state_new(job, &selection->scope.places,
-			 asked.count > 0 ? &asked : &sink->reading->header.asked);
+			 asked.count > 0 ? &asked : &sink->reading->archive.header.asked);
 }
 
 static const struct target *target_of(struct sink *sink, const struct entry *entry)
@@ -320,8 +323,8 @@ static bool will_be_replaced(const struct reading *reading)
 {
 	const struct job *job = reading->job;
 
-	return job->will_save && reading->store == job->store && reading->key &&
-	       strcmp(reading->key, job->key) == 0;
+	return job->will_save && reading->archive.store == job->store && reading->archive.key &&
+	       strcmp(reading->archive.key, job->key) == 0;
 }
 
 /* Sources are made newer first, so that a kill at any moment costs a rebuild at most. */
@@ -329,7 +332,8 @@ static bool advance_and_publish(struct tree_sink *tree, struct error *error)
 {
 	const struct reading *reading = tree->sink.reading;
 	struct destination *destination = &tree->selection.destination;
-	const struct sources_archive archive = { &reading->header.asked, tree->record, reading->newest };
+	const struct sources_archive archive = { &reading->archive.header.asked, tree->record,
+						 reading->newest };
 
 	if (!sources_times_advance(&tree->times, reading->job, &archive, error))
 		return false;
@@ -364,7 +368,7 @@ static bool tree_finish(struct sink *sink, struct error *error)
 			      tree->use_attachment->data.size);
 	tree->short_of_path = tree->selection.short_of_path;
 	if (tree->short_of_path && will_be_replaced(sink->reading))
-		path_lists_warn(sink->reading->job, &sink->reading->header.asked);
+		path_lists_warn(sink->reading->job, &sink->reading->archive.header.asked);
 	return true;
 }
 
@@ -375,8 +379,8 @@ bool tree_holds_exactly(const struct tree_sink *tree)
 
 	if (reading->foreign || selection->destination.differs || selection->excludes_more)
 		return false;
-	return selection_is_whole(selection, &reading->header) &&
-	       selection_covers_all(selection, &reading->header);
+	return selection_is_whole(selection, &reading->archive.header) &&
+	       selection_covers_all(selection, &reading->archive.header);
 }
 
 static void tree_close(struct sink *sink)

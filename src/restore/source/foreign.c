@@ -6,7 +6,6 @@
 
 #include "cachepipe/archive/decoder.h"
 #include "restore/sink/foreign_queue.h"
-#include "restore/source/object_stream.h"
 #include "restore/source/source.h"
 
 /* The tar that an entry may take besides its data, and that may follow the last. More is a bomb. */
@@ -99,25 +98,26 @@ static bool read_foreign(struct sink *sink, struct error *error)
 	struct reading *reading = sink->reading;
 	const struct download_range all = { 0, DOWNLOAD_END };
 	struct foreign foreign = { .reading = reading, .sink = sink };
-	struct object_stream stream = { .reading = reading, .ledger = reading->ledger };
+	struct stored_stream stream;
 	size_t head_size;
-	const uint8_t *head = download_head(reading->download, &head_size);
+	const uint8_t *head = download_head(reading->archive.download, &head_size);
 
 	reading->budget = budget_for_restore(reading->job, BUNDLE_SIZE, reading->spill);
-	foreign.decoder = decoder_new(head, head_size, object_stream_bytes(&stream), error);
+	stored_stream_open(&stream, &reading->archive, reading->ledger);
+	foreign.decoder = decoder_new(head, head_size, stream.reader.in, error);
 	if (!foreign.decoder)
 		return false;
 
 	bool ok = source_do_without_split(sink, "an archive with an index, and another tool made this one",
 					  error) &&
-		  object_stream_open(&stream, &all, 1, &reading->budget.transfer, &reading->cancel, error) &&
+		  stored_stream_fetch(&stream, &all, 1, &reading->budget.transfer, &reading->cancel, error) &&
 		  feed_sink(&foreign, error);
 
 	sink_worker_close(&foreign.worker);
 	tar_reader_free(foreign.reader);
 	decoder_free(foreign.decoder);
 	ledger_tap(reading->ledger, STAGE_CODEC);
-	object_stream_close(&stream);
+	stored_stream_close(&stream);
 	return ok;
 }
 

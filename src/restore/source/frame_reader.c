@@ -4,9 +4,7 @@
 #include <string.h>
 
 #include "cachepipe/base/number.h"
-#include "cachepipe/job/stored_archive.h"
 #include "restore/source/local_frames.h"
-#include "restore/source/object_stream.h"
 #include "restore/source/turns.h"
 #include "restore/source/unpacker.h"
 
@@ -29,8 +27,7 @@ struct frame_reader {
 	struct turns turns;
 
 	/* These belong to the worker whose turn it is. */
-	struct object_stream stream;
-	struct reader reader;
+	struct stored_stream stream;
 	struct buffer local_bytes;
 	size_t next_record;
 	uint64_t content_bytes;
@@ -54,7 +51,7 @@ static bool ranges_overlap(struct split_range a, struct split_range b)
 static const struct index_record *next_wanted(const struct worker_group *group, size_t *at)
 {
 	struct sink *sink = group->sink;
-	const struct index *index = &sink->reading->index;
+	const struct index *index = &sink->reading->archive.index;
 
 	while (*at + 1 < index->records.count) {
 		const struct index_record *record = &index->records.items[(*at)++];
@@ -79,11 +76,14 @@ static bool read_memory(void *context, void *data, size_t size, size_t *got, str
 static bool read_aside(struct frame_reader *frame_reader, struct stream_in in,
 		       const struct index_record *record, struct frame *frame, struct error *error)
 {
-	frame_reader->reader.in = in;
+	struct reader *reader = &frame_reader->stream.reader;
+	const struct stream_in usual = reader->in;
 
-	bool ok = reader_indexed(&frame_reader->reader, record, frame, error);
+	reader->in = in;
 
-	frame_reader->reader.in = object_stream_bytes(&frame_reader->stream);
+	bool ok = reader_indexed(reader, record, frame, error);
+
+	reader->in = usual;
 	return ok;
 }
 
@@ -94,19 +94,21 @@ static bool fetch_alone(struct frame_reader *frame_reader, const struct index_re
 	const struct worker_group *group = frame_reader->group;
 	const struct store_budget budget = local_cache_refetch_budget(&group->transfer);
 	const struct download_range range = { record->offset, record->offset + record->size };
-	struct object_stream stream = { .reading = group->sink->reading,
-					.ledger = frame_reader->stream.ledger };
-	bool ok = object_stream_open(&stream, &range, 1, &budget, group->cancel, error) &&
-		  read_aside(frame_reader, object_stream_bytes(&stream), record, frame, error);
+	struct stored_stream alone;
 
-	object_stream_close(&stream);
+	stored_stream_open(&alone, frame_reader->stream.archive, frame_reader->stream.ledger);
+
+	bool ok = stored_stream_fetch(&alone, &range, 1, &budget, group->cancel, error) &&
+		  read_aside(frame_reader, alone.reader.in, record, frame, error);
+
+	stored_stream_close(&alone);
 	return ok;
 }
 
 static bool read_local(struct frame_reader *frame_reader, const struct index_record *record,
 		       struct frame *frame, enum got *got, struct error *error)
 {
-	struct reading *reading = frame_reader->stream.reading;
+	struct reading *reading = frame_reader->group->sink->reading;
 	struct buffer *bytes = &frame_reader->local_bytes;
 	bool is_there = local_frames_read(reading, record, bytes);
 	struct wire_in in = { .at = bytes->data, .left = bytes->size };
@@ -129,29 +131,30 @@ static bool read_indexed(struct frame_reader *frame_reader, struct frame *frame,
 
 	frame_reader->ended = !record;
 	if (!record)
-		return reader_indexed_end(&frame_reader->reader, error);
+		return reader_indexed_end(&frame_reader->stream.reader, error);
 	*got = GOT_FETCHED;
 	if (frame_reader->is_local[frame_reader->next_record - 1])
 		return read_local(frame_reader, record, frame, got, error);
-	return reader_indexed(&frame_reader->reader, record, frame, error);
+	return reader_indexed(&frame_reader->stream.reader, record, frame, error);
 }
 
 static bool read_forward(struct frame_reader *frame_reader, struct frame *frame, enum got *got,
 			 struct error *error)
 {
-	struct reading *reading = frame_reader->stream.reading;
+	struct reading *reading = frame_reader->group->sink->reading;
 
-	if (!reader_next(&frame_reader->reader, frame, error))
+	if (!reader_next(&frame_reader->stream.reader, frame, error))
 		return false;
 	if (__builtin_add_overflow(frame_reader->content_bytes, frame->content_bytes,
 				   &frame_reader->content_bytes))
 		frame_reader->content_bytes = UINT64_MAX;
 	*got = GOT_FETCHED;
 	frame_reader->ended = frame->kind == FRAME_END;
-	if (!budget_check_size(reading->job, frame_reader->reader.entries, frame_reader->content_bytes,
+	if (!budget_check_size(reading->job, frame_reader->stream.reader.entries, frame_reader->content_bytes,
 			       error))
 		return false;
-	return !frame_reader->ended || reader_end(&frame_reader->reader, &reading->index, error);
+	return !frame_reader->ended ||
+	       reader_end(&frame_reader->stream.reader, &reading->archive.index, error);
 }
 
 static bool take_turn(struct frame_reader *frame_reader, struct frame *frame, enum got *got,
@@ -209,11 +212,9 @@ static bool run(struct frame_reader *frame_reader, const struct download_range *
 	const struct worker_group *group = frame_reader->group;
 	struct reading *reading = group->sink->reading;
 
-	frame_reader->stream = (struct object_stream){ .reading = reading, .ledger = group->ledger };
-	frame_reader->reader = container_frame_reader(reading);
-	frame_reader->reader.in = object_stream_bytes(&frame_reader->stream);
-	if (count > 0 &&
-	    !object_stream_open(&frame_reader->stream, ranges, count, &group->transfer, group->cancel, error))
+	stored_stream_open(&frame_reader->stream, &reading->archive, group->ledger);
+	if (count > 0 && !stored_stream_fetch(&frame_reader->stream, ranges, count, &group->transfer,
+					      group->cancel, error))
 		return false;
 	turns_init(&frame_reader->turns, group->cancel);
 
@@ -221,15 +222,14 @@ static bool run(struct frame_reader *frame_reader, const struct download_range *
 
 	turns_destroy(&frame_reader->turns);
 	frame_reader->stream.ledger = group->ledger;
-	object_stream_close(&frame_reader->stream);
-	reader_free(&frame_reader->reader);
+	stored_stream_close(&frame_reader->stream);
 	buffer_free(&frame_reader->local_bytes);
 	return ok;
 }
 
 bool frame_reader_run_forward(const struct worker_group *group, struct error *error)
 {
-	const struct download_range rest = { group->sink->reading->header_size, DOWNLOAD_END };
+	const struct download_range rest = { group->sink->reading->archive.header_size, DOWNLOAD_END };
 
 	return run(&(struct frame_reader){ .group = group, .read = read_forward }, &rest, 1, error);
 }
@@ -260,7 +260,7 @@ static size_t plan_ranges(const struct worker_group *group, bool *is_local, stru
 
 bool frame_reader_run_indexed(const struct worker_group *group, struct error *error)
 {
-	size_t records = group->sink->reading->index.records.count;
+	size_t records = group->sink->reading->archive.index.records.count;
 	struct download_range *ranges = calloc(records, sizeof(*ranges));
 	bool *is_local = calloc(records, sizeof(*is_local));
 	struct frame_reader frame_reader = { .group = group, .read = read_indexed, .is_local = is_local };

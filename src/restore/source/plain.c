@@ -19,7 +19,7 @@ static bool read_stream(struct sink *sink, struct error *error)
 
 static bool read_in_two_arms(const struct worker_group *group, struct error *error)
 {
-	const struct index *index = &group->sink->reading->index;
+	const struct index *index = &group->sink->reading->archive.index;
 	struct split_chunk *frames = calloc(index->records.count, sizeof(*frames));
 
 	if (!frames)
@@ -36,7 +36,7 @@ static bool read_in_two_arms(const struct worker_group *group, struct error *err
 
 static bool read_indexed(struct sink *sink, struct error *error)
 {
-	const struct stats *stats = &sink->reading->index.stats;
+	const struct stats *stats = &sink->reading->archive.index.stats;
 	struct job_progress *progress = sink->reading->job->progress;
 
 	if (!budget_check_size(sink->reading->job, stats->entries, stats->content_bytes, error))

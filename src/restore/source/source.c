@@ -4,7 +4,8 @@ bool source_prepare(struct sink *sink, struct error *error)
 {
 	struct reading *reading = sink->reading;
 
-	reading->budget = budget_for_restore(reading->job, reading->header.frame_size, reading->spill);
+	reading->budget =
+		budget_for_restore(reading->job, reading->archive.header.frame_size, reading->spill);
 	if (!sink->type->prepare(sink, error))
 		return false;
 	ledger_tap(reading->ledger, STAGE_FILES);
@@ -34,9 +35,9 @@ const struct source *source_choose(const struct sink *sink, enum sink_need need)
 {
 	const struct reading *reading = sink->reading;
 
-	if (reading_is_incremental(reading))
+	if (stored_archive_is_incremental(&reading->archive))
 		return choose_for_manifest(need);
-	if (!download_can_seek(reading->download) || reading->copy.write)
+	if (!download_can_seek(reading->archive.download) || reading->archive.copy.write)
 		return &source_stream;
 	if (need == SINK_NEEDS_INDEX)
 		return &source_index_only;

@@ -51,7 +51,7 @@ static bool unpack_entry(struct unpacker *unpacker, const struct frame *frame, c
 {
 	const struct entry *entry = &payload->entry;
 
-	if (!check_entry(&unpacker->sink->reading->header, entry, error))
+	if (!check_entry(&unpacker->sink->reading->archive.header, entry, error))
 		return false;
 
 	/* Strict order, within the descriptor's names, is what rules out two entries of one name. */
@@ -101,7 +101,7 @@ static bool deliver_piece(struct unpacker *unpacker, const struct frame *frame, 
 	/* Another worker may not have checked the first piece yet. */
 	if (!name_is_valid(entry->name) || strcmp(entry->name, ".") == 0)
 		return fail_damaged(error, "it holds the malformed name '%s'", entry->name);
-	if (!check_entry(&unpacker->sink->reading->header, entry, error))
+	if (!check_entry(&unpacker->sink->reading->archive.header, entry, error))
 		return false;
 	return deliver(unpacker, frame->first_entry + frame->entries - 1, &payload, error);
 }

@@ -175,7 +175,7 @@ static bool has_lost_the_key(struct incremental *save)
 	struct stored winner = { 0 };
 	struct error ignored;
 	bool is_open = stored_open_key(&winner, save->saving, job->store, job->key, &ignored);
-	const struct buffer *theirs = header_note(&winner.header, MANIFEST_PACKS_NOTE);
+	const struct buffer *theirs = header_note(&winner.archive.header, MANIFEST_PACKS_NOTE);
 	bool is_ours =
 		theirs && theirs->size == ours->size && memcmp(theirs->data, ours->data, ours->size) == 0;
 

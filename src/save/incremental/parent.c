@@ -26,32 +26,23 @@ static void pass_over(const struct saving *saving, const char *key, const struct
 
 bool parent_read(struct parent *parent, struct stored *stored)
 {
-	struct attachment entries = { .tag = MANIFEST_TAG, .limit = MANIFEST_LIMIT };
-	struct index index = { 0 };
+	struct stored_archive *archive = &stored->archive;
 	struct error error;
 
-	stored->reader.attachments = &entries;
-	stored->reader.attachment_count = 1;
-
-	bool ok = manifest_read(&stored->reader, &stored->header, &index, &parent->manifest, &error) &&
-		  stored_check_signature(stored, &index, &error);
-
-	stored->reader.attachments = NULL;
-	stored->reader.attachment_count = 0;
-	attachment_free(&entries);
-	index_free(&index);
-	if (!ok) {
+	if (!stored_archive_read_manifest(archive, &error) ||
+	    !stored_archive_check_signature(archive, &error)) {
 		pass_over(stored->saving, stored->match.key, &error);
-		parent_free(parent);
 		return false;
 	}
 	parent->has_same_scope = stored_has_same_scope(stored);
 	parent->store = stored->match.store;
 	parent->key = stored->match.key;
-	parent->header = stored->header;
+	parent->header = archive->header;
+	parent->manifest = archive->manifest;
 	parent->manifest.header = &parent->header;
 	stored->match.key = NULL;
-	stored->header = (struct header){ 0 };
+	archive->header = (struct header){ 0 };
+	archive->manifest = (struct manifest){ 0 };
 	return true;
 }
 
@@ -64,7 +55,7 @@ static void try_origin(struct parent *parent, struct saving *saving, const struc
 		return;
 	if (!stored_open_key(&stored, saving, origin->store, origin->key, &error))
 		pass_over(saving, origin->key, &error);
-	else if (stored_is_manifest(&stored))
+	else if (stored_archive_is_incremental(&stored.archive))
 		parent_read(parent, &stored);
 	stored_close(&stored);
 }
@@ -75,7 +66,7 @@ static bool try_match(struct parent *parent, struct saving *saving, struct match
 	struct stored stored;
 	struct error error;
 	bool is_open = stored_open(&stored, saving, match, &error);
-	bool is_plain = is_open && !stored_is_manifest(&stored);
+	bool is_plain = is_open && !stored_archive_is_incremental(&stored.archive);
 
 	if (!is_open)
 		pass_over(saving, stored.match.key, &error);
