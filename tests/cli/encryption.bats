@@ -379,10 +379,10 @@ refused() {
 	chmod +x "$SCRATCH/bin/npm"
 	PATH=$SCRATCH/bin:$PATH
 	put package.json '{}'
-	put package-lock.json '{"lockfileVersion": 3}'
+	put package-lock.json '{"integrity": "sha512-0"}'
 	commit_all
 	cachepipe plan -q >/dev/null
-	cachepipe run -q --auto -- sh -c 'mkdir -p ~/.npm/_cacache/content-v2 && echo package >~/.npm/_cacache/content-v2/one'
+	cachepipe run -q --auto -- sh -c 'cd; mkdir -p .npm/_cacache/content-v2/a/b/c; echo package >.npm/_cacache/content-v2/a/b/c/d'
 	rm -r ~/.npm
 	cachepipe run -q --auto -- grep -qr package ~/.npm
 	equal "$(sort -u "$SCRATCH/seen") $(ls -A "$CACHEPIPE_STORE")" '[] @age'
