@@ -1,18 +1,18 @@
 /*
- * Matching never recurses. A star that matched too little is given one more byte, and a `**` one more
- * component; only the latest of each is ever tried again, since whatever an earlier one could have swallowed
- * the latest can swallow too.
+ * The C library's fnmatch matches one component, and this file adds `**` and gitignore's rules. A `**` that
+ * matched too little is given one more component. Only the latest is ever tried again, since whatever an
+ * earlier one could have swallowed the latest can swallow too.
  */
 #include "cachepipe/fs/path/pattern.h"
 
-#include <ctype.h>
-#include <stdlib.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "cachepipe/base/name.h"
 
 struct pattern_rule {
 	char *glob;
+	uint64_t rank;    /* Its place among all the rules, from 1. */
 	const char *tail; /* The plain bytes that end `glob`, which turn most names away at once. */
 	size_t tail_length;
 	bool anchored; /* Matches the whole name, rather than its last component. */
@@ -22,76 +22,30 @@ struct pattern_rule {
 	bool keeps;
 };
 
-/* If "[:name:]" is at `*pattern`, steps over it and notes whether it holds `byte`. */
-static bool take_class(const char **pattern, unsigned char byte, bool *found)
+/* Steps over one byte, or over a backslash and the byte that it quotes. */
+static const char *skip_byte(const char *pattern)
 {
-	static const struct {
-		const char *name;
-		int (*holds)(int);
-	} classes[] = {
-		{ "[:alnum:]", isalnum }, { "[:alpha:]", isalpha }, { "[:blank:]", isblank },
-		{ "[:cntrl:]", iscntrl }, { "[:digit:]", isdigit }, { "[:graph:]", isgraph },
-		{ "[:lower:]", islower }, { "[:print:]", isprint }, { "[:punct:]", ispunct },
-		{ "[:space:]", isspace }, { "[:upper:]", isupper }, { "[:xdigit:]", isxdigit },
-	};
-
-	for (size_t i = 0; **pattern == '[' && i < COUNT_OF(classes); i++) {
-		if (text_starts_with(*pattern, classes[i].name)) {
-			*pattern += strlen(classes[i].name);
-			*found |= classes[i].holds(byte) != 0;
-			return true;
-		}
-	}
-	return false;
+	return pattern + (pattern[0] == '\\' && pattern[1] != '\0' ? 2 : 1);
 }
 
-static unsigned char take_byte(const char **pattern)
+/* The end of the bracket expression at `pattern`; NULL if there is none, or it is never closed. */
+static const char *skip_bracket(const char *pattern)
 {
-	if (**pattern == '\\' && (*pattern)[1])
-		++*pattern;
-	return (unsigned char)*(*pattern)++;
-}
-
-/* The end of the bracket expression at `pattern`, or NULL if it is never closed and so is a plain "[". */
-static const char *scan_bracket(const char *pattern, unsigned char byte, bool *matches)
-{
-	bool negated = pattern[1] == '!' || pattern[1] == '^';
-	bool found = false;
-
-	pattern += 1 + negated;
+	if (*pattern != '[')
+		return NULL;
+	pattern += pattern[1] == '!' || pattern[1] == '^' ? 2 : 1;
 	do {
-		if (!*pattern)
+		if (*pattern == '\0')
 			return NULL;
-		if (take_class(&pattern, byte, &found))
-			continue;
 
-		unsigned char low = take_byte(&pattern);
-		unsigned char high = low;
+		size_t letters = text_starts_with(pattern, "[:")
+					 ? strspn(pattern + 2, "abcdefghijklmnopqrstuvwxyz")
+					 : 0;
+		bool is_class = letters > 0 && text_starts_with(pattern + 2 + letters, ":]");
 
-		if (pattern[0] == '-' && pattern[1] && pattern[1] != ']') {
-			pattern++;
-			high = take_byte(&pattern);
-		}
-		found |= byte == low || (low < byte && byte <= high);
+		pattern = is_class ? pattern + letters + strlen("[::]") : skip_byte(pattern);
 	} while (*pattern != ']');
-	*matches = found != negated;
 	return pattern + 1;
-}
-
-/* Steps over one element that is not a star, and says whether it matches `byte`. */
-static bool take_element(const char **pattern, unsigned char byte)
-{
-	bool matches = true;
-	const char *end = NULL;
-
-	if (**pattern == '?')
-		end = *pattern + 1;
-	else if (**pattern == '[')
-		end = scan_bracket(*pattern, byte, &matches);
-	if (!end)
-		return take_byte(pattern) == byte;
-	*pattern = end;
-	return matches;
 }
 
 static bool ends_component(const char *text)
@@ -99,30 +53,46 @@ static bool ends_component(const char *text)
 	return *text == '\0' || *text == '/';
 }
 
-/* On a match, leaves both at the ends of their components. */
-static bool take_component(const char **pattern_at, const char **name_at)
+/*
+ * Copies the first component of a pattern for fnmatch, and returns its end; or NULL if it is too long. Where
+ * C libraries disagree, it is respelled: "[^" as "[!", and a "[" or a backslash that opens nothing as itself.
+ */
+static const char *copy_component(const char *pattern, char copy[static NAME_LIMIT + 1])
 {
-	const char *pattern = *pattern_at, *name = *name_at;
-	const char *after_star = NULL, *star_end = NULL;
+	char *end = copy;
 
-	while (!ends_component(name)) {
-		if (*pattern == '*') {
-			after_star = ++pattern;
-			star_end = name;
-		} else if (!ends_component(pattern) && take_element(&pattern, (unsigned char)*name)) {
-			name++;
-		} else if (after_star) {
-			pattern = after_star;
-			name = ++star_end;
-		} else {
-			return false;
-		}
+	while (!ends_component(pattern)) {
+		const char *bracket_end = skip_bracket(pattern),
+			   *next = bracket_end ? bracket_end : skip_byte(pattern);
+		size_t length = (size_t)(next - pattern);
+
+		if (length >= NAME_LIMIT - (size_t)(end - copy))
+			return NULL;
+		if (length == 1 && (*pattern == '[' || *pattern == '\\'))
+			*end++ = '\\';
+		while (pattern < next)
+			*end++ = *pattern++;
+		if (bracket_end && *(end - length + 1) == '^')
+			*(end - length + 1) = '!';
 	}
-	while (*pattern == '*')
-		pattern++;
-	*pattern_at = pattern;
-	*name_at = name;
-	return ends_component(pattern);
+	*end = '\0';
+	return pattern;
+}
+
+/* On a match, leaves both at the ends of their components. */
+static bool take_component(const char **pattern, const char **name)
+{
+	char glob[NAME_LIMIT + 1], leaf[NAME_LIMIT + 1];
+	const char *pattern_end = copy_component(*pattern, glob), *name_end = strchrnul(*name, '/');
+
+	if (!pattern_end || name_end - *name > NAME_LIMIT)
+		return false;
+	*(char *)mempcpy(leaf, *name, (size_t)(name_end - *name)) = '\0';
+	if (fnmatch(glob, leaf, 0) != 0)
+		return false;
+	*pattern = pattern_end;
+	*name = name_end;
+	return true;
 }
 
 /* The end of the `**` component at `pattern`, or NULL if it is another. */
@@ -136,21 +106,16 @@ static const char *skip_globstar(const char *pattern)
 
 bool pattern_is_glob(const char *pattern)
 {
-	bool matches;
-
-	for (; *pattern; take_byte(&pattern))
-		if (*pattern == '*' || *pattern == '?' ||
-		    (*pattern == '[' && scan_bracket(pattern, 0, &matches)))
+	for (; *pattern != '\0'; pattern = skip_byte(pattern))
+		if (*pattern == '*' || *pattern == '?' || skip_bracket(pattern))
 			return true;
 	return false;
 }
 
 char *pattern_quote(const char *pattern, size_t length)
 {
-	char *quoted = malloc(strlen(pattern) + length + 1), *end = quoted;
+	char *quoted = memory_new(strlen(pattern) + length + 1, 1), *end = quoted;
 
-	if (!quoted)
-		return NULL;
 	for (size_t i = 0; pattern[i] != '\0'; i++) {
 		if (i < length && strchr("*?[\\", pattern[i]))
 			*end++ = '\\';
@@ -204,6 +169,16 @@ static size_t trimmed_length(const char *line)
 	return (size_t)(kept - line);
 }
 
+/* A value in the tables of literal rules holds the rule's rank, and in its lowest bit whether it keeps. */
+static bool add_literal(struct table *table, const char *name, size_t length, const struct pattern_rule *rule)
+{
+	uint64_t *value = table_at_name(table, name, length);
+
+	if (value)
+		*value = rule->rank << 1 | rule->keeps;
+	return value != NULL;
+}
+
 bool pattern_rules_add(struct pattern_rules *rules, const char *line, struct error *error)
 {
 	if (*line == '#')
@@ -224,14 +199,20 @@ bool pattern_rules_add(struct pattern_rules *rules, const char *line, struct err
 	}
 	if (length == 0)
 		return true;
-	if (!array_grow(rules) || !(rule.glob = strndup(line, length)))
-		return fail_memory(error);
+	rule.rank = ++rules->count;
+	if (rule.anchored && strcspn(line, "*?[\\") >= length) {
+		bool ok = add_literal(&rules->literal_directories, line, length, &rule) &&
+			  (rule.directories_only || add_literal(&rules->literal_files, line, length, &rule));
+
+		return ok || fail_memory(error);
+	}
+	rule.glob = text_copy_part(line, length);
 	while (rule.tail_length < length && !strchr("*?]\\/", line[length - rule.tail_length - 1]))
 		rule.tail_length++;
 	rule.tail = rule.glob + length - rule.tail_length;
 	rule.floats = !rule.anchored || skip_globstar(rule.glob);
 	rule.reserved = name_is_reserved(rule.glob);
-	rules->items[rules->count++] = rule;
+	*array_add(&rules->globs) = rule;
 	return true;
 }
 
@@ -261,9 +242,11 @@ static enum pattern_verdict judge(const struct pattern_rules *rules, const char 
 				  bool above_path)
 {
 	size_t length = strlen(name), anchor = name_anchor_length(name);
+	uint64_t literal = table_find_name(is_directory ? &rules->literal_directories : &rules->literal_files,
+					   name, length);
 
-	for (size_t i = rules->count; i-- > 0;) {
-		const struct pattern_rule *rule = &rules->items[i];
+	for (size_t i = rules->globs.count; i-- > 0 && rules->globs.items[i].rank > literal >> 1;) {
+		const struct pattern_rule *rule = &rules->globs.items[i];
 		const char *subject;
 
 		if ((is_directory || !rule->directories_only) && !(rule->floats && above_path) &&
@@ -271,7 +254,9 @@ static enum pattern_verdict judge(const struct pattern_rules *rules, const char 
 		    pattern_match(rule->glob, subject))
 			return rule->keeps ? PATTERN_KEPT : PATTERN_IGNORED;
 	}
-	return PATTERN_SILENT;
+	if (literal == 0)
+		return PATTERN_SILENT;
+	return literal & 1 ? PATTERN_KEPT : PATTERN_IGNORED;
 }
 
 enum pattern_verdict pattern_rules_judge(const struct pattern_rules *rules, const char *name,
@@ -299,8 +284,10 @@ bool pattern_rules_cover(const struct pattern_rules *rules, const char *name, si
 
 void pattern_rules_free(struct pattern_rules *rules)
 {
-	for (size_t i = 0; i < rules->count; i++)
-		free(rules->items[i].glob);
-	free(rules->items);
+	for (size_t i = 0; i < rules->globs.count; i++)
+		free(rules->globs.items[i].glob);
+	free(rules->globs.items);
+	table_free(&rules->literal_files);
+	table_free(&rules->literal_directories);
 	*rules = (struct pattern_rules){ 0 };
 }

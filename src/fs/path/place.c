@@ -7,6 +7,7 @@
 
 #include "cachepipe/base/home.h"
 #include "cachepipe/base/name.h"
+#include "cachepipe/base/number.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/path/pattern.h"
 
@@ -187,9 +188,9 @@ char *places_path(const struct places *places, const char *name, struct error *e
 
 char *places_glob_top(const char *glob)
 {
-	char *top = strdup(glob);
+	char *top = text_copy(glob);
 
-	while (top && (pattern_is_glob(top) || strchr(top, '\\'))) {
+	while (pattern_is_glob(top) || strchr(top, '\\')) {
 		char *slash = strrchr(top, '/');
 
 		if (slash)
@@ -200,36 +201,25 @@ char *places_glob_top(const char *glob)
 	return top;
 }
 
-/* `text` is the caller's to give up, and NULL if it could not be made. */
-static bool add_once(struct strings *strings, char *text, struct error *error)
-{
-	bool known = false;
-
-	for (size_t i = 0; text && i < strings->count; i++)
-		known |= strcmp(strings->items[i], text) == 0;
-
-	bool ok = text && (known || strings_add(strings, text));
-
-	free(text);
-	return ok || fail_memory(error);
-}
-
 static bool add_anchor(const struct places *places, const char *typed, struct strings *anchors,
 		       struct error *error)
 {
-	struct strings names = { 0 };
-	bool ok = places_names(places, typed, &names, error);
-	size_t length = ok ? name_anchor_length(names.items[0]) : 0;
+	CLEANUP(strings_free) struct strings names = { 0 };
 
-	ok = ok && add_once(anchors, length > 0 ? strndup(names.items[0], length) : strdup("."), error);
-	strings_free(&names);
-	return ok;
+	if (!places_names(places, typed, &names, error))
+		return false;
+
+	size_t length = name_anchor_length(names.items[0]);
+	AUTO_FREE char *anchor = length > 0 ? text_copy_part(names.items[0], length) : text_copy(".");
+
+	strings_add_once(anchors, anchor);
+	return true;
 }
 
 /* An exclude that is spelled as a path. */
 struct spelled_rule {
 	const char *line; /* As typed. */
-	char *path;
+	const char *path;
 	size_t glob_length; /* Of the end of `path` that was typed. Before that, nothing is a wildcard. */
 };
 
@@ -237,59 +227,61 @@ struct spelled_rule {
 static bool add_under(const struct places *places, const char *anchor, const struct spelled_rule *rule,
 		      struct strings *lines, struct error *error)
 {
-	char *top = places_path(places, anchor, error);
+	AUTO_FREE char *top = places_path(places, anchor, error);
 	const char *rest = top ? path_within(rule->path, top) : NULL;
-	size_t plain = rest && strlen(rest) > rule->glob_length ? strlen(rest) - rule->glob_length : 0;
-	char *glob = rest ? pattern_quote(rest, plain) : NULL, *name = glob ? name_join(anchor, glob) : NULL;
-	const char *negation = rule->line[0] == '!' ? "!" : "";
-	const char *slash = rule->line[strlen(rule->line) - 1] == '/' ? "/" : "";
-	bool ok = top && (!rest || ((name && strings_addf(lines, "%s/%s%s", negation, name, slash)) ||
-				    fail_memory(error)));
 
-	free(name);
-	free(glob);
-	free(top);
-	return ok;
+	if (!rest)
+		return top != NULL;
+
+	AUTO_FREE char *glob = pattern_quote(rest, strlen(rest) - least(strlen(rest), rule->glob_length));
+	AUTO_FREE char *name = name_join(anchor, glob);
+
+	strings_addf(lines, "%s/%s%s", rule->line[0] == '!' ? "!" : "", name,
+		     text_ends_with(rule->line, "/") ? "/" : "");
+	return true;
 }
 
-/* Such a rule means that path, under whichever anchor the PATH around it has. */
-static bool add_anchored(const struct places *places, const struct strings *paths, const char *line,
-			 struct strings *lines, struct error *error)
+/* An exclude that is spelled as a path means that path, under whichever anchor the PATH around it has. */
+static bool add_spelled(const struct places *places, const struct strings *anchors_of_paths, const char *line,
+			struct strings *lines, struct error *error)
 {
 	const char *typed = line + (line[0] == '!');
-	struct strings names = { 0 }, anchors = { 0 };
-	struct spelled_rule rule = { .line = line };
+	CLEANUP(strings_free) struct strings names = { 0 };
+	CLEANUP(strings_free) struct strings anchors = { 0 };
 
-	if (places_names(places, typed, &names, error)) {
-		rule.path = places_path(places, names.items[0], error);
-		rule.glob_length = strlen(names.items[0]) - name_anchor_length(names.items[0]);
-	}
+	if (!places_names(places, typed, &names, error) || !add_anchor(places, typed, &anchors, error))
+		return false;
 
-	bool ok = rule.path && add_anchor(places, typed, &anchors, error);
+	AUTO_FREE char *path = places_path(places, names.items[0], error);
+	const struct spelled_rule rule = { line, path,
+					   strlen(names.items[0]) - name_anchor_length(names.items[0]) };
+	bool ok = path != NULL;
 
-	for (size_t i = 0; ok && i < paths->count; i++)
-		ok = add_anchor(places, paths->items[i], &anchors, error);
+	for (size_t i = 0; i < anchors_of_paths->count; i++)
+		strings_add_once(&anchors, anchors_of_paths->items[i]);
 	for (size_t i = 0; ok && i < anchors.count; i++)
 		ok = add_under(places, anchors.items[i], &rule, lines, error);
-	free(rule.path);
-	strings_free(&anchors);
-	strings_free(&names);
 	return ok;
 }
 
 bool places_excludes(const struct places *places, const struct strings *paths, const struct strings *typed,
 		     struct strings *lines, struct error *error)
 {
+	CLEANUP(strings_free) struct strings anchors = { 0 };
+
+	for (size_t i = 0; typed->count > 0 && i < paths->count; i++)
+		if (!add_anchor(places, paths->items[i], &anchors, error))
+			return false;
 	for (size_t i = 0; i < typed->count; i++) {
 		const char *line = typed->items[i], *rule = line + (line[0] == '!');
 		bool is_path = text_starts_with(rule, "~/") || text_starts_with(rule, "./") ||
 			       text_starts_with(rule, "../");
 
 		/* A leading slash may mean the root, or as in gitignore the working directory. */
-		if ((is_path || rule[0] == '/') && !add_anchored(places, paths, line, lines, error))
+		if ((is_path || rule[0] == '/') && !add_spelled(places, &anchors, line, lines, error))
 			return false;
-		if (!is_path && !strings_addf(lines, "%s%s", line[0] == '#' ? "\\" : "", line))
-			return fail_memory(error);
+		if (!is_path)
+			strings_addf(lines, "%s%s", line[0] == '#' ? "\\" : "", line);
 	}
 	return true;
 }

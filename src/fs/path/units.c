@@ -11,7 +11,7 @@
 
 struct unit_glob {
 	char *top;                  /* The name of the directory above the first wildcard. */
-	struct glob steps;          /* Below `top`, with a star in the place of `{id}`. */
+	struct glob steps;          /* Below `top`, with wildcards in the place of `{id}`. */
 	char *before_id, *after_id; /* The two sides of the last component, or NULL if it has no `{id}`. */
 };
 
@@ -28,25 +28,17 @@ bool unit_check_glob(const char *typed, struct error *error)
 
 static bool add_glob(struct unit_rules *rules, const char *name, const char *typed, struct error *error)
 {
-	if (!array_grow(&rules->globs))
-		return fail_memory(error);
-
-	struct unit_glob *glob = &rules->globs.items[rules->globs.count++];
+	struct unit_glob *glob = array_add(&rules->globs);
 	const char *leaf = name_leaf(name), *id = strstr(leaf, ID);
-	char *plain = id ? text_printf("%.*s?*%s", (int)(id - name), name, id + strlen(ID)) : strdup(name);
+	AUTO_FREE char *plain =
+		id ? text_printf("%.*s?*%s", (int)(id - name), name, id + strlen(ID)) : text_copy(name);
 
-	*glob = (struct unit_glob){ .top = plain ? places_glob_top(plain) : NULL };
+	glob->top = places_glob_top(plain);
 	if (id) {
-		glob->before_id = strndup(leaf, (size_t)(id - leaf));
-		glob->after_id = strdup(id + strlen(ID));
+		glob->before_id = text_copy_part(leaf, (size_t)(id - leaf));
+		glob->after_id = text_copy(id + strlen(ID));
 	}
-
-	bool is_allocated = glob->top && (!id || (glob->before_id && glob->after_id));
-	bool ok = is_allocated ? glob_parse(&glob->steps, name_within(plain, glob->top), typed, error)
-			       : fail_memory(error);
-
-	free(plain);
-	return ok;
+	return glob_parse(&glob->steps, name_within(plain, glob->top), typed, error);
 }
 
 static bool add_name(struct unit_rules *rules, const char *name, const char *typed, struct error *error)
@@ -112,8 +104,7 @@ struct match {
 	size_t id_start, id_end; /* Equal if the glob has no `{id}`. */
 };
 
-/* Finds the leftmost id in `leaf` that lets the glob's last component match, and makes it as long as it can.
- */
+/* Finds the leftmost, and then the longest, id in `leaf` with which the glob's last component matches. */
 static bool find_id(const struct unit_glob *glob, const char *leaf, size_t *start, size_t *end)
 {
 	char before[NAME_COMPONENT_LIMIT + 1];

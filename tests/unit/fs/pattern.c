@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/glob.h"
 #include "unit.h"
 
@@ -148,8 +149,18 @@ START_TEST(comments_and_trailing_spaces_count_only_when_quoted)
 }
 END_TEST
 
-UNIT_MAIN("pattern", wildcards_stay_within_a_component, a_double_star_spans_components,
-	  brackets_take_ranges_classes_and_negation, quoted_and_unclosed_marks_are_plain,
-	  a_walk_can_be_pruned, no_pattern_takes_exponential_time,
+START_TEST(the_last_rule_wins_among_literals_and_globs)
+{
+	ck_assert_int_eq(judge("/a/b\n!a/*", "a/b", false), PATTERN_KEPT);
+	ck_assert_int_eq(judge("!a/*\n/a/b\n!c", "a/b", false), PATTERN_IGNORED);
+	ck_assert_int_eq(judge("a/b\n!a/b/", "a/b", false), PATTERN_IGNORED);
+	ck_assert_int_eq(judge("a/b\n!a/b/", "a/b", true), PATTERN_KEPT);
+	ck_assert_int_eq(judge("/a/b", NAME_HOME "/a/b", false), PATTERN_SILENT);
+}
+END_TEST
+
+UNIT_MAIN("pattern", the_last_rule_wins_among_literals_and_globs, wildcards_stay_within_a_component,
+	  a_double_star_spans_components, brackets_take_ranges_classes_and_negation,
+	  quoted_and_unclosed_marks_are_plain, a_walk_can_be_pruned, no_pattern_takes_exponential_time,
 	  a_rule_applies_at_any_depth_unless_it_has_a_slash, a_final_slash_means_directories,
 	  the_last_rule_that_matches_wins, comments_and_trailing_spaces_count_only_when_quoted)

@@ -6,6 +6,7 @@
 
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/error.h"
+#include "cachepipe/base/table.h"
 
 /* Whether `pattern` has an unescaped `*`, `?` or bracket expression. */
 bool pattern_is_glob(const char *pattern);
@@ -17,14 +18,19 @@ bool pattern_is_glob(const char *pattern);
  */
 bool pattern_match(const char *pattern, const char *name);
 
-/* A copy of `pattern` whose first `length` bytes match only themselves, or NULL. */
+/* A copy of `pattern` whose first `length` bytes match only themselves. */
 char *pattern_quote(const char *pattern, size_t length);
 
 /* The rules of one .gitignore, or of a command's excludes. Starts zeroed. */
 struct pattern_rules {
-	struct pattern_rule *items;
 	size_t count;
-	size_t capacity;
+
+	/* Rules that spell one whole name are found by that name, since a cache may have thousands. */
+	struct table literal_files, literal_directories;
+	struct {
+		struct pattern_rule *items;
+		size_t count, capacity;
+	} globs;
 };
 
 enum pattern_verdict {

@@ -32,7 +32,7 @@ char *places_portable(const struct places *places, const char *typed);
 /* The absolute path of a name, with any symlinks below its anchor still in it. A new string. */
 char *places_path(const struct places *places, const char *name, struct error *error);
 
-/* The part of a glob of names that comes before its first wildcard, and at least its anchor. Or NULL. */
+/* The part of a glob of names that comes before its first wildcard, and at least its anchor. */
 char *places_glob_top(const char *glob);
 
 /* Turns excludes as they are typed into gitignore lines over the names that `paths` have. */

@@ -46,6 +46,5 @@ struct unit {
 	char label[NAME_LIMIT + 3];
 };
 
-/* Finds the unit of a valid name in an archive. It changes no rule, so several threads may call it at once.
- */
+/* Finds the unit of a valid name in an archive. Several threads may call it at once. */
 void unit_of(const struct unit_rules *rules, const char *name, struct unit *unit);
