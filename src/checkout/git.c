@@ -12,6 +12,7 @@
 #define LARGEST_OUTPUT GIB
 #define MOST_SECONDS 300
 #define DEEPEST_SUBMODULE 32
+#define LIST_UNTRACKED "ls-files -z --others --exclude-standard --directory"
 #define SUBMODULE_MODE "160000 "
 
 /*
@@ -133,7 +134,7 @@ char *git_ask(const char *directory, const char *question, struct cancel *cancel
 
 struct name_query {
 	const char *top;
-	bool wants_ignored;
+	const char *others; /* The command that lists the names, or NULL for those in the index. */
 	struct git_names *names;
 	struct cancel *cancel;
 };
@@ -176,19 +177,18 @@ static bool read_index(const struct name_query *query, const char *directory, co
 			ok = fail(error, ERROR_FAILED, "cannot understand what git lists in %s", directory);
 		else if (text_starts_with(record, SUBMODULE_MODE) && name_is_valid(tab + 1))
 			strings_addf(submodules, "%s%s/", prefix, tab + 1);
-		if (ok && !query->wants_ignored)
+		if (ok && query->names && !query->others)
 			ok = add_name(query->names, prefix, tab + 1, error);
 	}
 	buffer_free(&output);
 	return ok;
 }
 
-static bool read_ignored(const struct name_query *query, const char *directory, const char *prefix,
-			 struct error *error)
+static bool read_others(const struct name_query *query, const char *directory, const char *prefix,
+			struct error *error)
 {
 	struct buffer output = { 0 };
-	bool ok = run_git(directory, "ls-files -z --others --ignored --exclude-standard --directory",
-			  ANY_OWNER, &output, query->cancel, error);
+	bool ok = run_git(directory, query->others, ANY_OWNER, &output, query->cancel, error);
 
 	for (const char *name = NULL; ok && (name = next_record(&output, name));)
 		ok = add_name(query->names, prefix, name, error);
@@ -211,7 +211,7 @@ static bool list_repository(const struct name_query *query, const char *prefix, 
 		return true;
 	if (!read_index(query, directory, prefix, &submodules, error))
 		return false;
-	if (query->wants_ignored && !read_ignored(query, directory, prefix, error))
+	if (query->others && !read_others(query, directory, prefix, error))
 		return false;
 	for (size_t i = 0; i < submodules.count; i++)
 		if (!list_repository(query, submodules.items[i], depth + 1, error))
@@ -249,16 +249,19 @@ bool git_list_tracked(const char *directory, struct git_names *names, struct can
 bool git_list_ignored(const char *directory, struct git_names *names, struct cancel *cancel,
 		      struct error *error)
 {
-	return list(
-		&(struct name_query){
-			.top = directory, .wants_ignored = true, .names = names, .cancel = cancel },
-		error);
+	return list(&(struct name_query){ directory, LIST_UNTRACKED " --ignored", names, cancel }, error);
+}
+
+bool git_list_untracked(const char *directory, struct git_names *names, struct cancel *cancel,
+			struct error *error)
+{
+	return list(&(struct name_query){ directory, LIST_UNTRACKED, names, cancel }, error);
 }
 
 static void refresh_repository(const char *directory, unsigned depth, struct cancel *cancel)
 {
-	/* With `wants_ignored`, reading the index gathers only the submodules. */
-	const struct name_query query = { .wants_ignored = true, .cancel = cancel };
+	/* The query has no `names`, so reading the index gathers only the submodules. */
+	const struct name_query query = { .cancel = cancel };
 	CLEANUP(strings_free) struct strings submodules = { 0 };
 	CLEANUP(buffer_free) struct buffer output = { 0 };
 	struct error ignored;

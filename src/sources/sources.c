@@ -13,6 +13,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/memory.h"
+#include "cachepipe/base/name.h"
 #include "cachepipe/checkout/git.h"
 #include "cachepipe/fs/path/path.h"
 #include "sources/changes.h"
@@ -61,15 +62,40 @@ static bool mark_missed_changes(struct sources_snapshot *snapshot, const struct 
 	return ok;
 }
 
+/*
+ * A directory that the job has made and that git does not track, such as the prefix of an install, is an
+ * output even if git does not ignore it. Were it recorded, the next checkout would lack it, and be taken to
+ * have lost sources. If git cannot tell, the cost is only that rebuild.
+ */
+static void leave_out_new_directories(struct source_scope *scope, const struct registry *registry,
+				      const char *root)
+{
+	CLEANUP(git_names_free) struct git_names untracked = { 0 };
+	int64_t since = registry_watched_since(registry, root);
+	struct error ignored;
+	struct stat status;
+
+	if (since == 0 || !git_list_untracked(root, &untracked, scope->job->cancel, &ignored))
+		return;
+	for (size_t i = 0; i < untracked.count; i++) {
+		AUTO_FREE char *path = name_join(root, untracked.items[i]);
+
+		if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && stamp_of(&status).ctime > since)
+			strings_add(&scope->left_out, path);
+	}
+}
+
 static bool take(struct sources_snapshot *snapshot, struct error *error)
 {
-	struct registry registry;
-	bool ok = registry_open(&registry, &snapshot->scope, false, error) &&
-		  source_list_scan(&snapshot->list, &snapshot->scope, error) &&
-		  mark_missed_changes(snapshot, &registry, error);
+	struct source_scope *scope = &snapshot->scope;
+	CLEANUP(registry_close) struct registry registry = { 0 };
 
-	registry_close(&registry);
-	return ok;
+	if (!registry_open(&registry, scope, false, error))
+		return false;
+	for (size_t i = 0; scope->job->skips_new_directories && i < scope->roots.count; i++)
+		leave_out_new_directories(scope, &registry, scope->roots.items[i].path);
+	return source_list_scan(&snapshot->list, scope, error) &&
+	       mark_missed_changes(snapshot, &registry, error);
 }
 
 bool sources_snapshot_take(struct sources_snapshot **snapshot, const struct job *job, struct header *header,

@@ -110,8 +110,10 @@ setup() {
 	mkdir src && echo source >src/a
 	git init -q -b main . && git add src && git -c user.name=t -c user.email=t@example.com commit -qm source
 	export GITHUB_JOB=build
+	mv tree built
 	run -0 step main.js matrix='{"cc": "gcc", "n": 1}'
 	equal "[$(step_output cache-hit)] [$(step_output out-cache-hit)]" '[] []'
+	mv built tree
 	run -0 step post.js matrix='{"cc": "gcc", "n": 1}'
 	contains "$(<"$PRIVATE/summary")" 'Packed and uploaded'
 
@@ -279,4 +281,46 @@ no_proxy_step() {
 	[[ -d $CACHEPIPE_STORE/@age ]]
 	equal "$(grep -F "$secret" "$PRIVATE/log" | cut -c 1-12 | uniq)" '::add-mask::'
 	run -1 grep -rF "$secret" "$HOME" "$TMPDIR" "$CACHEPIPE_STORE"
+}
+
+@test "an image without any certificate file reaches a store over TLS" {
+	use_nginx tls
+	mount_tmpfs /etc/ssl 1M
+	export NODE_EXTRA_CA_CERTS=$CA_FILE
+	run -0 mounted step post.js key=k path=tree
+	contains "$output" 'Packed and uploaded'
+}
+
+@test "later steps get the caches' variables as text, and none that steers the runner" {
+	cat >.cachepipe.yml <<-'END'
+		caches:
+		  - name: out
+		    kind: results
+		    paths: [tree]
+		    set-env: { PLAIN: "a=b<<c", NODE_OPTIONS: --inspect }
+	END
+	run -0 step main.js
+	contains "$(commands_in "$output")" 'NODE_OPTIONS is not passed'
+	grep -qx 'PLAIN=a=b<<c' "$PRIVATE/env"
+	lacks "$(<"$PRIVATE/env")" NODE_OPTIONS
+}
+
+@test "ccache reaches later steps, whose additions are saved after an exact hit too, and that is no cache-hit" {
+	need ccache cc make
+	echo 'int one;' >one.c
+	echo 'int two;' >two.c
+	echo 'all: one.o' >Makefile
+	git init -q -b main . && git add . && git -c user.name=t -c user.email=t@example.com commit -qm source
+	for object in one.o two.o two.o; do
+		rm -rf ./*.o "$HOME" && mkdir "$HOME"
+		run -0 step main.js ccache=True
+		[[ $(step_output cache-hit) != true ]]
+		mapfile -t settings <"$PRIVATE/env"
+		env "${settings[@]}" PATH="$(tr '\n' : <"$PRIVATE/path")$PATH" CCACHE_STATSLOG="$PRIVATE/compiles" make -s "$object"
+		run -0 step post.js ccache=True
+	done
+	equal "$(grep -xE 'cache_miss|(direct|preprocessed)_cache_hit' "$PRIVATE/compiles" | paste -sd ' ')" \
+		'cache_miss cache_miss preprocessed_cache_hit'
+	lacks "$(<"$PRIVATE/summary")" 'Packed and uploaded'
+	contains "$(<"$PRIVATE/summary")" '<th>Moved</th><th>Time</th>'
 }

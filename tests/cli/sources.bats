@@ -350,3 +350,19 @@ times_of() {
 	equal "$(times_of a.c loose.log)" '1000 1500'
 	[ ! -e "$SCRATCH/ran" ]
 }
+
+@test "under --auto, a directory that the job has made is not a source that the next checkout has lost" {
+	use_directory
+	start_repository
+	put .gitignore /build
+	put .cachepipe.yml 'caches: [{name: out, paths: [build], sources: [.]}]'
+	put a.c source
+	commit_all
+	cachepipe restore --auto
+	put build/out built
+	put stage/include/a.c installed
+	cachepipe save --auto
+	git clean -qdfx
+	run -0 cachepipe restore --auto
+	contains "$output" 'Sources: 3 of 3 unchanged'
+}

@@ -178,7 +178,8 @@ class History:
         for name in sorted({*plain.results, *cached.results}, reverse=True):  # Programs, which say least, come last.
             got = cached.results.get(name)
             expect(any(got == reference.results.get(name) for reference in references),
-                   f"{name}: wanted {plain.results.get(name)!r:.200}, got {got!r:.200}", cached.log[-3000:])
+                   f"{name} differs", f"wanted {plain.results.get(name)!r:.200}", f"   got {got!r:.200}",
+                   cached.log[-3000:])
         return plain, cached
 
 

@@ -23,7 +23,7 @@ struct git_names {
 };
 
 /*
- * Both list what lies below `directory`, in submodules too. They fail, with the reason and an empty list,
+ * These list what lies below `directory`, in submodules too. They fail, with the reason and an empty list,
  * where git is missing or refuses, or finds no checkout; unless the job was cancelled, the caller should then
  * warn and go on.
  */
@@ -33,6 +33,11 @@ bool git_list_tracked(const char *directory, struct git_names *names, struct can
 /* What git ignores and does not track. A directory stands for all that is in it. Never `directory` itself. */
 bool git_list_ignored(const char *directory, struct git_names *names, struct cancel *cancel,
 		      struct error *error);
+
+/* What git neither tracks nor ignores. A directory stands for all that is in it, if git tracks none of that.
+ */
+bool git_list_untracked(const char *directory, struct git_names *names, struct cancel *cancel,
+			struct error *error);
 
 /*
  * Updates the times that git's index has for the unchanged files below `directory`, in submodules too.

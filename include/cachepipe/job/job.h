@@ -54,6 +54,7 @@ struct job {
 	struct strings withheld;    /* More excludes for a save, which the archive does not record. */
 	struct strings sources;     /* Directories, as typed, whose times follow the cache; see sources/. */
 	struct strings not_sources; /* The PATHs of other caches, which may lie among those. */
+	bool skips_new_directories; /* An untracked directory that the job has made holds no sources. */
 	bool paths_are_optional;    /* One that does not exist is not worth a warning. */
 	const char *outputs[3];     /* Files that the command writes, or NULL. Never saved or cleaned away. */
 	const char *export_file;    /* Where `export` writes: a path, or "-". */

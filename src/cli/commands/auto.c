@@ -102,6 +102,7 @@ bool auto_add_caches(struct session *session, struct error *error)
 
 		steps_describe_job(planned, &cache->job);
 		cache->job.run_id = plan->revision.job_id;
+		cache->job.skips_new_directories = true;
 		cache->role = role;
 		cache->commit_is_unsure = planned->kind == KIND_OUTPUTS &&
 					  (!plan->revision.commit || plan->revision.commit_is_assumed);
