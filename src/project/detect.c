@@ -1,29 +1,55 @@
-/* Finding which presets a project's files imply. presets.yml explains the signs. */
+/*
+ * Finding which presets a project's files imply. presets.yml explains the signs.
+ *
+ * A repository also holds projects that no job builds: examples, test data, the documentation's tools. Their
+ * files look like any project's, so they are told apart by where they lie, and by whether the pipeline or the
+ * command names them.
+ */
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
 #include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/pattern.h"
+#include "project/pipeline.h"
 #include "project/planner.h"
 
-/* A file that has one of a preset's names. */
-struct sign {
-	const char *name;
-	char *directory; /* Of the project that it points to. */
-	bool counts_only_at_top;
-	bool needs_text;
+/* One name of a preset's `detect`, `detect-top` or `or-file`. */
+struct rule {
+	size_t preset; /* Its index. */
+	enum field field;
+	const char *glob;
+	char first, last; /* Of any leaf that it matches; 0 where it has a wildcard. */
 };
 
-struct signs {
-	struct sign *items;
+struct rules {
+	struct rule *items;
 	size_t count, capacity;
 };
 
-static void signs_free(struct signs *signs)
+/* A file that meets a rule. */
+struct sign {
+	const char *name;
+	char *directory; /* Of the project that it points to. */
+	size_t preset;
+	enum field field;
+};
+
+struct detection {
+	struct planner *planner;
+	struct pipeline pipeline;
+	struct {
+		struct sign *items;
+		size_t count, capacity;
+	} signs;
+};
+
+static void detection_free(struct detection *detection)
 {
-	for (size_t i = 0; i < signs->count; i++)
-		free(signs->items[i].directory);
-	free(signs->items);
+	for (size_t i = 0; i < detection->signs.count; i++)
+		free(detection->signs.items[i].directory);
+	free(detection->signs.items);
+	pipeline_free(&detection->pipeline);
 }
 
 static size_t depth_of(const char *name)
@@ -35,84 +61,217 @@ static size_t depth_of(const char *name)
 	return depth;
 }
 
-/* If `name` ends in what one of `globs` matches, the directory before that, as a new string; or NULL. */
-static char *match_end(const struct strings *globs, const char *name)
+static char unless_wildcard(char byte)
 {
-	for (size_t i = 0; i < globs->count; i++) {
-		const char *end = name_leaf(name);
-
-		for (size_t up = depth_of(globs->items[i]); up > 0 && end > name; up--) {
-			const char *slash = memrchr(name, '/', (size_t)(end - 1 - name));
-
-			end = slash ? slash + 1 : name;
-		}
-		if (pattern_match(globs->items[i], end))
-			return end == name ? text_copy(".") : text_copy_part(name, (size_t)(end - 1 - name));
-	}
-	return NULL;
+	return strchr("*?[]\\", byte) ? '\0' : byte;
 }
 
-static int shallowest_first(const void *left, const void *right)
-{
-	const struct sign *a = left, *b = right;
-	size_t a_depth = depth_of(a->name), b_depth = depth_of(b->name);
-
-	return a_depth != b_depth ? (a_depth < b_depth ? -1 : 1) : strcmp(a->name, b->name);
-}
-
-static void find_signs(const struct planner *planner, const struct spec *head, struct signs *signs)
+static void add_rules(struct rules *rules, const struct spec *head, size_t preset)
 {
 	static const enum field fields[] = { FIELD_DETECT, FIELD_DETECT_TOP, FIELD_OR_FILE };
 
-	for (size_t i = 0; i < planner->files.count; i++) {
-		const char *name = planner->files.items[i];
+	for (size_t i = 0; i < COUNT_OF(fields); i++) {
+		const struct strings *globs = spec_list(head, fields[i]);
 
-		for (size_t j = 0; j < COUNT_OF(fields); j++) {
-			char *directory = match_end(spec_list(head, fields[j]), name);
+		for (size_t j = 0; j < globs->count; j++) {
+			const char *leaf = name_leaf(globs->items[j]);
 
-			if (directory && !files_is_foreign(name))
-				*array_add(signs) = (struct sign){ name, directory, fields[j] != FIELD_DETECT,
-								   fields[j] != FIELD_OR_FILE };
-			else
-				free(directory);
+			*array_add(rules) =
+				(struct rule){ preset, fields[i], globs->items[j], unless_wildcard(*leaf),
+					       unless_wildcard(leaf[strlen(leaf) - 1]) };
 		}
 	}
-	if (signs->count > 1)
-		qsort(signs->items, signs->count, sizeof(*signs->items), shallowest_first);
 }
 
-static bool is_named_by_agent(const struct planner *planner, const struct spec *head)
+/* If `name` ends in what `glob` matches, the directory before that, as a new string; or NULL. */
+static char *match_end(const char *glob, const char *name)
 {
-	const struct strings *variables = spec_list(head, FIELD_OR_NAMED_IN);
-	const char *text = spec_text(head, FIELD_IF_TEXT);
+	const char *end = name_leaf(name);
 
-	for (size_t i = 0; i < variables->count; i++) {
-		const char *value = getenv(variables->items[i]);
+	for (size_t up = depth_of(glob); up > 0 && end > name; up--) {
+		const char *slash = memrchr(name, '/', (size_t)(end - 1 - name));
 
-		if (value && *value && (strstr(value, text) || strcasestr(variables->items[i], text)))
+		end = slash ? slash + 1 : name;
+	}
+	if (!pattern_match(glob, end))
+		return NULL;
+	return end == name ? text_copy(".") : text_copy_part(name, (size_t)(end - 1 - name));
+}
+
+/* This runs for every file of every job, so two bytes rule out most pairs of a name and a glob. */
+static void add_signs(struct detection *detection, const struct rules *rules, const char *name)
+{
+	const char *leaf = name_leaf(name);
+	char first = *leaf, last = leaf[strlen(leaf) - 1];
+
+	for (const struct rule *rule = rules->items; rule < rules->items + rules->count; rule++) {
+		if ((rule->first && rule->first != first) || (rule->last && rule->last != last))
+			continue;
+
+		char *directory = match_end(rule->glob, name);
+
+		if (directory)
+			*array_add(&detection->signs) =
+				(struct sign){ name, directory, rule->preset, rule->field };
+	}
+}
+
+/* A project comes before those inside it, and its lock file before its other signs. */
+static int outermost_first(const void *left, const void *right)
+{
+	const struct sign *a = left, *b = right;
+	int by_directory = name_compare(a->directory, b->directory);
+	bool is_a_top = strcmp(a->directory, ".") == 0, is_b_top = strcmp(b->directory, ".") == 0;
+	size_t a_depth = depth_of(a->directory) + !is_a_top, b_depth = depth_of(b->directory) + !is_b_top;
+
+	if (a_depth != b_depth)
+		return a_depth < b_depth ? -1 : 1;
+	if (by_directory != 0)
+		return by_directory;
+	return a->field != b->field ? (a->field < b->field ? -1 : 1) : strcmp(a->name, b->name);
+}
+
+static void find_signs(struct detection *detection, const struct configs *presets)
+{
+	const struct strings *files = &detection->planner->files;
+	struct rules rules = { 0 };
+
+	for (size_t i = 0; i < presets->count; i++)
+		add_rules(&rules, &presets->items[i].head, i);
+	for (size_t i = 0; i < files->count; i++)
+		add_signs(detection, &rules, files->items[i]);
+	free(rules.items);
+	if (detection->signs.count > 1)
+		qsort(detection->signs.items, detection->signs.count, sizeof(struct sign), outermost_first);
+}
+
+static bool is_sample_word(const char *word, size_t length)
+{
+	static const char *const words[] = {
+		"example",      "sample",        "demo",       "showcase",     "tutorial",    "quickstart",
+		"playground",   "sandbox",       "template",   "starter",      "boilerplate", "skeleton",
+		"scaffold",     "stub",          "test",       "testing",      "testcase",    "testsuite",
+		"e2e",          "spec",          "fixture",    "bench",        "benches",     "benchmark",
+		"benchmarking", "perf",          "fuzz",       "fuzzer",       "fuzzing",     "contrib",
+		"doc",          "documentation", "experiment", "experimental", "extern",      "external",
+		"deps",         "3rdparty",      "thirdparty", "vendored",
+	};
+
+	for (size_t i = 0; i < COUNT_OF(words); i++) {
+		size_t wanted = strlen(words[i]);
+		bool is_plural = length == wanted + 1 && tolower((unsigned char)word[wanted]) == 's';
+
+		if ((length == wanted || is_plural) && strncasecmp(word, words[i], wanted) == 0)
 			return true;
 	}
-	for (size_t i = 0; variables->count > 0 && i < planner->words.count; i++)
-		if (strstr(planner->words.items[i], text))
-			return true;
 	return false;
 }
 
-static bool holds(const struct planner *planner, const struct spec *head, const struct sign *sign)
+/* Whether a word of the path says so, as in "examples/chat", "template-vue" or "Core.UnitTests". */
+static bool holds_samples(const char *directory)
+{
+	for (const char *word = directory; *word;) {
+		const unsigned char *bytes = (const unsigned char *)word;
+		size_t length = 0;
+
+		while (isalnum(bytes[length]) &&
+		       !(length > 0 && isupper(bytes[length]) && islower(bytes[length - 1])))
+			length++;
+		if (is_sample_word(word, length))
+			return true;
+		word += length > 0 ? length : 1;
+	}
+	return strstr(directory, "{{");
+}
+
+static bool is_named_by_a_job(const struct detection *detection, const struct sign *sign)
+{
+	return pipeline_names(&detection->pipeline, sign->directory) ||
+	       pipeline_names(&detection->pipeline, sign->name);
+}
+
+static bool may_be_built(const struct detection *detection, const struct sign *sign)
+{
+	AUTO_FREE char *inside = text_printf("%s/", sign->directory);
+
+	if (strcmp(sign->directory, ".") == 0)
+		return true;
+	return !files_is_foreign(inside) &&
+	       (!holds_samples(sign->directory) || is_named_by_a_job(detection, sign));
+}
+
+/* A lock file speaks for its own directory. Any other sign may be a member of a workspace further up. */
+static bool belongs_to_another_tool(const struct planner *planner, const struct spec *head,
+				    const struct sign *sign)
 {
 	const char *preset = spec_text(head, FIELD_PRESET);
-	bool is_named = strings_have(planner->request.only, preset) || choose_command_names(planner, preset);
+	const struct strings *rivals = spec_list(head, FIELD_UNLESS);
+	AUTO_FREE char *directory = text_copy(sign->directory);
 
-	if (!is_named && files_first(planner, sign->directory, spec_list(head, FIELD_UNLESS)))
+	if (strings_have(planner->request.only, preset) || choose_command_names(planner, preset))
 		return false;
-	return !sign->needs_text || is_named_by_agent(planner, head) ||
+	if (sign->field == FIELD_DETECT)
+		return files_first(planner, directory, rivals);
+	for (char *slash = directory + strlen(directory); slash; slash = strrchr(directory, '/')) {
+		*slash = '\0';
+		if (files_first(planner, directory, rivals))
+			return true;
+	}
+	return files_first(planner, ".", rivals);
+}
+
+static bool is_named_by_agent(const struct spec *head)
+{
+	const struct strings *variables = spec_list(head, FIELD_OR_NAMED_IN);
+
+	for (size_t i = 0; i < variables->count; i++) {
+		const char *value = getenv(variables->items[i]);
+		AUTO_FREE char *setting =
+			value && *value ? text_printf("%s=%s", variables->items[i], value) : NULL;
+
+		if (setting && pipeline_has_phrase(setting, spec_text(head, FIELD_PRESET)))
+			return true;
+	}
+	return false;
+}
+
+static bool holds(const struct detection *detection, const struct spec *head, const struct sign *sign)
+{
+	const struct planner *planner = detection->planner;
+
+	if (!may_be_built(detection, sign) || belongs_to_another_tool(planner, head, sign))
+		return false;
+	return sign->field == FIELD_OR_FILE || is_named_by_agent(head) ||
 	       presets_file_qualifies(planner, head, sign->name);
 }
 
-static bool detect_preset(struct planner *planner, const struct config *preset, const struct specs *file,
-			  struct error *error)
+/* Whether there is a pipeline, and it has not a word about this directory. */
+static bool is_unheard_of(const struct detection *detection, const struct sign *sign)
 {
-	CLEANUP(signs_free) struct signs signs = { 0 };
+	return detection->pipeline.has_files && !is_named_by_a_job(detection, sign) &&
+	       !pipeline_mentions(&detection->pipeline, sign->directory);
+}
+
+/* Adds a preset that no file implies, if a job runs its tool all the same. */
+static bool detect_by_name(const struct detection *detection, const struct config *preset,
+			   struct error *error)
+{
+	const struct strings *phrases = spec_list(&preset->head, FIELD_NAMED_BY);
+	CLEANUP(spec_free) struct spec use = { 0 };
+
+	for (size_t i = 0; i < phrases->count; i++) {
+		if (pipeline_mentions(&detection->pipeline, phrases->items[i])) {
+			strings_addf(&use.causes, "'%s' among the job's steps", phrases->items[i]);
+			return presets_add(detection->planner, preset, &use, error);
+		}
+	}
+	return true;
+}
+
+static bool detect_preset(const struct detection *detection, const struct configs *presets, size_t index,
+			  const struct specs *file, struct error *error)
+{
+	const struct config *preset = &presets->items[index];
 	CLEANUP(strings_free)
 	struct strings projects = { 0 }; /* The directories that have the preset so far. */
 
@@ -122,31 +281,38 @@ static bool detect_preset(struct planner *planner, const struct config *preset, 
 		if (used && strcasecmp(used, spec_text(&preset->head, FIELD_PRESET)) == 0)
 			strings_add(&projects, spec_directory(&file->items[i]));
 	}
-	find_signs(planner, &preset->head, &signs);
-	for (size_t i = 0; i < signs.count; i++) {
-		const struct sign *sign = &signs.items[i];
-		bool is_covered = sign->counts_only_at_top ? paths_cover(&projects, sign->directory)
-							   : strings_have(&projects, sign->directory);
+	for (size_t i = 0; i < detection->signs.count; i++) {
+		const struct sign *sign = &detection->signs.items[i];
 		CLEANUP(spec_free) struct spec use = { 0 };
 
-		if (is_covered || !holds(planner, &preset->head, sign))
+		if (sign->preset != index || strings_have(&projects, sign->directory))
 			continue;
+
+		bool is_nested = paths_cover(&projects, sign->directory);
+
+		if ((is_nested && sign->field != FIELD_DETECT) || !holds(detection, &preset->head, sign))
+			continue;
+		if (is_nested && is_unheard_of(detection, sign))
+			spec_set(&use, FIELD_SHARED, "true");
 		spec_set(&use, FIELD_DIRECTORY, sign->directory);
 		strings_add(&use.causes, sign->name);
 		strings_add(&projects, sign->directory);
-		if (!presets_add(planner, preset, &use, error))
+		if (!presets_add(detection->planner, preset, &use, error))
 			return false;
 	}
-	return true;
+	return projects.count > 0 || detect_by_name(detection, preset, error);
 }
 
 bool detect_presets(struct planner *planner, const struct configs *presets, const struct specs *file,
 		    struct error *error)
 {
-	if (!files_list(planner, error))
+	CLEANUP(detection_free) struct detection detection = { .planner = planner };
+
+	if (!files_list(planner, error) || !pipeline_read(planner, &detection.pipeline, error))
 		return false;
+	find_signs(&detection, presets);
 	for (size_t i = 0; i < presets->count; i++)
-		if (!detect_preset(planner, &presets->items[i], file, error))
+		if (!detect_preset(&detection, presets, i, file, error))
 			return false;
 	return true;
 }

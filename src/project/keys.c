@@ -19,6 +19,7 @@
 #include "cachepipe/key/hash.h"
 #include "project/built_in/built_in.h"
 #include "project/facts.h"
+#include "project/pipeline.h"
 
 #define SHORT_DIGITS 12
 #define FILES_DIGITS 16
@@ -26,25 +27,6 @@
 
 /* Stands for a part that a cache does not have. */
 #define NONE "none"
-
-/* These say how the job builds, with options and variables that cachepipe does not see otherwise. */
-static const char *const pipeline_files[] = {
-	".github/workflows/*.y*ml",
-	".github/actions/**/action.y*ml",
-	".gitlab-ci.yml",
-	".gitlab/**/*.y*ml",
-	".gitea/workflows/*.y*ml",
-	".forgejo/workflows/*.y*ml",
-	".buildkite/*.y*ml",
-	".circleci/config.yml",
-	".woodpecker.y*ml",
-	".woodpecker/*.y*ml",
-	".drone.yml",
-	".travis.yml",
-	"azure-pipelines*.y*ml",
-	"bitbucket-pipelines.yml",
-	"Jenkinsfile",
-};
 
 struct part {
 	char text[128];
@@ -204,20 +186,6 @@ static bool gather_files(struct planner *planner, struct planned *cache, json_t 
 	return false;
 }
 
-static bool list_pipeline_files(const struct planner *planner, struct strings *names, struct error *error)
-{
-	const char *top = planner->top ? planner->top : planner->places.work.resolved;
-	const char *gitlabs = getenv("CI_CONFIG_PATH");
-	AUTO_FREE char *quoted = pattern_quote(top, strlen(top));
-	CLEANUP(strings_free) struct strings globs = { 0 };
-
-	for (size_t i = 0; i < COUNT_OF(pipeline_files); i++)
-		strings_addf(&globs, "%s/%s", quoted, pipeline_files[i]);
-	if (gitlabs && name_is_valid(gitlabs))
-		strings_addf(&globs, "%s/%s", quoted, gitlabs);
-	return key_list_files(&globs, &planner->places, &planner->context, names, error);
-}
-
 /* Whether flags such as -march=native may be in use, which tie the code to this very processor. */
 static bool asks_for_native_code(const struct planner *planner, const struct strings *files)
 {
@@ -267,7 +235,7 @@ static bool gather_tools(struct planner *planner, struct planned *cache, json_t 
 	if (built_in->add_to_key && !built_in->add_to_key(planner, cache, &settings, error))
 		return false;
 	if ((cache->reads_system || cache->kind == KIND_OUTPUTS) &&
-	    !list_pipeline_files(planner, &pipeline, error))
+	    !pipeline_list_files(planner, &pipeline, error))
 		return false;
 	if (cache->reads_system && !facts_add_system(planner, facts, error))
 		return false;

@@ -377,8 +377,13 @@ bool plan_make(const struct plan_request *request, struct plan *plan, struct err
 	};
 	plan->planner = planner;
 	expand_split_command(request->command, &planner->words);
-	return places_find(&planner->places, job->directory, error) && find_specs(planner, error) &&
-	       plan_caches(planner, error);
+	if (!places_find(&planner->places, job->directory, error))
+		return false;
+
+	AUTO_FREE char *top = git_find_top(planner->places.work.resolved);
+
+	planner->top = top ? text_copy(*top ? top : "/") : NULL;
+	return find_specs(planner, error) && plan_caches(planner, error);
 }
 
 struct planned *plan_find(const struct plan *plan, const char *name)

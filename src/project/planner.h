@@ -84,7 +84,10 @@ const struct config *presets_find(const struct configs *presets, const char *nam
 /* Whether a file of the project meets the `if-text` or `if-line` of a preset or of one of its caches. */
 bool presets_file_qualifies(const struct planner *planner, const struct spec *conditions, const char *name);
 
-/* Adds a preset's caches to the planner's. `use` is the entry of the user's file, or what that would be. */
+/*
+ * Adds a preset's caches to the planner's. `use` is the entry of the user's file, or what that would be. If it
+ * is `shared`, the project only joins the caches that all projects share.
+ */
 bool presets_add(struct planner *planner, const struct config *preset, const struct spec *use,
 		 struct error *error);
 

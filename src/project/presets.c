@@ -217,6 +217,8 @@ static bool is_needed(const struct project *project, const struct spec *model)
 	const char *directory = spec_directory(project->use);
 	const char *deciding = files_first(planner, directory, spec_list(model, FIELD_IF_FILE));
 
+	if (spec_switch(project->use, FIELD_SHARED, false) && !spec_switch(model, FIELD_SHARED, false))
+		return false;
 	if (files_first(planner, directory, spec_list(model, FIELD_UNLESS)))
 		return false;
 	for (size_t i = 0; i < words->count; i++)

@@ -7,10 +7,13 @@
 # A preset is detected in a directory by:
 #   detect        a file of this name;
 #   detect-top    the same, unless the preset was detected in a directory above;
-#   if-text       which must hold one of these texts,
-#   or-named-in   or else the text must be in the command of `run`, or in NAME=VALUE for one of these variables;
+#   if-text       which must hold one of these texts, or a line as for `if-line` below,
+#   or-named-in   or else the preset's name must be a word of NAME=VALUE for one of these variables;
 #   or-file       or, as for detect-top, a file of this name that need hold no text;
 #   unless        and no file of this name beside it, unless --only or the command names the preset.
+#                 For detect-top there must be none in a directory above either.
+# Failing that, it is detected in the working directory by:
+#   named-by      one of these phrases in the command, the pipeline's files, or the scripts that they call.
 #
 # A preset's cache may also have:
 #   if-file       It is left out unless one of these files is there,
@@ -26,19 +29,22 @@
 ---
 preset: npm
 detect: [package-lock.json, npm-shrinkwrap.json]
-unless: [pnpm-lock.yaml, yarn.lock]
+detect-top: [package.json]
+unless: [pnpm-lock.yaml, pnpm-workspace.yaml, yarn.lock, bun.lock, bun.lockb, deno.lock]
 caches:
   # npm finds a package by its digest. The index beside these files has URLs, and lists of versions.
   - name: downloads
     shared: true
-    if-file: [package-lock.json, npm-shrinkwrap.json]
-    if-text: '"integrity"'
+    if-file: [package-lock.json, npm-shrinkwrap.json, package.json]
+    if-text: ['"integrity"', 'ependencies"', '"workspaces"']
     paths: ["${npm --cache:-$(npm config get cache)}/_cacache/content-v2"]
     entries: ["{paths}/*/*/*/*"]
     optional-files: [package-lock.json, npm-shrinkwrap.json]
     credential-files: &npmrc [.npmrc, "${NPM_CONFIG_USERCONFIG:-${npm_config_userconfig:-~/.npmrc}}"]
+  # Without a lock file, the same package.json installs other versions tomorrow.
   - name: modules
     kind: installed
+    if-file: [package-lock.json, npm-shrinkwrap.json]
     members: package.json
     member-paths: [node_modules]
     exclude:
@@ -249,6 +255,7 @@ caches:
 ---
 preset: uv
 detect: [uv.lock]
+named-by: [uv sync, uv run, uv pip, uv tool, uv build, uvx, setup-uv]
 caches:
   # uv unpacks each wheel into the archive, and points to it from wheels. The rest of its cache has index
   # pages, clones, and what it built from source. It would link the files into an environment, where an edit
@@ -264,6 +271,7 @@ caches:
   # A virtual environment holds its own path and its interpreter's.
   - name: venv
     kind: installed
+    if-file: [uv.lock]
     paths: ["${UV_PROJECT_ENVIRONMENT:-.venv}"]
     optional-files: [uv.lock, "**/pyproject.toml", uv.toml, .python-version]
     tools: [uv --version]
@@ -279,6 +287,7 @@ caches:
 ---
 preset: poetry
 detect: [poetry.lock]
+named-by: [poetry install, poetry sync]
 caches:
   # The other directories there hold index pages and every project's environment.
   - shared: true
@@ -290,8 +299,10 @@ caches:
     built-in: poetry
 ---
 preset: pip
-detect: ["requirements*.txt", "requirements/*.txt", pylock.toml, pyproject.toml, setup.py]
+detect: ["requirements*.txt", "requirements/*.txt", pylock.toml]
+detect-top: [pyproject.toml, setup.py, Pipfile]
 unless: [uv.lock, poetry.lock]
+named-by: [pip install, pip3 install]
 caches:
   # pip is not asked, since the one that will run is often in an environment that is not made yet. The wheels
   # that it built from source lie beside these, and keep the flags of their build.
@@ -354,7 +365,8 @@ caches:
 ---
 preset: ccache
 detect-top: [CMakeLists.txt, CMakePresets.json, Makefile, GNUmakefile, configure.ac]
-if-text: ccache
+if-line: '(^|[^s])ccache'
+named-by: [ccache]
 or-named-in: [CC, CXX, CMAKE_C_COMPILER_LAUNCHER, CMAKE_CXX_COMPILER_LAUNCHER, CCACHE_DIR, PATH]
 or-file: [meson.build]
 caches:
@@ -725,6 +737,7 @@ preset: playwright
 detect-top: [package.json, pyproject.toml, "requirements*.txt"]
 if-text: playwright
 or-file: ["playwright.config.*"]
+named-by: [playwright]
 caches:
   # The links name this agent's checkouts, and a browser's profile has its cookies.
   - shared: true
@@ -737,6 +750,7 @@ preset: cypress
 detect-top: [package.json]
 if-text: '"cypress":'
 or-file: ["cypress.config.*"]
+named-by: [cypress]
 caches:
   # Cypress notes that it could start, which depends on the agent's libraries.
   - shared: true
@@ -776,6 +790,7 @@ preset: mypy
 detect-top: [pyproject.toml, setup.cfg]
 if-text: ["[tool.mypy]", "[mypy]"]
 or-file: [mypy.ini, .mypy.ini]
+named-by: [mypy]
 caches:
   # mypy checks its own version, its options and its plugins.
   - kind: results
@@ -787,6 +802,7 @@ caches:
 ---
 preset: golangci-lint
 detect-top: [.golangci.yml, .golangci.yaml, .golangci.toml, .golangci.json]
+named-by: [golangci-lint]
 caches:
   # Its findings name files by their absolute paths.
   - shared: true
@@ -802,6 +818,7 @@ caches:
 preset: sccache
 detect-top: [Cargo.toml, .cargo/config.toml, CMakeLists.txt, CMakePresets.json, Makefile, meson.build]
 if-text: sccache
+named-by: [sccache]
 or-named-in:
   [RUSTC_WRAPPER, CARGO_BUILD_RUSTC_WRAPPER, CC, CXX, CMAKE_C_COMPILER_LAUNCHER, CMAKE_CXX_COMPILER_LAUNCHER, SCCACHE_DIR]
 caches:

@@ -17,12 +17,8 @@
 bool tracked_list(struct planner *planner, struct error *error)
 {
 	struct cancel *cancel = planner->context.cancel;
-	AUTO_FREE char *top = git_find_top(planner->places.work.resolved);
 
-	if (!top)
-		return true;
-	planner->top = text_copy(*top ? top : "/");
-	if (git_list_tracked(planner->top, &planner->tracked, cancel, error))
+	if (!planner->top || git_list_tracked(planner->top, &planner->tracked, cancel, error))
 		return true;
 	if (!cancel_check(cancel, error))
 		return false;

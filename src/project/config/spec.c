@@ -43,13 +43,14 @@ const struct field_rule spec_rules[FIELD_COUNT] = {
 	[FIELD_DELETED_BY] = { "deleted-by", TYPE_LIST, IN_PRESET_CACHE },
 	[FIELD_IF_FILE] = { "if-file", TYPE_LIST, IN_PRESET_CACHE },
 	[FIELD_IF_TEXT] = { "if-text", TYPE_LIST, IN_PRESET_CACHE | IN_PRESET_HEAD },
-	[FIELD_IF_LINE] = { "if-line", TYPE_TEXT, IN_PRESET_CACHE },
+	[FIELD_IF_LINE] = { "if-line", TYPE_TEXT, IN_PRESET_CACHE | IN_PRESET_HEAD },
 	[FIELD_OR_COMMAND] = { "or-command", TYPE_LIST, IN_PRESET_CACHE },
 	[FIELD_DETECT] = { "detect", TYPE_LIST, IN_PRESET_HEAD },
 	[FIELD_DETECT_TOP] = { "detect-top", TYPE_LIST, IN_PRESET_HEAD },
 	[FIELD_OR_FILE] = { "or-file", TYPE_LIST, IN_PRESET_HEAD },
 	[FIELD_UNLESS] = { "unless", TYPE_LIST, IN_PRESET_CACHE | IN_PRESET_HEAD },
 	[FIELD_OR_NAMED_IN] = { "or-named-in", TYPE_LIST, IN_PRESET_HEAD },
+	[FIELD_NAMED_BY] = { "named-by", TYPE_LIST, IN_PRESET_HEAD },
 	[FIELD_ALSO_DETECT] = { "detect", TYPE_SWITCH, IN_FILE_HEAD },
 };
 

@@ -53,6 +53,7 @@ enum field {
 	FIELD_OR_FILE,
 	FIELD_UNLESS,
 	FIELD_OR_NAMED_IN,
+	FIELD_NAMED_BY,
 
 	FIELD_ALSO_DETECT, /* "detect", at the top of a user's file. */
 	FIELD_COUNT,
