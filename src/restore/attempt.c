@@ -24,6 +24,35 @@ static bool read_header(struct reading *reading, struct error *error)
 	       stored_archive_check_signature(&reading->archive, error);
 }
 
+static const struct source *choose_for_manifest(enum sink_need need)
+{
+	if (need == SINK_NEEDS_INDEX)
+		return &source_manifest_only;
+	return need == SINK_NEEDS_NAMES ? &source_manifest_names : &source_manifest;
+}
+
+/* The source for an archive of ours whose header has been read. */
+static const struct source *choose_by_need(const struct sink *sink, enum sink_need need)
+{
+	const struct reading *reading = sink->reading;
+
+	if (stored_archive_is_incremental(&reading->archive))
+		return choose_for_manifest(need);
+	if (!download_can_seek(reading->archive.download) || reading->archive.copy.write)
+		return &source_stream;
+	if (need == SINK_NEEDS_INDEX)
+		return &source_index_only;
+
+	/* The signed index has been read already. */
+	if (trust_is_required(&reading->job->trust))
+		return &source_indexed;
+
+	/* Reading straight through saves the round trip for the index. */
+	bool skips_frames = need == SINK_NEEDS_SOME || reading->local_cache || source_should_split(sink);
+
+	return skips_frames ? &source_indexed : &source_stream;
+}
+
 /* Lets the sink choose from the header. NULL on failure. */
 static const struct source *choose_source(struct sink *sink, struct error *error)
 {
@@ -35,7 +64,7 @@ static const struct source *choose_source(struct sink *sink, struct error *error
 	if (sink->type->may_use_local_cache)
 		reading->local_cache = local_cache_open(reading->job);
 	ledger_tap(reading->ledger, STAGE_FILES);
-	return source_choose(sink, need);
+	return choose_by_need(sink, need);
 }
 
 static bool read_ours(struct sink *sink, struct error *error)

@@ -5,7 +5,6 @@
 #include "cachepipe/job/packs.h"
 #include "cachepipe/job/state.h"
 #include "cachepipe/store/transfer/gather.h"
-#include "restore/source/turns.h"
 
 /* Some parts as one stream from the stores. */
 struct fetch {

@@ -23,9 +23,6 @@ extern const struct source source_foreign;    /* Another tool's tar. */
 /* The same three depths for an incremental cache: with the files' bytes, without, and no entries at all. */
 extern const struct source source_manifest, source_manifest_names, source_manifest_only;
 
-/* The source for an archive of ours whose header has been read. */
-const struct source *source_choose(const struct sink *sink, enum sink_need need);
-
 /* For an archive of ours: chooses the reading's budget, and has the sink prepare. */
 bool source_prepare(struct sink *sink, struct error *error);
 

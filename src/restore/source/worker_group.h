@@ -24,3 +24,20 @@ struct worker_group worker_group_for_all(struct sink *sink, uint64_t entries);
 
 /* Runs `work` on each of the workers, and waits for them. */
 bool worker_group_run(const struct worker_group *group, pool_work *work, void *context, struct error *error);
+
+/* Lets the workers read from one stream, one at a time. */
+struct turns {
+	struct gate gate; /* Guards the two below. */
+	bool taken;
+	struct ledger ledger; /* Of the last turn. */
+};
+
+void turns_init(struct turns *turns, struct cancel *cancel);
+void turns_destroy(struct turns *turns);
+
+/*
+ * Waits for the turn, and fails if the job is cancelled. A worker who fails in its turn does not end it: the
+ * others wait for the cancellation that follows.
+ */
+bool turns_begin(struct turns *turns, struct ledger *ledger, struct error *error);
+void turns_end(struct turns *turns, const struct ledger *ledger);
