@@ -36,7 +36,7 @@ restored() {
 }
 
 @test "run restores and saves every cache, with a report, a stall line and a variable for each" {
-	build=(sh -c 'mkdir -p deps out; echo 1 >deps/file; echo 2 >out/file
+	build=(sh -c '[ -d deps ] || { mkdir deps; echo 1 >deps/file; }; [ -d out ] || { mkdir out; echo 2 >out/file; }
 		echo "seen $CACHEPIPE_RESULT $CACHEPIPE_RESULT_DEPS $CACHEPIPE_RESULT_MY_OUT"')
 	run -0 auto run -- "${build[@]}"
 	contains "$output" 'seen miss miss miss'
@@ -44,27 +44,44 @@ restored() {
 	equal "$(grep -c '^Packed and uploaded .* blocked on' <<<"$output")" 2
 
 	rm -r deps out
-	run -0 auto run -- cat deps/file out/file
-	contains "$output" $'1\n2'
-	equal "$(reported restore) $(reported save)" 'deps=hit my-out=hit deps=skipped my-out=skipped'
+	run -0 auto run -- "${build[@]}"
+	contains "$output" 'seen hit hit hit'
+	equal "$(reported restore) $(reported save)" 'deps=hit my-out=hit deps=exists my-out=exists'
 	equal "$(grep -c '^Downloaded and unpacked .* blocked on' <<<"$output")" 2
 
 	commit_all
+	rm -r out
 	run -0 auto run -- "${build[@]}"
 	contains "$output" 'seen fallback hit fallback'
+	grep -E '^  my-out +fallback, not saved +[0-9.]+ KiB +0 B +[0-9.]+s$' <<<"$output"
+	lacks "$output" "$(planned .caches[0].key)"
+	run -0 auto run -v -- "${build[@]}"
+	contains "$output" "$(planned .caches[0].key)"
 }
 
-@test "cache-hit and --skip-on-hit need an exact hit of every cache" {
+@test "cache-hit and --skip-on-hit need outputs that were really restored" {
 	expected=deps=saved save_as one --only deps
 	auto restore --outputs "$SCRATCH/outputs"
 	equal "$(grep cache-hit "$SCRATCH/outputs" | xargs)" 'cache-hit=false deps-cache-hit=true my-out-cache-hit='
 	grep -Fx "deps-cache-matched-key=$(planned '.caches[0].key')" "$SCRATCH/outputs"
 	run -3 auto restore --fail-on-miss
 
-	auto run --skip-on-hit -- sh -c 'mkdir out; echo ran >out/file'
-	equal "$(cat out/file)" ran
-	auto run --skip-on-hit --outputs "$SCRATCH/second" -- false
+	run -1 auto run --only deps --skip-on-hit -- false
+
+	build=(sh -c 'mkdir -p out; echo ran >>out/file')
+	auto run --skip-on-hit -- "${build[@]}"
+	rm -r out
+	auto run --skip-on-hit --outputs "$SCRATCH/second" -- "${build[@]}"
 	grep -x cache-hit=true "$SCRATCH/second"
+	equal "$(cat out/file)" ran
+
+	# These outputs are there already, and those of an edited checkout are not the commit's.
+	auto run --skip-on-hit -- "${build[@]}"
+	equal "$(xargs <out/file)" 'ran ran'
+	rm -r out
+	put source edited
+	auto run --skip-on-hit -- "${build[@]}"
+	equal "$(xargs <out/file)" 'ran ran'
 }
 
 @test "caches move at once, and in turn where the memory feeds only one" {
@@ -138,19 +155,27 @@ restored() {
 	equal "$(CACHEPIPE_VARIANT=debug restored)" debug
 }
 
-@test "a miss names the part of the key that differs from the nearest" {
+@test "a miss names the file, tool or variable that differs from the nearest" {
 	run -0 auto restore
 	contains "$output" 'no cache called deps has been saved yet'
 	save_as one
 	run -0 auto restore --only my-out --variant arm
-	contains "$output" "the nearest key is $(planned '.caches[1].key')"$'\n''  it differs in the variant'
+	contains "$output" 'the nearest cache differs in the variant'
 	FLAVOUR=secret run -0 auto restore --only my-out
-	contains "$output" 'it differs in the tools or env'
+	contains "$output" 'the nearest cache differs in $FLAVOUR (only here)'
 	lacks "$output" secret
 	put lock 2
 	commit_all
 	run -0 auto restore --only my-out
-	contains "$output" 'its key differs in the lock files, the commit'
+	put deps/file 1
+	contains "$output" 'it differs in lock, the commit'
+
+	put .cachepipe.yml 'caches: [{name: deps, paths: [deps], files: [lock], tools: [cat version]}]'
+	put version 'tool 1.0'
+	auto save
+	put version 'tool 2.0'
+	run -0 auto restore
+	contains "$output" 'differs in cat version (tool 1.0 there, tool 2.0 here)'
 }
 
 @test "the longest names, variants and branches find their fallbacks and their nearest, on GitHub too" {
@@ -164,7 +189,7 @@ restored() {
 		commit_all
 		equal "$(restored --variant "$long")" $store
 		run -0 auto restore --variant other
-		contains "$output" 'it differs in the variant'
+		contains "$output" 'differs in the variant'
 	done
 }
 
@@ -182,12 +207,8 @@ restored() {
 
 @test "a job that missed its key and then finds it saved suggests --variant" {
 	rival='mkdir -p out; echo rival >out/file; cachepipe save -q --only my-out --state-dir "$TMPDIR"; echo mine >out/file'
-	run -0 auto run --only my-out -- sh -c "$rival"
-	contains "$output" 'give each its own --variant'
-
-	commit_all
 	auto restore --only my-out
-	sh -c "${rival//echo /echo second-}"
+	sh -c "$rival"
 	run -0 auto save --only my-out
 	contains "$output" 'give each its own --variant'
 
@@ -201,15 +222,24 @@ restored() {
 	save_as one
 	before=$(find "$CACHEPIPE_STORE" -name '*.tar.zst' | sort)
 	git checkout -q -b topic
-	auto run -- true
-	equal "$(reported restore)" 'deps=fallback my-out=fallback'
-	rm -r deps out
+	auto run --only deps -- true
+	equal "$(reported restore)" deps=fallback
+	rm -r deps
 	auto restore
+	equal "$(reported restore)" 'deps=fallback my-out=fallback'
 	auto save
 	equal "$(find "$CACHEPIPE_STORE" -name '*.tar.zst' | sort)" "$before"
 
-	auto run --only deps --skip-on-hit -- true
-	auto run --only deps --skip-on-hit -- false
+	build=(sh -c '[ -d out ] || { mkdir out; touch out/file; }; echo ran')
+	git checkout -q main
+	rm -r out
+	auto run --only my-out -- "${build[@]}"
+	git checkout -q topic
+	for printed in ran ''; do
+		rm -r out
+		run -0 auto run -q --only my-out --skip-on-hit -- "${build[@]}"
+		equal "$output" "$printed"
+	done
 }
 
 @test "files that git tracks are never saved, replaced or removed" {
@@ -227,12 +257,10 @@ restored() {
 	put 'out/odd [name] ' second
 	commit_all
 	rm out/built
-	put out/stray stray
 	auto restore
 	equal "$(reported restore)" my-out=fallback
 	equal "$(git status --porcelain)" ''
 	equal "$(cat out/built)" built
-	[[ ! -e out/stray ]]
 }
 
 @test "a file that git has begun to track is not replaced from an older cache" {
@@ -270,12 +298,14 @@ restored() {
 	equal "$(cat out/file)" mine
 }
 
-@test "an install is restored only for its own lock files, and replaces what is there" {
+@test "an install is restored only for its own lock files, and replaces a tree only in place of its install" {
 	put .cachepipe.yml 'caches: [{name: deps, kind: installed, paths: [deps], files: [lock]}]'
-	put deps/package 1
-	auto save
+	install=(sh -c 'mkdir -p deps; cp lock deps/package')
+	auto run -- "${install[@]}"
 	put deps/leftover 0
-	auto restore
+	auto run -- "${install[@]}"
+	equal "$(reported restore) $(cat deps/leftover)" 'deps=miss 0'
+	auto run --skip-on-hit -- "${install[@]}"
 	equal "$(ls deps)" package
 
 	sleep 0.02
@@ -290,10 +320,10 @@ restored() {
 @test "a cache whose tool fails is a warning, and the others go on" {
 	save_as one
 	echo '  - {name: broken, paths: [x], tools: [no-such-tool --version]}' >>.cachepipe.yml
-	run -0 auto run --skip-on-hit -- cat deps/file
+	run -0 auto run --only deps --only broken --skip-on-hit -- cat deps/file
 	contains "$output" 'warning: broken: '
 	equal "$(reported restore) $(reported save)" \
-		'deps=hit my-out=hit broken=error deps=skipped my-out=skipped broken=skipped'
+		'deps=hit broken=error deps=exists broken=skipped'
 	run -1 auto restore --no-soft-fail
 	CACHEPIPE_SOFT_FAIL=false run -1 auto restore
 }
@@ -339,7 +369,9 @@ restored() {
 @test "outside a checkout, outputs are saved again whenever they change" {
 	rm -rf .git
 	for text in one two; do
-		auto run --only my-out -- sh -c "mkdir -p out; echo $text >out/file"
+		auto restore --only my-out
+		put out/file "$text"
+		auto save --only my-out
 		rm -r out
 		equal "$(restored --only my-out)" "$text"
 	done

@@ -46,7 +46,10 @@ refused() {
 
 @test "a monorepo gets outputs for each project, and downloads once for each tool" {
 	monorepo
-	equal "$(planned '.caches[] | select(.left_out == null) | .name')" 'npm-downloads npm-web-modules pnpm-store'\
+	equal "$(planned '.caches[] | select(.left_out == null) | .name')" \
+		'npm-downloads pnpm-store cargo-downloads cargo-backend-dependencies go-modules go-build maven'
+	contains "$(planned '.caches[] | select(.name == "cmake-native") | .left_out')" --reuse-outputs
+	equal "$(planned '.caches[] | select(.left_out == null) | .name' --reuse-outputs)" 'npm-downloads npm-web-modules pnpm-store'\
 ' pnpm-web-docs-modules cargo-downloads cargo-backend-target go-modules go-build maven cmake-native'
 	equal "$(planned .caches[].paths --only npm-web-modules)" 'web/node_modules web/packages/ui/node_modules'
 	equal "$(planned '.caches[] | .files' --only go-modules)" 'tools/a/go.mod tools/a/go.sum tools/b/go.mod tools/b/go.sum'
@@ -59,6 +62,7 @@ refused() {
 	put Cargo.lock ''
 	commit_all
 	git checkout -q -b topic
+	export CACHEPIPE_REUSE_OUTPUTS=true
 	run -0 cachepipe plan
 	contains "$output" 'found Cargo.lock, by the preset cargo'
 	contains "$output" "key       $(planned .caches[0].key)"
@@ -69,12 +73,15 @@ refused() {
 
 @test "plan --yaml writes a file that gives the same plan" {
 	monorepo
-	facts='.caches[] | del(.why) | tojson'
-	detected=$(planned "$facts")
-	cachepipe plan --yaml >.cachepipe.yml
-	lacks "$(cat .cachepipe.yml)" preset
-	equal "$(planned .config)" .cachepipe.yml
-	equal "$(planned "$facts")" "$detected"
+	facts='.caches[] | select(.left_out == null) | del(.why) | tojson'
+	for option in --no-reuse-outputs --reuse-outputs; do
+		detected=$(planned "$facts" $option)
+		cachepipe plan --yaml $option >.cachepipe.yml
+		lacks "$(cat .cachepipe.yml)" preset
+		equal "$(planned .config)" .cachepipe.yml
+		equal "$(planned "$facts" $option)" "$detected"
+		rm .cachepipe.yml
+	done
 }
 
 @test "presets honour their tools' variables, and hold no credentials" {
@@ -85,11 +92,12 @@ refused() {
 	export CARGO_HOME=/c CARGO_TARGET_DIR=/t PIP_CACHE_DIR=/p GRADLE_USER_HOME=/g MAVEN_USER_HOME=/m
 	export MAVEN_OPTS='-Xmx1g -Dmaven.repo.local=.m2/repository -Dx=y'
 	equal "$(planned .caches[].paths)" \
-		'/c/registry/index /c/registry/cache /c/git/db /t /p .m2/repository /m/wrapper/dists /g/caches/modules-2 /g/wrapper/dists'
+		'/c/registry/index /c/registry/cache /c/git/db /t /p/http /p/http-v2 .m2/repository /m/wrapper/dists /g/caches/modules-2 /g/wrapper/dists'
 }
 
 @test "what a build writes into a cache changes no key" {
 	monorepo
+	export CACHEPIPE_REUSE_OUTPUTS=true
 	before=$(planned .caches[].key)
 	put native/build/generated.cmake ''
 	put backend/target/package/x/Cargo.toml ''
@@ -100,6 +108,7 @@ refused() {
 @test "another place for the checkout changes the keys of outputs alone" {
 	monorepo
 	git clone -q . ../elsewhere
+	export CACHEPIPE_REUSE_OUTPUTS=true
 	for cache in npm cargo-downloads; do
 		equal "$(planned .caches[].key --only $cache -C ../elsewhere)" "$(planned .caches[].key --only $cache)"
 	done
@@ -111,8 +120,8 @@ refused() {
 @test "a cache whose tool is missing is left out, and the rest is then no overall hit" {
 	put Cargo.lock ''
 	put requirements.txt ''
-	put ~/.cache/pip/wheel ''
-	export RUSTC=no-such-rustc
+	put ~/.cache/pip/http/wheel ''
+	export RUSTC=no-such-rustc CACHEPIPE_REUSE_OUTPUTS=true
 	run -0 cachepipe save --auto
 	contains "$output" 'Leaving out cargo-target: '
 	cachepipe restore --auto --outputs ../outputs
@@ -130,6 +139,8 @@ refused() {
 
 	put program.bin ''
 	run -0 cachepipe restore --auto
+	contains "$output" 'caching nothing, not even make: '
+	run -0 cachepipe restore --only make
 	contains "$output" 'Leaving out make: program.bin may be an output that no cache holds'
 	put .gitignore ''
 	refused "1: this preset needs 'paths'" 'caches: [{preset: make}]'
@@ -140,7 +151,7 @@ refused() {
 	put backend/schema.sql ''
 	put .cachepipe.yml 'caches:' '  - preset: cargo' '    directory: backend/' '    name: api' \
 		'    paths: ["${OUT:-../out}"]' '    files: [schema.sql]' '    fresh-every: never'
-	equal "$(planned '.caches[] | .name, .paths, .files, .fresh_every')" \
+	equal "$(planned '.caches[] | .name, .paths, .files, .fresh_every' --reuse-outputs)" \
 		'api-target out backend/Cargo.lock backend/schema.sql null'
 }
 
@@ -150,6 +161,75 @@ refused() {
 	put web/new/old/c.lock ''
 	put .cachepipe.yml 'caches: [{name: a, directory: web, paths: x, files: ["**/*.lock", "!./old"]}]'
 	equal "$(planned .caches[].files)" 'web/a.lock web/new/old/c.lock'
+}
+
+@test "variables are named in env as people write them elsewhere" {
+	for form in '[FLAVOUR]' '[$FLAVOUR]' '["${FLAVOUR}"]' 'OTHER FLAVOUR' 'OTHER, FLAVOUR' 'FLAV*'; do
+		put .cachepipe.yml 'caches:' '  - name: out' '    paths: [out]' "    env: $form"
+		contains "$(FLAVOUR=one planned .caches[].tools)" '$FLAVOUR: (set)'
+	done
+}
+
+@test "detect: true adds to the presets, and exclude gives a part of one to another cache" {
+	put build.gradle ''
+	put go.mod ''
+	put .cachepipe.yml 'detect: true' caches: '  - {preset: gradle, exclude: [big-sdk]}' \
+		'  - {name: sdk, kind: downloads, paths: [~/.gradle/caches/modules-2/files/big-sdk]}' \
+		'  - {name: part, kind: results, paths: [~/go-env-GOCACHE/part]}'
+	equal "$(planned '.caches[] | select(.left_out == null) | .name')" 'gradle-downloads sdk part go-build'
+	put ~/.gradle/caches/modules-2/files/big-sdk/file sdk
+	put ~/.gradle/caches/modules-2/files/small/file small
+	put ~/go-env-GOCACHE/part/file part
+	put ~/go-env-GOCACHE/ab/file go
+	cachepipe save --auto --json=../report
+	equal "$(jq -s -c 'map(.files)' ../report)" '[1,1,1,1]'
+	rm -r ~/.gradle ~/go-env-GOCACHE
+	cachepipe restore --auto
+	equal "$(cat ~/.gradle/caches/modules-2/files/*/file ~/go-env-GOCACHE/*/file | xargs)" 'sdk small go part'
+}
+
+@test "Gradle's build cache is planned exactly when Gradle would use it" {
+	put build.gradle ''
+	for line in org.gradle.caching{=true,' = true',': true',' True',$'=true\r'}; do
+		put gradle.properties "$line"
+		equal "$(planned .caches[].name)" 'gradle-downloads gradle-build'
+	done
+	put gradle.properties '#org.gradle.caching=true' org.gradle.caching.debug=true
+	equal "$(planned .caches[].name)" gradle-downloads
+	equal "$(planned .caches[].name -- ./gradlew --build-cache build)" 'gradle-downloads gradle-build'
+}
+
+@test "a preset follows the directory that the command or the tool's configuration names" {
+	put package-lock.json '"integrity"'
+	put yarn.lock '# yarn lockfile v1'
+	equal "$(planned .caches[0].paths --only npm -- sh -c 'eslint --cache src && npm ci --cache .npm')" .npm/_cacache/content-v2
+
+	put Cargo.lock 'source = "registry"'
+	rm "$SCRATCH/tools/cargo"
+	put "$SCRATCH/tools/cargo" '#!/bin/sh' 'echo "{\"target_directory\": \"/t\", \"build_directory\": \"/b\"}"'
+	chmod +x "$SCRATCH/tools/cargo"
+	equal "$(planned .caches[].paths --only cargo-dependencies)" /b
+	equal "$(planned .caches[].paths --only cargo-target)" '/t /b'
+	equal "$(planned .caches[].paths --only cargo-target -- cargo build --target-dir=out)" out
+}
+
+@test "Cargo's dependencies are keyed by what build scripts read, and by no token" {
+	put Cargo.lock 'source = "registry"'
+	put .cargo/config.toml '[env]' 'SETTINGS = { value = "settings.h", relative = true }' '[registry]' 'token = "one"'
+	put settings.h 1
+	key() { planned .caches[].key --only cargo-dependencies; }
+	first=$(key)
+	sed -i s/one/two/ .cargo/config.toml
+	equal "$(key)" "$first"
+	[[ $(CFLAGS_x86_64=-O3 key) != "$first" ]]
+	put "$SCRATCH/include/new.h" ''
+	contains "$(CPATH=$SCRATCH/include planned .caches[].tools --only cargo-dependencies)" "the headers in $SCRATCH/include"
+	put settings.h 2
+	[[ $(key) != "$first" ]]
+
+	lacks "$(planned .caches[].tools)" 'the processor'
+	put .gitlab-ci.yml 'variables: {RUSTFLAGS: -Ctarget-cpu=native}'
+	contains "$(planned .caches[].tools)" 'the processor'
 }
 
 @test "the manual's table names every preset" {
@@ -176,6 +256,13 @@ refused() {
 	refused "2: tools: '|' means nothing without a shell" caches: '  - {name: a, paths: x, tools: cc -v | head}'
 	refused "3: the cache on line 2 is called 'a-b' already" caches: '  - {name: a-b, paths: x}' '  - {name: A_b, paths: y}'
 	refused '3: the path x/y of b overlaps x of a' caches: '  - {name: a, paths: x}' '  - {name: b, paths: x/y}'
+	refused "3: paths: 'a, b' is one item, with a comma in it" caches: '  - name: a' '    paths: a, b'
+	refused "4: paths: these lines are joined into 'a b'" caches: '  - name: a' '    paths:' '      a' '      b'
+	refused "2: env: 'A=b' is not the name of a variable (set-env" caches: '  - {name: a, paths: x, env: A=b}'
+	refused "2: set-env: write each variable as 'NAME: value'" caches: '  - {name: a, paths: x, set-env: [A=b]}'
+	refused "2: keep-unused: " caches: '  - {name: a, kind: results, paths: x, keep-unused: a while}'
+	refused "2: 'entries' and 'keep-unused' need 'kind: downloads'" caches: '  - {name: a, paths: x, entries: x/*}'
+	refused "3: 'detect' belongs at the top" caches: '  - preset: go' '    detect: true'
 	refused '1: the file is empty' '# nothing'
 	run -2 cachepipe save --config missing.yml
 	contains "$output" 'cannot read missing.yml'
@@ -189,7 +276,7 @@ refused() {
 	contains "$wanted" '"excludes":["*.log"]'
 	{ printf '\xef\xbb\xbf' && sed 's/$/ \r/' clean.yml; } >windows.yml
 	iconv -t UTF-16 clean.yml >wide.yml
-	put block.yml --- caches: '- name: "docs"  # why' '  paths: |' '    docs/.cache' '' '    !*.log' '  files: lock' ...
+	put block.yml --- caches: '- name: "docs"  # why' '  paths: |' '    docs/.cache  # why' '' '    # Logs' '    !*.log' '  files: lock' ...
 	for file in windows.yml wide.yml block.yml; do
 		equal "$(planned "$facts" --config $file)" "$wanted"
 	done

@@ -58,7 +58,8 @@ cold_and_warm() {
 	"${@:3}"
 	follow "$1"
 	equal "$(sed -n 's/^Restored \([^ ]*\).* (exact hit)$/\1/p' <<<"$output" | xargs)" "${restored:-$2}"
-	lacks "$output" 'Saved '
+	# Go notes its tests anew, and CMake compiles its probes in a directory with a random name.
+	[[ $1 =~ ^(Go|CMake)$ ]] || lacks "$output" 'Saved '
 	equal "$(cat "$SCRATCH/downloads")" ''
 	equal "$(git status --porcelain)" ''
 }

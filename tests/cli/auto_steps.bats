@@ -1,0 +1,323 @@
+# The rules of --auto over the steps of a job, and from one job to the next. Scripts stand in for the tools here;
+# recipes.bats and promise.bats run the real ones.
+# shellcheck disable=SC2016 # Other shells expand what is quoted.
+load ../lib/harness
+load ../lib/repository
+
+setup() {
+	harness_setup
+	use_directory
+	start_repository
+	put .gitignore /deps /out /work-cache node_modules .npmrc
+	put lock 1
+	put .cachepipe.yml 'caches:' \
+		'  - {name: deps, paths: [deps], files: [lock], entries: ["deps/*"]}' \
+		'  - {name: work, kind: results, paths: [work-cache], set-env: {WORK: "it'\''s $HOME"}}' \
+		'  - {name: out, paths: [out], files: [lock], kind: outputs, env: [FLAVOUR], tools: [cat ../compiler]}'
+	put ../compiler 1
+	commit_all
+	mkdir "$SCRATCH/tools"
+	PATH=$SCRATCH/tools:$PATH
+	export GITLAB_CI=true CI_DEFAULT_BRANCH=main CI_COMMIT_BRANCH=main CI_JOB_NAME=build CI_JOB_ID=1
+}
+
+auto() {
+	cachepipe "$1" --auto --json="$SCRATCH/report" "${@:2}"
+}
+
+next_job() {
+	CI_JOB_ID=$((CI_JOB_ID + 1))
+	git checkout -q .
+	git clean -qfdx
+}
+
+# tool NAME LINE...
+tool() {
+	put "$SCRATCH/tools/$1" '#!/bin/sh' "${@:2}"
+	chmod +x "$SCRATCH/tools/$1"
+}
+
+@test "a restore adds the entries that are absent, and replaces nothing" {
+	auto run -- sh -c 'mkdir -p deps/a deps/b out; for file in deps/a/1 deps/a/2 deps/b/1 out/1; do echo old >$file; done'
+	next_job
+	put deps/a/1 new
+	put out/artifact new
+	run -0 auto run -- true
+	equal "$(grep -r . deps out | sort | xargs)" 'deps/a/1:new deps/b/1:old out/artifact:new'
+	contains "$output" "Not saving out: it was there before the job's first step"
+}
+
+@test "each step saves what it added under the key of the first, after an exact hit too" {
+	steps() {
+		auto run -- sh -c 'mkdir -p out deps; touch out/configured'
+		echo "$(reported restore) $(ls out deps | xargs)" >"$SCRATCH/first"
+		auto run -- touch "out/$1" "deps/$1"
+	}
+	steps one
+	next_job
+	steps two
+	equal "$(cat "$SCRATCH/first")" 'deps=hit work=miss out=hit deps: one out: configured one'
+	next_job
+	steps three
+	contains "$(cat "$SCRATCH/first")" 'deps: one two out: configured one two'
+	equal "$(cachepipe ls out. | wc -l)" 1
+}
+
+@test "a later step does not change what a step that may be skipped stands for" {
+	auto run --skip-on-hit -- sh -c 'mkdir out; touch out/program'
+	auto run -- mv out/program out/stripped
+	next_job
+	auto run --skip-on-hit -- sh -c 'mkdir out; touch out/program'
+	equal "$(ls out)" program
+}
+
+@test "a save uses the restore's keys, whatever was written since" {
+	for job_id in 1 ''; do
+		rm -rf "$CACHEPIPE_STORE"
+		CI_JOB_ID=$job_id auto restore
+		keys=$(jq -r .key "$SCRATCH/report")
+		put lock rewritten
+		put deps/a 1
+		put out/a 1
+		CI_JOB_ID=$job_id FLAVOUR=later auto save
+		equal "$(reported save)" 'deps=saved work=empty out=saved'
+		equal "$(jq -r .key "$SCRATCH/report")" "$keys"
+		next_job
+	done
+}
+
+@test "outputs are not saved once the compiler or the commit has changed" {
+	auto restore
+	put deps/a 1
+	put out/a 1
+	put ../compiler 2
+	run -0 auto save
+	contains "$output" 'warning: out: there was a change in cat ../compiler after the restore (install'
+	equal "$(reported save)" 'deps=saved work=empty out=skipped'
+
+	next_job
+	run -0 auto run -- sh -c 'mkdir out; touch out/a; echo 3 >../compiler'
+	contains "$(reported save)" out=skipped
+
+	next_job
+	auto restore
+	commit_all
+	put out/a 1
+	run -0 auto save
+	contains "$output" 'another commit was checked out after the restore'
+}
+
+@test "outputs start afresh for another command or pipeline, and keep no coverage counts" {
+	build='mkdir -p out; ls out >../seen; touch out/a.o out/a.gcda'
+	auto run -- sh -c "$build"
+	next_job
+	auto run -- sh -c "$build"
+	equal "$(cat ../seen)" a.o
+	next_job
+	auto run -- sh -c "$build" other
+	equal "$(cat ../seen)" ''
+	next_job
+	put .gitlab-ci.yml 'variables: {OPTIONS: other}'
+	run -0 auto run -- sh -c "$build"
+	contains "$output" 'differs in .gitlab-ci.yml (only here)'
+	equal "$(cat ../seen)" ''
+}
+
+@test "results serve other variants, and a save shares bytes with a cache that it cannot restore" {
+	random_file "$SCRATCH/large" 2M
+	build=(sh -c 'mkdir -p out work-cache; cp ../large out; cp -n ../large work-cache')
+	auto run -- "${build[@]}"
+	next_job
+	CI_JOB_NAME=lint CI_COMMIT_BRANCH=topic auto run -- "${build[@]}"
+	equal "$(reported restore) $(reported save)" 'deps=miss work=fallback out=miss deps=empty work=exists out=saved'
+	jq -es 'map(select(.command == "save" and .name == "out"))[0].archive_bytes < 100000' "$SCRATCH/report"
+}
+
+@test "a tag restores from its base, and saves nothing" {
+	auto run -- sh -c 'mkdir deps; touch deps/a'
+	before=$(cachepipe ls)
+	next_job
+	CI_COMMIT_BRANCH='' CI_COMMIT_TAG=v1 auto run -- touch deps/b
+	equal "$(ls deps | xargs)" 'a b'
+	equal "$(cachepipe ls)" "$before"
+}
+
+@test "set-env reaches the command and env, as text, unless the job has set it" {
+	run -0 auto run -q -- printenv WORK
+	contains "$output" "it's $HOME"
+	WORK=mine run -0 auto run -q -- printenv WORK
+	contains "$output" mine
+	variables=$(cachepipe env)
+	equal "$(eval "$variables" && printenv WORK)" "it's $HOME"
+	equal "$(cachepipe env --json | jq -r .WORK)" "it's $HOME"
+}
+
+@test "tools are asked without colour, and one that is slow is named" {
+	tool where '[ -z "$FORCE_COLOR" ] || printf "\033[32m"' 'sleep 3.2' 'echo deps'
+	put .cachepipe.yml 'caches: [{name: deps, kind: downloads, paths: ["$(where)"]}]'
+	FORCE_COLOR=1 run -0 cachepipe plan
+	contains "$output" "still waiting for 'where'"
+	contains "$output" 'paths     deps'
+}
+
+use_fake_npm() {
+	rm .cachepipe.yml
+	put package.json '{}'
+	put package-lock.json '"integrity"'
+	commit_all
+	tool node 'echo v20'
+	tool npm 'case $1 in --version) echo 10; exit ;; config) echo ~/.npm; exit ;; esac' \
+		'mkdir -p node_modules/dep node_modules/.cache ~/.npm/_cacache/content-v2/a/b/c' \
+		'echo "{\"name\": \"dep\"$FIELDS}" >node_modules/dep/package.json' \
+		'touch node_modules/.cache/record ~/.npm/_cacache/content-v2/a/b/c/d' 'echo installed'
+}
+
+# second_job OPTION...: runs two jobs, and leaves the second one's output.
+second_job() {
+	rm -rf "$CACHEPIPE_STORE"
+	next_job
+	auto run "$@"
+	next_job
+	run -0 auto run "$@"
+}
+
+@test "an install is skipped in a branch's first job, whatever its token, and nothing else is restored" {
+	use_fake_npm
+	put .npmrc //registry.example/:_authToken=made-up-first-token
+	auto run --skip-on-hit -- npm ci
+	next_job
+	put .npmrc //registry.example/:_authToken=made-up-second-token
+	CI_COMMIT_BRANCH=topic run -0 auto run --skip-on-hit -- npm ci
+	equal "$(reported restore)" 'npm-downloads=skipped npm-modules=hit'
+	lacks "$output" installed
+	equal "$(ls -A node_modules)" dep
+
+	next_job
+	run -0 auto run --skip-on-hit -- npm ci --omit=dev
+	contains "$output" installed
+	put .npmrc omit=dev
+	run -0 auto run --skip-on-hit -- npm ci
+	contains "$output" installed
+}
+
+@test "only the tool's own install is skipped, and a tree is not restored to be deleted" {
+	use_fake_npm
+	for command in 'npm ci --prefix elsewhere' 'npm install more' 'npm test' 'env npm ci'; do
+		# shellcheck disable=SC2086
+		second_job --reuse-outputs --skip-on-hit -- $command
+		contains "$output" installed
+	done
+	second_job --reuse-outputs -- npm ci
+	equal "$(reported restore)" npm-downloads=hit
+}
+
+@test "an install with scripts or local packages is skipped only with --reuse-outputs" {
+	use_fake_npm
+	export FIELDS=', "scripts": {"postinstall": "fetch a browser"}'
+	second_job --skip-on-hit -- npm ci
+	contains "$output" "the install cannot be skipped, since dep has a script 'postinstall'"
+	auto run --skip-on-hit --reuse-outputs -- npm ci
+	next_job
+	run -0 auto run --skip-on-hit -- npm ci
+	contains "$output" $'\ninstalled'
+	next_job
+	run -0 auto run --skip-on-hit --reuse-outputs -- npm ci
+	contains "$output" 'Not running npm'
+	second_job --skip-on-hit -- npm ci --ignore-scripts
+	contains "$output" 'Not running npm'
+
+	FIELDS=
+	for fields in '"scripts": {"prepare": "generate"}' '"dependencies": {"lib": "file:lib"}'; do
+		put package.json "{$fields}"
+		commit_all
+		second_job --skip-on-hit -- npm ci
+		contains "$output" 'the install cannot be skipped'
+		contains "$output" $'\ninstalled'
+	done
+}
+
+@test "an install that rewrites its lock file is not skipped" {
+	use_fake_npm
+	echo 'echo more >>package-lock.json' >>"$SCRATCH/tools/npm"
+	second_job --skip-on-hit -- npm install
+	contains "$output" 'since it changes package-lock.json'
+}
+
+@test "--ccache chooses careful settings, overrides none of the user's, and warns without ccache" {
+	need ccache cc
+	rm .cachepipe.yml
+	put Makefile ''
+	run -0 cachepipe env --ccache
+	contains "$output" "export CCACHE_COMPILERCHECK='content'"$'\n'"export CCACHE_NODIRECT='true'"$'\n'"export CCACHE_COMMENTS='true'"
+	put ~/.config/ccache/ccache.conf 'compiler_check = mtime'
+	CCACHE_DIRECT=true CMAKE_C_COMPILER_LAUNCHER=mine run -0 cachepipe env --ccache
+	equal "$(cut -d = -f 1 <<<"$output" | xargs)" 'export CCACHE_COMMENTS export CMAKE_CXX_COMPILER_LAUNCHER export PATH'
+
+	tool ccache 'exit 127'
+	run -0 auto run --ccache -- sh -c 'echo "ran ${CMAKE_C_COMPILER_LAUNCHER:-plainly}"'
+	contains "$output" 'warning: --ccache does nothing: '
+	contains "$output" 'ran plainly'
+}
+
+# saved NAME: the files of that cache, by their last two parts.
+saved() {
+	key=$(cachepipe ls --json "$1" | jq -r '.[0].key')
+	cachepipe export -q "$key" - | tar --zstd -t | grep -v '/$' | grep -o '[^/]*/[^/]*$' | sort | xargs
+}
+
+@test "downloads leave out what can change under its name, or was built by the job" {
+	rm .cachepipe.yml
+	put requirements.txt ''
+	put ~/.cache/pip/http-v2/a/a/a/a/a/page 'Content-Type text/html'
+	put ~/.cache/pip/http-v2/a/a/a/a/a/page.body '<a>'
+	put ~/.cache/pip/http-v2/a/a/a/a/a/wheel 'Content-Type application/zip'
+	put ~/.cache/pip/wheels/built.whl ''
+	put pom.xml ''
+	put ~/.m2/repository/dep/1.0/_remote.repositories 'dep-1.0.jar>central='
+	put ~/.m2/repository/own/2.0/_remote.repositories 'own-2.0.jar>='
+	put ~/.m2/repository/dep/maven-metadata-central.xml ''
+	put ~/.m2/repository/dep/3.0-SNAPSHOT/dep.jar ''
+	put web/pnpm-lock.yaml resolution:
+	tool pnpm 'echo ~/store'
+	put ~/store/index/ab/plain.json '{"files":{}}'
+	put ~/store/index/ab/built.json '{"files":{},"sideEffects":{"linux":{}}}'
+	put api/poetry.lock ''
+	tool poetry 'echo ~/poetry'
+	put ~/poetry/artifacts/a/b/c/d/downloaded.whl ''
+	put ~/poetry/artifacts/a/b/c/e/source.tar.gz ''
+	put ~/poetry/artifacts/a/b/c/e/built.whl ''
+	put .gitlab-ci.yml 'script: [cd web, cd api]'
+	auto save
+	equal "$(saved pip)" a/wheel
+	equal "$(saved maven)" 1.0/_remote.repositories
+	equal "$(saved pnpm)" ab/plain.json
+	equal "$(saved poetry)" 'd/downloaded.whl e/source.tar.gz'
+}
+
+# unit PROFILE NAME DIGIT SOURCE: what Cargo leaves of a crate that it has compiled.
+unit() {
+	local name=$2-${3}000000000000000
+
+	put "target/$1/.fingerprint/$name/lib" ''
+	put "target/$1/deps/lib$name.rlib" ''
+	put "target/$1/deps/$name.d" "$PWD/target/$1/deps/$name.d: $4"
+}
+
+@test "Cargo's dependencies are only the published crates that the lock file names" {
+	rm .cachepipe.yml
+	tool cargo 'echo cargo'
+	tool rustc 'echo rustc'
+	put Cargo.lock 'name = "a-b"' 'version = "1.0.0-rc"' 'source = "registry"' 'source = "git+file:///c#abcdef0123"'
+	unit debug a-b 1 ~/.cargo/registry/src/index/a-b-1.0.0-rc/src/lib.rs
+	unit debug a-b 2 ~/.cargo/registry/src/index/a-b-0.9.0/src/lib.rs
+	unit triple/release c 3 ~/.cargo/git/checkouts/c-1/abcdef0/src/lib.rs
+	unit debug own 4 src/lib.rs
+	unit debug vendored 5 "$PWD/vendor/vendored/src/lib.rs"
+	put target/debug/build/a-b-6000000000000000/output ''
+	put target/debug/build/own-7000000000000000/output ''
+	put target/debug/program ''
+	put target/doc/own/index.html ''
+	auto save --only cargo-dependencies
+	equal "$(saved cargo | sed 's/000000000000000//g')" \
+		'a-b-1/lib a-b-6/output c-3/lib deps/a-b-1.d deps/c-3.d deps/liba-b-1.rlib deps/libc-3.rlib'
+}
