@@ -133,7 +133,7 @@ struct level {
 	struct catalog *catalog;
 	size_t first;
 
-	/* These go on from one depth to the next. */
+	/* The limits count over all depths. */
 	pthread_mutex_t lock; /* Guards those below. */
 	struct table fingerprints;
 	size_t objects;
@@ -259,7 +259,8 @@ static bool add_encrypted(const struct job *job, const struct catalog_request *r
 	return true;
 }
 
-/* The encrypted stores lie within the named one and, if the request is recursive, within those nested in it.
+/*
+ * The encrypted stores lie within the named one and, if the request is recursive, within those nested in it.
  */
 static bool list_encrypted(const struct job *job, const struct catalog_request *request,
 			   struct catalog *catalog, struct error *error)

@@ -452,7 +452,8 @@ static bool remove_whole_store(struct pruner *pruner, const struct listed_store 
 	return ok;
 }
 
-/* The manifests of an identity that the job lacks cannot be read, so nobody here knows which packs they need.
+/*
+ * The manifests of an identity that the job lacks cannot be read, so nobody here knows which packs they need.
  */
 static bool prune_other_identities(struct pruner *pruner, struct error *error)
 {

@@ -27,10 +27,10 @@ struct exchange {
 	CURLM *multi;
 	CURL *easy;
 
-	/* Of the system's CAs, trust only its directory. Cleared if a CA file is named. */
+	/* Trusts the system's directory of CAs but not its bundle. Naming a CA file clears this. */
 	bool without_bundle;
 
-	bool wants_bundle; /* It failed before anything was sent, and might not with the bundle. */
+	bool wants_bundle; /* The handshake failed, and might succeed with the bundle. */
 
 	int64_t active_at;
 	size_t header_bytes;
@@ -433,7 +433,7 @@ static void wake(void *multi)
 	(void)libcurl.multi_wakeup(multi);
 }
 
-/* As `transport_send`. Leaves the handles fit for the next request. */
+/* Performs one request as `transport_send` describes, and leaves the handles fit for the next request. */
 static bool exchange_perform(struct exchange *exchange)
 {
 	struct curl_slist *headers = NULL;

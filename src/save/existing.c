@@ -128,7 +128,8 @@ static bool has_failed(const struct judge *judge, const struct report *reading)
 		judge->ledger->spent[stage] += reading->ledger.spent[stage];
 	judge->ledger->until += ledger_elapsed(&reading->ledger);
 
-	/* The fallback stores are searched since packs may lie there, but their caches say nothing of ours.
+	/*
+	 * The fallback stores are searched since packs may lie there, but their caches say nothing of ours.
 	 */
 	if (reading->result == REPORT_MISS ||
 	    (reading->matched_store && reading->matched_store != job->store))

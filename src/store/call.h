@@ -16,7 +16,7 @@
 struct store {
 	struct backend *backend;
 	bool owns_backend;
-	unsigned other_users; /* Who close it too; see `store_share`. */
+	unsigned other_users; /* How many more will close the store; see `store_share`. */
 	char *directory;      /* Empty, or ending in a slash. */
 	char *name;
 	bool has_plain_names; /* It holds packs or marks. */
@@ -32,7 +32,7 @@ struct store {
 /* The key of the object that is called `name` within the store. False if no key has that name. */
 bool store_key_of(const struct store *store, const char *name, char key[KEY_LIMIT + 1]);
 
-/* The same, for a name within the backend. */
+/* Does what `store_key_of` does, for a name that is relative to the backend. */
 bool store_key_at(const struct store *store, const char *name, char key[KEY_LIMIT + 1]);
 
 /* Threads share it, and only read it. */

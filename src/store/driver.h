@@ -30,7 +30,7 @@ struct backend {
 	const struct driver *driver;
 	struct store_config config;
 	bool is_stranger;     /* `config.headers` are meant for another kind of store. */
-	atomic_uint features; /* Some are learnt from the server. */
+	atomic_uint features; /* Some features are learnt from the server. */
 	char *name; /* The location, until `open` takes the secrets out. That of a local store is its path. */
 	struct transport *transport; /* Of a remote store. */
 	struct retry_policy policy;
@@ -111,7 +111,7 @@ struct part {
 };
 
 struct part_limits {
-	uint64_t least_size; /* Of all but the last. All of those are of one size. */
+	uint64_t least_size; /* All parts but the last are of one size, which is at least this. */
 	uint64_t largest_size;
 	size_t count;
 };
@@ -120,7 +120,8 @@ struct multipart_driver {
 	const struct part_limits *limits;
 	bool waits_for_whole; /* Nothing is begun until the object is whole, and its size known. */
 
-	/* May be NULL; see `store_reserve`. The driver keeps the reservation for the object's next `begin`.
+	/*
+	 * May be NULL; see `store_reserve`. The driver keeps the reservation for the object's next `begin`.
 	 */
 	enum store_result (*reserve)(struct call *call, struct multipart *upload, uint64_t bytes);
 	/* May be NULL. STORE_EXISTS, where it waits for the whole, if the key is taken. */
@@ -137,7 +138,7 @@ struct multipart_driver {
 /* What a stat asks for and finds. */
 struct look {
 	size_t tail_size;    /* How many of the object's last bytes are wanted; may be 0. */
-	struct buffer *tail; /* They are appended, on success only. See `store_stat_tail`. */
+	struct buffer *tail; /* The bytes are appended here on success. See `store_stat_tail`. */
 	struct store_version version;
 };
 
@@ -157,7 +158,7 @@ struct driver {
 
 	/* Reads the location and its own settings, and touches no network. NULL if there is nothing to do. */
 	bool (*open)(struct backend *backend, struct error *error);
-	/* Also after an `open` that failed. May be NULL. */
+	/* This is also called after an `open` that failed. May be NULL. */
 	void (*close)(struct backend *backend);
 
 	enum store_result (*stat)(struct call *call, struct look *look);

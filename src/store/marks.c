@@ -13,7 +13,7 @@
 /* A job has its files by now, and a mark is not worth holding it up for longer. */
 #define TIME_LIMIT (3 * SECOND)
 
-/* Of an empty object, a request for a range would not bring the time. */
+/* A mark is not empty, since a request for a range of an empty object would not bring its time. */
 static const uint8_t used[] = { 'u', 's', 'e', 'd', '\n' };
 
 struct content {

@@ -413,3 +413,20 @@ stays_bounded() {
 		diff -r --no-dereference tree out/tree
 	done
 }
+
+@test "a save under --auto shares bytes with a cache that it could not restore, if that is trusted" {
+	use_directory
+	git init -q
+	echo 'caches: [{name: deps, paths: [deps], env: [FLAVOUR]}]' >.cachepipe.yml
+	random_file noise 100K
+	job() {
+		rm -rf deps
+		FLAVOUR=$1 output_of cachepipe run -q --auto --json=report "${@:2}" -- install -D noise deps/noise
+		jq -rs 'map(.result) + [.[1].reused_bytes] | join(" ")' report
+	}
+	equal "$(job first)" 'miss saved 0'
+	equal "$(job second)" 'miss saved 102400'
+	openssl genpkey -algorithm ed25519 -out key.pem
+	equal "$(job third --sign-key key.pem)" 'miss saved 0'
+	equal "$(job fourth --sign-key key.pem)" 'miss saved 102400'
+}

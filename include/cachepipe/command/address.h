@@ -3,7 +3,7 @@
 
 #include "cachepipe/job/job.h"
 
-/* As typed. */
+/* What the command line says of them, before any template is expanded. */
 struct address {
 	const char *store;     /* NULL for the default. */
 	const char *key;       /* A template, an object's URL or "-"; NULL for a job on the whole store. */
@@ -17,11 +17,11 @@ struct address {
 /* Opens the job's stores, which reads and creates nothing in them. One object has no fallback stores. */
 bool address_open(struct job *job, const struct address *address, struct error *error);
 
-/* Then sets its key and fallbacks, which may read files to hash them. */
+/* After `address_open`, sets the job's key and fallbacks. Their templates may read files to hash them. */
 bool address_expand(struct job *job, const struct address *address, struct error *error);
 
 /* Drops idle connections, whose descriptors libcurl would let a child process inherit. */
 void address_hang_up(const struct job *job);
 
-/* After either, whether it failed or not. */
+/* Frees what either call has set in the job, even if the call failed. */
 void address_close(struct job *job);

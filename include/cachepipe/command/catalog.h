@@ -7,7 +7,7 @@
 char *catalog_prefix(const struct job *job, const char *template, struct error *error);
 
 struct catalog_request {
-	const char *prefix; /* Of the keys, in each store. */
+	const char *prefix; /* Only the keys that start with this are listed, in each store. */
 	bool recursive;
 	bool wants_packs, wants_marks;
 	bool of_other_identities; /* Only the encrypted stores whose identity the job lacks. */
@@ -25,7 +25,7 @@ struct listed_store {
  * encrypted stores of the job's identities within it.
  */
 struct catalog {
-	const char *name; /* Of the named store. */
+	const char *name; /* The location of the store that the user named. */
 	struct listed_store *items;
 	size_t count, capacity;
 	size_t passed_over; /* Directories that may be nested stores, where the request is not recursive. */
@@ -41,7 +41,7 @@ bool catalog_list(const struct job *job, const struct catalog_request *request, 
 /* Whether a catalog in the clear has seen encrypted stores, which it leaves out. */
 bool catalog_has_encrypted(const struct catalog *catalog);
 
-/* For the end of a command: fails if any nested store is missing from the catalog. */
+/* A command calls this last. It fails if any nested store is missing from the catalog. */
 bool catalog_check_whole(const struct catalog *catalog, struct error *error);
 
 void catalog_free(struct catalog *catalog);
@@ -60,7 +60,7 @@ static inline void tally_add(struct tally *tally, uint64_t bytes)
 	tally->bytes += bytes;
 }
 
-/* Of all the stores. */
+/* Counts the packs of all the catalog's stores. */
 struct tally catalog_packs(const struct catalog *catalog);
 
 /* How many requests a command that goes through a catalog may have in flight. */

@@ -10,8 +10,8 @@
 struct prune_rules {
 	const char *prefix;
 	int64_t older_than;   /* Negative for no rule. */
-	int64_t unused_for;   /* The same. */
-	uint64_t max_size;    /* Of the archives that stay, with their packs; UINT64_MAX for no rule. */
+	int64_t unused_for;   /* Negative for no rule. */
+	uint64_t max_size;    /* What may stay of archives and their packs; UINT64_MAX for no rule. */
 	uint64_t keep_newest; /* UINT64_MAX for no rule. */
 	bool per_cache;       /* `keep_newest` counts within each series of keys; see key/auto_key.h. */
 	bool recursive;
@@ -25,7 +25,7 @@ struct pruned {
 
 /* With `dry_run`, "removed" is what would be. */
 struct pruning {
-	struct catalog catalog; /* As it was at the start. */
+	struct catalog catalog; /* What the store held at the start. */
 	struct catalog others;  /* The encrypted stores of other identities. */
 	struct {
 		struct pruned *items; /* The least recently used first. */
@@ -37,7 +37,7 @@ struct pruning {
 	struct tally kept_others; /* Of the stores of other identities that stay, with all that they hold. */
 
 	struct tally removed_packs, kept_packs;
-	struct tally young_packs; /* Those of the kept that no manifest names, and a running save may need. */
+	struct tally young_packs; /* Kept packs that no manifest names, which a running save may need. */
 	struct strings swept;     /* Unfinished uploads and temporary files over a day old, for people. */
 };
 

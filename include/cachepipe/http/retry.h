@@ -28,7 +28,7 @@ struct retry_policy {
 	 */
 	bool adapts;
 
-	/* These start zeroed. */
+	/* What has been learnt of the server starts zeroed. */
 	atomic_bool has_answered;
 	_Atomic int64_t first_silence; /* By `clock_now`, as are the next two. */
 	_Atomic int64_t probed_at;
@@ -40,7 +40,7 @@ enum retry_advice {
 	RETRY_NEVER,
 	RETRY_NOW,       /* The cause is mended: a region, the clock, credentials. Not counted as a retry. */
 	RETRY_LATER,     /* The fault may pass. */
-	RETRY_WHEN_BACK, /* The same, and it looks as if the server is down. */
+	RETRY_WHEN_BACK, /* The fault may pass, and the server seems to be down. */
 };
 
 /* The attempts at one request. Starts zeroed. */

@@ -74,7 +74,9 @@ struct store;
 /* Whether `text` is "-" or a URL of some kind of store, rather than a key or a path. */
 bool store_is_location(const char *text);
 
-/* None of these touches the network or creates anything. A bad location or setting is ERROR_USAGE. */
+/*
+ * Opening a store neither touches the network nor creates anything. A bad location or setting is ERROR_USAGE.
+ */
 struct store *store_open(const char *location, const struct store_config *config, struct error *error);
 struct store *store_open_object(const char *url, const struct store_config *config, struct error *error);
 
@@ -124,7 +126,7 @@ bool store_is_encrypted_alike(const struct store *a, const struct store *b);
 
 bool store_has(const struct store *store, enum store_feature feature);
 
-/* For messages: why the store cannot list, or is immutable. */
+/* Returns, for a message, why the store cannot list, or is immutable. */
 const char *store_limitation(const struct store *store);
 
 /* The location, without credentials or a signed query. */
@@ -140,9 +142,9 @@ struct store_object {
 };
 
 /*
- * One round trip. Fills in `size` and `modified` where the store tells them, and leaves `key` NULL. What can
- * only be written (a pipe, a URL signed for PUT) is STORE_MISSING. Unlike in a listing, the size of an
- * encrypted object is that of what it decrypts to.
+ * Looks for an object in one round trip. Fills in `size` and `modified` where the store tells them, and
+ * leaves `key` NULL. What can only be written (a pipe, a URL signed for PUT) is STORE_MISSING. Unlike in a
+ * listing, the size of an encrypted object is that of what it decrypts to.
  */
 enum store_result store_stat(struct store *store, const char *key, struct store_object *object,
 			     struct cancel *cancel, struct error *error);
@@ -206,7 +208,7 @@ struct store_listing {
 	struct strings nested;
 	bool has_packs, has_marks, has_encrypted;
 	size_t names;         /* All that the listing went through, whether keys or not. */
-	uint64_t fingerprint; /* Of all that the top directory holds; 0 where it cannot be part of a loop. */
+	uint64_t fingerprint; /* A hash of the top directory's items; 0 if it cannot be in a loop. */
 };
 
 /*
@@ -237,5 +239,5 @@ bool store_is_looping(struct table *fingerprints, uint64_t fingerprint);
 bool store_sweep(struct store *store, const char *prefix, int64_t before, bool dry_run, struct strings *swept,
 		 struct cancel *cancel, struct error *error);
 
-/* Or "missing". */
+/* The version of libcurl, or "missing" if it cannot be loaded. */
 const char *store_libcurl_version(void);

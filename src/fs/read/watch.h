@@ -22,8 +22,10 @@ bool watch_note_directory(struct watch *watch, const struct node *node, int fd, 
 /* A node has been examined at `leaf` in the directory `at`. From any thread. */
 void watch_note_file(struct watch *watch, int at, const char *leaf, const struct stat *status);
 
-/* A node was gone by the time that it was examined. This warns even in a quiet walk, since a later walk will
- * not see the node at all. From any thread. */
+/*
+ * A node was gone by the time that it was examined. This warns even in a quiet walk, since a later walk will
+ * not see the node at all. From any thread.
+ */
 void watch_note_vanished(struct watch *watch, const struct node *node, bool is_directory);
 
 /* See `saved_paths_check_unmoved`. */

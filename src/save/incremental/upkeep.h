@@ -12,8 +12,10 @@
 /* Retires the packs that were stored at least `age` ago. */
 void upkeep_retire_old(struct inventory *inventory, int64_t age);
 
-/* After a pass: retires the frames and packs that are cheapest to upload again, until the bounds hold. With
- * `few_packs`, at most three packs remain, which costs more uploading. */
+/*
+ * After a pass: retires the frames and packs that are cheapest to upload again, until the bounds hold. With
+ * `few_packs`, at most three packs remain, which costs more uploading.
+ */
 bool upkeep_retire_wasteful(struct inventory *inventory, bool few_packs, struct error *error);
 
 /* Whether the last pass used a frame that has been retired since, so that another must follow. */

@@ -51,7 +51,8 @@ struct settings {
 	struct strings copies; /* The values lie in these. */
 };
 
-/* Returns a copy of `text`, or NULL for NULL. The az command prints values as JSON, and they get pasted so.
+/*
+ * Returns a copy of `text`, or NULL for NULL. The az command prints values as JSON, and they get pasted so.
  */
 static char *copy_unquoted(struct settings *settings, const char *text)
 {

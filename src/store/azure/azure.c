@@ -34,7 +34,7 @@ struct azure_store {
 	struct credentials_chain *chain; /* Asked only if the account has no secret. */
 
 	/* Learnt from the server. */
-	_Atomic int64_t skew;      /* Its clock less ours. */
+	_Atomic int64_t skew;      /* How far the server's clock is ahead of ours. */
 	atomic_bool renames_range; /* Range is sent as x-ms-range. */
 };
 
@@ -176,7 +176,7 @@ static bool azure_sign(const struct azure_account *account, const struct transpo
 
 #define API_VERSION "2021-08-06"
 
-/* As a request's `name`: the container itself, rather than something under the store's prefix. */
+/* A request with this `name` is for the container itself, not for something under the store's prefix. */
 static const char azure_container_itself[] = "";
 
 static void locate(struct remote_request *request, const char *name, struct buffer *url)

@@ -17,10 +17,13 @@ void azure_interpret(struct remote_request *request);
 enum store_result azure_put_blob(struct remote_request *request, const struct transport_source *source,
 				 bool overwrite);
 
-/* These two are as `struct multipart_driver` wants them. */
+/* Sends one block, as the `put` of a `struct multipart_driver` does. */
 enum store_result azure_put_block(struct remote_request *request, const struct multipart *upload,
 				  struct part *part);
 
-/* It may be repeated. STORE_MISSING if the blocks are gone, as they are once another writer has committed. */
+/*
+ * A commit may be repeated. STORE_MISSING if the blocks are gone, as they are once another writer has
+ * committed.
+ */
 enum store_result azure_commit_blocks(struct remote_request *request, const struct strings *receipts,
 				      bool overwrite);

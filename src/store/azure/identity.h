@@ -4,5 +4,7 @@
 #include "cachepipe/store/store.h"
 #include "store/identity/chain.h"
 
-/* Its settings are a `struct oauth_setup`, with all of Azure's variables. `config` must outlive it. */
+/*
+ * The chain's settings are a `struct oauth_setup`, with all of Azure's variables. `config` must outlive it.
+ */
 struct credentials_chain *azure_identity_open(const struct store_config *config);

@@ -345,8 +345,10 @@ static bool make_inner_directory(const char *path)
 
 	mode_t mode = above.st_mode & (strcmp(leaf, NAMING_MARKS) == 0 ? 02777 : 03777);
 
-	/* A user outside the group cannot pass it on, and must not open the directory to their own group
-	 * instead. */
+	/*
+	 * A user outside the group cannot pass it on, and must not open the directory to their own group
+	 * instead.
+	 */
 	if (chown(temporary, (uid_t)-1, above.st_gid) != 0 && !(mode & S_IWOTH))
 		mode &= ~(mode_t)S_IWGRP;
 	if (chmod(temporary, mode | S_IRWXU) == 0 && rename(temporary, path) == 0)

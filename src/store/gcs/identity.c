@@ -31,7 +31,7 @@ struct gcs_grant {
 #define LIFE 3600
 #define BACKDATING 30
 
-/* Of a key of 16,384 bits. */
+/* A key of 16,384 bits makes signatures of this size. */
 #define LARGEST_SIGNATURE 2048
 
 /* Appends one of the token's three parts, in base64 for URLs and without padding. */
@@ -55,7 +55,7 @@ static void add_json(struct buffer *token, json_t *object)
 
 static EVP_PKEY *read_key(const char *pem, struct error *error)
 {
-	char no_password[] = ""; /* Or OpenSSL would ask the terminal for one. */
+	char no_password[] = ""; /* Without a password, OpenSSL would ask the terminal for one. */
 	BIO *input = BIO_new_mem_buf(pem, -1);
 	EVP_PKEY *key = input ? PEM_read_bio_PrivateKey(input, NULL, NULL, no_password) : NULL;
 
@@ -186,8 +186,10 @@ static bool ask_for_subject(const struct gcs_grant *grant, json_t *source, const
 	return ok;
 }
 
-/* Writes the subject token to `token`, which starts empty. `source` is an external account's
- * credential_source, or NULL. */
+/*
+ * Writes the subject token to `token`, which starts empty. `source` is an external account's
+ * credential_source, or NULL.
+ */
 static bool gcs_fetch_subject(const struct gcs_grant *grant, json_t *source, struct buffer *token,
 			      struct error *error)
 {

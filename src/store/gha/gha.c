@@ -49,7 +49,7 @@ struct gha_known {
 	pthread_mutex_t lock;
 	struct gha_entry entry; /* Without a URL if none has been found. */
 	bool has_expired;
-	bool is_unread;               /* It is a match that nobody has begun to read. */
+	bool is_unread;               /* The entry is a match that nobody has begun to read. */
 	bool is_answered;             /* The entry, or its absence, is what the service last said. */
 	bool is_pinned;               /* That answer was to a look. */
 	struct multipart reservation; /* Without an id if there is none. */
@@ -462,7 +462,7 @@ static enum store_result match_some(struct call *call, struct strings *prefixes,
 	return result;
 }
 
-/* As `struct driver` wants it. */
+/* The driver's `match`: the service chooses among the fallbacks. */
 static enum store_result gha_match(struct call *call, struct strings *prefixes, char **matched)
 {
 	enum store_result result = STORE_MISSING;
@@ -560,7 +560,8 @@ static bool pause_for(struct call *call, int64_t duration)
 	return cancel_sleep(call->cancel, duration) || cancel_check(call->cancel, call->error);
 }
 
-/* STORE_EXISTS once another entry than `seen` stands under the key. Lookups are rationed, so it looks twice.
+/*
+ * STORE_EXISTS once another entry than `seen` stands under the key. Lookups are rationed, so it looks twice.
  */
 static enum store_result await_rival(struct call *call, const struct gha_name *seen, uint64_t bytes)
 {

@@ -200,8 +200,10 @@ static int64_t seconds_in(const json_t *root, const char *name)
 	return seconds < LATEST_TIME ? (int64_t)seconds * SECOND : 0;
 }
 
-/* A reply may give both an end and a life. The earlier counts, since a service that keeps tokens may count
- * the life from when it was issued. */
+/*
+ * A reply may give both an end and a life. The earlier counts, since a service that keeps tokens may count
+ * the life from when it was issued.
+ */
 static int64_t expiry_in(const json_t *root)
 {
 	const char *date = service_json_text(root, "expireTime");

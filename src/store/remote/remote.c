@@ -119,7 +119,7 @@ void remote_close(struct remote_store *remote)
 #define PART_PATIENCE 4
 #define OBJECT_PATIENCE 10
 
-/* And for a second more for so much of the object, which it may copy or scan. */
+/* The server gets a second more for each such part of the object, which it may copy or scan. */
 #define DIGESTED_IN_A_SECOND (8 * MIB)
 
 void remote_add_header(struct remote_request *request, const char *name, const char *value)

@@ -95,18 +95,20 @@ struct remote_store {
 
 /* How a service differs from a plain HTTP server, when it is reached by a URL that it has signed. */
 struct remote_signer {
-	const char *parameters[3]; /* Of the query: any of them tells such a URL. Ends in NULL. */
+	const char *parameters[3]; /* Any of these in a query marks such a URL. Ends in NULL. */
 	const char *put_header;    /* What a PUT must carry, or NULL. */
 	bool checks_md5;           /* A PUT may carry Content-MD5, though that was not signed. */
 	bool lacks_suffix_ranges;
 	void (*interpret)(struct remote_request *request);
 };
 
-/* For a driver's `open`: checks the settings of TLS and the user's headers. `cacert` may be NULL. */
+/*
+ * A driver's `open` calls this. It checks the settings of TLS and the user's headers. `cacert` may be NULL.
+ */
 bool remote_open(struct remote_store *remote, const struct remote_dialect *dialect, const char *cacert,
 		 struct error *error);
 
-/* For its `close`. */
+/* A driver's `close` calls this. */
 void remote_close(struct remote_store *remote);
 
 /* Adds to `user_headers`, with `value` trimmed and after `scheme`, which is "Bearer " or empty. */
@@ -128,7 +130,7 @@ void remote_add_query(struct remote_request *request, const char *name, const ch
 /* Asks that the key be free, unless `overwrite` or the server has refused to be asked. */
 void remote_add_condition(struct remote_request *request, bool overwrite);
 
-/* True if there is a reply, whatever its status. */
+/* Sends the request. True if there is a reply, whatever its status. */
 bool remote_send(struct remote_request *request);
 
 static inline bool remote_succeeded(const struct remote_request *request)
@@ -137,11 +139,12 @@ static inline bool remote_succeeded(const struct remote_request *request)
 }
 
 /*
- * Sends it, and judges the reply: STORE_MISSING and STORE_EXISTS by the verdict, and a refusal is a failure.
+ * Sends the request, and judges the reply: STORE_MISSING and STORE_EXISTS by the verdict, and a refusal is a
+ * failure.
  */
 enum store_result remote_perform(struct remote_request *request);
 
-/* The same for a request whose target must be there: any reply but 2xx is a failure. */
+/* Sends a request whose target must be there, so any reply but 2xx is a failure. */
 enum store_result remote_demand(struct remote_request *request);
 
 /* Gives a 2xx reply that holds an error the verdict that it would have had with another status. */
@@ -168,14 +171,14 @@ int64_t remote_digest_timeout(const struct remote_request *request, uint64_t siz
 enum store_result remote_put(struct remote_request *request, const struct transport_source *source,
 			     bool overwrite);
 
-/* These three are as `struct driver` wants them. */
+/* A driver can use these three as its own `get`, `stat` and `remove`. */
 enum store_result remote_get(struct call *call, struct remote_fetch *fetch);
 enum store_result remote_stat(struct call *call, struct look *look);
 enum store_result remote_remove(struct call *call, const struct store_version *only);
 
 /*
- * The first two, on a `request` in which `call` is set and perhaps `url`, `anonymous` or `probing`. It keeps
- * the reply.
+ * These do what `remote_get` and `remote_stat` do, on a `request` in which `call` is set and perhaps `url`,
+ * `anonymous` or `probing`. It keeps the reply.
  */
 enum store_result remote_fetch(struct remote_request *request, struct remote_fetch *fetch);
 enum store_result remote_look(struct remote_request *request, struct look *look);

@@ -37,13 +37,13 @@ static inline struct s3_bucket *s3_bucket_of(const struct call *call)
 
 void s3_close_bucket(struct s3_bucket *bucket);
 
-/* As a request's `name`: the bucket itself, rather than something under the store's prefix. */
+/* A request with this `name` is for the bucket itself, not for something under the store's prefix. */
 extern const char s3_bucket_itself[];
 
-/* For a dialect's `locate`: appends what follows the bucket's own URL. */
+/* A dialect's `locate` calls this to append what follows the bucket's own URL. */
 void s3_append_path(const struct s3_bucket *bucket, const char *name, struct buffer *url);
 
-/* For a dialect, and for a driver. */
+/* A dialect and a driver can use these as their own functions. */
 void s3_interpret(struct remote_request *request);
 enum store_result s3_remove(struct call *call, const struct store_version *only);
 enum store_result s3_list(struct call *call, const struct page_request *asked, struct page *page);

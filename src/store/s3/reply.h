@@ -9,7 +9,7 @@ struct s3_reply {
 	char code[64];
 	char message[256];
 	char region[64];
-	char upload_id[1026]; /* One that fills this has been cut. */
+	char upload_id[1026]; /* An id that fills this has been cut. */
 };
 
 void s3_parse_reply(const void *body, size_t size, struct s3_reply *reply);

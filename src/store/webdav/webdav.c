@@ -8,7 +8,7 @@
 #include "store/remote/checksum.h"
 #include "store/webdav/listing.h"
 
-/* These servers send a directory in one piece. */
+/* An HTTP server lists a directory in one reply, however large the directory is. */
 #define LISTING_LIMIT (64 * MIB)
 
 #define SWEEP_CONNECTIONS 8

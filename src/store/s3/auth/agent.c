@@ -108,7 +108,7 @@ struct instance {
 	struct cancel *cancel;
 	const char *endpoint;
 	int64_t connect_timeout, reply_timeout;
-	unsigned retries; /* That the user asked for. */
+	unsigned retries; /* As many as the user asked for. */
 	struct strings headers;
 	struct transport_reply reply; /* The latest. */
 };

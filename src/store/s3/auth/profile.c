@@ -14,7 +14,7 @@
 
 #include "cachepipe/base/text/textfile.h"
 
-/* Of a name that is copied into each of the settings under it. */
+/* A section's or a parent's name is copied into each setting under it, so its length is limited. */
 #define LONGEST_NAME 256
 
 struct profile_setting {

@@ -36,7 +36,7 @@ bool profile_parse(struct profile *profile, enum profile_file file, const char *
  */
 const char *profile_get(const struct profile *profile, const char *name);
 
-/* The same from one file, for settings that only make sense together. */
+/* Looks in one file only, for settings that only make sense together. */
 const char *profile_get_from(const struct profile *profile, enum profile_file file, const char *name);
 
 void profile_free(struct profile *profile);
