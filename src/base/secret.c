@@ -19,8 +19,9 @@ static const char last_words[] = " auth authorization cookie cred credential cre
 static const char qualified_words[] = " key keys pw pwd ";
 
 /* After one of these, a key is no secret. */
-static const char public_keys[] = " cache gpg group matched plan primary project pub public publishable "
-				  "restore step ";
+static const char public_keys[] =
+	" cache cachepipe gpg group matched plan primary project pub public publishable "
+	"restore step ";
 
 /* As the last word, these say that the value only describes a secret. */
 static const char describing_words[] =

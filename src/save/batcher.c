@@ -13,8 +13,8 @@
 #define LEAST_WEIGHT (4 * KIB)
 
 /*
- * The first frames are up to this many halvings smaller, so that the next stage starts early; but not for
- * one who asks for large frames, and so for a small archive.
+ * The first frames are up to this many halvings smaller, so that the upload starts early. That is not done
+ * for a user who asks for large frames, and so for a small archive.
  */
 #define RAMP 3
 
@@ -77,11 +77,11 @@ static bool link_up(struct batcher *batcher, struct node *node)
 	link.shared = false;
 	link.entry.kind = ENTRY_HARDLINK;
 	link.entry.size = 0;
-	link.entry.link = strdup((const char *)batcher->names.data + *first - 1);
+	link.entry.link = text_copy((const char *)batcher->names.data + *first - 1);
 	node->entry.name = NULL;
 	read_free_node(node);
 	*node = link;
-	return link.entry.link;
+	return true;
 }
 
 static size_t choose_most_weight(const struct batcher *batcher)
@@ -95,18 +95,15 @@ static size_t choose_most_weight(const struct batcher *batcher)
 	return ramping ? rules->size >> (RAMP - batcher->batches) : rules->size;
 }
 
-static bool add_node(struct batch *batch, struct node *node)
+static void add_node(struct batch *batch, struct node *node)
 {
-	if (!array_grow(&batch->nodes))
-		return false;
-	batch->nodes.items[batch->nodes.count++] = *node;
+	*array_add(&batch->nodes) = *node;
 	*node = (struct node){ 0 };
-	return true;
 }
 
 /*
- * The fewer chosen names the least size passes over, the sooner the cuts fall in step again after a
- * change.
+ * A batch ends after a name that its hash chooses, unless it is still too light. The fewer chosen names are
+ * passed over for that reason, the sooner the cuts fall in step again after a change.
  */
 static enum cut offer_entry(struct batcher *batcher, struct node *node, size_t weight)
 {
@@ -119,27 +116,21 @@ static enum cut offer_entry(struct batcher *batcher, struct node *node, size_t w
 	bool chosen =
 		!is_filled_up && name_hash(node->entry.name, strlen(node->entry.name), 0) % spacing < weight;
 
-	if (!add_node(&batcher->batch, node))
-		return CUT_FAILED;
+	add_node(&batcher->batch, node);
 	batcher->weight += weight;
 	return chosen && batcher->weight >= least_weight ? CUT_AFTER : CUT_TAKEN;
 }
 
 /* Only the first piece needs the whole map, for the tar header. */
-static bool add_copy(struct batch *batch, const struct node *node, bool with_map)
+static void add_copy(struct batch *batch, const struct node *node, bool with_map)
 {
 	struct node copy = *node;
-	bool ok = (copy.entry.name = strdup(node->entry.name));
 
-	copy.map = NULL;
-	if (ok && with_map && node->map)
-		ok = (copy.map = calloc(1, sizeof(*copy.map)));
-	for (size_t i = 0; ok && copy.map && i < node->map->count; i++)
-		if ((ok = array_grow(copy.map)))
-			copy.map->items[copy.map->count++] = node->map->items[i];
-	ok = ok && add_node(batch, &copy);
-	read_free_node(&copy);
-	return ok;
+	copy.entry.name = text_copy(node->entry.name);
+	copy.map = with_map && node->map ? memory_new(1, sizeof(*copy.map)) : NULL;
+	for (size_t i = 0; copy.map && i < node->map->count; i++)
+		*array_add(copy.map) = node->map->items[i];
+	add_node(batch, &copy);
 }
 
 static enum cut offer_piece(struct batcher *batcher, struct node *node)
@@ -152,16 +143,12 @@ static enum cut offer_piece(struct batcher *batcher, struct node *node)
 	piece->file_size = node->entry.size;
 	piece->data_total = batcher_data_size(node);
 	piece->data_before = batcher->data_done;
-	if (!add_copy(&batcher->batch, node, batcher->data_done == 0))
-		return CUT_FAILED;
+	add_copy(&batcher->batch, node, batcher->data_done == 0);
 	while (room > 0 && batcher->data_done < piece->data_total) {
 		const struct extent *run = node->map ? &node->map->items[batcher->extent] : &whole;
 		uint64_t size = run->size - batcher->within < room ? run->size - batcher->within : room;
 
-		if (!array_grow(&piece->extents))
-			return CUT_FAILED;
-		piece->extents.items[piece->extents.count++] =
-			(struct extent){ run->offset + batcher->within, size };
+		*array_add(&piece->extents) = (struct extent){ run->offset + batcher->within, size };
 		room -= size;
 		batcher->data_done += size;
 		batcher->within = (batcher->within + size) % run->size;

@@ -91,8 +91,10 @@ store_lacks_secret() {
 	cp "$SCRATCH"/{sign.pem,age.key} tree
 	echo "machine host login ci password netrc-$SECRET" >~/.netrc
 	echo "netrc-$SECRET" >tree/netrc
+	echo "file-$SECRET" | tee "$SCRATCH/token" >tree/token
+	export VAULT_TOKEN_FILE=$SCRATCH/token
 	run -0 cachepipe run --check-secrets key tree -- sh -c 'echo "$1" >tree/url' sh "https://ci:url-$SECRET@host/"
-	for origin in 'the signing key' 'the encryption key' 'a password from the command' '.netrc'; do
+	for origin in 'the signing key' 'the encryption key' 'a password from the command' .netrc VAULT_TOKEN_FILE; do
 		contains "$output" "$origin"
 	done
 	equal "$(saved_files key)" 'tree/loose tree/packages/clean/a tree/packages/clean/z tree/packages/leaky/a tree/packages/leaky/z'
@@ -100,8 +102,8 @@ store_lacks_secret() {
 
 @test "a store's credentials are looked for wherever they came from" {
 	use_minio
-	mkdir -p ~/.aws
-	printf '[default]\naws_access_key_id=%s\naws_secret_access_key=%s\n' "$AWS_ACCESS_KEY_ID" "$AWS_SECRET_ACCESS_KEY" >~/.aws/credentials
+	export AWS_CONFIG_FILE=$SCRATCH/config
+	printf '[default]\naws_access_key_id=%s\naws_secret_access_key=%s\n' "$AWS_ACCESS_KEY_ID" "$AWS_SECRET_ACCESS_KEY" >"$AWS_CONFIG_FILE"
 	echo "$AWS_SECRET_ACCESS_KEY" >tree/dump
 	unset AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY
 	save --overwrite key tree

@@ -80,7 +80,7 @@ CHANGE='echo >>cache/log'
 
 @test "a job that adds nothing saves nothing, even where it touches entries and others have expired" {
 	job "$USE; $CHANGE"
-	job "$USE; cat cache/log >/dev/null"
+	job "$USE; cat cache/log >/dev/null; mkdir cache/read/empty"
 	equal "$(of_save result)" exists
 	equal "$(saved)" 'idle linked log read touched'
 }

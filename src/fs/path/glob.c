@@ -23,13 +23,14 @@ static bool add_step(struct glob *glob, const char *component, const char *typed
 		glob->globstars |= STEP(glob->steps.count);
 	if (pattern_is_glob(component))
 		glob->wildcards |= STEP(glob->steps.count);
-	return strings_add(&glob->steps, component) || fail_memory(error);
+	strings_add(&glob->steps, component);
+	return true;
 }
 
 bool glob_parse(struct glob *glob, const char *text, const char *typed, struct error *error)
 {
-	char *copy = strdup(text);
-	bool ok = copy || fail_memory(error);
+	AUTO_FREE char *copy = text_copy(text);
+	bool ok = true;
 
 	for (char *rest = copy; ok && rest;) {
 		const char *component = strsep(&rest, "/");
@@ -37,7 +38,6 @@ bool glob_parse(struct glob *glob, const char *text, const char *typed, struct e
 		if (*component && strcmp(component, ".") != 0)
 			ok = add_step(glob, component, typed, error);
 	}
-	free(copy);
 	return ok;
 }
 
@@ -54,7 +54,7 @@ glob_steps glob_match(const struct glob *glob, glob_steps next, const char *leaf
 		if (!(next & STEP(i)))
 			continue;
 		if (glob->globstars & STEP(i))
-			next |= STEP(i + 1); /* It may match no component at all. */
+			next |= STEP(i + 1); /* A `**` may match no component at all. */
 		if (pattern_match(glob->steps.items[i], leaf))
 			matched |= STEP(i);
 	}
@@ -120,8 +120,8 @@ bool glob_list(struct glob_walk *walk, glob_steps next, struct error *error)
 			continue;
 		walk->path.size = length;
 		walk->is_at_regular_file = item->is_regular;
-		ok = buffer_printf(&walk->path, "/%s", item->name) || fail_memory(error);
-		ok = ok && walk->visit(walk->context, matched, item->is_directory, error);
+		buffer_printf(&walk->path, "/%s", item->name);
+		ok = walk->visit(walk->context, matched, item->is_directory, error);
 	}
 	listing_free(&listing);
 	return ok;

@@ -33,51 +33,32 @@ static bool read_rules(const char *path, struct pattern_rules *rules, struct err
 
 static bool enter(struct key_ignore *ignore, const char *path, size_t length, struct error *error)
 {
-	char *file = array_grow(ignore) ? text_printf("%.*s/.gitignore", (int)length, path) : NULL;
+	AUTO_FREE char *file = text_printf("%.*s/.gitignore", (int)length, path);
+	struct key_ignore_level *level = array_add(ignore);
 
-	if (!file)
-		return fail_memory(error);
-
-	struct key_ignore_level *level = &ignore->items[ignore->count++];
-
-	*level = (struct key_ignore_level){ .path_length = length };
-
-	bool ok = read_rules(file, &level->rules, error);
-
-	free(file);
-	return ok;
+	level->path_length = length;
+	return read_rules(file, &level->rules, error);
 }
 
 /* The length of the part of `directory` that holds .git, or of all of it. */
-static bool find_top(const char *directory, size_t *length, struct error *error)
+static size_t find_top(const char *directory)
 {
-	*length = strlen(directory);
-	for (const char *end = directory + *length; end;
+	for (const char *end = strchr(directory, '\0'); end;
 	     end = memrchr(directory, '/', (size_t)(end - directory))) {
-		char *path = text_printf("%.*s/.git", (int)(end - directory), directory);
+		AUTO_FREE char *path = text_printf("%.*s/.git", (int)(end - directory), directory);
 		struct stat status;
 
-		if (!path)
-			return fail_memory(error);
-
-		bool found = lstat(path, &status) == 0;
-
-		free(path);
-		if (found) {
-			*length = (size_t)(end - directory);
-			break;
-		}
+		if (lstat(path, &status) == 0)
+			return (size_t)(end - directory);
 	}
-	return true;
+	return strlen(directory);
 }
 
 bool key_ignore_begin(struct key_ignore *ignore, const char *directory, const char *start,
 		      struct error *error)
 {
-	size_t top;
+	size_t top = find_top(directory);
 
-	if (!find_top(directory, &top, error))
-		return false;
 	if (strncmp(start, directory, top) != 0 || start[top] != '/')
 		return true;
 	for (const char *end = start + top; end; end = strchr(end + 1, '/'))

@@ -13,6 +13,13 @@
 #include "fs/read/watch.h"
 #include "fs/share/marker.h"
 
+/* Whether the name is that of a restore's stage directory or marker. */
+static bool belongs_to_a_restore(const char *name)
+{
+	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
+	       strcmp(name_leaf(name), MARKER_NAME) == 0;
+}
+
 static bool is_left_out_by_caller(const struct saved_paths *saved_paths, const char *name, bool is_directory)
 {
 	return saved_paths->leaves_out &&
@@ -21,17 +28,15 @@ static bool is_left_out_by_caller(const struct saved_paths *saved_paths, const c
 
 bool saved_paths_leave_out(const struct saved_paths *saved_paths, const char *name, bool is_directory)
 {
-	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
-	       strcmp(name_leaf(name), MARKER_NAME) == 0 ||
+	return belongs_to_a_restore(name) ||
 	       pattern_rules_judge(saved_paths->excludes, name, is_directory) == PATTERN_IGNORED ||
 	       is_left_out_by_caller(saved_paths, name, is_directory);
 }
 
-/* The same for a name that no walk has led to. */
+/* Whether a name that no walk has led to is excluded, itself or with a directory above it. */
 static bool is_covered(const struct saved_paths *saved_paths, const char *name, bool is_directory)
 {
-	return text_starts_with(name_leaf(name), STAGE_DIR_PREFIX) ||
-	       strcmp(name_leaf(name), MARKER_NAME) == 0 ||
+	return belongs_to_a_restore(name) ||
 	       pattern_rules_cover(saved_paths->excludes, name, strlen(name), is_directory);
 }
 
@@ -74,22 +79,16 @@ static bool add_saved_path(struct saved_paths *saved_paths, const char *name, co
 	if (is_left_out_by_caller(saved_paths, name, S_ISDIR(mode)))
 		return true;
 
-	struct saved_path saved_path = {
-		.name = strdup(name),
+	*array_add(saved_paths) = (struct saved_path){
+		.name = text_copy(name),
 		.kind = S_ISDIR(mode)   ? ENTRY_DIRECTORY
 			: S_ISREG(mode) ? ENTRY_FILE
 					: ENTRY_SYMLINK,
-		.path = strdup(path),
-		.spelled = strdup(spelled),
+		.path = text_copy(path),
+		.spelled = text_copy(spelled),
 		.is_match = is_match,
 		.mtime = status->st_mtim,
 	};
-
-	if (!saved_path.name || !saved_path.path || !saved_path.spelled || !array_grow(saved_paths)) {
-		free_saved_path(&saved_path);
-		return fail_memory(error);
-	}
-	saved_paths->items[saved_paths->count++] = saved_path;
 	return true;
 }
 
@@ -102,7 +101,7 @@ static bool is_own(const struct saved_paths *saved_paths, const char *path)
 }
 
 /* A glob is matched below its top, which is the only part where symlinks are followed. */
-struct search {
+struct glob_search {
 	struct saved_paths *saved_paths;
 	char *top, *top_spelled, *top_path;
 	struct glob glob;
@@ -110,51 +109,42 @@ struct search {
 	bool matched;
 };
 
-static bool add_match(struct search *search, const char *name, const char *relative, struct error *error)
+static bool add_match(struct glob_search *search, const char *name, const char *relative, struct error *error)
 {
 	const char *path = buffer_text(&search->walk.path);
-	char *spelled = name_join(search->top_spelled, relative);
+	AUTO_FREE char *spelled = name_join(search->top_spelled, relative);
 	struct stat status;
-	bool ok = spelled || fail_memory(error);
 
 	search->matched = true;
-	if (ok && !is_own(search->saved_paths, path))
-		ok = lstat(path, &status) == 0
-			     ? add_saved_path(search->saved_paths, name, path, spelled, &status, true, error)
-			     : errno == ENOENT || fail_errno(error, "cannot read %s", spelled);
-	free(spelled);
-	return ok;
+	if (is_own(search->saved_paths, path))
+		return true;
+	if (lstat(path, &status) != 0)
+		return errno == ENOENT || fail_errno(error, "cannot read %s", spelled);
+	return add_saved_path(search->saved_paths, name, path, spelled, &status, true, error);
 }
 
 static bool visit(void *context, glob_steps matched, bool is_directory, struct error *error)
 {
-	struct search *search = context;
+	struct glob_search *search = context;
 	const char *relative = path_within(buffer_text(&search->walk.path), search->top_path);
-	char *name = name_join(search->top, relative);
+	AUTO_FREE char *name = name_join(search->top, relative);
 
-	if (!name)
-		return fail_memory(error);
-
-	bool is_wanted = !is_covered(search->saved_paths, name, is_directory) &&
-			 name_is_reserved(name) == name_is_reserved(search->top);
-	bool ok = true;
-
-	if (is_wanted && glob_is_complete(&search->glob, matched))
-		ok = add_match(search, name, relative, error);
-	else if (is_wanted && is_directory)
-		ok = glob_list(&search->walk, glob_inside(&search->glob, matched), error);
-	free(name);
-	return ok;
+	if (is_covered(search->saved_paths, name, is_directory) ||
+	    name_is_reserved(name) != name_is_reserved(search->top))
+		return true;
+	if (glob_is_complete(&search->glob, matched))
+		return add_match(search, name, relative, error);
+	return !is_directory || glob_list(&search->walk, glob_inside(&search->glob, matched), error);
 }
 
 static bool may_skip(void *context, const char *path)
 {
-	const struct search *search = context;
+	const struct glob_search *search = context;
 
 	return saved_paths_skip_unreadable(search->saved_paths, path);
 }
 
-static bool search_below_top(struct search *search, const struct places *places, const char *glob,
+static bool search_below_top(struct glob_search *search, const struct places *places, const char *glob,
 			     struct error *error)
 {
 	search->top_spelled = places_path(places, search->top, error);
@@ -169,16 +159,16 @@ static bool search_below_top(struct search *search, const struct places *places,
 					   .visit = visit,
 					   .may_skip = may_skip,
 					   .context = search };
-	if (strcmp(search->top_path, "/") != 0 && !buffer_printf(&search->walk.path, "%s", search->top_path))
-		return fail_memory(error);
+	if (strcmp(search->top_path, "/") != 0)
+		buffer_printf(&search->walk.path, "%s", search->top_path);
 	return glob_list(&search->walk, GLOB_FIRST_STEP, error);
 }
 
 static bool add_glob(struct saved_paths *saved_paths, const struct places *places, const char *glob,
 		     bool *found, struct error *error)
 {
-	struct search search = { .saved_paths = saved_paths, .top = places_glob_top(glob) };
-	bool ok = search.top ? search_below_top(&search, places, glob, error) : fail_memory(error);
+	struct glob_search search = { .saved_paths = saved_paths, .top = places_glob_top(glob) };
+	bool ok = search_below_top(&search, places, glob, error);
 
 	*found = search.matched;
 	buffer_free(&search.walk.path);
@@ -192,48 +182,50 @@ static bool add_glob(struct saved_paths *saved_paths, const struct places *place
 static bool add_named(struct saved_paths *saved_paths, const struct places *places, const char *name,
 		      bool *found, struct error *error)
 {
-	char *spelled = places_path(places, name, error);
-	char *path = !spelled                 ? NULL
-		     : saved_paths->no_follow ? path_resolve_parent(spelled)
-					      : path_resolve(spelled);
+	AUTO_FREE char *spelled = places_path(places, name, error);
+
+	if (!spelled)
+		return false;
+
+	AUTO_FREE char *path = saved_paths->no_follow ? path_resolve_parent(spelled) : path_resolve(spelled);
 	struct stat status;
-	bool ok = true;
 
 	*found = path && lstat(path, &status) == 0;
 	if (!*found)
-		ok = spelled && (errno == ENOENT || errno == ENOTDIR ||
-				 saved_paths_skip_unreadable(saved_paths, spelled) ||
-				 fail_errno(error, "cannot read %s", spelled));
-	else if (is_own(saved_paths, path))
+		return errno == ENOENT || errno == ENOTDIR ||
+		       saved_paths_skip_unreadable(saved_paths, spelled) ||
+		       fail_errno(error, "cannot read %s", spelled);
+	if (is_own(saved_paths, path))
 		warning(saved_paths->warnings, "skipping %s: it is cachepipe's own store or output", spelled);
 	else if (is_covered(saved_paths, name, S_ISDIR(status.st_mode)))
 		warning(saved_paths->warnings, "skipping %s: it is excluded", spelled);
 	else
-		ok = add_saved_path(saved_paths, name, path, spelled, &status, false, error);
-	free(path);
-	free(spelled);
-	return ok;
+		return add_saved_path(saved_paths, name, path, spelled, &status, false, error);
+	return true;
 }
 
 /* A name such as "app/[id]" is taken as it stands where it exists, and as a glob where it does not. */
 static bool add_path(struct saved_paths *saved_paths, const struct places *places, const char *typed,
 		     struct error *error)
 {
-	struct strings names = { 0 };
+	CLEANUP(strings_free) struct strings names = { 0 };
 	bool found = false;
-	bool ok = places_names(places, typed, &names, error) &&
-		  (strings_add(&saved_paths->asked, names.items[0]) || fail_memory(error)) &&
-		  add_named(saved_paths, places, names.items[0], &found, error);
 
-	if (ok && !found && pattern_is_glob(names.items[0]))
-		ok = add_glob(saved_paths, places, names.items[0], &found, error);
-	if (ok && !found && !saved_paths->may_be_missing)
+	if (!places_names(places, typed, &names, error))
+		return false;
+	strings_add(&saved_paths->asked, names.items[0]);
+	if (!add_named(saved_paths, places, names.items[0], &found, error))
+		return false;
+	if (!found && pattern_is_glob(names.items[0]) &&
+	    !add_glob(saved_paths, places, names.items[0], &found, error))
+		return false;
+	if (!found && !saved_paths->may_be_missing)
 		warning(saved_paths->warnings, "nothing to save at '%s'", typed);
-	strings_free(&names);
-	return ok;
+	return true;
 }
 
-/* Of two for one path, the one that was named comes first: a wildcard would not have followed it. */
+/* Where a symlink was both named and matched, the named one comes first, since only that has been followed.
+ */
 static int compare_spelled(const void *a, const void *b)
 {
 	const struct saved_path *left = a, *right = b;
@@ -278,7 +270,7 @@ bool saved_paths_find(struct saved_paths *saved_paths, const struct places *plac
 	return true;
 }
 
-/* The walk finds those further down. */
+/* Looks for a restore's marker at or above each saved path. The walk finds those further down. */
 static bool find_marker(const struct saved_paths *saved_paths, struct marker_search *search,
 			struct error *error)
 {

@@ -72,13 +72,13 @@ static bool check_marker(struct walk *walk, const struct node *node, int fd, con
 	if (!ok || state == CLAIM_DEAD)
 		return ok;
 
-	/* One that has gone since the listing was alive too. */
+	/* A marker that has gone since the listing belonged to a restore that was running too. */
 	return marker_wait_in(fd, walk->saved_paths->cancel, error) &&
 	       fail(error, ERROR_CHANGED, "a restore changed %s while it was being saved", read_path(node));
 }
 
 /* Takes out of a level's listing what is not saved. */
-static bool filter(const struct walk *walk, struct level *level, int fd)
+static bool drop_unsaved(const struct walk *walk, struct level *level, int fd)
 {
 	const struct saved_path *saved_path = walk->saved_path;
 	struct listing *listing = &level->listing;
@@ -113,7 +113,7 @@ static bool take_listing(struct walk *walk, struct node *node, int fd, const str
 	listing_sort(listing);
 	if (listing_has(listing, MARKER_NAME) && !check_marker(walk, node, fd, listing, error))
 		return false;
-	if (!filter(walk, level, fd) ||
+	if (!drop_unsaved(walk, level, fd) ||
 	    !watch_note_directory(walk->saved_paths->watch, node, fd, status, listing->count))
 		return fail_memory(error);
 	return true;
@@ -121,16 +121,13 @@ static bool take_listing(struct walk *walk, struct node *node, int fd, const str
 
 static bool enter_directory(struct walk *walk, struct node *node, struct error *error)
 {
-	if (!array_grow(&walk->levels))
-		return fail_memory(error);
-
-	struct level *level = &walk->levels.items[walk->levels.count++];
+	struct level *level = array_add(&walk->levels);
 	struct stat status;
 	const char *leaf;
 
-	*level = (struct level){ .name = strdup(node->entry.name) };
+	level->name = text_copy(node->entry.name);
 
-	int at = level->name ? read_locate(&walk->reader, node, &leaf) : -1;
+	int at = read_locate(&walk->reader, node, &leaf);
 	int fd = at < 0 ? -1 : directory_open(at, leaf);
 	bool is_listed = fd >= 0 && fstat(fd, &status) == 0 && listing_read(&level->listing, fd);
 	bool ok = is_listed ? take_listing(walk, node, fd, &status, error)
@@ -165,7 +162,7 @@ static bool next_in_saved_path(struct walk *walk, struct node *node, struct erro
 		const struct listing_item *item = &level->listing.items[level->next++];
 
 		node->entry.name = name_join(level->name, item->name);
-		return node->entry.name ? visit(walk, node, item->is_directory, error) : fail_memory(error);
+		return visit(walk, node, item->is_directory, error);
 	}
 	return true;
 }
@@ -177,9 +174,8 @@ static bool next_saved_path(struct walk *walk, struct node *node, struct error *
 	if (walk->next_saved_path == saved_paths->count)
 		return true;
 	node->saved_path = walk->saved_path = &saved_paths->items[walk->next_saved_path++];
-	node->entry.name = strdup(walk->saved_path->name);
-	return node->entry.name ? visit(walk, node, walk->saved_path->kind == ENTRY_DIRECTORY, error)
-				: fail_memory(error);
+	node->entry.name = text_copy(walk->saved_path->name);
+	return visit(walk, node, walk->saved_path->kind == ENTRY_DIRECTORY, error);
 }
 
 bool walk_next(struct walk *walk, struct node *node, struct error *error)

@@ -20,7 +20,7 @@ struct incremental {
 	bool began_commit;
 };
 
-static bool take_stock(struct incremental *save, struct error *error)
+static bool fill_inventory(struct incremental *save, struct error *error)
 {
 	struct saving *saving = save->saving;
 	struct inventory *inventory = &save->inventory;
@@ -69,7 +69,7 @@ static bool first_pass(struct incremental *save, struct stored *baseline, bool o
 	save->parent.is_baseline = baseline && parent_read(parent, baseline);
 	if (!save->parent.is_baseline && !only_compares)
 		parent_find(parent, save->saving);
-	if (!take_stock(save, error))
+	if (!fill_inventory(save, error))
 		return false;
 
 	bool may_be_equal = save->parent.is_baseline && parent->has_same_scope;
@@ -77,7 +77,8 @@ static bool first_pass(struct incremental *save, struct stored *baseline, bool o
 	return finish_pass(save, may_be_equal ? &parent->manifest : NULL, only_compares, error);
 }
 
-/* It reads only the files with bytes in retired frames. The others are as the first pass found them. */
+/* The second pass reads only the files with bytes in retired frames. The others are as the first pass found
+ * them. */
 static bool second_pass(struct incremental *save, struct error *error)
 {
 	save->known = save->record.files;
@@ -183,7 +184,7 @@ static bool has_lost_the_key(struct incremental *save)
 	return is_open && !is_ours;
 }
 
-/* The packs of a save that came to nothing. What cannot be removed at once is left for `prune`. */
+/* Removes the packs of a save that came to nothing. What cannot be removed at once is left for `prune`. */
 static void withdraw_packs(struct incremental *save, enum store_result result)
 {
 	const struct pack_set *set = &save->inventory.set;

@@ -37,15 +37,18 @@ static bool are_same_bytes(const void *a, const void *b, size_t size)
 	return size == 0 || memcmp(a, b, size) == 0;
 }
 
-/* Tools whose caches have units, such as ccache and Go, move the mtimes of what they merely use. */
-static bool compares_times(const struct job *job)
+/*
+ * In a cache with units, only what has become of the files is a change. Tools such as ccache and Go move the
+ * mtimes of what they merely use, and make directories for files that are excluded.
+ */
+static bool compares_exactly(const struct job *job)
 {
-	return job->units.count == 0 && job->keep_unused_time == 0 && job->keep_unused_saves == 0;
+	return job->units.count == 0 && !use_is_recorded(job);
 }
 
 static bool have_same_status(const struct job *job, const struct entry *a, const struct entry *b)
 {
-	if (compares_times(job) && !clock_equal(a->mtime, b->mtime))
+	if (compares_exactly(job) && !clock_equal(a->mtime, b->mtime))
 		return false;
 	return a->kind == b->kind && a->mode == b->mode && a->size == b->size &&
 	       a->owner.user == b->owner.user && a->owner.group == b->owner.group;
@@ -74,14 +77,25 @@ static bool are_same(const struct job *job, const struct manifest_entry *a, cons
 	return a->link_number == b->link_number && have_same_data(a, b);
 }
 
-/* An entry without a name is the end. */
+static bool is_compared(const struct job *job, const struct entry *entry)
+{
+	return entry->kind != ENTRY_DIRECTORY || !entry->name || compares_exactly(job);
+}
+
+/* Holds the next entry against the baseline's. An entry without a name is the end. */
 static void compare(struct tree_record *record, const struct manifest_entry *next)
 {
+	const struct job *job = record->saving->job;
 	struct manifest_entry old;
 	struct error ignored;
+	bool has_old;
 
-	if (!record->baseline ||
-	    (manifest_next(record->baseline, &old, &ignored) && are_same(record->saving->job, &old, next)))
+	if (!record->baseline || !is_compared(job, &next->entry))
+		return;
+	do
+		has_old = manifest_next(record->baseline, &old, &ignored);
+	while (has_old && !is_compared(job, &old.entry));
+	if (has_old && are_same(job, &old, next))
 		return;
 	manifest_cursor_free(record->baseline);
 	record->baseline = NULL;

@@ -274,8 +274,10 @@ static void add_document(const struct context *context, const char *text)
 	add_secret(context, rest);
 	while (is_list && rest) {
 		const char *line = textfile_trim(strsep(&rest, "\n"));
+		const char *equals = strchrnul(line, '=');
+		bool is_setting = equals[strspn(equals, "=")] != '\0';
 
-		if (strlen(line) >= LONGEST_WORD && !strpbrk(line, SPACE "\"<[#"))
+		if (strlen(line) >= LONGEST_WORD && !is_setting && !strpbrk(line, SPACE "\"<[#"))
 			add_secret(context, line);
 	}
 }
@@ -413,6 +415,26 @@ static bool is_bundler_login(const char *name, const char *value)
 	       (strchr(value, ':') || strlen(value) >= SHORTEST_TOKEN);
 }
 
+/* A variable such as GOOGLE_APPLICATION_CREDENTIALS or VAULT_TOKEN_FILE names the file that holds a secret.
+ */
+static void add_named_file(struct secrets *secrets, const char *name, const char *path)
+{
+	bool has_suffix = text_ends_with(name, "_FILE") || text_ends_with(name, "_PATH");
+	CLEANUP(buffer_free) struct buffer text = { 0 };
+
+	if (!secret_is_name(name, strlen(name) - (has_suffix ? strlen("_FILE") : 0)) ||
+	    !textfile_read_regular(path, FILE_LIMIT, &text) || text.size == 0)
+		return;
+
+	AUTO_FREE char *origin = text_printf("a secret from the file in %s", name);
+	const struct context context = { secrets, origin, .is_prose = false };
+	const char *content = textfile_trim(textfile_start((char *)text.data));
+
+	read_text(&context, content);
+	if (!strchr(content, '\n'))
+		add_secret(&context, content);
+}
+
 void secrets_add_variable(struct secrets *secrets, const char *variable)
 {
 	size_t length = strcspn(variable, "=");
@@ -426,6 +448,7 @@ void secrets_add_variable(struct secrets *secrets, const char *variable)
 		add_document(&context, value);
 	else
 		read_text(&context, value);
+	add_named_file(secrets, name, value);
 }
 
 void secrets_add_file(struct secrets *secrets, const char *name, const char *text)
@@ -507,7 +530,10 @@ void secrets_collect(struct secrets *secrets, const struct job *job, const struc
 	for (size_t i = 0; i < job->credential_files.count; i++)
 		add_files(secrets, &scope->places, job->credential_files.items[i]);
 
-	/* libcurl reads the store's password from here. */
+	/* A store may have got its credentials in exchange for what these hold. libcurl reads .netrc by
+	 * itself. */
+	add_files(secrets, &scope->places, "~/.aws/credentials");
+	add_files(secrets, &scope->places, "~/.config/gcloud/application_default_credentials.json");
 	add_files(secrets, &scope->places, "~/.netrc");
 	if (getenv("NETRC"))
 		add_files(secrets, &scope->places, getenv("NETRC"));
