@@ -12,21 +12,27 @@
 /* A key has 58 letters and digits in a row. A name with this many may be a piece of one. */
 #define SUSPICIOUS_RUN 20
 
-static bool may_hold_key(const char *text)
+static bool starts_like_key(const char *text)
 {
-	static const char alphanumeric[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
-
-	for (; *text; text++)
-		if (strspn(text, alphanumeric) >= SUSPICIOUS_RUN)
-			return true;
-	return false;
+	return strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789") >=
+	       SUSPICIOUS_RUN;
 }
 
+static bool may_hold_key(const char *text)
+{
+	while (*text && !starts_like_key(text))
+		text++;
+	return *text != '\0';
+}
+
+/* A file may well be called age-secret-key-1.txt. */
 static bool is_key_text(const char *source)
 {
-	bool has_prefix = strcasestr(source, AGE_SECRET_PREFIX) || text_starts_with(source, "age1");
+	const char *prefix = strcasestr(source, AGE_SECRET_PREFIX);
+	bool is_recipient = text_starts_with(source, "age1") && starts_like_key(source);
 
-	return strpbrk(source, "\r\n") || (has_prefix && may_hold_key(source) && !strchr(source, '/'));
+	return strpbrk(source, "\r\n") || source[0] == '#' || is_recipient ||
+	       (prefix && may_hold_key(prefix));
 }
 
 static bool read_file(const char *origin, const char *path, struct buffer *text, struct error *error)

@@ -305,7 +305,7 @@ refused() {
 	printf '%s' "$1" >bad.key
 	for source in "$1" bad.key; do
 		CACHEPIPE_ENCRYPT_KEY=$source run -2 cachepipe run --soft-fail --json=report key tree -- touch ran
-		[[ $source != bad.key ]] || contains "$output" "$2"
+		contains "$output" "$2"
 		lacks "${output^^}$(<report)" "${secret:20:12}"
 	done
 }
@@ -318,7 +318,7 @@ refused() {
 	random_file tree/noise 1K
 	refused "${secret:0:60}" 'cut short'
 	refused "${secret:0:60}$wrong${secret:61}" checksum
-	refused "${secret:16}" 'neither a comment nor an identity'
+	refused "${secret:16}" 'an identity, which starts with'
 	refused "${secret,,}" 'upper case'
 	refused "\"$secret\"" quotes
 	refused "$(xargs <"$PRIVATE/key")" 'lost its line breaks'
@@ -366,6 +366,11 @@ refused() {
 	equal "$(ls out/tree)" noise
 	cachepipe restore -q --clean --encrypt-key tree/cache.key three tree
 	cmp "$PRIVATE/key" tree/cache.key
+
+	# Where the key comes as text, a copy of it is a secret like any other.
+	cachepipe save -q --check-secrets four tree
+	cachepipe restore -q -C "$(fresh)" four
+	equal "$(ls out/tree)" noise
 }
 
 @test "--auto encrypts, and hides the key from the tools that it asks" {

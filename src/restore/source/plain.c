@@ -492,12 +492,10 @@ static size_t plan_ranges(const struct worker_group *group, bool *is_local, stru
 static bool read_wanted_frames(const struct worker_group *group, struct error *error)
 {
 	size_t records = group->sink->reading->archive.index.records.count;
-	AUTO_FREE struct download_range *ranges = calloc(records, sizeof(*ranges));
-	AUTO_FREE bool *is_local = calloc(records, sizeof(*is_local));
+	AUTO_FREE struct download_range *ranges = memory_new(records, sizeof(*ranges));
+	AUTO_FREE bool *is_local = memory_new(records, sizeof(*is_local));
 	struct frame_reader frame_reader = { .group = group, .read = next_by_index, .is_local = is_local };
 
-	if (!ranges || !is_local)
-		return fail_memory(error);
 	return run(&frame_reader, ranges, plan_ranges(group, is_local, ranges), error);
 }
 
@@ -518,10 +516,8 @@ static bool read_stream(struct sink *sink, struct error *error)
 static bool read_in_two_arms(const struct worker_group *group, struct error *error)
 {
 	const struct index *index = &group->sink->reading->archive.index;
-	AUTO_FREE struct split_chunk *frames = calloc(index->records.count, sizeof(*frames));
+	AUTO_FREE struct split_chunk *frames = memory_new(index->records.count, sizeof(*frames));
 
-	if (!frames)
-		return fail_memory(error);
 	for (size_t i = 0; i < index->records.count; i++)
 		frames[i] = (struct split_chunk){ index->records.items[i].entries,
 						  index->records.items[i].content_bytes };

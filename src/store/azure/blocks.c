@@ -33,7 +33,7 @@ enum store_result azure_put_blob(struct remote_request *request, const struct tr
 				 bool overwrite)
 {
 	remote_add_header(request, "x-ms-blob-type", "BlockBlob");
-	remote_add_header(request, "Content-Type", "application/zstd");
+	remote_add_header(request, "Content-Type", remote_media_type(request));
 	return add_checksum(request, source) ? remote_put(request, source, overwrite) : STORE_FAILED;
 }
 
@@ -94,7 +94,7 @@ enum store_result azure_commit_blocks(struct remote_request *request, const stru
 		remote_digest_timeout(request, receipts->count * azure_block_limits.least_size);
 	remote_add_query(request, "comp", "blocklist");
 	remote_add_header(request, "Content-Type", "application/xml");
-	remote_add_header(request, "x-ms-blob-content-type", "application/zstd");
+	remote_add_header(request, "x-ms-blob-content-type", remote_media_type(request));
 	remote_add_condition(request, overwrite);
 
 	enum store_result result = remote_perform(request);

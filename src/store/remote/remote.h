@@ -182,3 +182,10 @@ enum store_result remote_remove(struct call *call, const struct store_version *o
  */
 enum store_result remote_fetch(struct remote_request *request, struct remote_fetch *fetch);
 enum store_result remote_look(struct remote_request *request, struct look *look);
+
+/* The media type of the object that a request uploads. */
+static inline const char *remote_media_type(const struct remote_request *request)
+{
+	return store_is_encrypted(request->call->operation->store) ? "application/octet-stream"
+								   : "application/zstd";
+}

@@ -165,7 +165,7 @@ static void s3_describe_object(struct remote_request *request)
 {
 	const struct s3_variant *variant = s3_bucket_of(request->call)->variant;
 
-	remote_add_header(request, "Content-Type", "application/zstd");
+	remote_add_header(request, "Content-Type", remote_media_type(request));
 	if (variant->describe_object)
 		variant->describe_object(request);
 }

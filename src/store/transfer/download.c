@@ -324,7 +324,7 @@ static struct range_reader *open_ranges(struct download *download, const struct 
 					struct cancel *cancel, const struct ledger *ledger,
 					struct error *error)
 {
-	AUTO_FREE struct prefetch_range *ranges = calloc(count + 1, sizeof(*ranges));
+	AUTO_FREE struct prefetch_range *ranges = memory_new(count + 1, sizeof(*ranges));
 	struct decrypted *decrypted = download->decrypted;
 	struct decryption decryption = { .identities = download->operation.store->identities };
 	struct range_plan plan = {
@@ -336,10 +336,6 @@ static struct range_reader *open_ranges(struct download *download, const struct 
 		.context = download,
 	};
 
-	if (!ranges) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	for (size_t i = 0; i < count; i++) {
 		uint64_t end = least(wanted[i].end, download_size(download));
 

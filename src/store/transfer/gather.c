@@ -183,7 +183,7 @@ static bool open_reader(struct gather *gather, const struct store_budget *budget
 			const struct ledger *ledger, struct error *error)
 {
 	const struct gather_plan *wanted = &gather->plan;
-	AUTO_FREE struct prefetch_range *ranges = calloc(wanted->range_count + 1, sizeof(*ranges));
+	AUTO_FREE struct prefetch_range *ranges = memory_new(wanted->range_count + 1, sizeof(*ranges));
 	struct decryption decryption;
 	struct range_plan plan = { .ranges = ranges,
 				   .in_place_end = budget->spill->always ? 0 : UINT64_MAX,
@@ -191,8 +191,6 @@ static bool open_reader(struct gather *gather, const struct store_budget *budget
 				   .get = get_piece,
 				   .context = gather };
 
-	if (!ranges)
-		return fail_memory(error);
 	for (size_t i = 0; i < wanted->range_count; i++) {
 		const struct gather_range *range = &wanted->ranges[i];
 
