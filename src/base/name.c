@@ -116,11 +116,11 @@ bool name_append(struct buffer *buffer, const char *relative)
 
 char *name_join(const char *top, const char *relative)
 {
-	struct buffer joined = { 0 };
-
-	if (!name_append(&joined, top) || !name_append(&joined, relative))
-		memory_exhausted();
-	return (char *)joined.data;
+	if (top[0] == '\0' || is_dot(top))
+		return text_copy(relative);
+	if (is_dot(relative))
+		return text_copy(top);
+	return text_printf("%s%s%s", top, text_ends_with(top, "/") ? "" : "/", relative);
 }
 
 /* FNV-1a, and then a multiplication between two shifts, so that every bit depends on the last byte too. */

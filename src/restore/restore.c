@@ -11,7 +11,8 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/fs/path/directory.h"
-#include "cachepipe/fs/read/walk.h"
+#include "cachepipe/fs/read/saved_path.h"
+#include "cachepipe/fs/write/add.h"
 #include "cachepipe/store/marks.h"
 #include "restore/search.h"
 #include "restore/sink/tree.h"
@@ -49,7 +50,7 @@ static void mark_as_used(const struct job *job, const struct report *report)
 	warning(job->warnings, "%s is not marked as used: %s", report->matched_key, error.message);
 }
 
-/* It comes last, since clearing the staging away changes the times of directories. */
+/* This step comes last, since clearing the staging away changes the times of directories. */
 static void settle_sources(const struct job *job, const struct tree_sink *tree, struct report *report)
 {
 	struct error error;
@@ -80,7 +81,7 @@ static void find_and_restore(const struct job *job, struct tree_sink *tree, stru
 {
 	bool adds = job->keep_existing && !job->lookup_only;
 
-	if (adds && selection_is_occupied(job)) {
+	if (adds && job->is_one_unit && restore_paths_hold_files(job)) {
 		look_up_only(job, tree, report);
 	} else {
 		report->transferred = search(job, SEARCH_TO_USE, &tree->sink, report) && !tree->added_nothing;
@@ -125,24 +126,6 @@ void restore_verify(const struct job *job, struct report *report)
 	report_end(report);
 }
 
-static bool walk_meets_file(const struct saved_paths *paths)
-{
-	struct error ignored;
-	struct walk *walk = walk_new(paths, &ignored);
-	bool meets_file = !walk, has_ended = false;
-
-	while (!meets_file && !has_ended) {
-		struct node node = { 0 };
-
-		meets_file = !walk_next(walk, &node, &ignored);
-		has_ended = !node.entry.name;
-		meets_file |= !has_ended && node.entry.kind != ENTRY_DIRECTORY;
-		read_free_node(&node);
-	}
-	walk_free(walk);
-	return meets_file;
-}
-
 bool restore_paths_hold_files(const struct job *job)
 {
 	struct scope scope;
@@ -154,8 +137,17 @@ bool restore_paths_hold_files(const struct job *job)
 	struct error ignored;
 	bool is_known = scope_find(&scope, job, STDIN_FILENO, &ignored) &&
 			saved_paths_find(&found, &scope.places, &job->paths, &ignored);
-	bool holds_files = !is_known || walk_meets_file(&found);
+	bool holds_files = !is_known;
+	struct table swept = { 0 };
 
+	for (size_t i = 0; !holds_files && i < found.count; i++) {
+		const struct saved_path *path = &found.items[i];
+
+		/* Sweeping takes back what a killed restore had begun to add. */
+		stage_dir_sweep_upwards(path->path, &swept);
+		holds_files = add_finds_files(path->name, path->path, &scope.excludes, &scope.own);
+	}
+	table_free(&swept);
 	saved_paths_free(&found);
 	scope_free(&scope);
 	return holds_files;

@@ -16,7 +16,6 @@
 #include "cachepipe/base/table.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/read/saved_path.h"
-#include "cachepipe/fs/write/add.h"
 
 /* The length of a PATH's stem. */
 static size_t asked_stem(const char *path)
@@ -173,28 +172,6 @@ bool selection_check_markers(const struct job *job, struct error *error)
 
 	scope_free(&scope);
 	return ok;
-}
-
-bool selection_is_occupied(const struct job *job)
-{
-	const struct pattern_rules none = { 0 };
-	struct scope scope;
-	struct saved_paths found = { .excludes = &none,
-				     .own = &scope.own,
-				     .may_be_missing = true,
-				     .no_follow = job->no_follow,
-				     .cancel = job->cancel };
-	struct error ignored;
-	bool is_occupied = false;
-
-	/* Whatever makes this fail, the restore itself meets and reports. */
-	if (scope_find(&scope, job, STDIN_FILENO, &ignored) && scope.units.is_one_unit &&
-	    saved_paths_find(&found, &scope.places, &job->paths, &ignored))
-		for (size_t i = 0; !is_occupied && i < found.count; i++)
-			is_occupied = !add_is_vacant(found.items[i].path, &scope.own);
-	saved_paths_free(&found);
-	scope_free(&scope);
-	return is_occupied;
 }
 
 static bool spell_asked(const struct header *header, struct strings *paths)

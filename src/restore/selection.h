@@ -65,9 +65,6 @@ void selection_free(struct selection *selection);
 /* Waits for any restore that is at work in the PATHs. Fails with ERROR_PARTIAL if one is half restored. */
 bool selection_check_markers(const struct job *job, struct error *error);
 
-/* Whether the cache is one unit, and one of its PATHs holds something already. */
-bool selection_is_occupied(const struct job *job);
-
 /* Whether all that the PATHs, or without any those of the save, now name or match is a target. */
 bool selection_covers_all(const struct selection *selection, const struct header *header);
 

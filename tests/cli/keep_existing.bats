@@ -107,6 +107,21 @@ files() {
 	[[ -e ran ]]
 }
 
+@test "directories and excluded files leave a path empty, and stay as they are" {
+	for archive in plain incremental; do
+		rm -rf out
+		mkdir -p out/tree/{packages/one/lib,spare}
+		echo mine | tee out/tree/packages/.gitkeep out/tree/loose >/dev/null
+		chmod 700 out/tree/packages/one
+		add --entry none --exclude .gitkeep --exclude loose "$archive" tree
+		reported '.kept_existing | not'
+		same_tree tree/packages/one/large out/tree/packages/one/large
+		same_tree tree/packages/two out/tree/packages/two
+		equal "$(cat out/tree/{loose,packages/{.gitkeep,one/lib/code}} | xargs)" 'mine mine cached packages/one/lib/code'
+		equal "$(stat -c %a out/tree/packages/one)" 700
+	done
+}
+
 @test "it cannot be combined with --clean" {
 	run -2 cachepipe restore --keep-existing --clean plain tree
 	contains "$output" '--keep-existing cannot be combined with --clean'

@@ -10,8 +10,9 @@
  *  3. The units that were set aside are listed in a journal (journal.h), and moved in one after another. If
  *     the place of a part is taken, the parts before it are moved out again.
  *
- * A cache that is one unit has only the third step. Its parts are the targets, or the names in a target that
- * is an empty directory. Two caches need share no name there, so such a directory gets a marker as well.
+ * A cache that is one unit has only the third step. Its parts are the outermost names that are absent: the
+ * targets, or names in a target that holds only directories and excluded files. Two caches need share no name
+ * there, so such a target gets a marker as well.
  */
 #include "cachepipe/fs/write/add.h"
 
@@ -67,7 +68,7 @@ static bool is_directory_at(struct location location)
 {
 	struct stat status;
 
-	return location.at >= 0 && fstatat(location.at, location.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	return fstatat(location.at, location.leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
 	       S_ISDIR(status.st_mode);
 }
 
@@ -85,23 +86,6 @@ static void note_kept(struct destination *destination)
 	destination->differs = true;
 }
 
-static bool is_empty(const char *path, const struct strings *own)
-{
-	struct listing listing = { 0 };
-	int fd = directory_open(AT_FDCWD, path);
-	bool empty = fd >= 0 && listing_read(&listing, fd);
-
-	for (size_t i = 0; empty && i < listing.count; i++) {
-		const char *leaf = listing.items[i].name;
-
-		empty = is_left_by_restore(leaf) || directory_is_lost_and_found(fd, leaf) ||
-			path_is_among(own, path, leaf);
-	}
-	listing_free(&listing);
-	io_close(fd);
-	return empty;
-}
-
 static bool is_absent(const char *path)
 {
 	struct stat status;
@@ -109,22 +93,59 @@ static bool is_absent(const char *path)
 	return lstat(path, &status) != 0 && errno == ENOENT;
 }
 
-bool add_is_vacant(const char *path, const struct strings *own)
-{
-	struct table swept = { 0 };
+struct file_search {
+	const char *name, *path;
+	const struct pattern_rules *excludes;
+	const struct strings *own;
+};
 
-	/* Sweeping takes back what a killed restore had begun to add. */
-	stage_dir_sweep_upwards(path, &swept);
-	table_free(&swept);
-	return is_absent(path) || is_empty(path, own);
+/* Fails, which ends the search, at the first file that counts and at a directory that cannot be listed. */
+static bool pass_if_fileless(void *context, const char *directory, struct strings *below, struct error *error)
+{
+	const struct file_search *search = context;
+	CLEANUP(listing_free) struct listing listing = { 0 };
+	AUTO_FREE char *path = name_join(search->path, directory);
+	AUTO_FREE char *above = name_join(search->name, directory);
+	int fd = directory_open(AT_FDCWD, path);
+	bool is_fileless = fd >= 0 && listing_read(&listing, fd);
+
+	for (size_t i = 0; is_fileless && i < listing.count; i++) {
+		const struct listing_item *item = &listing.items[i];
+		AUTO_FREE char *name = name_join(above, item->name);
+
+		if (is_left_by_restore(item->name) || directory_is_lost_and_found(fd, item->name) ||
+		    path_is_among(search->own, path, item->name) ||
+		    pattern_rules_judge(search->excludes, name, item->is_directory) == PATTERN_IGNORED)
+			continue;
+		if (item->is_directory)
+			strings_add(below, item->name);
+		else
+			is_fileless = false;
+	}
+	io_close(fd);
+	return is_fileless || fail(error, ERROR_FAILED, "%s is not empty", path);
+}
+
+bool add_finds_files(const char *name, const char *path, const struct pattern_rules *excludes,
+		     const struct strings *own)
+{
+	struct file_search search = { name, path, excludes, own };
+	struct stat status;
+	struct error ignored;
+
+	if (lstat(path, &status) != 0)
+		return errno != ENOENT;
+	if (pattern_rules_cover(excludes, name, strlen(name), S_ISDIR(status.st_mode)))
+		return false;
+	return !S_ISDIR(status.st_mode) || !descend(1, NULL, pass_if_fileless, &search, &ignored);
 }
 
 static bool are_all_vacant(const struct destination *destination)
 {
 	for (size_t i = 0; i < destination->targets.count; i++) {
-		const char *path = destination->targets.items[i].path;
+		const struct target *target = &destination->targets.items[i];
 
-		if (!is_absent(path) && !is_empty(path, destination->own))
+		if (add_finds_files(target->name, target->path, destination->excludes, destination->own))
 			return false;
 	}
 	return true;
@@ -312,6 +333,13 @@ static bool visit_staged(struct adding *adding, const char *directory, visit_ite
 	return ok;
 }
 
+static bool has_directory(const struct target *target, const char *name)
+{
+	AUTO_FREE char *path = name_join(target->path, name_within(name, target->name));
+
+	return is_directory_at((struct location){ AT_FDCWD, path });
+}
+
 static bool set_aside_item(struct adding *adding, int at, const char *directory,
 			   const struct listing_item *item, struct strings *below, void *context,
 			   struct error *error)
@@ -320,6 +348,11 @@ static bool set_aside_item(struct adding *adding, int at, const char *directory,
 	struct unit unit;
 
 	(void)context;
+	if (adding->destination->units->is_one_unit && item->is_directory &&
+	    has_directory(adding->target, name)) {
+		strings_add(below, item->name);
+		return true;
+	}
 	unit_of(adding->destination->units, name, &unit);
 	if (is_one_of_several(name, &unit))
 		return set_aside(adding, (struct location){ at, item->name },
@@ -345,7 +378,7 @@ static bool set_aside_parts(struct adding *adding, struct target *target, struct
 	adding->target = target;
 	unit_of(rules, target->name, &unit);
 
-	bool fills_directory = rules->is_one_unit && is_directory && !is_absent(target->path);
+	bool fills_directory = rules->is_one_unit && is_directory && has_directory(target, target->name);
 
 	if (!fills_directory && (rules->is_one_unit || is_one_of_several(target->name, &unit))) {
 		ok = set_aside(adding, staged, ".", unit.label, error);
@@ -540,8 +573,7 @@ static bool mark_directories(struct turn *turn, const struct destination *destin
 	for (size_t i = 0; i < destination->targets.count; i++) {
 		const struct target *target = &destination->targets.items[i];
 
-		if (target->is_staged && is_empty(target->path, destination->own) &&
-		    !turn_mark_tree(turn, target, error))
+		if (target->is_staged && !turn_mark_tree(turn, target, error))
 			return false;
 	}
 	return turn_check_above(turn, error);

@@ -120,13 +120,14 @@ void state_update_write(struct sink *sink)
 	struct reading *reading = sink->reading;
 	const struct state_origin origin = { reading->archive.key, store_name(reading->archive.store),
 					     .was_restored = true };
+	bool is_plain = !reading->foreign && !stored_archive_is_incremental(&reading->archive);
+	bool is_origin_wanted = reading->job->incremental || reading->job->keep_existing;
 
 	if (!sink->type->tree || !reading->archive.key || !reading->job->state_directory)
 		return;
 	if (reading->state) {
 		state_write(reading->state, &origin, &reading->archive.manifest.set, reading->stamped_at);
-	} else if (reading->job->incremental && !reading->foreign &&
-		   !stored_archive_is_incremental(&reading->archive)) {
+	} else if (is_plain && is_origin_wanted) {
 		reading->state = sink->type->tree->new_state(sink);
 		if (reading->state)
 			state_write(reading->state, &origin, NULL, 0);

@@ -19,6 +19,6 @@ bool state_update_prepare(struct entry_table *entries, const struct worker_group
 
 /*
  * Once any sink has finished: writes that state, if there is one. Of a plain archive only the origin is
- * noted, and only for a job that saves incrementally.
+ * noted, and only for a job that saves incrementally or keeps what exists, as --auto does.
  */
 void state_update_write(struct sink *sink);

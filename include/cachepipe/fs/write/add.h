@@ -24,5 +24,10 @@ bool add_is_range_present(struct destination *destination, const char *first, co
  */
 bool add_publish(struct destination *destination, struct error *error);
 
-/* Whether the resolved `path` is absent, or a directory that holds only what restores have left there. */
-bool add_is_vacant(const char *path, const struct strings *own);
+/*
+ * Whether the resolved `path`, which an archive calls `name`, is or holds anything but directories, excluded
+ * files, cachepipe's `own` paths and what restores have left. In doubt, it does. A cache that is one unit is
+ * restored only if none of its paths does.
+ */
+bool add_finds_files(const char *name, const char *path, const struct pattern_rules *excludes,
+		     const struct strings *own);
