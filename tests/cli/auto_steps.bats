@@ -1,6 +1,6 @@
 # The rules of --auto over the steps of a job, and from one job to the next. Scripts stand in for the tools here;
 # recipes.bats and promise.bats run the real ones.
-# shellcheck disable=SC2016 # Other shells expand what is quoted.
+# shellcheck disable=SC2016,SC2011 # Other shells expand what is quoted, and all names are plain.
 load ../lib/harness
 load ../lib/repository
 

@@ -190,8 +190,8 @@ refused() {
 
 @test "Gradle's build cache is planned exactly when Gradle would use it" {
 	put build.gradle ''
-	for line in org.gradle.caching{=true,' = true',': true',' True',$'=true\r'}; do
-		put gradle.properties "$line"
+	for rest in =true ' = true' ': true' ' True' $'=true\r'; do
+		put gradle.properties "org.gradle.caching$rest"
 		equal "$(planned .caches[].name)" 'gradle-downloads gradle-build'
 	done
 	put gradle.properties '#org.gradle.caching=true' org.gradle.caching.debug=true
