@@ -3,10 +3,11 @@
 #
 # shellcheck disable=SC2154 # bats sets $output.
 
-# job [SCRIPT]: restores, builds and saves in the working directory.
+# job [SCRIPT]: restores, builds and saves in the working directory. The command, which may be in a key, is always the same.
 job() {
 	choose_cache
-	run -0 cachepipe run --no-soft-fail "${CACHE[@]}" -- sh -c "${1:-$BUILD_SCRIPT}"
+	echo "${1:-$BUILD_SCRIPT}" >"$SCRATCH/script"
+	run -0 cachepipe run --no-soft-fail "${CACHE[@]}" -- sh "$SCRATCH/script"
 }
 
 # program_is A B VARIANT PLUGINS [TOOLCHAIN]
@@ -24,7 +25,11 @@ first_job() {
 }
 
 stored() {
-	find "$CACHEPIPE_STORE" -type f -size +0 -name '*.tar.zst' -printf '%p %i\n' | sort
+	local format='%p %i\n'
+
+	# Under --auto a key is saved again for what the tool has rewritten, as all but make do on every run.
+	[[ ${CACHE[0]} != --auto || $TOOL == make ]] || format='%p\n'
+	find "$CACHEPIPE_STORE" -maxdepth 1 -type f -size +0 -name '*.tar.zst' -printf "$format" | sort
 }
 
 only_what_changed_is_built() {
@@ -159,7 +164,7 @@ killed_restore() {
 		choose_cache
 		run -137 strace -f -o /dev/null -e trace=utimensat -e "inject=utimensat:signal=KILL:when=$count" \
 			-P "$PWD" -P "$PWD/src" -P "$PWD/a" -P "$PWD/b" -P "$PWD/b/src" -P "$PWD/app" \
-			cachepipe restore -j 1 "${CACHE[@]}"
+			cachepipe run -j 1 "${CACHE[@]}" -- sh "$SCRATCH/script"
 		sh -c "$BUILD_SCRIPT"
 		program_is 4 "killed$count" one x,y,
 	done
