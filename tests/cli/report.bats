@@ -18,8 +18,8 @@ holds() {
 has_the_keys_of_a_report() {
 	equal "$(jq -c '[paths | map(strings) | join(".")] | unique - ["split.arms." + ("first_entry",
 		"entries", "workers", "elapsed_s")]' <<<"$1" | tr -d '"[]')" \
-		"archive_bytes,command,content_bytes,elapsed_s,entries,error,files,io,io.busy_bytes_per_s,$(
-		)io.busy_s,io.errors,io.operations,io.requested_bytes,io.requests,io.retries,$(
+		"archive_bytes,command,content_bytes,elapsed_s,encrypted,entries,error,files,io,$(
+		)io.busy_bytes_per_s,io.busy_s,io.errors,io.operations,io.requested_bytes,io.requests,io.retries,$(
 		)io.transferred_bytes,kept_existing,key,matched_key,parent_key,result,reused_bytes,signer,$(
 		)spill,spill.bytes,spill.process_s,spill.read_s,$(
 		)spill.write_s,split,split.arms,split.marshal_s,stall,stall.codec_s,stall.files_s,stall.network_s,$(

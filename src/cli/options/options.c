@@ -73,7 +73,7 @@ const struct command_spec options_commands[COMMAND_NONE] = {
 		"Prints KEY with its placeholders expanded; -v lists the files that were hashed.\n"
 		"The PATHs are only for {paths}.",
 		"cachepipe key 'cargo-{os}-{arch}-{hash:**/Cargo.lock}'" },
-	[COMMAND_KEYGEN] = { "keygen", "", ARGUMENTS_OTHER, 0, 0,
+	[COMMAND_KEYGEN] = { "keygen", ">FILE", ARGUMENTS_OTHER, 0, 0,
 		"Print a new key for --encrypt-key",
 		"Prints a new age identity, as age-keygen does. Keep it among the CI's secrets.",
 		"(umask 077; cachepipe keygen >cache.key)" },
