@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cachepipe/base/clock.h"
 #include "cachepipe/base/digest.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
@@ -109,11 +108,17 @@ static bool looks_ours(const char *name)
 	return strlen(name) >= 16 && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789") == strlen(name);
 }
 
-static void remove_old_files(int folder)
+/* Ages are taken from the file that has just been written, since the file system may have a clock of its own.
+ */
+static void remove_old_files(int folder, const char *newest)
 {
-	int64_t before = clock_wall() / SECOND - KEPT_SECONDS;
 	struct listing listing = { 0 };
 	struct stat status;
+
+	if (fstatat(folder, newest, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return;
+
+	time_t before = status.st_mtime - KEPT_SECONDS;
 
 	listing_read(&listing, folder); /* If that fails, they stay for now. */
 	for (size_t i = 0; i < listing.count; i++) {
@@ -147,7 +152,7 @@ void state_file_write(const struct job *job, const char *folder, const char *nam
 	int directory = path && make_directories(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
 	if (directory >= 0 && replace(directory, name, parts, count))
-		remove_old_files(directory);
+		remove_old_files(directory, name);
 	else
 		warning(job->warnings, "cannot write to %s: %s (later jobs will be slower; use --state-dir)",
 			job->state_directory, strerror(errno));

@@ -13,6 +13,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -40,8 +41,8 @@ struct use {
 
 	/* The rest is kept in the state directory. Its times are in nanoseconds. */
 	struct use_record record;
-	int64_t restored_at; /* When the last restore ended. */
-	int64_t saved_at;    /* When the last save ended, whatever came of it. */
+	int64_t restored_at; /* The file time at which the last restore ended, */
+	int64_t saved_at;    /* and the last save, whatever came of it. */
 
 	/* The job that the last restore or save belonged to. */
 	char *job_name;
@@ -217,7 +218,7 @@ static int64_t time_of_use(const struct use *use, const struct stat *status)
 	int64_t changed = latest_meaning(status->st_ctim), read = latest_meaning(status->st_atim);
 
 	/* A walk cannot list a directory, nor a save read a symlink, without moving its access time. */
-	bool is_own_read = S_ISDIR(status->st_mode) || (S_ISLNK(status->st_mode) && read <= use->saved_at);
+	bool is_own_read = S_ISDIR(status->st_mode) || (S_ISLNK(status->st_mode) && read < use->saved_at);
 
 	if (!is_own_read && hides_reads(status))
 		return read;
@@ -390,15 +391,26 @@ struct use *use_before_restore(const struct job *job)
 	return use;
 }
 
-/* A moment that is later than the times of all that has been done, and no later than those of what follows.
+/*
+ * A file time that is later than those of all that has been done, and no later than those of what follows.
+ * The kernel's clock for files moves in ticks and lags behind the wall clock, so a file in memory is asked.
  */
-static int64_t wait_for_new_file_time(void)
+static int64_t next_file_time(void)
 {
-	int64_t moment = clock_wall();
+	int fd = memfd_create("cachepipe", MFD_CLOEXEC);
+	struct stat first, latest;
+	bool ok = fd >= 0 && fstat(fd, &first) == 0, has_moved = false;
 
-	for (int waited = 0; stamp_clock() < moment && waited < LONGEST_TICK_IN_MILLISECONDS; waited++)
-		nanosleep(&(struct timespec){ .tv_nsec = MILLISECOND }, NULL);
-	return moment;
+	for (int waited = 0; ok && !has_moved && waited < LONGEST_TICK_IN_MILLISECONDS; waited++) {
+		if (waited > 0)
+			nanosleep(&(struct timespec){ .tv_nsec = MILLISECOND }, NULL);
+		ok = io_write(fd, "", 1) && fstat(fd, &latest) == 0;
+		has_moved = ok && clock_before(first.st_ctim, latest.st_ctim);
+	}
+	io_close(fd);
+
+	/* A moment that is too early only makes more files count as used. */
+	return has_moved ? stamp_of(&latest).ctime : stamp_clock();
 }
 
 void use_after_restore(struct use *use, const struct buffer *attachment)
@@ -406,7 +418,7 @@ void use_after_restore(struct use *use, const struct buffer *attachment)
 	if (!use)
 		return;
 	merge_stored(use, &(struct wire_in){ .at = attachment->data, .left = attachment->size });
-	use->restored_at = wait_for_new_file_time();
+	use->restored_at = next_file_time();
 	keep_and_free(use);
 }
 
@@ -529,6 +541,6 @@ void use_after_save(struct use *use, bool was_saved)
 		use->record = after;
 		use->job_is_counted |= use->rules.counts_before > 0;
 	}
-	use->saved_at = clock_wall();
+	use->saved_at = next_file_time();
 	keep_and_free(use);
 }

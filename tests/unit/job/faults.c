@@ -72,6 +72,19 @@ void *__wrap_memory_resize(void *old, size_t count, size_t size)
 	return memory;
 }
 
+char *__real_name_join(const char *top, const char *relative),
+	*__wrap_name_join(const char *top, const char *relative);
+
+char *__wrap_name_join(const char *top, const char *relative)
+{
+	is_in_small_allocation = true;
+
+	char *name = __real_name_join(top, relative);
+
+	is_in_small_allocation = false;
+	return name;
+}
+
 static bool is_due(enum kind kind)
 {
 	if (is_in_small_allocation)
