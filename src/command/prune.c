@@ -166,7 +166,7 @@ static bool prune_archives(struct pruner *pruner, struct error *error)
 
 	bool ok = carry_out(&removals, error);
 
-	for (size_t i = 0; i < removals.count; i++) {
+	for (size_t i = 0; doomed[i]; i++) {
 		bool is_removed = is_done(&removals.items[i]);
 
 		pruner->key_fates[doomed[i] - pruner->survey.keys.items] =

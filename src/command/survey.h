@@ -20,6 +20,7 @@ enum finding {
 };
 
 /* The object under one key. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields are grouped by meaning. */
 struct surveyed_key {
 	struct store *store;
 	const struct store_object *object;

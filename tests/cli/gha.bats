@@ -360,3 +360,11 @@ keys_stay_apart() {
 	cachepipe restore -q -C cold k-7
 	same_tree out/tree cold/tree
 }
+
+@test "an incremental key is reserved before its size is known, and then updated, in version 1" {
+	use_act
+	equal "$(saves key one --incremental)" saved
+	equal "$(saves key two --incremental --update)" saved
+	equal "$(result_of save --incremental --update key tree)" exists
+	equal "$(gives key)" 'hit key two'
+}

@@ -322,7 +322,7 @@ automatic() {
 }
 
 @test "du reads each key once, several at a time" {
-	use_nginx
+	use_minio
 	for key in a b c d; do unrelated "$key"; done
 	use_relay
 	relay_rule 'path=tar\.zst' hold=keys

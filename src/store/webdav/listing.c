@@ -51,7 +51,7 @@ static bool add_json_item(struct page *page, const json_t *object, struct error 
 }
 
 /* Takes `wanted` off the input, if it comes next after any white space. */
-static bool take_character(struct input *input, char wanted)
+static bool take_character(struct input *input, uint8_t wanted)
 {
 	while (input->size > 0 && isspace(*input->data)) {
 		input->data++;
