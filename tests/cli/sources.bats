@@ -366,3 +366,19 @@ times_of() {
 	run -0 cachepipe restore --auto
 	contains "$output" 'Sources: 3 of 3 unchanged'
 }
+
+@test "a directory that cannot be read spoils neither the key of --auto nor the sources" {
+	use_directory
+	start_repository
+	put .gitignore /build
+	put .cachepipe.yml 'caches: [{name: out, paths: [build], sources: [.], files: ["**/*.lock"]}]'
+	put deep/a.lock locked
+	commit_all
+	mkdir -m 000 volume
+	as_user cachepipe restore --auto
+	put build/out built
+	as_user cachepipe save --auto
+	rm -r build
+	as_user cachepipe restore --auto
+	equal "$(<build/out)" built
+}
