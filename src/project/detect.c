@@ -257,7 +257,7 @@ static bool detect_by_name(const struct detection *detection, const struct confi
 			   struct error *error)
 {
 	const struct strings *phrases = spec_list(&preset->head, FIELD_NAMED_BY);
-	CLEANUP(spec_free) struct spec use = { 0 };
+	CLEANUP(spec_free) struct spec use = { .is_only_named = true };
 
 	for (size_t i = 0; i < phrases->count; i++) {
 		if (pipeline_mentions(&detection->pipeline, phrases->items[i])) {

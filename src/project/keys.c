@@ -147,6 +147,47 @@ static bool check_needed_files(const struct planner *planner, const struct spec 
 	return true;
 }
 
+/* The "./" keeps a name that starts with "!" or "~" a name. */
+static void add_literal(const char *name, struct strings *globs)
+{
+	AUTO_FREE char *quoted = pattern_quote(name, strlen(name));
+
+	strings_addf(globs, "./%s", quoted);
+}
+
+static void add_listed_matches(const struct planner *planner, const char *glob, struct strings *globs)
+{
+	const char *leaf = name_leaf(glob);
+
+	for (size_t i = 0; i < planner->files.count; i++) {
+		const char *name = planner->files.items[i];
+
+		if (pattern_match(leaf, name_leaf(name)) && pattern_match(glob, name))
+			add_literal(name, globs);
+	}
+}
+
+/*
+ * Each glob with `**` costs a walk of the whole project, so these are looked up in the list that detection
+ * made. That list lacks what lies behind symlinks, which will do where the files only choose the nearest
+ * cache.
+ */
+static void spare_walks(const struct planner *planner, struct strings *globs)
+{
+	struct strings kept = { 0 };
+
+	for (size_t i = 0; i < globs->count; i++) {
+		const char *glob = globs->items[i];
+
+		if (strstr(glob, "**/") && name_is_valid(glob) && !strchr("!~", *glob))
+			add_listed_matches(planner, glob, &kept);
+		else
+			strings_add(&kept, glob);
+	}
+	strings_free(globs);
+	*globs = kept;
+}
+
 bool keys_list_files(struct planner *planner, const struct planned *cache, struct strings *names,
 		     struct error *error)
 {
@@ -154,6 +195,8 @@ bool keys_list_files(struct planner *planner, const struct planned *cache, struc
 
 	add_globs(planner, cache->spec, FIELD_FILES, &globs);
 	add_globs(planner, cache->spec, FIELD_OPTIONAL_FILES, &globs);
+	if (planner->has_files && cache->spec->line == 0 && kind_merges(cache->kind))
+		spare_walks(planner, &globs);
 
 	/* What a build writes into the cache must not change its key. */
 	for (size_t i = 0; cache->kind != KIND_DOWNLOADS && i < cache->paths.count; i++) {

@@ -349,6 +349,7 @@ static bool plan_caches(struct planner *planner, struct error *error)
 			.origin = describe_origin(plan, spec),
 			.keep_unused = spec_retention(spec),
 			.commit = text_copy(plan->revision.commit ? plan->revision.commit : ""),
+			.is_for_helpers = spec->is_only_named && spec_kind(spec) == KIND_DOWNLOADS,
 			.spec = spec
 		};
 	}

@@ -149,6 +149,7 @@ static struct spec *copy_model(const struct project *project, const struct spec 
 	if (strcmp(spec_directory(project->use), ".") != 0)
 		spec_set(spec, FIELD_DIRECTORY, spec_directory(project->use));
 	spec->line = project->use->line;
+	spec->is_only_named = project->use->is_only_named;
 	spec->is_whole_preset = !spec_text(model, FIELD_NAME);
 	return spec;
 }

@@ -145,3 +145,31 @@ END
 	put python/member/pyproject.toml ''
 	equal "$(planned '[.caches[].name | sub("-.*"; "")] | unique')" 'pnpm uv'
 }
+
+@test "a step that installs a helper does not hide that the build goes uncached" {
+	put CMakeLists.txt ''
+	workflow 'run: pip install formatter'
+	run -0 cachepipe plan
+	contains "$output" "caching nothing of the project's own, not even cmake"
+}
+
+@test "a detected key has the files that ** matches, whatever they are called" {
+	put pom.xml ''
+	put '!odd/[name]/pom.xml' ''
+	put target/copy/pom.xml ''
+	put ignored/pom.xml ''
+	put .gitignore ignored
+	equal "$(planned '.caches[].files')" '!odd/[name]/pom.xml pom.xml'
+}
+
+@test "a workspace's member has a say in the install, even among other people's code" {
+	npm_projects .
+	put vendor/member/package.json '{"name": "member", "scripts": {"postinstall": "touch made"}}'
+	put package.json '{}'
+	equal "$(planned '.caches[].left_out' --only npm --skip-on-hit -- npm ci)" 'null null'
+	put package.json '{"workspaces": ["./vendor/*"]}'
+	contains "$(planned '.caches[].left_out' --only npm --skip-on-hit -- npm ci)" "member has a script 'postinstall'"
+	put package.json '{}'
+	put pnpm-lock.yaml 'importers:' '  vendor/member: {}'
+	contains "$(planned '.caches[].left_out' --skip-on-hit -- pnpm install)" "member has a script 'postinstall'"
+}

@@ -90,6 +90,7 @@ struct planned {
 	const char *fresh_every;  /* As typed; or NULL. */
 	struct strings variables; /* "NAME=value", for the command. */
 
+	bool is_for_helpers;   /* It has downloads that a step asks for, and no file of the project. */
 	bool is_the_install;   /* The command does nothing but make this installed tree. */
 	bool proves_work_done; /* An exact hit is a reason to skip the command. */
 	bool reads_system;     /* What it holds was built against the system's headers and libraries. */

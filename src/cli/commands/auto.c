@@ -41,15 +41,18 @@ void auto_warn_if_idle(const struct session *session)
 {
 	const struct plan *plan = &session->plan;
 	const struct planned *unasked = NULL;
+	const char *amount = "nothing";
 
 	for (const struct planned *cache = plan->items; cache < plan->items + plan->count; cache++) {
-		if (cache->state == PLANNED_READY || cache->state == PLANNED_FAILED)
+		if (cache->state == PLANNED_READY && cache->is_for_helpers)
+			amount = "nothing of the project's own";
+		else if (cache->state == PLANNED_READY || cache->state == PLANNED_FAILED)
 			return;
 		if (cache->state == PLANNED_UNASKED && !unasked)
 			unasked = cache;
 	}
 	if (unasked)
-		log_warning("caching nothing, not even %s: %s%s", unasked->name, unasked->trouble.message,
+		log_warning("caching %s, not even %s: %s%s", amount, unasked->name, unasked->trouble.message,
 			    unasked->kind == KIND_OUTPUTS ? " (for C and C++, --ccache is safer)" : "");
 	else if (plan->count > 0)
 		return; /* Each has been given its own reason. */

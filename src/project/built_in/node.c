@@ -11,6 +11,7 @@
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/text/textfile.h"
 #include "cachepipe/fs/path/path.h"
+#include "cachepipe/fs/path/pattern.h"
 #include "project/built_in/built_in.h"
 
 /* The first three run for every package, and the others only for the project's own. */
@@ -76,6 +77,29 @@ static bool check_local_packages(const json_t *package, struct error *obstacle)
 	return true;
 }
 
+/* Whether the install takes in the package.json at `within`, a name that starts at the project's `directory`.
+ */
+static bool is_workspace_member(const struct planner *planner, const char *directory, const char *within)
+{
+	AUTO_FREE char *own = name_join(directory, "package.json"),
+		       *lock = name_join(directory, "pnpm-lock.yaml");
+	AUTO_FREE char *member = text_copy_part(within, (size_t)(name_leaf(within) - 1 - within));
+	json_auto_t *package = read_json(planner, own);
+	const json_t *globs = json_object_get(package, "workspaces");
+
+	if (json_is_object(globs))
+		globs = json_object_get(globs, "packages");
+	for (size_t i = 0; i < json_array_size(globs); i++) {
+		const char *typed = json_string_value(json_array_get(globs, i));
+		AUTO_FREE char *glob = typed ? path_normal(typed) : NULL;
+
+		/* Braces are beyond `pattern_match`, so such a glob may match anything. */
+		if (glob && (strchr(glob, '{') || pattern_match(glob, member)))
+			return true;
+	}
+	return files_hold(planner, lock, member);
+}
+
 static bool check_own_packages(struct planner *planner, const struct planned *cache, struct error *obstacle)
 {
 	if (!files_list(planner, obstacle))
@@ -84,7 +108,10 @@ static bool check_own_packages(struct planner *planner, const struct planned *ca
 		const char *name = planner->files.items[i];
 		const char *within = name_within(name, spec_directory(cache->spec));
 
-		if (!within || strcmp(name_leaf(name), "package.json") != 0 || files_is_foreign(within))
+		if (!within || strcmp(name_leaf(name), "package.json") != 0)
+			continue;
+		if (files_is_foreign(within) &&
+		    !is_workspace_member(planner, spec_directory(cache->spec), within))
 			continue;
 
 		AUTO_FREE char *path = name_join(planner->places.work.resolved, name);

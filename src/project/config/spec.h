@@ -105,6 +105,7 @@ struct spec {
 	unsigned line;         /* Where its entry starts in the user's file; 0 if it was detected. */
 	struct strings groups; /* Other names that --only knows it by. */
 	struct strings causes; /* The files that it was detected by. */
+	bool is_only_named;    /* No file implies it; a job's steps name its tool. */
 	bool is_whole_preset;  /* It bears its preset's own name, so naming the preset asks for it. */
 };
 
