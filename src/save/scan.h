@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "save/batcher.h"
+#include "cachepipe/packer/batcher.h"
 #include "save/saving.h"
 
 struct scan;

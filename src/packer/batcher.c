@@ -1,4 +1,4 @@
-#include "save/batcher.h"
+#include "cachepipe/packer/batcher.h"
 
 #include <stdlib.h>
 #include <string.h>
