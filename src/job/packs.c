@@ -18,13 +18,10 @@ static void add_store(struct pack_stores *stores, struct store *store)
 		stores->items[stores->count++] = packs;
 }
 
-bool packs_list_stores(const struct job *job, struct store *holder, struct pack_stores *stores,
-		       struct error *error)
+void packs_list_stores(const struct job *job, struct store *holder, struct pack_stores *stores)
 {
-	*stores = (struct pack_stores){ .items = calloc(job->fallback_store_count + 2,
-							sizeof(struct store *)) };
-	if (!stores->items)
-		return fail_memory(error);
+	*stores = (struct pack_stores){ .items = memory_new(job->fallback_store_count + 2,
+							    sizeof(struct store *)) };
 	add_store(stores, holder);
 	for (size_t i = 0; i <= job->fallback_store_count; i++) {
 		struct store *store = i == 0 ? job->store : job->fallback_stores[i - 1];
@@ -32,7 +29,6 @@ bool packs_list_stores(const struct job *job, struct store *holder, struct pack_
 		if (store_is_encrypted_alike(store, holder))
 			add_store(stores, store);
 	}
-	return true;
 }
 
 static bool seek_pack(struct search *search, size_t number, struct error *error)
@@ -65,8 +61,10 @@ static bool seek_packs(void *context, size_t first, size_t end, struct error *er
 bool packs_count_lost(struct pack_check *check, struct error *error)
 {
 	struct search search = { .check = check };
-	bool ok = packs_list_stores(check->job, check->holder, &search.stores, error) &&
-		  thread_loop(check->count, 1, check->connections, check->cancel, seek_packs, &search, error);
+
+	packs_list_stores(check->job, check->holder, &search.stores);
+
+	bool ok = thread_loop(check->count, 1, check->connections, check->cancel, seek_packs, &search, error);
 
 	free(search.stores.items);
 	for (size_t i = 0; ok && i < check->count; i++) {

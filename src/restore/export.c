@@ -12,7 +12,7 @@
 
 #include "cachepipe/archive/decoder.h"
 #include "cachepipe/archive/stream.h"
-#include "cachepipe/archive/tar/tar.h"
+#include "cachepipe/packer/packer.h"
 #include "cachepipe/archive/writer.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/name.h"
@@ -152,27 +152,34 @@ static uint64_t spool_size(struct spool *spool)
 	return staging_size(spool->staging);
 }
 
-/* Appends to `bytes` some that were added. */
-static bool spool_read(struct spool *spool, uint64_t offset, size_t size, struct buffer *bytes,
-		       struct error *error)
+/* Copies out bytes that were added. */
+static bool spool_copy(struct spool *spool, uint64_t offset, size_t size, uint8_t *data, struct error *error)
 {
-	if (!buffer_reserve(bytes, size))
-		return fail_memory(error);
-	for (size_t done = 0, got; done < size; done += got) {
-		if (!staging_read(spool->staging, offset + done, bytes->data + bytes->size, size - done, &got,
-				  &spool->ledger, error))
+	for (size_t done = 0, got; done < size; done += got)
+		if (!staging_read(spool->staging, offset + done, data + done, size - done, &got, &spool->ledger, error))
 			return false;
-		bytes->size += got;
-	}
 	return true;
 }
 
-/* Making a plain archive of an incremental cache, whose entries and data come in the order of its packs. */
+/* The same, to the end of a buffer. */
+static bool spool_read(struct spool *spool, uint64_t offset, size_t size, struct buffer *bytes, struct error *error)
+{
+	if (!buffer_reserve(bytes, size))
+		return fail_memory(error);
+	bytes->size += size;
+	return spool_copy(spool, offset, size, bytes->data + bytes->size - size, error);
+}
+
+/*
+ * An incremental cache's entries and data come in the order of its packs. So they are indexed as they are
+ * spooled, sorted by name, and then put through the batcher and the packer of a save.
+ */
 
 /* An entry, or a stretch of a file's data. */
 struct spooled {
 	struct entry entry; /* Owns its strings. Of a stretch, only the name. */
 	bool is_entry;
+	size_t stretch_count; /* Of an entry, once the index is sorted: the stretches that follow it. */
 	struct extent extent; /* Where a stretch belongs in its file, */
 	uint64_t spooled_at;  /* and where it lies in the spool. */
 };
@@ -185,27 +192,18 @@ struct spool_index {
 
 #define FRAME_SIZE JOB_DEFAULT_FRAME_SIZE
 
-/* A larger file, like one with holes, goes in pieces that are frames of their own. */
-#define WHOLE_FILE_LIMIT MIB
-
 struct rebuilder {
 	const struct reading *reading;
 	struct spool *spool;
+	struct spool_index *index;
 	struct writer writer;
-	struct tar_writer *tar_writer;
 	ZSTD_CCtx *compressor;
 	struct stats stats;
 
-	/* The frame that is being filled. */
+	struct batcher batcher;
+	struct batch batch; /* The one that is being packed. */
+	struct packer packer;
 	struct frame frame;
-	struct buffer tar;
-};
-
-/* An entry with its stretches, which are in order. */
-struct whole {
-	const struct entry *entry;
-	const struct spooled *stretches;
-	size_t count;
 };
 
 static bool add_spooled(struct spool_index *index, struct spooled spooled, struct error *error)
@@ -264,172 +262,114 @@ static int compare_spooled(const void *left, const void *right)
 	return (a->extent.offset > b->extent.offset) - (a->extent.offset < b->extent.offset);
 }
 
-static bool set_name(struct buffer *buffer, const char *name)
+/* The last of an entry's stretches that starts at or before `offset`. */
+static const struct spooled *find_stretch(const struct spooled *entry, uint64_t offset)
 {
-	buffer->size = 0;
-	return buffer_append(buffer, name, strlen(name));
+	const struct spooled *first = entry + 1;
+
+	for (size_t count = entry->stretch_count; count > 1; count -= count / 2)
+		if (first[count / 2].extent.offset <= offset)
+			first += count / 2;
+	return first;
 }
 
-/* Makes `name` the last in the frame, and the first too if the frame is empty. */
-static bool name_frame(struct rebuilder *rebuilder, const char *name, struct error *error)
+/* The packer's way to read a file. A node's `inode` is the place of its entry in the index. */
+static enum read_result read_spooled(void *context, const struct node *node, const struct extent *extents,
+				     size_t count, uint8_t *data, struct error *error)
 {
-	if (rebuilder->tar.size == 0 && !set_name(&rebuilder->frame.first_name, name))
-		return fail_memory(error);
-	return set_name(&rebuilder->frame.last_name, name) || fail_memory(error);
-}
+	const struct rebuilder *rebuilder = context;
 
-static bool flush(struct rebuilder *rebuilder, struct error *error)
-{
-	struct frame *frame = &rebuilder->frame;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t offset = extents[i].offset, end = offset + extents[i].size;
 
-	if (rebuilder->tar.size == 0)
-		return true;
-	if (!cancel_check(&rebuilder->reading->cancel, error))
-		return false;
-	if (!frame_pack(frame, rebuilder->compressor, &rebuilder->tar, NULL, error) ||
-	    !writer_frame(&rebuilder->writer, frame, error))
-		return false;
-	rebuilder->tar.size = 0;
-	frame->entries = 0;
-	frame->content_bytes = 0;
-	return true;
-}
+		while (offset < end) {
+			const struct spooled *stretch = find_stretch(&rebuilder->index->items[node->inode], offset);
+			uint64_t within = offset - stretch->extent.offset;
+			size_t size = (size_t)least(end - offset, stretch->extent.size - within);
 
-static bool add_header(struct rebuilder *rebuilder, enum frame_kind kind, const struct entry *entry,
-		       const struct extents *map, struct error *error)
-{
-	rebuilder->frame.kind = kind;
-	rebuilder->frame.entries++;
-	rebuilder->frame.content_bytes += entry->size;
-	return name_frame(rebuilder, entry->name, error) &&
-	       tar_writer_header(rebuilder->tar_writer, entry, map, &rebuilder->tar, error);
-}
-
-static bool add_padding(struct rebuilder *rebuilder, uint64_t data_size, struct error *error)
-{
-	static const uint8_t zeros[TAR_BLOCK];
-
-	return buffer_append(&rebuilder->tar, zeros, tar_padding(data_size)) || fail_memory(error);
-}
-
-static bool write_small(struct rebuilder *rebuilder, const struct whole *whole, struct error *error)
-{
-	if (rebuilder->tar.size + whole->entry->size > FRAME_SIZE && !flush(rebuilder, error))
-		return false;
-	if (!add_header(rebuilder, FRAME_ENTRIES, whole->entry, NULL, error))
-		return false;
-	for (size_t i = 0; i < whole->count; i++) {
-		const struct spooled *stretch = &whole->stretches[i];
-
-		if (!spool_read(rebuilder->spool, stretch->spooled_at, stretch->extent.size, &rebuilder->tar,
-				error))
-			return false;
+			if (!spool_copy(rebuilder->spool, stretch->spooled_at + within, size, data, error))
+				return READ_FAILED;
+			data += size;
+			offset += size;
+		}
 	}
-	return add_padding(rebuilder, whole->entry->size, error);
+	return READ_DONE;
 }
 
-/* Appends an extent, or lengthens the last if this one continues it. */
-static bool add_extent(struct extents *extents, struct extent extent, struct error *error)
+/* Describes the entry at `place` in the index as a walk would have. Stretches that touch are one extent. */
+static struct node node_of(const struct spool_index *index, size_t place)
 {
-	struct extent *last = extents->count > 0 ? &extents->items[extents->count - 1] : NULL;
-
-	if (last && last->offset + last->size == extent.offset) {
-		last->size += extent.size;
-		return true;
-	}
-	if (!array_grow(extents))
-		return fail_memory(error);
-	extents->items[extents->count++] = extent;
-	return true;
-}
-
-static bool begin_next_piece(struct rebuilder *rebuilder, struct error *error)
-{
-	struct frame_piece *piece = &rebuilder->frame.piece;
-
-	if (!flush(rebuilder, error))
-		return false;
-	piece->data_before += frame_piece_size(&rebuilder->frame);
-	piece->data_start = 0;
-	piece->extents.count = 0;
-	rebuilder->frame.kind = FRAME_NEXT_PIECE;
-	return true;
-}
-
-static bool add_to_pieces(struct rebuilder *rebuilder, const struct spooled *stretch, struct error *error)
-{
-	struct buffer *tar = &rebuilder->tar;
-
-	for (uint64_t done = 0; done < stretch->extent.size;) {
-		if (tar->size >= FRAME_SIZE && !begin_next_piece(rebuilder, error))
-			return false;
-
-		const struct extent part = { stretch->extent.offset + done,
-					     least(stretch->extent.size - done, FRAME_SIZE - tar->size) };
-
-		if (!add_extent(&rebuilder->frame.piece.extents, part, error) ||
-		    !spool_read(rebuilder->spool, stretch->spooled_at + done, part.size, tar, error))
-			return false;
-		done += part.size;
-	}
-	return true;
-}
-
-static bool write_pieces(struct rebuilder *rebuilder, const struct whole *whole, const struct extents *map,
-			 uint64_t data_size, struct error *error)
-{
-	struct frame_piece *piece = &rebuilder->frame.piece;
-	const struct entry *entry = whole->entry;
-
-	if (!flush(rebuilder, error))
-		return false;
-	if (!add_header(rebuilder, FRAME_FIRST_PIECE, entry, data_size < entry->size ? map : NULL, error))
-		return false;
-	piece->file_size = entry->size;
-	piece->data_total = data_size;
-	piece->data_before = 0;
-	piece->data_start = (uint32_t)rebuilder->tar.size;
-	piece->extents.count = 0;
-	for (size_t i = 0; i < whole->count; i++)
-		if (!add_to_pieces(rebuilder, &whole->stretches[i], error))
-			return false;
-	return add_padding(rebuilder, data_size, error) && flush(rebuilder, error);
-}
-
-static bool write_entry(struct rebuilder *rebuilder, const struct whole *whole, struct error *error)
-{
-	const struct entry *entry = whole->entry;
+	const struct spooled *spooled = &index->items[place];
+	struct node node = { .entry = spooled->entry, .inode = place };
 	struct extents map = { 0 };
-	uint64_t data_size = 0;
-	bool ok = true;
 
-	if (!stats_add(&rebuilder->stats,
-		       header_path_of(&rebuilder->reading->archive.header, entry->name)->name, entry))
-		return fail_memory(error);
-	for (size_t i = 0; i < whole->count; i++)
-		data_size += whole->stretches[i].extent.size;
-	if (data_size == entry->size && data_size <= WHOLE_FILE_LIMIT)
-		return write_small(rebuilder, whole, error);
-	for (size_t i = 0; ok && i < whole->count; i++)
-		ok = add_extent(&map, whole->stretches[i].extent, error);
-	ok = ok && write_pieces(rebuilder, whole, &map, data_size, error);
-	free(map.items);
-	return ok;
+	node.entry.name = text_copy(spooled->entry.name);
+	node.entry.link = spooled->entry.link ? text_copy(spooled->entry.link) : NULL;
+	for (size_t i = 1; i <= spooled->stretch_count; i++) {
+		struct extent *last = map.count > 0 ? &map.items[map.count - 1] : NULL;
+
+		if (last && last->offset + last->size == spooled[i].extent.offset)
+			last->size += spooled[i].extent.size;
+		else
+			*array_add(&map) = spooled[i].extent;
+	}
+	if ((map.count > 0 ? map.items[0].size : 0) == node.entry.size) {
+		free(map.items);
+	} else {
+		node.map = memory_new(1, sizeof(*node.map));
+		*node.map = map;
+	}
+	return node;
 }
 
-static bool write_entries(struct rebuilder *rebuilder, struct spool_index *index, struct error *error)
+/* Takes the batcher's batch, and writes it as a frame unless it is empty. */
+static bool write_batch(struct rebuilder *rebuilder, struct error *error)
 {
+	struct batch *batch = &rebuilder->batch;
+
+	batcher_clear_batch(batch);
+	batcher_take(&rebuilder->batcher, batch);
+	if (!cancel_check(&rebuilder->reading->cancel, error) || !packer_begin(&rebuilder->packer, batch, error))
+		return false;
+	for (size_t i = 0; i < batch->nodes.count; i++)
+		if (packer_take(&rebuilder->packer, &batch->nodes.items[i], error) != READ_DONE)
+			return false;
+	if (!packer_describe(&rebuilder->frame, batch))
+		return true;
+	return frame_pack(&rebuilder->frame, rebuilder->compressor, &rebuilder->packer.tar, NULL, error) &&
+	       writer_frame(&rebuilder->writer, &rebuilder->frame, error);
+}
+
+static bool write_entry(struct rebuilder *rebuilder, size_t place, struct error *error)
+{
+	CLEANUP(read_free_node) struct node node = node_of(rebuilder->index, place);
+	const struct header_path *path = header_path_of(&rebuilder->reading->archive.header, node.entry.name);
+	enum cut cut;
+
+	if (!stats_add(&rebuilder->stats, path->name, &node.entry))
+		return fail_memory(error);
+	do {
+		cut = batcher_offer(&rebuilder->batcher, &node, error);
+		if (cut == CUT_FAILED || (cut != CUT_TAKEN && !write_batch(rebuilder, error)))
+			return false;
+	} while (cut == CUT_BEFORE);
+	return true;
+}
+
+static bool write_entries(struct rebuilder *rebuilder, struct error *error)
+{
+	struct spool_index *index = rebuilder->index;
+
 	if (index->count > 1)
 		qsort(index->items, index->count, sizeof(*index->items), compare_spooled);
-	for (size_t i = 0; i < index->count;) {
-		struct whole whole = { .entry = &index->items[i].entry, .stretches = &index->items[i + 1] };
-
-		for (i++; i < index->count && !index->items[i].is_entry; i++)
-			whole.count++;
-		if (!write_entry(rebuilder, &whole, error))
+	for (size_t place = 0, end; place < index->count; place = end) {
+		for (end = place + 1; end < index->count && !index->items[end].is_entry;)
+			end++;
+		index->items[place].stretch_count = end - place - 1;
+		if (!write_entry(rebuilder, place, error))
 			return false;
 	}
-	return flush(rebuilder, error);
+	return write_batch(rebuilder, error);
 }
 
 /* The signature was over the manifest, so its claim goes with the list of packs. */
@@ -469,11 +409,11 @@ static bool copy_attachment(struct rebuilder *rebuilder, const struct attachment
 	return ok;
 }
 
-static bool write_rebuilt(struct rebuilder *rebuilder, struct spool_index *index, struct error *error)
+static bool write_rebuilt(struct rebuilder *rebuilder, struct error *error)
 {
 	const struct attachment_records *attachments = &rebuilder->reading->archive.index.attachments;
 
-	if (!write_header(rebuilder, error) || !write_entries(rebuilder, index, error))
+	if (!write_header(rebuilder, error) || !write_entries(rebuilder, error))
 		return false;
 	for (size_t i = 0; i < attachments->count; i++) {
 		const struct attachment_record *record = &attachments->items[i];
@@ -491,19 +431,23 @@ static bool write_rebuilt(struct rebuilder *rebuilder, struct spool_index *index
 static bool rebuild_write(struct spool_index *index, struct spool *spool, const struct reading *reading,
 			  struct stream_out out, struct error *error)
 {
-	struct rebuilder rebuilder = { .reading = reading, .spool = spool, .writer.out = out };
+	struct rebuilder rebuilder = { .reading = reading,
+				       .spool = spool,
+				       .index = index,
+				       .writer.out = out,
+				       .batcher.rules.size = FRAME_SIZE };
 
-	rebuilder.tar_writer = tar_writer_new(error);
-	if (rebuilder.tar_writer)
+	if (packer_open(&rebuilder.packer, FRAME_SIZE, read_spooled, &rebuilder, error))
 		rebuilder.compressor = frame_compressor(reading->job->level, false, error);
 
-	bool ok = rebuilder.compressor && write_rebuilt(&rebuilder, index, error);
+	bool ok = rebuilder.compressor && write_rebuilt(&rebuilder, error);
 
-	buffer_free(&rebuilder.tar);
+	batcher_free(&rebuilder.batcher);
+	batcher_free_batch(&rebuilder.batch);
 	frame_free(&rebuilder.frame);
 	stats_free(&rebuilder.stats);
 	ZSTD_freeCCtx(rebuilder.compressor);
-	tar_writer_free(rebuilder.tar_writer);
+	packer_close(&rebuilder.packer);
 	writer_free(&rebuilder.writer);
 	return ok;
 }

@@ -7,114 +7,24 @@
 
 #include <string.h>
 
-#include "cachepipe/archive/tar/tar.h"
 #include "cachepipe/base/number.h"
+#include "cachepipe/packer/packer.h"
 #include "save/scan.h"
 
 /* The tree is measured once this share of the upload's capacity is used: 5 GiB with the usual parts. */
 #define MEASURE_AT 16
 
-/* From a batch to tar */
-
-/* Each worker has one. */
-struct packer {
-	struct scan_worker *worker;
-	size_t frame_size; /* The job's. */
-	struct tar_writer *writer;
-	struct buffer tar;
-	size_t tar_limit;
-};
-
-static bool open_packer(struct packer *packer, struct scan_worker *worker, const struct job *job,
-			struct error *error)
+static enum read_result read_in_scan(void *worker, const struct node *node, const struct extent *extents,
+				     size_t count, uint8_t *data, struct error *error)
 {
-	*packer = (struct packer){ worker, job->frame_size, .writer = tar_writer_new(error) };
-	return packer->writer != NULL;
+	return scan_read_file(worker, node, extents, count, data, error);
 }
 
-static void close_packer(struct packer *packer)
+static bool read_into_tar(struct packer *packer, struct scan_worker *worker, struct error *error)
 {
-	tar_writer_free(packer->writer);
-	buffer_free(&packer->tar);
-}
-
-static enum read_result append_data(struct packer *packer, const struct node *node,
-				    const struct extents *extents, size_t padding, struct error *error)
-{
-	struct buffer *tar = &packer->tar;
-	size_t size = 0;
-
-	for (size_t i = 0; i < extents->count; i++)
-		size += extents->items[i].size;
-	if (tar->size + size + padding > packer->tar_limit) {
-		scan_fail_changed(node, ERROR_CHANGED, error);
-		return READ_FAILED;
-	}
-
-	enum read_result result = scan_read_file(packer->worker, node, extents->items, extents->count,
-						 tar->data + tar->size, error);
-
-	memset(tar->data + tar->size + size, 0, padding);
-	tar->size += size + padding;
-	return result;
-}
-
-static enum read_result take_entry(void *context, const struct node *node, struct error *error)
-{
-	struct packer *packer = context;
-	struct extent whole = { .size = node->entry.size };
-	size_t start = packer->tar.size;
-
-	if (!tar_writer_header(packer->writer, &node->entry, NULL, &packer->tar, error))
-		return READ_FAILED;
-	if (packer->tar.size > packer->tar_limit) {
-		scan_fail_changed(node, ERROR_CHANGED, error);
-		return READ_FAILED;
-	}
-	if (node->entry.kind != ENTRY_FILE)
-		return READ_DONE;
-
-	enum read_result result = append_data(packer, node, &(struct extents){ .items = &whole, .count = 1 },
-					      tar_padding(whole.size), error);
-
-	if (result != READ_DONE)
-		packer->tar.size = start;
-	return result;
-}
-
-static enum read_result take_piece(void *context, const struct node *node, struct error *error)
-{
-	struct packer *packer = context;
-	struct batch *batch = packer->worker->batch;
-	struct frame_piece *piece = &batch->piece;
-	uint64_t end = piece->data_before;
-
-	for (size_t i = 0; i < piece->extents.count; i++)
-		end += piece->extents.items[i].size;
-	if (batch->kind == FRAME_FIRST_PIECE &&
-	    !tar_writer_header(packer->writer, &node->entry, node->map, &packer->tar, error))
-		return READ_FAILED;
-	piece->data_start = (uint32_t)packer->tar.size;
-	return append_data(packer, node, &piece->extents, end == piece->data_total ? tar_padding(end) : 0,
-			   error);
-}
-
-static bool read_into_tar(struct packer *packer, struct error *error)
-{
-	const struct batch *batch = packer->worker->batch;
-	size_t limit = most(batch->most_weight, packer->frame_size) + FRAME_SLACK;
-
-	if (batch->kind == FRAME_END)
+	if (worker->batch->kind == FRAME_END)
 		return true;
-
-	/* Frames become smaller again when the memory is needed elsewhere. */
-	if (limit < packer->tar_limit)
-		buffer_free(&packer->tar);
-	packer->tar_limit = limit;
-	if (!buffer_renew(&packer->tar, limit))
-		return fail_memory(error);
-	return scan_read_batch(packer->worker, batch->kind == FRAME_ENTRIES ? take_entry : take_piece, packer,
-			       error);
+	return packer_begin(packer, worker->batch, error) && scan_read_batch(worker, packer_take, packer, error);
 }
 
 /* Saving */
@@ -127,55 +37,21 @@ struct plain_save {
 	struct stats stats;
 };
 
-static void set_name(struct buffer *name, const struct node *node)
-{
-	name->size = 0;
-	buffer_printf(name, "%s", node->entry.name);
-}
-
-/* Fills in what a frame says of its batch. False if every node of the batch has gone. */
-static bool describe_frame(struct frame *frame, struct batch *batch)
-{
-	const struct frame_piece spent = frame->piece;
-	const struct node *first = NULL, *last = NULL;
-
-	frame->kind = batch->kind;
-	frame->piece = batch->piece;
-	batch->piece = spent;
-	frame->entries = 0;
-	frame->content_bytes = 0;
-	for (size_t i = 0; i < batch->nodes.count; i++) {
-		if (batch->nodes.items[i].gone)
-			continue;
-		last = &batch->nodes.items[i];
-		first = first ? first : last;
-		if (batch->kind != FRAME_NEXT_PIECE) {
-			frame->entries++;
-			frame->content_bytes += last->entry.size;
-		}
-	}
-	if (first) {
-		set_name(&frame->first_name, first);
-		set_name(&frame->last_name, last);
-	}
-	return first != NULL;
-}
-
 static bool pack_frames(void *context, struct scan_worker *worker, struct error *error)
 {
 	struct plain_save *save = context;
 	struct saving *saving = save->saving;
 	struct compressor compressor = { 0 };
 	struct packer packer;
-	bool ok = open_packer(&packer, worker, saving->job, error);
+	bool ok = packer_open(&packer, saving->job->frame_size, read_in_scan, worker, error);
 
 	while (ok && scan_next(worker)) {
 		struct frame *frame = &save->frames[worker->slot];
 
-		ok = read_into_tar(&packer, error);
+		ok = read_into_tar(&packer, worker, error);
 		if (!ok || !scan_reserve(worker))
 			break;
-		if (describe_frame(frame, worker->batch) && !scan_is_abandoned(save->scan))
+		if (packer_describe(frame, worker->batch) && !scan_is_abandoned(save->scan))
 			ok = effort_pack(&saving->effort, &compressor, &packer.tar, frame, &saving->cancel,
 					 error);
 		ledger_tap(worker->ledger, STAGE_CODEC);
@@ -183,7 +59,7 @@ static bool pack_frames(void *context, struct scan_worker *worker, struct error 
 			scan_fill(worker);
 	}
 	effort_free_compressor(&compressor);
-	close_packer(&packer);
+	packer_close(&packer);
 	return ok;
 }
 
@@ -286,10 +162,10 @@ static bool read_tars(void *context, struct scan_worker *worker, struct error *e
 {
 	struct comparison *comparison = context;
 	struct packer packer;
-	bool ok = open_packer(&packer, worker, comparison->saving->job, error);
+	bool ok = packer_open(&packer, comparison->saving->job->frame_size, read_in_scan, worker, error);
 
 	while (ok && scan_next(worker)) {
-		ok = read_into_tar(&packer, error);
+		ok = read_into_tar(&packer, worker, error);
 		if (!ok || !scan_reserve(worker))
 			break;
 
@@ -299,7 +175,7 @@ static bool read_tars(void *context, struct scan_worker *worker, struct error *e
 		packer.tar = spent;
 		scan_fill(worker);
 	}
-	close_packer(&packer);
+	packer_close(&packer);
 	return ok;
 }
 

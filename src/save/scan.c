@@ -199,13 +199,6 @@ static bool walk_ahead(void *context, struct ledger *ledger, struct error *error
 
 /* Reading a batch from a tree that may be changing */
 
-bool scan_fail_changed(const struct node *node, enum error_kind kind, struct error *error)
-{
-	return fail(error, kind,
-		    "%s changed while it was being saved (stop what writes to it, or use --exclude)",
-		    read_path(node));
-}
-
 /* A secret may begin in one piece of a file and end in the next, so the bytes around the cut are read too. */
 static enum read_result search_across_cut(struct scan_worker *worker, const struct node *node, uint64_t cut,
 					  struct error *error)
@@ -282,11 +275,11 @@ static bool read_entry(const struct node_taker *taker, struct node *node, struct
 		/* A file can take a new size in its place, but not holes, and its hard links count on its old
 		 * bytes. */
 		if (was_shared || (!node->gone && node->map))
-			return scan_fail_changed(node, ERROR_CHANGED, error);
+			return read_fail_changed(node, ERROR_CHANGED, error);
 		if (node->gone)
 			return true;
 	}
-	return scan_fail_changed(node, ERROR_FAILED, error);
+	return read_fail_changed(node, ERROR_FAILED, error);
 }
 
 /* Once the page cache proves cold, the disk is asked for all the remaining files at once. */
@@ -317,7 +310,7 @@ static bool read_piece(const struct node_taker *taker, struct node *node, struct
 		return result == READ_DONE;
 	if (!read_examine(&taker->worker->reader, node, FRAME_EXTENT_LIMIT, error))
 		return false;
-	return scan_fail_changed(node, node->gone ? ERROR_CHANGED : ERROR_FAILED, error);
+	return read_fail_changed(node, node->gone ? ERROR_CHANGED : ERROR_FAILED, error);
 }
 
 bool scan_read_batch(struct scan_worker *worker, scan_take_node *take, void *context, struct error *error)

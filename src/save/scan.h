@@ -86,8 +86,5 @@ struct batch *scan_claim(struct scan *scan, size_t *slot, struct ledger *ledger)
 void scan_release(struct scan *scan, const struct ledger *ledger);
 void scan_put_back(struct scan *scan);
 
-/* With ERROR_CHANGED the save starts again, and with ERROR_FAILED it does not. Always false. */
-bool scan_fail_changed(const struct node *node, enum error_kind kind, struct error *error);
-
 /* Walks the saved paths once more, alone, for a size that their archive cannot pass. */
 bool scan_bound_size(const struct saved_paths *saved_paths, uint64_t *bound, struct error *error);

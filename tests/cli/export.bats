@@ -22,6 +22,7 @@ setup() {
 	cachepipe restore -C "$(fresh)" - <cache.tar.zst
 	same_tree tree out/tree
 	cachepipe export key - | cmp - cache.tar.zst
+	cachepipe save - tree | cmp - cache.tar.zst
 
 	cp cache.tar.zst "$CACHEPIPE_STORE/plain.tar.zst"
 	cachepipe restore --split 0.5 -C "$(fresh)" plain

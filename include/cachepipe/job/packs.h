@@ -11,8 +11,7 @@ struct pack_stores {
 };
 
 /* `holder` is the store of the manifest. */
-bool packs_list_stores(const struct job *job, struct store *holder, struct pack_stores *stores,
-		       struct error *error);
+void packs_list_stores(const struct job *job, struct store *holder, struct pack_stores *stores);
 
 /* Set all but the results. */
 struct pack_check {

@@ -262,6 +262,13 @@ enum read_result read_file(struct file_reader *reader, const struct node *node, 
 	return result;
 }
 
+bool read_fail_changed(const struct node *node, enum error_kind kind, struct error *error)
+{
+	return fail(error, kind,
+		    "%s changed while it was being saved (stop what writes to it, or use --exclude)",
+		    read_path(node));
+}
+
 long read_disk_blocks(void)
 {
 	struct rusage usage;

@@ -138,8 +138,7 @@ static bool start(struct pack_reader *reader, struct error *error)
 	reader->is_local = calloc(parts->count + 1, sizeof(*reader->is_local));
 	if (!reader->is_local)
 		return fail_memory(error);
-	if (!packs_list_stores(reader->reading->job, reader->reading->archive.store, &reader->stores, error))
-		return false;
+	packs_list_stores(reader->reading->job, reader->reading->archive.store, &reader->stores);
 	for (size_t i = 0; i < parts->count; i++) {
 		reader->is_local[i] = local_cache_has(cache, parts->items[i].digest, parts->items[i].size);
 		incoming += reader->is_local[i] ? 0 : parts->items[i].size;

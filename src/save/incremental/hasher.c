@@ -93,7 +93,7 @@ static enum read_result read_whole(struct hasher *hasher, const struct node *nod
 	size_t start = data->size;
 
 	if (whole.size > DATA_CAPACITY - start)
-		return result_of(scan_fail_changed(node, ERROR_CHANGED, error));
+		return result_of(read_fail_changed(node, ERROR_CHANGED, error));
 
 	enum read_result result = scan_read_file(hasher->worker, node, &whole, 1, data->data + start, error);
 

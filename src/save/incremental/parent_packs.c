@@ -166,9 +166,10 @@ bool parent_packs_read_tables(struct inventory *inventory, const struct parent *
 			       .saving = saving,
 			       .objects = calloc(count + 1, sizeof(*fetch.objects)),
 			       .ranges = calloc(count + 1, sizeof(*fetch.ranges)) };
-	bool ok = ((fetch.objects && fetch.ranges) || fail_memory(error)) &&
-		  packs_list_stores(saving->job, parent->store, &fetch.stores, error) &&
-		  fetch_all(&fetch, error);
+
+	packs_list_stores(saving->job, parent->store, &fetch.stores);
+
+	bool ok = ((fetch.objects && fetch.ranges) || fail_memory(error)) && fetch_all(&fetch, error);
 
 	gather_close(fetch.gather);
 	free(fetch.stores.items);

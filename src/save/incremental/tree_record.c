@@ -116,7 +116,7 @@ static bool link_up(struct tree_record *record, const struct node *node, struct 
 	else if (*first > 0)
 		next->link_number = *first - 1;
 	else
-		return scan_fail_changed(node, ERROR_CHANGED, error);
+		return read_fail_changed(node, ERROR_CHANGED, error);
 	return true;
 }
 
@@ -136,7 +136,7 @@ static bool note_file(struct tree_record *record, const struct node *node, struc
 
 	/* Two pieces saw different seams, so the file was written to, and its time put back. */
 	if (size != batcher_data_size(node))
-		return scan_fail_changed(node, ERROR_CHANGED, error);
+		return read_fail_changed(node, ERROR_CHANGED, error);
 	state_add(record->files, &stamp, runs->items, runs->count);
 	return true;
 }
