@@ -451,7 +451,7 @@ caches:
       - ${BUNDLE_USER_CONFIG:-${BUNDLE_USER_HOME:-~/.bundle}/config}
       - ~/.gem/credentials
       - Gemfile
-    set-env: { BUNDLE_GLOBAL_GEM_CACHE: "true" }
+    built-in: bundler
   - name: gems
     kind: installed
     if-file: [Gemfile.lock, gems.locked]
@@ -477,6 +477,7 @@ caches:
       - composer.json
       - ${COMPOSER_HOME:-${XDG_CONFIG_HOME:-~/.config}/composer}/auth.json
       - ~/.composer/auth.json
+    built-in: composer
   # An install also runs scripts and plugins, and lists the project's own classes, so it is never skipped.
   - name: vendor
     kind: installed
@@ -500,17 +501,23 @@ caches:
        .config/dotnet-tools.json]
     credential-files:
       ["[Nn]u[Gg]et.[Cc]onfig", ~/.nuget/NuGet/NuGet.Config, ~/.config/NuGet/NuGet.Config]
+    built-in: nuget
 ---
 preset: bun
 detect: [bun.lock, bun.lockb]
 caches:
+  # Beside the packages lie lists of versions, clones, archives that Bun knows only by a path or a URL, and
+  # symlinks to this agent's paths.
   - name: downloads
     shared: true
-    paths: ["${bun --cache-dir:-$(bun pm cache)}"]
-    exclude: ["{paths}/*.npm", "{paths}/*.git", "{paths}/@T@*", "{paths}/.*"]
-    entries: ["{paths}/[!@]*", "{paths}/@*/*"]
+    paths: ["${bun --cache-dir:-${$(bun pm cache):-${BUN_INSTALL_CACHE_DIR:-~/.bun/install/cache}}}"]
+    exclude:
+      ["{paths}/*.npm", "{paths}/*.git", "@T@*", "{paths}/*:", "{paths}/.*", "{paths}/links", "{paths}/[!@]*/*@@@*",
+       "{paths}/@*/*/*@@@*"]
+    entries: ["{paths}/[!@]*", "{paths}/@G*@*", "{paths}/@*/*"]
     optional-files: [bun.lock, bun.lockb]
     credential-files: &bunfig [bunfig.toml, .npmrc, "${XDG_CONFIG_HOME:-~}/.bunfig.toml", ~/.npmrc]
+    built-in: bun
   - name: modules
     kind: installed
     members: package.json
@@ -538,10 +545,10 @@ caches:
   # The rest of Deno's directory has databases, and what programs have stored.
   - shared: true
     paths: ["${DENO_DIR:-${XDG_CACHE_HOME:-~/.cache}/deno}/npm", "${DENO_DIR:-${XDG_CACHE_HOME:-~/.cache}/deno}/remote"]
-    exclude: ["{paths}/*/*/registry.json", "{paths}/*/@*/*/registry.json"]
-    entries: ["{paths}/*/[!@]*/*", "{paths}/*/@*/*/*"]
+    entries: ["{paths}/*/*/**/[0-9]*.*.*"]
     optional-files: [deno.lock, deno.json, deno.jsonc]
     credential-files: [.npmrc, ~/.npmrc]
+    built-in: deno
 ---
 preset: mix
 detect: [mix.lock]
@@ -664,9 +671,11 @@ caches:
   - name: downloads
     shared: true
     paths: ["${PIXI_CACHE_DIR:-${RATTLER_CACHE_DIR:-${XDG_CACHE_HOME:-~/.cache}/rattler/cache}}/pkgs"]
+    exclude: ["{paths}/.*"]
     entries: ["{paths}/*"]
     optional-files: [pixi.lock]
     credential-files: &auth ["${RATTLER_AUTH_FILE:-~/.rattler/credentials.json}", pixi.toml, .pixi/config.toml]
+    built-in: pixi
   # An environment holds its own path.
   - name: envs
     kind: installed
@@ -686,6 +695,7 @@ caches:
     entries: ["{paths}/*/*/*/*/*"]
     optional-files: [.terraform.lock.hcl]
     credential-files: ["${TF_CLI_CONFIG_FILE:-~/.terraformrc}", ~/.tofurc, ~/.terraform.d/credentials.tfrc.json]
+    built-in: terraform
 ---
 preset: zig
 detect-top: [build.zig]
@@ -732,6 +742,7 @@ caches:
     env: [HOME]
     fresh-every: 7d
     credential-files: ["${PIP_CONFIG_FILE:-${XDG_CONFIG_HOME:-~/.config}/pip/pip.conf}", ~/.npmrc]
+    built-in: pre-commit
 ---
 preset: playwright
 detect-top: [package.json, pyproject.toml, "requirements*.txt"]
@@ -799,6 +810,7 @@ caches:
     optional-files: [mypy.ini, .mypy.ini, pyproject.toml, setup.cfg]
     optional-tools: [python3 --version]
     fresh-every: 30d
+    built-in: mypy
 ---
 preset: golangci-lint
 detect-top: [.golangci.yml, .golangci.yaml, .golangci.toml, .golangci.json]

@@ -25,8 +25,10 @@ struct built_in {
 	bool (*before_save)(struct planner *planner, struct planned *cache, struct error *objection);
 };
 
-extern const struct built_in built_in_cargo, built_in_ccache, built_in_go, built_in_maven, built_in_node,
-	built_in_pip, built_in_pnpm, built_in_poetry, built_in_uv;
+extern const struct built_in built_in_bun, built_in_bundler, built_in_cargo, built_in_ccache,
+	built_in_composer, built_in_deno, built_in_go, built_in_maven, built_in_mypy, built_in_node,
+	built_in_nuget, built_in_pip, built_in_pixi, built_in_pnpm, built_in_poetry, built_in_pre_commit,
+	built_in_terraform, built_in_uv;
 
 /* NULL if there is none of that name. */
 const struct built_in *built_in_find(const char *name);
@@ -40,3 +42,6 @@ void built_in_set_variable(struct planned *cache, const char *setting);
 /* Adds the absolute paths of all that matches `glob` below any of the cache's paths. */
 void built_in_match(const struct planner *planner, const struct planned *cache, const char *glob,
 		    struct strings *paths);
+
+/* NULL if the file cannot be read, or is no JSON. */
+json_t *built_in_read_json(const struct planner *planner, const char *path);

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "cachepipe/base/name.h"
-#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/path/pattern.h"
 #include "project/built_in/built_in.h"
@@ -19,14 +18,6 @@ static const char *const install_scripts[] = { "preinstall",  "install",      "p
 					       "prepublish",  "preprepare",   "prepare",
 					       "postprepare", "dependencies", "pnpm:devPreinstall" };
 #define DEPENDENCY_SCRIPTS 3
-
-static json_t *read_json(const struct planner *planner, const char *path)
-{
-	CLEANUP(buffer_free) struct buffer content = { 0 };
-
-	return files_read(planner, path, &content) ? json_loads(textfile_start((char *)content.data), 0, NULL)
-						   : NULL;
-}
 
 /* Fails if the package of this package.json has one of the first `count` scripts, or a native addon. */
 static bool check_scripts(const struct planner *planner, const char *path, const json_t *package,
@@ -84,7 +75,7 @@ static bool is_workspace_member(const struct planner *planner, const char *direc
 	AUTO_FREE char *own = name_join(directory, "package.json"),
 		       *lock = name_join(directory, "pnpm-lock.yaml");
 	AUTO_FREE char *member = text_copy_part(within, (size_t)(name_leaf(within) - 1 - within));
-	json_auto_t *package = read_json(planner, own);
+	json_auto_t *package = built_in_read_json(planner, own);
 	const json_t *globs = json_object_get(package, "workspaces");
 
 	if (json_is_object(globs))
@@ -115,7 +106,7 @@ static bool check_own_packages(struct planner *planner, const struct planned *ca
 			continue;
 
 		AUTO_FREE char *path = name_join(planner->places.work.resolved, name);
-		json_auto_t *package = read_json(planner, path);
+		json_auto_t *package = built_in_read_json(planner, path);
 
 		if (!check_scripts(planner, path, package, COUNT_OF(install_scripts), obstacle) ||
 		    !check_local_packages(package, obstacle))
@@ -173,8 +164,9 @@ static bool check_installed_packages(struct planner *planner, struct planned *ca
 		return true;
 	built_in_match(planner, cache, "**/package.json", &paths);
 	for (size_t i = 0; i < paths.count; i++) {
-		json_auto_t *package =
-			is_installed_package(paths.items[i]) ? read_json(planner, paths.items[i]) : NULL;
+		json_auto_t *package = is_installed_package(paths.items[i])
+					       ? built_in_read_json(planner, paths.items[i])
+					       : NULL;
 
 		if (package &&
 		    !check_scripts(planner, paths.items[i], package, DEPENDENCY_SCRIPTS, objection))

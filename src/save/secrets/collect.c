@@ -384,8 +384,47 @@ static void read_value(const struct context *context, const char *value)
 	add_part(context, value, strcspn(value, SPACE "<"));
 }
 
+/* Bundler takes the login for a server from a variable that is named after it: BUNDLE_GEMS__EXAMPLE__COM. */
+static bool is_bundler_login(const char *name, const char *value)
+{
+	return text_starts_with(name, "BUNDLE_") && strstr(name, "__") && !strpbrk(value, SPACE "/=") &&
+	       (strchr(value, ':') || strlen(value) >= SHORTEST_TOKEN);
+}
+
+/* Bundler's configuration spells its settings as those variables, with each value in quotes. */
+static void read_bundler_setting(const struct context *context, const char *name, size_t length)
+{
+	if (!text_starts_with(name + length, ": \""))
+		return;
+
+	const char *start = name + length + strlen(": \"");
+	AUTO_FREE char *setting = text_copy_part(name, length);
+	AUTO_FREE char *value = text_copy_part(start, strcspn(start, "\"\n"));
+
+	if (is_bundler_login(setting, value))
+		add_part(context, value, strlen(value));
+}
+
+/* Composer names its tokens after their servers, as in "github-oauth": {"github.com": "TOKEN"}. */
+static void read_composer_tokens(const struct context *context, const char *text)
+{
+	static const char *const tables[] = { "\"bearer\"", "\"github-oauth\"", "\"gitlab-oauth\"",
+					      "\"gitlab-token\"" };
+
+	for (size_t i = 0; i < COUNT_OF(tables); i++) {
+		const char *at = strstr(text, tables[i]);
+
+		at = at ? at + strlen(tables[i]) + strspn(at + strlen(tables[i]), SPACE ":") : "";
+		if (*at != '{')
+			continue;
+		for (const char *end = at + strcspn(at, "}"); (at = strstr(at + 1, "\":")) && at < end;)
+			read_value(context, at + 2 + strspn(at + 2, SPACE));
+	}
+}
+
 static void read_text(const struct context *context, const char *text)
 {
+	read_composer_tokens(context, text);
 	for (const char *at = text; (at = strstr(at, "://"));)
 		read_url(context, at += strlen("://"));
 	for (const char *at = text; (at = strstr(at, "-----BEGIN ")); at++) {
@@ -402,18 +441,13 @@ static void read_text(const struct context *context, const char *text)
 
 		if (value)
 			read_value(context, value);
+		else if (text_starts_with(name, "BUNDLE_"))
+			read_bundler_setting(context, name, length);
 		name += length > 0 ? length : 1;
 	}
 }
 
 /* Where the text comes from */
-
-/* Bundler takes the login for a server from a variable that is named after it: BUNDLE_GEMS__EXAMPLE__COM. */
-static bool is_bundler_login(const char *name, const char *value)
-{
-	return text_starts_with(name, "BUNDLE_") && strstr(name, "__") && !strpbrk(value, SPACE "/=") &&
-	       (strchr(value, ':') || strlen(value) >= SHORTEST_TOKEN);
-}
 
 /* A variable such as GOOGLE_APPLICATION_CREDENTIALS or VAULT_TOKEN_FILE names the file that holds a secret.
  */
