@@ -20,8 +20,8 @@ monorepo() {
 	put web/package-lock.json '{"integrity": 1}'
 	put web/package.json '{}'
 	put web/packages/ui/package.json '{}'
-	put web/docs/pnpm-lock.yaml 'resolution:'
-	put web/docs/package.json '{}'
+	put web/admin/pnpm-lock.yaml 'resolution:'
+	put web/admin/package.json '{}'
 	put backend/Cargo.lock 'source = "registry"'
 	put backend/Cargo.toml ''
 	put backend/member/Cargo.toml ''
@@ -50,7 +50,7 @@ refused() {
 		'npm-downloads pnpm-store cargo-downloads cargo-backend-dependencies go-modules go-build maven'
 	contains "$(planned '.caches[] | select(.name == "cmake-native") | .left_out')" --reuse-outputs
 	equal "$(planned '.caches[] | select(.left_out == null) | .name' --reuse-outputs)" 'npm-downloads npm-web-modules pnpm-store'\
-' pnpm-web-docs-modules cargo-downloads cargo-backend-target go-modules go-build maven cmake-native'
+' pnpm-web-admin-modules cargo-downloads cargo-backend-target go-modules go-build maven cmake-native'
 	equal "$(planned .caches[].paths --only npm-web-modules)" 'web/node_modules web/packages/ui/node_modules'
 	equal "$(planned '.caches[] | .files' --only go-modules)" 'tools/a/go.mod tools/a/go.sum tools/b/go.mod tools/b/go.sum'
 	equal "$(planned '.caches[] | .paths, .sources' --only cargo-backend-target)" 'backend/target .'
@@ -112,7 +112,7 @@ refused() {
 	for cache in npm cargo-downloads; do
 		equal "$(planned .caches[].key --only $cache -C ../elsewhere)" "$(planned .caches[].key --only $cache)"
 	done
-	for cache in cmake cargo-backend-target go-build pnpm-web-docs-modules; do
+	for cache in cmake cargo-backend-target go-build pnpm-web-admin-modules; do
 		[[ $(planned .caches[].key --only $cache -C ../elsewhere) != "$(planned .caches[].key --only $cache)" ]]
 	done
 }
