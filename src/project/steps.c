@@ -110,8 +110,14 @@ static void replace_text(char **text, const char *replacement)
 	*text = text_copy(replacement);
 }
 
+enum wanted_note {
+	NOTE_ANY,
+	NOTE_OPEN,     /* Its save is still to come. */
+	NOTE_SAME_KEY, /* Its key is the one that the cache has now. */
+};
+
 /* Takes over what the cache's note says. False, with nothing changed, if it has no note that will do. */
-static bool recall(const struct planner *planner, struct planned *cache, bool takes_closed)
+static bool recall(const struct planner *planner, struct planned *cache, enum wanted_note wanted)
 {
 	struct buffer parts[PART_COUNT] = { { 0 } };
 	CLEANUP(strings_free) struct strings texts = { 0 };
@@ -130,7 +136,10 @@ static bool recall(const struct planner *planner, struct planned *cache, bool ta
 	ok = ok && parts[0].size == sizeof(flags) && texts.count == TEXT_COUNT;
 	if (ok)
 		memcpy(&flags, parts[0].data, sizeof(flags));
-	ok = ok && (takes_closed || !flags.notes.is_closed);
+	if (ok && wanted == NOTE_OPEN)
+		ok = !flags.notes.is_closed;
+	if (ok && wanted == NOTE_SAME_KEY)
+		ok = strcmp(texts.items[TEXT_KEY], cache->key) == 0;
 	if (ok) {
 		cache->notes = flags.notes;
 		cache->reads_system = flags.reads_system;
@@ -150,13 +159,18 @@ static bool recall(const struct planner *planner, struct planned *cache, bool ta
 
 bool steps_recall_restore(const struct planner *planner, struct planned *cache)
 {
-	return recall(planner, cache, planner->plan->revision.job_id != NULL);
+	return recall(planner, cache, planner->plan->revision.job_id ? NOTE_ANY : NOTE_OPEN);
+}
+
+bool steps_join_earlier_restore(const struct plan *plan, struct planned *cache)
+{
+	return plan->revision.job_id && recall(plan->planner, cache, NOTE_SAME_KEY);
 }
 
 void steps_find_maker(const struct plan *plan, struct planned *cache)
 {
 	/* An installed tree stands for the one command that made it, so later steps have no share in it. */
-	if (cache->kind == KIND_INSTALLED || !recall(plan->planner, cache, true))
+	if (cache->kind == KIND_INSTALLED || !recall(plan->planner, cache, NOTE_ANY))
 		cache->notes.is_foreign = true;
 	paths_add_found(plan->planner, cache);
 	cache->notes.is_closed = false;

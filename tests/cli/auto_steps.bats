@@ -63,6 +63,21 @@ tool() {
 	equal "$(cachepipe ls out. | wc -l)" 1
 }
 
+@test "on GitHub only a job's first step restores, and the later ones still save" {
+	use_github
+	auto run --only deps -- sh -c 'mkdir deps; touch deps/a'
+	next_job
+	auto run --only deps -- true
+	relay_github_service
+	auto run --only deps -- touch deps/b
+	equal "$(reported restore) $(reported save)" 'deps=skipped deps=saved'
+	lookups=$(relay_count GetCacheEntry)
+	((lookups > 0 && lookups <= 4)) || fail "$lookups lookups"
+	next_job
+	auto restore --only deps
+	equal "$(ls deps | xargs)" 'a b'
+}
+
 @test "a later step does not change what a step that may be skipped stands for" {
 	auto run --skip-on-hit -- sh -c 'mkdir out; touch out/program'
 	auto run -- mv out/program out/stripped

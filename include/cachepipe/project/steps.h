@@ -27,6 +27,9 @@ bool steps_replaces_clean(const struct planned *cache);
  */
 void steps_find_maker(const struct plan *plan, struct planned *cache);
 
+/* Whether an earlier step of this job has restored the same key. The cache then takes that step's notes. */
+bool steps_join_earlier_restore(const struct plan *plan, struct planned *cache);
+
 /* Does what the cache's tool needs before its files appear. If that fails, they must not be restored. */
 bool steps_before_restore(const struct plan *plan, struct planned *cache, struct error *error);
 

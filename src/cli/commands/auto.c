@@ -152,6 +152,15 @@ static void prepare_restore(struct session *session, struct cache *cache, struct
 			return;
 		}
 	}
+
+	/* A second restore would find little that is new, and GitHub limits the rate of lookups. */
+	if (kind_merges(planned->kind) && store_has(job->store, STORE_MATCHES) &&
+	    restore_paths_hold_files(job) && steps_join_earlier_restore(plan, planned)) {
+		steps_describe_job(planned, job);
+		log_info("Not restoring %s: an earlier step of this job has", cache->name);
+		pass_over_restore(cache);
+		return;
+	}
 	if (steps_restores_everything(planned) && !job->clean)
 		job->paths = (struct strings){ 0 };
 	if (!job->lookup_only && !steps_before_restore(plan, planned, &planned->trouble))
