@@ -43,7 +43,7 @@ static enum read_result append_data(struct packer *packer, const struct node *no
 	}
 
 	enum read_result result = packer->read(packer->context, node, extents->items, extents->count,
-						 tar->data + tar->size, error);
+					       tar->data + tar->size, error);
 
 	memset(tar->data + tar->size + size, 0, padding);
 	tar->size += size + padding;
@@ -92,7 +92,8 @@ enum read_result packer_take(void *context, const struct node *node, struct erro
 {
 	struct packer *packer = context;
 
-	return packer->batch->kind == FRAME_ENTRIES ? take_entry(packer, node, error) : take_piece(packer, node, error);
+	return packer->batch->kind == FRAME_ENTRIES ? take_entry(packer, node, error)
+						    : take_piece(packer, node, error);
 }
 
 static void set_name(struct buffer *name, const struct node *node)

@@ -12,12 +12,12 @@
 
 #include "cachepipe/archive/decoder.h"
 #include "cachepipe/archive/stream.h"
-#include "cachepipe/packer/packer.h"
 #include "cachepipe/archive/writer.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/fs/write/write.h"
+#include "cachepipe/packer/packer.h"
 #include "cachepipe/pipeline/staging.h"
 #include "cachepipe/restore/restore.h"
 #include "restore/reading.h"
@@ -156,13 +156,15 @@ static uint64_t spool_size(struct spool *spool)
 static bool spool_copy(struct spool *spool, uint64_t offset, size_t size, uint8_t *data, struct error *error)
 {
 	for (size_t done = 0, got; done < size; done += got)
-		if (!staging_read(spool->staging, offset + done, data + done, size - done, &got, &spool->ledger, error))
+		if (!staging_read(spool->staging, offset + done, data + done, size - done, &got,
+				  &spool->ledger, error))
 			return false;
 	return true;
 }
 
 /* The same, to the end of a buffer. */
-static bool spool_read(struct spool *spool, uint64_t offset, size_t size, struct buffer *bytes, struct error *error)
+static bool spool_read(struct spool *spool, uint64_t offset, size_t size, struct buffer *bytes,
+		       struct error *error)
 {
 	if (!buffer_reserve(bytes, size))
 		return fail_memory(error);
@@ -283,7 +285,8 @@ static enum read_result read_spooled(void *context, const struct node *node, con
 		uint64_t offset = extents[i].offset, end = offset + extents[i].size;
 
 		while (offset < end) {
-			const struct spooled *stretch = find_stretch(&rebuilder->index->items[node->inode], offset);
+			const struct spooled *stretch =
+				find_stretch(&rebuilder->index->items[node->inode], offset);
 			uint64_t within = offset - stretch->extent.offset;
 			size_t size = (size_t)least(end - offset, stretch->extent.size - within);
 
@@ -329,7 +332,8 @@ static bool write_batch(struct rebuilder *rebuilder, struct error *error)
 
 	batcher_clear_batch(batch);
 	batcher_take(&rebuilder->batcher, batch);
-	if (!cancel_check(&rebuilder->reading->cancel, error) || !packer_begin(&rebuilder->packer, batch, error))
+	if (!cancel_check(&rebuilder->reading->cancel, error) ||
+	    !packer_begin(&rebuilder->packer, batch, error))
 		return false;
 	for (size_t i = 0; i < batch->nodes.count; i++)
 		if (packer_take(&rebuilder->packer, &batch->nodes.items[i], error) != READ_DONE)
