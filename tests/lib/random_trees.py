@@ -370,7 +370,8 @@ def main():
     kind, seed, count = sys.argv[1], sys.argv[2], int(sys.argv[3])
     entries = restores = refusals = 0
     for number in range(count):
-        trial = {"incremental": History, "kept": Kept, "layered": Layered}.get(kind, Round)(model.dice_for(kind, seed, number))
+        make_trial = {"incremental": History, "kept": Kept, "layered": Layered}.get(kind, Round)
+        trial = make_trial(model.dice_for(kind, seed, number))
         try:
             trial.prepare()
             for _ in range(trial.generations):

@@ -263,7 +263,27 @@ bool stage_dir_fail(const struct stage_dir *stage_dir, const char *name, struct 
  */
 #define SWEEP_PATIENCE (600 * SECOND)
 
-/* Empties a stage directory of its tree, if it is dead; meanwhile it seems alive to others. */
+/* Removes all that a stage directory holds, and its claim last. */
+static void empty(int fd)
+{
+	CLEANUP(listing_free) struct listing listing = { 0 };
+
+	journal_roll_back(fd);
+	listing_read(&listing, fd);
+	for (size_t i = 0; i < listing.count; i++) {
+		const struct listing_item *item = &listing.items[i];
+
+		if (item->is_directory || strcmp(item->name, STAGE_DIR_CLAIM) != 0)
+			remove_tree(fd, item->name, item->name, item->is_directory, &(struct removal){ 0 });
+	}
+	unlinkat(fd, STAGE_DIR_CLAIM, 0);
+}
+
+/*
+ * Empties a stage directory if it is dead. The claim is held meanwhile, so the directory seems alive to
+ * others. Once the claim is gone, a maker that was slow to place its own may still do so, and then keeps the
+ * directory.
+ */
 static bool seize_and_empty(int fd)
 {
 	struct claim_view view;
@@ -276,14 +296,8 @@ static bool seize_and_empty(int fd)
 		ours = claim_make(fd, STAGE_DIR_CLAIM, 0600, "");
 		is_dead = ours || errno != EEXIST;
 	}
-	if (is_dead) {
-		journal_roll_back(fd);
-		remove_tree(fd, STAGE_DIR_TREE, STAGE_DIR_TREE, true, &(struct removal){ 0 });
-	}
-
-	/* A maker that had not locked its claim yet must find it gone, and not just free again. */
-	if (is_known && view.state == CLAIM_DEAD)
-		unlinkat(fd, STAGE_DIR_CLAIM, 0);
+	if (is_dead)
+		empty(fd);
 	claim_drop(ours);
 	claim_close_view(&view);
 	return is_dead;
@@ -296,7 +310,7 @@ static void sweep(int at, const char *name, bool may_grant)
 	if (fd >= 0 && seize_and_empty(fd)) {
 		struct quiet_change change = latch_begin_quietly(at, may_grant);
 
-		remove_tree(at, name, name, true, &(struct removal){ 0 });
+		unlinkat(at, name, AT_REMOVEDIR);
 		latch_end_quietly(&change);
 	}
 	io_close(fd);
