@@ -777,14 +777,18 @@ if-text: next build
 or-file: ["next.config.*"]
 caches:
   # The rest of .next/cache has fetched data, images, the type checker's record and the keys of the build.
+  # Turbopack's cache has those keys too, and every variable of the job, compressed where no search finds them.
   - kind: results
-    paths: [.next/cache/webpack, .next/cache/turbopack, .next/cache/swc]
+    paths: [.next/cache/webpack, .next/cache/swc]
+    exclude: ["*.gz", "*.old"]
     entries: none
     optional-files: [package.json, package-lock.json, pnpm-lock.yaml, yarn.lock, bun.lock]
+    config-files: ["patches/**", ".yarn/patches/**"]
     optional-tools: [node --version]
     relocatable: false
     fresh-every: 30d
     credential-files: [".env*", .next/cache/.rscinfo, .next/cache/.previewinfo]
+    built-in: next
 ---
 preset: turbo
 detect-top: [turbo.json, turbo.jsonc]
