@@ -7,7 +7,7 @@
 # BUILD=DIR builds elsewhere. SANITIZE=address (with UBSan) or thread builds in build/address or
 # build/thread. WERROR=1 makes warnings errors. CC, CFLAGS, CPPFLAGS and LDFLAGS are the caller's.
 
-VERSION := 1.1.0
+VERSION := 2.0.0
 
 BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 PREFIX ?= /usr/local

@@ -2,7 +2,7 @@
 # shellcheck disable=SC2016,SC2154 # Other shells expand what is quoted, and bats sets $stderr.
 load ../lib/harness
 
-COMMANDS=(save restore run plan ls rm prune inspect verify key)
+COMMANDS=(save restore run plan ls du rm prune inspect verify export key)
 
 # refused WORDS ARGUMENT...: one line that holds WORDS, status 2, and nothing made.
 refused() {
@@ -109,7 +109,7 @@ options_in_help() {
 		"$(options_in_help | cut -d' ' -f1 | sort)"
 	equal "$(grep -oP '^\.Ev CACHEPIPE_\K\w+' "$manual" | sort -u)" \
 		"$(options_in_help | sed -n 's/^--\(.*\) \*$/\1/p' | tr a-z- A-Z_ | sort)"
-	for command in "${COMMANDS[@]}" completions help; do
+	for command in "${COMMANDS[@]}" env keygen completions help; do
 		grep -qE "^\.It Cm $command( |$)" "$manual"
 	done
 }

@@ -14,28 +14,13 @@
 #define HELP_COLUMN 32
 
 static const char keys[] =
-	"KEY expands {os}, {arch}, {env:NAME}, {hash:GLOB[,GLOB...]}, {hash?:GLOB}, {paths},\n"
-	"{workspace}, {branch}, {base-branch} and {commit}. The URL of one object may stand in\n"
-	"its place, or - for a pipe in save, restore, inspect and verify.\n";
+	"A KEY names a cache, and may hold {os}, {arch}, {env:NAME}, {hash:GLOB[,GLOB...]},\n"
+	"{hash?:GLOB}, {paths}, {workspace}, {branch}, {base-branch} and {commit}. It may also be\n"
+	"the URL of one object, or - for a pipe in save, restore, inspect and verify.\n";
 
-static void print_overview(FILE *file)
-{
-	fputs("cachepipe saves and restores CI caches, and says what it waited for.\n\n"
-	      "Usage: cachepipe COMMAND [OPTIONS] [ARGUMENTS]\n\nCommands:\n",
-	      file);
-	for (enum command command = 0; command < COMMAND_NONE; command++)
-		fprintf(file, "  %-13s%s\n", options_commands[command].name,
-			options_commands[command].summary);
-	fprintf(file,
-		"\n%s\nExample:\n  export CACHEPIPE_STORE=s3://ci-cache/myrepo   # or leave it, for a local "
-		"store\n"
-		"  cachepipe run --auto -- cargo test            # finds the project's caches itself\n"
-		"  %s\n\n"
-		"Exit status: 0 done (a miss too), 1 failed, 2 usage error, 3 no match under\n"
-		"--fail-on-miss, 4 failed with the destination partly updated.\n\n"
-		"See cachepipe COMMAND --help for the options, --version, and man cachepipe.\n",
-		keys, options_commands[COMMAND_RUN].example);
-}
+static const char variables[] =
+	"* Also read from the environment: --store is CACHEPIPE_STORE, and so on.\n"
+	"  --no-NAME turns off a switch that is on there.\n";
 
 static void print_option(FILE *file, const struct option_spec *option)
 {
@@ -69,9 +54,29 @@ static void print_options(FILE *file, enum command command)
 		heading = NULL;
 		print_option(file, option);
 	}
-	fputs("\n* Also read from the environment: --spill-dir is CACHEPIPE_SPILL_DIR, and so on.\n"
-	      "  --no-NAME turns off a switch that is on there.\n",
+	fprintf(file, "\n%s", variables);
+}
+
+static void print_overview(FILE *file)
+{
+	fputs("cachepipe saves and restores CI caches. Put it in front of a build:\n\n"
+	      "  export CACHEPIPE_STORE=s3://ci-cache/myrepo   # or leave it unset, for a local store\n"
+	      "  cachepipe run --auto -- cargo test            # finds the project's caches itself\n\n"
+	      "Usage: cachepipe COMMAND [OPTIONS] [ARGUMENTS]\n\nCommands:\n",
 	      file);
+	for (enum command command = 0; command < COMMAND_NONE; command++)
+		fprintf(file, "  %-13s%s\n", options_commands[command].name,
+			options_commands[command].summary);
+
+	fprintf(file, "\n%s:\n", options_table[0].heading);
+	for (size_t i = 0; i == 0 || !options_table[i].heading; i++)
+		print_option(file, &options_table[i]);
+	fprintf(file,
+		"\n%s\n"
+		"Exit status: 0 done (a miss too), 1 failed, 2 usage error, 3 no match under\n"
+		"--fail-on-miss, 4 failed with the destination partly updated.\n\n"
+		"cachepipe help COMMAND lists all the options of a command, and man cachepipe explains them.\n",
+		variables);
 }
 
 void help_print(FILE *file, enum command command)
@@ -83,7 +88,10 @@ void help_print(FILE *file, enum command command)
 
 	const struct command_spec *spec = &options_commands[command];
 
-	fprintf(file, "Usage: cachepipe %s %s\n\n%s\n", spec->name, spec->synopsis, spec->description);
+	fprintf(file, "Usage: cachepipe %s %s\n", spec->name, spec->synopsis);
+	if (spec->auto_synopsis)
+		fprintf(file, "   or: cachepipe %s %s\n", spec->name, spec->auto_synopsis);
+	fprintf(file, "\n%s\n", spec->description);
 	if (strstr(spec->synopsis, "KEY"))
 		fprintf(file, "\n%s", keys);
 	if (strstr(spec->synopsis, "OPTIONS"))

@@ -42,6 +42,7 @@ struct command_spec {
 	const char *summary;
 	const char *description;
 	const char *example;
+	const char *auto_synopsis; /* The form with --auto, if that stands in for a KEY; or NULL. */
 };
 
 extern const struct command_spec options_commands[COMMAND_NONE];
