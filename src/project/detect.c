@@ -6,6 +6,7 @@
  * command names them.
  */
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
 
@@ -13,6 +14,9 @@
 #include "cachepipe/fs/path/pattern.h"
 #include "project/pipeline.h"
 #include "project/planner.h"
+
+/* Past this many caches, further projects only join the shared ones, which leaves room for every preset's. */
+#define MOST_OWN_CACHES (SPEC_MOST_CACHES / 2)
 
 /* One name of a preset's `detect`, `detect-top` or `or-file`. */
 struct rule {
@@ -63,7 +67,9 @@ static size_t depth_of(const char *name)
 
 static char unless_wildcard(char byte)
 {
-	return strchr("*?[]\\", byte) ? '\0' : byte;
+	if (strchr("*?[]\\", byte))
+		return '\0';
+	return byte;
 }
 
 static void add_rules(struct rules *rules, const struct spec *head, size_t preset)
@@ -147,23 +153,23 @@ static void find_signs(struct detection *detection, const struct configs *preset
 
 static bool is_sample_word(const char *word, size_t length)
 {
-	static const char *const words[] = {
-		"example",      "sample",        "demo",       "showcase",     "tutorial",    "quickstart",
-		"playground",   "sandbox",       "template",   "starter",      "boilerplate", "skeleton",
-		"scaffold",     "stub",          "test",       "testing",      "testcase",    "testsuite",
-		"e2e",          "spec",          "fixture",    "bench",        "benches",     "benchmark",
-		"benchmarking", "perf",          "fuzz",       "fuzzer",       "fuzzing",     "contrib",
-		"doc",          "documentation", "experiment", "experimental", "extern",      "external",
-		"deps",         "3rdparty",      "thirdparty", "vendored",
+	/* The words are also meant in the plural. */
+	static const char *const globs[] = {
+		"example*", "sample",      "demo",       "showcase",      "tutorial",    "quickstart",
+		"snippet",  "exercise",    "playground", "sandbox",       "experiment*", "template",
+		"starter",  "boilerplate", "skeleton",   "scaffold*",     "stub",        "test*",
+		"*tests",   "e2e",         "spec",       "*fixture",      "bench*",      "perf",
+		"fuzz*",    "contrib",     "doc",        "documentation", "extern",      "external",
+		"deps",     "3rdparty",    "thirdparty", "vendored",
 	};
+	AUTO_FREE char *typed = text_copy_part(word, length);
+	AUTO_FREE char *singular =
+		text_copy_part(word, length - (tolower((unsigned char)word[length - 1]) == 's'));
 
-	for (size_t i = 0; i < COUNT_OF(words); i++) {
-		size_t wanted = strlen(words[i]);
-		bool is_plural = length == wanted + 1 && tolower((unsigned char)word[wanted]) == 's';
-
-		if ((length == wanted || is_plural) && strncasecmp(word, words[i], wanted) == 0)
+	for (size_t i = 0; i < COUNT_OF(globs); i++)
+		if (fnmatch(globs[i], typed, FNM_CASEFOLD) == 0 ||
+		    fnmatch(globs[i], singular, FNM_CASEFOLD) == 0)
 			return true;
-	}
 	return false;
 }
 
@@ -177,7 +183,7 @@ static bool holds_samples(const char *directory)
 		while (isalnum(bytes[length]) &&
 		       !(length > 0 && isupper(bytes[length]) && islower(bytes[length - 1])))
 			length++;
-		if (is_sample_word(word, length))
+		if (length > 0 && is_sample_word(word, length))
 			return true;
 		word += length > 0 ? length : 1;
 	}
@@ -292,7 +298,11 @@ static bool detect_preset(const struct detection *detection, const struct config
 
 		if ((is_nested && sign->field != FIELD_DETECT) || !holds(detection, &preset->head, sign))
 			continue;
-		if (is_nested && is_unheard_of(detection, sign))
+
+		bool is_one_too_many = detection->planner->specs.count >= MOST_OWN_CACHES &&
+				       strcmp(sign->directory, ".") != 0;
+
+		if (is_one_too_many || (is_nested && is_unheard_of(detection, sign)))
 			spec_set(&use, FIELD_SHARED, "true");
 		spec_set(&use, FIELD_DIRECTORY, sign->directory);
 		strings_add(&use.causes, sign->name);

@@ -147,14 +147,7 @@ static bool check_needed_files(const struct planner *planner, const struct spec 
 	return true;
 }
 
-/* The "./" keeps a name that starts with "!" or "~" a name. */
-static void add_literal(const char *name, struct strings *globs)
-{
-	AUTO_FREE char *quoted = pattern_quote(name, strlen(name));
-
-	strings_addf(globs, "./%s", quoted);
-}
-
+/* Adds a glob for each listed file that `glob` matches. The "./" keeps a name with "!" or "~" a name. */
 static void add_listed_matches(const struct planner *planner, const char *glob, struct strings *globs)
 {
 	const char *leaf = name_leaf(glob);
@@ -162,15 +155,19 @@ static void add_listed_matches(const struct planner *planner, const char *glob, 
 	for (size_t i = 0; i < planner->files.count; i++) {
 		const char *name = planner->files.items[i];
 
-		if (pattern_match(leaf, name_leaf(name)) && pattern_match(glob, name))
-			add_literal(name, globs);
+		if (!pattern_match(leaf, name_leaf(name)) || !pattern_match(glob, name))
+			continue;
+
+		AUTO_FREE char *quoted = pattern_quote(name, strlen(name));
+
+		strings_addf(globs, "./%s", quoted);
 	}
 }
 
 /*
- * Each glob with `**` costs a walk of the whole project, so these are looked up in the list that detection
- * made. That list lacks what lies behind symlinks, which will do where the files only choose the nearest
- * cache.
+ * A glob that starts with `**` costs a walk of the whole project, so it is looked up in the list that
+ * detection made. That list lacks what lies behind symlinks, which will do where the files only choose the
+ * nearest cache.
  */
 static void spare_walks(const struct planner *planner, struct strings *globs)
 {
@@ -179,7 +176,7 @@ static void spare_walks(const struct planner *planner, struct strings *globs)
 	for (size_t i = 0; i < globs->count; i++) {
 		const char *glob = globs->items[i];
 
-		if (strstr(glob, "**/") && name_is_valid(glob) && !strchr("!~", *glob))
+		if (text_starts_with(glob, "**/"))
 			add_listed_matches(planner, glob, &kept);
 		else
 			strings_add(&kept, glob);

@@ -32,7 +32,7 @@ found_npm() {
 
 @test "samples, test data and documentation get no caches, however their directories are spelled" {
 	npm_projects web examples/chat playground packages/create/template-vue src/Core.UnitTests contrib/editor \
-		docs Samples/One __tests__/app benches lib/testdata/app vendor/lib '{{project.name}}' latest docker contest
+		docs Samples/One __tests__/app benches unittests testprojects/a lib/testdata/app vendor/lib '{{project.name}}' latest docker contest
 	equal "$(found_npm)" 'contest docker latest web'
 	equal "$(planned '.caches[].name' -C examples/chat)" 'npm-downloads npm-modules'
 }
@@ -172,4 +172,13 @@ END
 	put package.json '{}'
 	put pnpm-lock.yaml 'importers:' '  vendor/member: {}'
 	contains "$(planned '.caches[].left_out' --skip-on-hit -- pnpm install)" "member has a script 'postinstall'"
+}
+
+@test "hundreds of projects share their downloads, and leave room for the other presets" {
+	mkdir -p services/{1..300}
+	for directory in services/*; do
+		echo '{"integrity": 1}' >"$directory/package-lock.json"
+	done
+	put go.mod ''
+	equal "$(planned '(.caches[0].files | length), .caches[-1].name')" '300 go-build'
 }
