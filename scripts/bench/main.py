@@ -19,6 +19,7 @@ import incremental_save
 import options
 import stalls
 import studies
+import trimming
 from compare import ALL_ROWS, PLACES, TARGET_ROWS, compare
 from contest import Bench
 from timing import BUILD, CORES, remove, run
@@ -32,7 +33,7 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
                   incremental_save.incremental_scaling, incremental_restore.incremental_restores,
                   incremental_restore.incremental_restore_scaling, builds.unchanged_commit, builds.sources,
                   options.level, options.signing, options.encryption, options.first_release, options.against,
-                  options.static, advice.advice, azure.azure, github.github)
+                  options.static, advice.advice, azure.azure, github.github, trimming.trimming)
 }
 MEDIA = {"tmpfs": Path(f"/dev/shm/cachepipe-bench-{os.getuid()}"), "disk": BUILD / "bench/work",
          "overlayfs": BUILD / "bench/overlay"}

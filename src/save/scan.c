@@ -416,11 +416,8 @@ struct scan *scan_open(struct saving *saving, const struct scan_plan *plan, stru
 	scan->window = plan->window;
 	scan->slots = memory_new(plan->window, sizeof(*scan->slots));
 	gate_init(&scan->gate, plan->cancel);
-
-	size_t group_count = (size_t)GROUPS_A_WORKER * workers + 2 + plan->names_ahead / GROUP_NODES;
-
-	scan->groups = calloc(group_count, sizeof(*scan->groups));
-	scan->group_count = scan->groups ? group_count : 0;
+	scan->group_count = (size_t)GROUPS_A_WORKER * workers + 2 + plan->names_ahead / GROUP_NODES;
+	scan->groups = calloc(scan->group_count, sizeof(*scan->groups));
 	scan->order = reorder_new(plan->window, plan->cancel, error);
 	scan->walk = walk_new(&scan->saved_paths, error);
 	if (!scan->groups || !scan->order || !scan->walk) {
@@ -480,7 +477,7 @@ void scan_close(struct scan *scan)
 	if (!scan)
 		return;
 	stop_walking_ahead(scan, &ignored);
-	for (size_t i = 0; i < scan->group_count; i++)
+	for (size_t i = 0; scan->groups && i < scan->group_count; i++)
 		for (size_t j = 0; j < scan->groups[i].count; j++)
 			read_free_node(&scan->groups[i].nodes[j]);
 	for (size_t i = 0; i < scan->window; i++)

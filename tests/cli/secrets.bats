@@ -1,4 +1,5 @@
 # --check-secrets: no byte of the job's secrets reaches the store. Every secret here is made up.
+# shellcheck disable=SC2016 # The commands in single quotes are for another shell.
 load ../lib/harness
 load ../lib/stores
 load ../lib/servers

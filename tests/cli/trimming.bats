@@ -1,4 +1,5 @@
 # --keep-unused: a save leaves out the entries that no job has used for too long.
+# shellcheck disable=SC2016 # The commands in single quotes are for the job's shell.
 load ../lib/harness
 load ../lib/stores
 
@@ -115,7 +116,7 @@ CHANGE='echo >>cache/log'
 @test "a released record of use is understood" {
 	cp -r "$ROOT/tests/fixtures/use-1/." "$CACHEPIPE_STORE"
 	job "$CHANGE"
-	equal "$(ls cache | xargs)" 'idle log new read'
+	equal "$(cd cache && echo *)" 'idle log new read'
 	equal "$(saved)" 'log new read'
 }
 

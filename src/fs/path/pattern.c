@@ -70,10 +70,11 @@ static const char *copy_component(const char *pattern, char copy[static NAME_LIM
 			return NULL;
 		if (length == 1 && (*pattern == '[' || *pattern == '\\'))
 			*end++ = '\\';
-		while (pattern < next)
-			*end++ = *pattern++;
-		if (bracket_end && *(end - length + 1) == '^')
-			*(end - length + 1) = '!';
+		memcpy(end, pattern, length);
+		if (bracket_end && pattern[1] == '^')
+			end[1] = '!';
+		end += length;
+		pattern = next;
 	}
 	*end = '\0';
 	return pattern;

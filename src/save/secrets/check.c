@@ -93,7 +93,8 @@ static void withhold_all_locked(struct secret_check *check, const char *what, co
 
 	if (!check->withholds_all)
 		warning(check->job->warnings, "not saving the cache: %s holds %s", shown, secret);
-	check->withholds_all = check->has_abandoned = true;
+	check->withholds_all = true;
+	check->has_abandoned = true;
 }
 
 void secret_check_withhold_all(struct secret_check *check, const char *what, const char *secret)

@@ -217,7 +217,7 @@ static char *decode_percent(const char *text, size_t length)
 		bool is_escape =
 			at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
 
-		*end++ = is_escape ? (char)strtol((char[]){ at[1], at[2], '\0' }, NULL, 16) : *at;
+		*end++ = (char)(is_escape ? strtol((char[]){ at[1], at[2], '\0' }, NULL, 16) : *at);
 		at += is_escape ? 2 : 0;
 	}
 	*end = '\0';
