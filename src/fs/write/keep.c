@@ -522,13 +522,17 @@ void keep_note_pass(struct destination *destination, int64_t began)
 	destination->kept.fresh_until = now + (now - began);
 }
 
+bool kept_are_fresh(const struct kept *kept)
+{
+	return clock_now() < kept->fresh_until;
+}
+
 /* Another restore that had replaced or updated a file there would have moved the directory's ctime. */
-bool kept_are_fresh_in(const struct kept *kept, int directory)
+bool kept_are_undisturbed_in(const struct kept *kept, int directory)
 {
 	struct stat status;
 
-	if (clock_now() >= kept->fresh_until || !directory_is_local(directory) ||
-	    fstat(directory, &status) != 0)
+	if (!directory_is_local(directory) || fstat(directory, &status) != 0)
 		return false;
 
 	const struct stamp stamp = stamp_of(&status);

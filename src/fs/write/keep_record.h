@@ -43,8 +43,12 @@ bool kept_decide(struct destination *destination, struct error *error);
 /* NULL unless the entry is kept. Not while entries are being added. */
 struct kept_item *kept_find(const struct kept *kept, const char *name);
 
-/* Whether the kept files in the open directory need not be checked again; see `keep_note_pass`. */
-bool kept_are_fresh_in(const struct kept *kept, int directory);
+/*
+ * The kept files of an open directory need not be checked again if they are fresh when the survey begins (see
+ * `keep_note_pass`), and no other restore has been in that directory since their status was read.
+ */
+bool kept_are_fresh(const struct kept *kept);
+bool kept_are_undisturbed_in(const struct kept *kept, int directory);
 
 /* Fails as `kept_fail_changed` unless the file at `location` is still the one that was found, untouched. */
 bool kept_check(struct destination *destination, const struct kept_item *item, struct location location,

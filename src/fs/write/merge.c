@@ -298,7 +298,7 @@ static bool survey_directory(void *context, const char *directory, struct string
 
 	if (!ok)
 		error_set_errno(error, "cannot write to %s/%s", merge->target->path, directory);
-	visit.is_fresh = kept_are_fresh_in(&merge->destination->kept, visit.to);
+	visit.is_fresh = merge->is_fresh && kept_are_undisturbed_in(&merge->destination->kept, visit.to);
 	for (size_t i = 0; ok && i < listing.count; i++)
 		ok = survey_item(&visit, &listing.items[i], below, error);
 	note_for_merge(&visit, &listing);
@@ -312,6 +312,7 @@ bool merge_survey(struct merge *merge, struct error *error)
 {
 	struct destination *destination = merge->destination;
 
+	merge->is_fresh = kept_are_fresh(&destination->kept);
 	if (!descend(destination->workers, destination->cancel, survey_directory, merge, error))
 		return false;
 	return merge->kept_met == merge->target->kept_count ||

@@ -10,6 +10,7 @@ struct merge {
 	const struct target *target;
 	struct turn *turn;
 	int from, to;           /* The target's directory in the stage directory, and the one that exists. */
+	bool is_fresh;          /* The survey began soon after the status of the kept files was read. */
 	atomic_size_t kept_met; /* The kept entries that the survey, or the merge, has come by. */
 };
 
