@@ -21,7 +21,7 @@ setup() {
 }
 
 manual() {
-	sed 's/\\-/-/g; s/\\(aq/'\''/g; s/\\e/\\/g' "$ROOT/man/cachepipe-ci.7"
+	sed 's/\\e/\\/g' "$ROOT/man/cachepipe-ci.7"
 }
 
 # Leaves a new clone, in the same place, and an empty home.
@@ -267,7 +267,7 @@ ccache_hits() {
 chosen() {
 	put "$SCRATCH/bin/buildkite-agent" '#!/bin/sh'
 	chmod +x "$SCRATCH/bin/buildkite-agent"
-	manual | sed -n "/^.SS $1/,/^.EE/p" | sed '1,/: |$/d; /^.EE/d; s/\$\$/$/g' |
+	manual | sed -n "/^.Ss $1/,/^.Ed/p" | sed '1,/: |$/d; /^.Ed/d; s/\$\$/$/g' |
 		sed 's/cachepipe run.*/echo "${CACHEPIPE_STORE##*\/} ${AWS_ROLE_ARN##*\/}"/' | sh -e
 }
 

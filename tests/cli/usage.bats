@@ -114,6 +114,12 @@ options_in_help() {
 	done
 }
 
+@test "the overview and the manual put the same few options first" {
+	common=$(cachepipe --help | grep -oP '^      \K--[a-z-]+')
+	contains "$common" --auto
+	equal "$(sed -n '/^\.Sh COMMON OPTIONS/,/^\.Sh/s/^\.It Fl \([a-z-]*\).*/-\1/p' "$ROOT/man/cachepipe.1")" "$common"
+}
+
 @test "bash completes commands, options and choices" {
 	complete_words() {
 		bash -c 'source <(cachepipe completions bash)

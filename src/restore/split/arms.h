@@ -1,4 +1,10 @@
-/* A restore in two arms, each with its own workers and its own ranges of the download. */
+/*
+ * A restore in two arms, each with its own workers and its own ranges of the download.
+ *
+ * A split is seldom faster. Workers already share the frames of one stream, whereas a split must fetch the
+ * index first, and an arm that is done cannot help the other. It can win only where workers would hinder each
+ * other in one directory or one file.
+ */
 #pragma once
 
 #include "restore/source/worker_group.h"
