@@ -30,7 +30,8 @@
 preset: npm
 detect: [package-lock.json, npm-shrinkwrap.json]
 detect-top: [package.json]
-unless: [pnpm-lock.yaml, pnpm-workspace.yaml, yarn.lock, bun.lock, bun.lockb, deno.lock]
+unless: [pnpm-lock.yaml, pnpm-workspace.yaml, yarn.lock, bun.lock, bun.lockb]
+named-by: [npm ci]
 caches:
   # npm finds a package by its digest. The index beside these files has URLs, and lists of versions.
   - name: downloads
@@ -41,7 +42,8 @@ caches:
     entries: ["{paths}/*/*/*/*"]
     optional-files: [package-lock.json, npm-shrinkwrap.json]
     credential-files: &npmrc [.npmrc, "${NPM_CONFIG_USERCONFIG:-${npm_config_userconfig:-~/.npmrc}}"]
-  # Without a lock file, the same package.json installs other versions tomorrow.
+  # Without a lock file, the same package.json installs other versions tomorrow. The tree takes in a sample's
+  # node_modules, so the key has the lock files further down too.
   - name: modules
     kind: installed
     if-file: [package-lock.json, npm-shrinkwrap.json]
@@ -50,7 +52,9 @@ caches:
     exclude:
       ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
        "**/node_modules/.*/*.tsbuildinfo"]
-    optional-files: [package-lock.json, npm-shrinkwrap.json, "**/package.json", "patches/**"]
+    optional-files:
+      [package-lock.json, npm-shrinkwrap.json, "**/package.json", "patches/**",
+       "**/package-lock.json", "**/pnpm-lock.yaml", "**/yarn.lock"]
     config-files: *npmrc
     credential-files: *npmrc
     tools: [node --version, npm --version]
@@ -90,7 +94,9 @@ caches:
     exclude:
       ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
        "**/node_modules/.*/*.tsbuildinfo"]
-    optional-files: [pnpm-lock.yaml, pnpm-workspace.yaml, .pnpmfile.cjs, "**/package.json", "patches/**"]
+    optional-files:
+      [pnpm-lock.yaml, pnpm-workspace.yaml, .pnpmfile.cjs, "**/package.json", "patches/**",
+       "**/package-lock.json", "**/pnpm-lock.yaml", "**/yarn.lock"]
     config-files: *npmrc
     credential-files: *npmrc
     tools: [node --version, pnpm --version, pnpm store path]
@@ -124,7 +130,9 @@ caches:
     exclude:
       ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
        "**/node_modules/.*/*.tsbuildinfo"]
-    optional-files: [yarn.lock, "**/package.json", .yarnclean, "patches/**"]
+    optional-files:
+      [yarn.lock, "**/package.json", .yarnclean, "patches/**",
+       "**/package-lock.json", "**/pnpm-lock.yaml", "**/yarn.lock"]
     config-files: *yarnrc
     credential-files: *yarnrc
     tools: [node --version, yarn --version]
@@ -161,7 +169,9 @@ caches:
     exclude:
       ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
        "**/node_modules/.*/*.tsbuildinfo"]
-    optional-files: [yarn.lock, "**/package.json", ".yarn/patches/**", ".yarn/plugins/**"]
+    optional-files:
+      [yarn.lock, "**/package.json", ".yarn/patches/**", ".yarn/plugins/**",
+       "**/package-lock.json", "**/pnpm-lock.yaml", "**/yarn.lock"]
     config-files: *yarnrc
     credential-files: *yarnrc
     tools: [node --version, yarn --version, yarn config get cacheFolder, yarn config get nodeLinker]
@@ -525,7 +535,9 @@ caches:
     exclude:
       ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
        "**/node_modules/.*/*.tsbuildinfo"]
-    optional-files: [bun.lock, bun.lockb, "**/package.json", "patches/**"]
+    optional-files:
+      [bun.lock, bun.lockb, "**/package.json", "patches/**",
+       "**/package-lock.json", "**/pnpm-lock.yaml", "**/yarn.lock"]
     config-files: *bunfig
     credential-files: *bunfig
     tools: [bun --version]

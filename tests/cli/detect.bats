@@ -138,6 +138,14 @@ END
 	equal "$(planned '.caches[].name' 2>/dev/null)" ''
 }
 
+@test "npm is used beside another tool's lock file where a job installs with it" {
+	npm_projects .
+	put pnpm-lock.yaml 'resolution:'
+	equal "$(planned '.caches[].name')" 'pnpm-store pnpm-modules'
+	workflow 'run: npm ci'
+	contains "$(planned '.caches[].name')" npm-downloads
+}
+
 @test "a workspace's members belong to the tool that has its lock file" {
 	put js/pnpm-lock.yaml 'resolution:'
 	put js/packages/ui/package.json '{"dependencies": {"left": "^1.0.0"}}'
@@ -181,4 +189,17 @@ END
 	done
 	put go.mod ''
 	equal "$(planned '(.caches[0].files | length), .caches[-1].name')" '300 go-build'
+}
+
+@test "an install is not skipped if a member's tree would be missing, or a sample's out of date" {
+	npm_projects . packages/ui examples/chat
+	put packages/ui/package.json '{}'
+	put examples/chat/package.json '{}'
+	put package.json '{}'
+	equal "$(planned '.caches[] | .left_out, .paths' --only npm-modules --skip-on-hit -- npm ci)" \
+		'null examples/chat/node_modules node_modules'
+	contains "$(planned '.caches[].files' --only npm-modules --skip-on-hit -- npm ci)" examples/chat/package-lock.json
+	put package.json '{"workspaces": {"packages": ["packages/*"]}}'
+	contains "$(planned '.caches[].left_out' --only npm-modules --skip-on-hit -- npm ci)" \
+		'packages/ui/package.json has a lock file of its own'
 }

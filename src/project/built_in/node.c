@@ -91,6 +91,28 @@ static bool is_workspace_member(const struct planner *planner, const char *direc
 	return files_hold(planner, lock, member);
 }
 
+/* A member with a lock file is detected as a project of its own, so its node_modules is in another cache. */
+static bool check_member_lock(const struct planner *planner, const char *directory, const char *within,
+			      struct error *obstacle)
+{
+	static char *const locks[] = { "package-lock.json", "npm-shrinkwrap.json",
+				       "pnpm-lock.yaml",    "yarn.lock",
+				       "bun.lock",          "bun.lockb" };
+	AUTO_FREE char *member = text_printf("%s/%.*s", directory, (int)(name_leaf(within) - within), within);
+	AUTO_FREE char *npmrc = name_join(directory, ".npmrc"),
+		       *settings = name_join(directory, "pnpm-workspace.yaml");
+
+	if (!files_first(planner, member,
+			 &(struct strings){ .items = (char **)locks, .count = COUNT_OF(locks) }))
+		return true;
+
+	bool is_installed_too = is_workspace_member(planner, directory, within) ||
+				files_hold(planner, npmrc, "shared-workspace-lockfile") ||
+				files_hold(planner, settings, "sharedWorkspaceLockfile");
+
+	return !is_installed_too || fail(obstacle, ERROR_FAILED, "%s has a lock file of its own", within);
+}
+
 static bool check_own_packages(struct planner *planner, const struct planned *cache, struct error *obstacle)
 {
 	if (!files_list(planner, obstacle))
@@ -110,6 +132,10 @@ static bool check_own_packages(struct planner *planner, const struct planned *ca
 
 		if (!check_scripts(planner, path, package, COUNT_OF(install_scripts), obstacle) ||
 		    !check_local_packages(package, obstacle))
+			return false;
+
+		if (strchr(within, '/') &&
+		    !check_member_lock(planner, spec_directory(cache->spec), within, obstacle))
 			return false;
 
 		/* The install makes a workspace's programs executable where they lie, outside the tree. */
