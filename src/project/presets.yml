@@ -601,13 +601,14 @@ caches:
   - name: dependencies
     shared: true
     kind: results
-    paths:
+    paths: &built
       - ${stack --stack-root:-${STACK_ROOT:-~/.stack}}/snapshots
       - ${stack --stack-root:-${STACK_ROOT:-~/.stack}}/stack.sqlite3
       - ${stack --stack-root:-${STACK_ROOT:-~/.stack}}/setup-exe-cache
       - ${stack --stack-root:-${STACK_ROOT:-~/.stack}}/programs
     exclude: ["{paths}/*/*.tar.*"]
-    entries: none
+    entries: *built
+    keep-unused: forever
     optional-files: [stack.yaml, stack.yaml.lock, "**/package.yaml", "**/*.cabal"]
     tools: [stack --numeric-version]
     env: [HOME, STACK_YAML]
@@ -805,10 +806,11 @@ caches:
 preset: turbo
 detect-top: [turbo.json, turbo.jsonc]
 caches:
-  # A task's hash does not cover the version of Node.js.
+  # A task's hash does not cover the version of Node.js. A manifest has the times of this checkout's outputs.
   - kind: results
     paths: ["${turbo --cache-dir:-${TURBO_CACHE_DIR:-.turbo/cache}}"]
-    entries: ["{paths}/{id}.tar.zst", "{paths}/{id}-meta.json", "{paths}/{id}-manifest.json"]
+    exclude: ["*-manifest.json", "*.tmp"]
+    entries: ["{paths}/{id}.tar.zst", "{paths}/{id}-meta.json"]
     optional-files: [turbo.json, turbo.jsonc]
     optional-tools: [node --version]
     credential-files: [.turbo/config.json, "${XDG_CONFIG_HOME:-~/.config}/turborepo/config.json"]

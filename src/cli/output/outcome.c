@@ -131,7 +131,7 @@ static void log_result(enum command command, const char *title, const struct job
 		if (report->trimmed_units > 0)
 			log_info("Left out %" PRIu64 " unused %s", report->trimmed_units,
 				 units_entries(report->trimmed_units));
-		if (report->has_no_files)
+		if (report->has_no_files && !(job->key_facts && job->paths_are_optional))
 			log_warning("the PATHs held directories but no file; a save with files will replace "
 				    "this one");
 		break;
