@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from timing import ENVIRONMENT, TOOLS, Command, emptied, remove, run
 
@@ -92,7 +93,7 @@ class Bucket(Store):
 
     def request(self, name: str, *options: str) -> str:
         return run(["curl", "-fsS", "--aws-sigv4", f"aws:amz:{REGION}:s3", "--user", f"{KEY}:{SECRET}", *options,
-                    f"{self.direct_url}/{name}"])
+                    f"{self.direct_url}/{quote(name)}"])
 
     def size(self, name: str) -> int:
         return int(self.request(name, "--head").lower().split("content-length:")[1].split()[0])
