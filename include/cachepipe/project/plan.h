@@ -29,7 +29,7 @@ struct plan_request {
 	bool skip_on_hit, reuse_outputs, ccache;
 };
 
-/* cachepipe-config(5) says what each kind holds, and why that is safe. */
+/* cachepipe-auto(7) says what each kind holds, and why that is safe. */
 enum kind {
 	KIND_DOWNLOADS,
 	KIND_RESULTS,
