@@ -267,6 +267,15 @@ static void keep(struct match *place, struct match *match)
 	*match = (struct match){ 0 };
 }
 
+/* The reason why a match is unusable speaks of "it", and so needs a subject when it becomes the error. */
+static void name_in_error(const struct match *match, struct error *error)
+{
+	const char *subject = store_has(match->store, STORE_ONE_OBJECT) ? "the archive" : match->key;
+
+	if (error->kind == ERROR_UNUSABLE)
+		error_set(error, error->kind, "cannot use %s: %s", subject, error->message);
+}
+
 /* Whether the search goes on past a match that failed with the report's error. */
 static bool pass_over(struct search *search, struct match *match)
 {
@@ -277,8 +286,10 @@ static bool pass_over(struct search *search, struct match *match)
 	if (!trust_rejects(&job->trust, error))
 		return false;
 	suspect_note(job, match->store, match->key);
-	if (search->purpose != SEARCH_TO_USE)
+	if (search->purpose != SEARCH_TO_USE) {
+		name_in_error(match, &report->error);
 		return false;
+	}
 	if (match->store == job->store && is_exact(search, match))
 		report->own_key_is_bad = true;
 	if (error->kind == ERROR_CORRUPT && !trust_is_required(&job->trust)) {

@@ -86,6 +86,8 @@ passed_over() {
 	done
 	tar -cf "$(object key)" tree
 	passed_over 'it is unsigned' key
+	run -1 cachepipe verify --trust main.pub key
+	contains "$output" 'cannot use key: it is unsigned'
 	helper forge native "$(object key)" feature=later path=tree d:tree
 	passed_over "feature 'later'" key
 	echo junk >"$(object key)"

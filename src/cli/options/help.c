@@ -18,9 +18,8 @@ static const char keys[] =
 	"{hash?:GLOB}, {paths}, {workspace}, {branch}, {base-branch} and {commit}. It may also be\n"
 	"the URL of one object, or - for a pipe in save, restore, inspect and verify.\n";
 
-static const char variables[] =
-	"* Also read from the environment: --store is CACHEPIPE_STORE, and so on.\n"
-	"  --no-NAME turns off a switch that is on there.\n";
+static const char variables[] = "* Also read from the environment: --store is CACHEPIPE_STORE, and so on.\n"
+				"  --no-NAME turns off a switch that is on there.\n";
 
 static void print_option(FILE *file, const struct option_spec *option)
 {
@@ -75,7 +74,8 @@ static void print_overview(FILE *file)
 		"\n%s\n"
 		"Exit status: 0 done (a miss too), 1 failed, 2 usage error, 3 no match under\n"
 		"--fail-on-miss, 4 failed with the destination partly updated.\n\n"
-		"cachepipe help COMMAND lists all the options of a command, and man cachepipe explains them.\n",
+		"cachepipe help COMMAND lists all the options of a command, and man cachepipe explains "
+		"them.\n",
 		variables);
 }
 
