@@ -198,7 +198,9 @@ def replay(work: Path, registry: Registry, tool: Tool, jobs: Sequence[Versions])
         new = {part for part, version in enumerate(versions) if (part, version) not in seen}
         if not new <= done[-1].parts_worked_on:
             sys.exit(f"{tool.name}'s job {day} shows no work on the new parts {new}")
-        lost += len(done[-1].parts_worked_on - new)
+        if redone := done[-1].parts_worked_on - new:
+            progress(f"job {day} worked again on the parts {redone}")
+        lost += len(redone)
         seen.update(enumerate(versions))
     return done, lost
 
