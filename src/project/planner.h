@@ -85,8 +85,8 @@ const struct config *presets_find(const struct configs *presets, const char *nam
 bool presets_file_qualifies(const struct planner *planner, const struct spec *conditions, const char *name);
 
 /*
- * Adds a preset's caches to the planner's. `use` is the entry of the user's file, or what that would be. If it
- * is `shared`, the project only joins the caches that all projects share.
+ * Adds a preset's caches to the planner's. `use` is the entry of the user's file, or what that would be. If
+ * it is `shared`, the project only joins the caches that all projects share.
  */
 bool presets_add(struct planner *planner, const struct config *preset, const struct spec *use,
 		 struct error *error);
@@ -186,3 +186,12 @@ bool steps_recall_restore(const struct planner *planner, struct planned *cache);
  * there was installed from an earlier one. Otherwise NULL.
  */
 const char *stale_since(const struct planner *planner, const struct planned *cache);
+
+/* When the checkout was made, which is about when the job began; 0 if that is not known. */
+int64_t stale_checkout_time(const struct planner *planner);
+
+/*
+ * For results that were built against the system: whether all that their paths hold was made under the tools
+ * of today's key. It notes the answer for later jobs, so call it before each restore.
+ */
+bool stale_check_results(const struct planner *planner, const struct planned *cache);

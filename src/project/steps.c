@@ -6,7 +6,6 @@
 #include "cachepipe/project/steps.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/text/units.h"
@@ -48,13 +47,9 @@ static struct strings *noted_list(const struct planned *cache, size_t index)
 static char *describe_checkout(const struct planner *planner)
 {
 	const struct revision *revision = &planner->plan->revision;
-	AUTO_FREE char *head = text_printf("%s/.git/HEAD", planner->top ? planner->top : "");
-	struct stat status = { 0 };
 
-	if (planner->top && stat(head, &status) != 0)
-		status = (struct stat){ 0 };
-	return text_printf("%s %s %jd.%ld", revision->commit ? revision->commit : "", revision->branch.token,
-			   (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+	return text_printf("%s %s %jd", revision->commit ? revision->commit : "", revision->branch.token,
+			   (intmax_t)stale_checkout_time(planner));
 }
 
 static void name_note(const struct planner *planner, const struct planned *cache, char name[NAME_DIGITS + 1])
@@ -216,6 +211,8 @@ bool steps_before_restore(const struct plan *plan, struct planned *cache, struct
 {
 	const struct built_in *built_in = built_in_of(cache);
 
+	if (cache->kind == KIND_RESULTS && cache->reads_system)
+		cache->notes.is_foreign = !stale_check_results(plan->planner, cache);
 	return !built_in->before_restore || built_in->before_restore(plan->planner, cache, error);
 }
 
@@ -303,6 +300,17 @@ static bool check_outputs(const struct plan *plan, const struct planned *cache, 
 	return true;
 }
 
+static bool check_results(const struct planner *planner, const struct planned *cache, struct error *objection)
+{
+	bool is_sound =
+		cache->notes.was_restored ? !cache->notes.is_foreign : stale_check_results(planner, cache);
+
+	return is_sound ||
+	       fail(objection, ERROR_FAILED,
+		    "%s may hold what was built with other compilers or headers (empty it to have it saved)",
+		    cache->paths.items[0]);
+}
+
 bool steps_before_save(const struct plan *plan, struct planned *cache, struct error *objection)
 {
 	const struct built_in *built_in = built_in_of(cache);
@@ -314,6 +322,9 @@ bool steps_before_save(const struct plan *plan, struct planned *cache, struct er
 	if (cache->kind == KIND_INSTALLED && !check_installed(plan->planner, cache, facts, objection))
 		return false;
 	if (cache->kind == KIND_OUTPUTS && !check_outputs(plan, cache, objection))
+		return false;
+	if (cache->kind == KIND_RESULTS && cache->reads_system &&
+	    !check_results(plan->planner, cache, objection))
 		return false;
 	if (!check_same_tools(plan->planner, cache, facts, objection))
 		return false;

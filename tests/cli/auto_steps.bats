@@ -148,6 +148,31 @@ tool() {
 	jq -es 'map(select(.command == "save" and .name == "out"))[0].archive_bytes < 100000' "$SCRATCH/report"
 }
 
+@test "a kept agent does not pass on the results that it built against other headers" {
+	put .cachepipe.yml 'caches: [{name: work, kind: results, paths: [~/work], system: true, config-files: [header]}]'
+	put header 1
+	commit_all
+	job() {
+		next_job
+		sleep 0.02
+		git checkout -q --detach && git checkout -q main
+		run -0 auto run -- sh -c 'mkdir -p ~/work/a; cp -n header ~/work/a/result; touch ~/work/a/$CI_JOB_ID'
+	}
+	job
+	job
+	equal "$(reported save)" work=saved
+
+	put header 2
+	commit_all
+	for _ in 1 2; do
+		job
+		contains "$output" 'may hold what was built with other compilers or headers'
+	done
+	rm -r ~/work
+	job
+	equal "$(cat ~/work/a/result) $(reported save)" '2 work=saved'
+}
+
 @test "a tag restores from its base, and saves nothing" {
 	auto run -- sh -c 'mkdir deps; touch deps/a'
 	before=$(cachepipe ls)

@@ -201,7 +201,7 @@ static void finish_restore(const struct session *session, struct cache *cache, s
 		report->result = REPORT_MISS;
 	planned->notes.was_restored = true;
 	planned->notes.was_hit = report->result == REPORT_HIT && !report->has_no_files;
-	if (planned->notes.was_hit)
+	if (planned->notes.was_hit && !kind_merges(planned->kind))
 		planned->notes.is_foreign = false;
 	steps_remember(&session->plan, planned);
 }
