@@ -8,33 +8,33 @@
 #define MESSAGE_SIZE sizeof(((struct error *)0)->message)
 
 /* Room for a message that quotes three of the longest paths. */
-#define STAGE_DIR_SIZE (16 * 1024)
+#define DRAFT_SIZE (16 * 1024)
 
 /* The cause and the advice come last, so it is the middle of a long name that gives way. */
-static void shorten(char *message, const char *stage_dir)
+static void shorten(char *message, const char *draft)
 {
 	const size_t half = (MESSAGE_SIZE - sizeof("...")) / 2;
-	size_t length = strlen(stage_dir);
+	size_t length = strlen(draft);
 
 	if (length < MESSAGE_SIZE)
-		memcpy(message, stage_dir, length + 1);
+		memcpy(message, draft, length + 1);
 	else
-		snprintf(message, MESSAGE_SIZE, "%.*s...%.*s", (int)half, stage_dir, (int)half,
-			 stage_dir + length - half);
+		snprintf(message, MESSAGE_SIZE, "%.*s...%.*s", (int)half, draft, (int)half,
+			 draft + length - half);
 }
 
 static __attribute__((format(printf, 3, 0))) void compose(char *message, const char *cause,
 							  const char *format, va_list arguments)
 {
-	char stage_dir[STAGE_DIR_SIZE] = "";
+	char draft[DRAFT_SIZE] = "";
 
-	vsnprintf(stage_dir, sizeof(stage_dir), format, arguments);
+	vsnprintf(draft, sizeof(draft), format, arguments);
 	if (cause) {
-		size_t length = strlen(stage_dir);
+		size_t length = strlen(draft);
 
-		snprintf(stage_dir + length, sizeof(stage_dir) - length, ": %s", cause);
+		snprintf(draft + length, sizeof(draft) - length, ": %s", cause);
 	}
-	shorten(message, stage_dir);
+	shorten(message, draft);
 }
 
 void error_set(struct error *error, enum error_kind kind, const char *format, ...)
