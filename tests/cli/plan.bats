@@ -235,8 +235,10 @@ refused() {
 @test "the manual's table names every preset" {
 	put .cachepipe.yml 'caches: [{preset: nothing-like-it}]'
 	run -2 cachepipe plan
-	equal "$(sed -n '/^.Sh PRESETS/,/^.Sh/s/^\.It Cm //p' "$ROOT/man/cachepipe-config.5" | xargs)" \
-		"$(tr -d ')' <<<"${output##*choose from: }")"
+	for section in DETECTION PRESETS; do
+		equal "$(sed -n "/^.Sh $section/,/^.Sh/s/^\.It Cm \([^ ]*\).*/\1/p" "$ROOT/man/cachepipe-config.5" | xargs)" \
+			"$(tr -d ')' <<<"${output##*choose from: }")"
+	done
 }
 
 @test "a mistake in the file is exit 2, with its line and a suggestion" {
