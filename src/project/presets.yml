@@ -731,6 +731,7 @@ caches:
     entries: none
     tools: [zig version]
     fresh-every: 30d
+    built-in: zig
   # The project's own cache also has the results of tests and of other programs, which may read anything.
   - name: build
     kind: outputs

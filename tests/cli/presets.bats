@@ -123,8 +123,18 @@ carried() {
 		https/host/immutable
 }
 
+@test "Zig's runtime is not saved from a directory that has the project's cache too" {
+	put build.zig ''
+	put .zig-cache/o/result ''
+	export ZIG_GLOBAL_CACHE_DIR=$PWD/.zig-cache
+	run -0 cachepipe save --auto
+	contains "$output" "is the project's own cache too"
+	ZIG_LOCAL_CACHE_DIR=elsewhere run -0 cachepipe save --auto
+	contains "$output" 'Saved zig-runtime'
+}
+
 @test "pre-commit's hooks are left out where a revision or a dependency may move" {
-	local script='for each in a==1.0 b@v1.0 "c>=1" @d/d; do
+	local script='for each in a==1.0 b@v1.0.0 "c>=1" @d/d@9; do
 		put "repo${each//[^a-d]/}/env/.install_state_v1" "{\"additional_dependencies\": [\"$each\"]}"; done'
 
 	put .pre-commit-config.yaml 'repos:' '- repo: a' '  rev: "v1.0"' '- repo: b' '  rev: 5f1c03a # rev: main'

@@ -2,7 +2,7 @@
 #
 # A test commits a project, and sets SCRIPT to the job's commands. What those print is the job's result, so
 # they send the tool's own messages to standard error. It may define prepare_agent, which runs before each job.
-# shellcheck disable=SC2034 # The variables are for the tests.
+# shellcheck disable=SC2034,SC2154 # The variables are for the tests, or from bats.
 
 load ../lib/harness
 load ../lib/repository
@@ -103,6 +103,17 @@ cold_and_warm() {
 	equal "$(sent "$2")" 0
 	lacks "$stderr" Saved
 	equal "$(git status --porcelain)" ''
+}
+
+# tree_is_reused RESULT CACHE: with --reuse-outputs the second job gets the installed tree. The lock file is committed.
+tree_is_reused() {
+	sed -i '/\.lock$/d' .gitignore
+	run_script env
+	commit_all
+	job --reuse-outputs
+	job --reuse-outputs
+	equal "$status: $output" "0: $1"
+	contains "$stderr" "Restored $2"
 }
 
 # Nothing that a new agent can restore holds the secret, in its bytes or in its name.

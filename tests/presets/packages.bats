@@ -39,6 +39,17 @@ publish_gem() {
 	guards_secret '~/.bundle/cache/gems/*'
 }
 
+@test "Bundler: with --reuse-outputs an extension is compiled once" {
+	need bundle cc make
+	publish_gem dep 1.0.0 $'#include <stdio.h>\nvoid Init_native(void) { puts("native"); }'
+	put .gitignore /vendor
+	put Gemfile "source '$SOURCE/ruby'" "gem 'dep'"
+	export BUNDLE_PATH=vendor/bundle
+	SCRIPT='bundle install >&2; bundle exec ruby -e "require %(native)"'
+	tree_is_reused native bundler-gems
+	lacks "$stderr" Installing
+}
+
 @test "Bundler: a token that is given as a user's name stays out, though it names a directory" {
 	need bundle
 	publish_gem dep 1.0.0
@@ -70,6 +81,7 @@ composer_project() {
 	publish composer test/dep 1.1.0
 	gives 1.1.0
 	guards_secret '~/composer/cache/files/test/dep'
+	tree_is_reused 1.1.0 composer-vendor
 }
 
 @test "Composer: an archive whose URL names no version is fetched by each job" {
@@ -164,6 +176,27 @@ survives_edit() {
 	gives second
 }
 
+@test "Bun: a package that jobs link to stays, and one that they do not is trimmed" {
+	local version
+
+	use_tool bun/bin/bun
+	npm_project
+	put .cachepipe.yml 'caches: [{preset: bun, keep-unused: 1 saves}]'
+	SCRIPT='bun install >&2'
+	commit_all
+	job
+	for version in 1.1.0 1.2.0 1.3.0; do
+		publish npm dep $version
+		commit_all
+		job
+		equal "$(sent '\.tgz$')" 1
+	done
+	new_agent
+	cachepipe restore --auto
+	contains "$(ls ~/.bun/install/cache)" dep@1.3.0
+	lacks "$(ls ~/.bun/install/cache)" dep@1.0.0
+}
+
 @test "Bun: the install is skipped" {
 	use_tool bun/bin/bun
 	npm_project
@@ -211,6 +244,7 @@ survives_edit() {
 	publish conda dep 1.1.0
 	gives 1.1.0
 	guards_secret '~/.cache/rattler/cache/pkgs/dep-1.1.0*/'
+	tree_is_reused 1.1.0 pixi-envs
 }
 
 # providers_are_cached PROGRAM

@@ -68,9 +68,12 @@ def composer():
 def nuget():
     description = (f'<package><metadata><id>{NAME}</id><version>{VERSION}</version><authors>Test</authors>'
                    '<description>Test</description></metadata></package>')
-    write(f'nuget/{NAME}/{VERSION}/{NAME}.{VERSION}.nupkg', zipped({f'{NAME}.nuspec': description, 'value': VALUE + '\n'}))
-    write(f'nuget/{NAME}/index.json', {'versions': read(f'nuget/{NAME}/index.json', {}).get('versions', []) + [VERSION]})
-    write('nuget/index.json', {'version': '3.0.0', 'resources': [{'@id': f'{URL}/nuget/', '@type': 'PackageBaseAddress/3.0.0'}]})
+    files = {f'{NAME}.nuspec': description, 'value': VALUE + '\n'}
+    versions = read(f'nuget/{NAME}/index.json', {}).get('versions', [])
+    write(f'nuget/{NAME}/{VERSION}/{NAME}.{VERSION}.nupkg', zipped(files))
+    write(f'nuget/{NAME}/index.json', {'versions': [*versions, VERSION]})
+    write('nuget/index.json', {
+        'version': '3.0.0', 'resources': [{'@id': f'{URL}/nuget/', '@type': 'PackageBaseAddress/3.0.0'}]})
 
 
 def conda():
@@ -79,7 +82,8 @@ def conda():
     content, file = VALUE + '\n', f'{NAME}-{VERSION}-0.tar.bz2'
     paths = [{'_path': f'share/{NAME}', 'path_type': 'hardlink', 'size_in_bytes': len(content),
               'sha256': hashlib.sha256(content.encode()).hexdigest()}]
-    data = tarball({'info/index.json': json.dumps(record), 'info/paths.json': json.dumps({'paths': paths, 'paths_version': 1}),
+    data = tarball({'info/index.json': json.dumps(record),
+                    'info/paths.json': json.dumps({'paths': paths, 'paths_version': 1}),
                     f'share/{NAME}': content}, compression='bz2')
     write(f'conda/noarch/{file}', data)
     index = read('conda/noarch/repodata.json', {'info': {'subdir': 'noarch'}, 'packages': {}})

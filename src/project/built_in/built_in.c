@@ -11,7 +11,7 @@ const struct built_in *built_in_find(const char *name)
 		&built_in_composer,   &built_in_deno,      &built_in_go,    &built_in_maven,
 		&built_in_mypy,       &built_in_next,      &built_in_node,  &built_in_nuget,
 		&built_in_pip,        &built_in_pixi,      &built_in_pnpm,  &built_in_poetry,
-		&built_in_pre_commit, &built_in_terraform, &built_in_uv,
+		&built_in_pre_commit, &built_in_terraform, &built_in_uv,    &built_in_zig,
 	};
 
 	for (size_t i = 0; i < COUNT_OF(all); i++)

@@ -28,7 +28,7 @@ struct built_in {
 extern const struct built_in built_in_bun, built_in_bundler, built_in_cargo, built_in_ccache,
 	built_in_composer, built_in_deno, built_in_go, built_in_maven, built_in_mypy, built_in_next,
 	built_in_node, built_in_nuget, built_in_pip, built_in_pixi, built_in_pnpm, built_in_poetry,
-	built_in_pre_commit, built_in_terraform, built_in_uv;
+	built_in_pre_commit, built_in_terraform, built_in_uv, built_in_zig;
 
 /* NULL if there is none of that name. */
 const struct built_in *built_in_find(const char *name);

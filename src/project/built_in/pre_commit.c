@@ -1,5 +1,5 @@
 /* pre-commit knows a hook by the words of its configuration, even where those name something that moves. */
-#include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "cachepipe/base/name.h"
@@ -31,16 +31,11 @@ static bool check_revisions(const struct planner *planner, const char *name, str
 	return true;
 }
 
-/* pip has NAME==1.0, npm and Go NAME@1.0 or NAME@v1.0, and RubyGems and Cargo NAME:1.0. */
+/* pip has NAME==1.0, npm NAME@1.0.0, Go NAME@v1.0.0, and RubyGems and Cargo NAME:1.0.0. */
 static bool names_version(const char *dependency)
 {
-	const char *end = dependency + strlen(dependency);
-
-	while (end > dependency && !strchr("@:", end[-1]))
-		end--;
-	if (end > dependency && isdigit((unsigned char)end[*end == 'v']))
-		return true;
-	return strstr(dependency, "==") && !strchr(dependency, '*');
+	return (strstr(dependency, "==") && !strchr(dependency, '*')) ||
+	       fnmatch("*[@:][v0-9]*.[0-9]*.[0-9]*", dependency, 0) == 0;
 }
 
 static bool has_loose_dependency(const struct planner *planner, const char *note)
