@@ -76,13 +76,16 @@ carried() {
 	lacks "$(output_of cachepipe env)" BUNDLE_GLOBAL_GEM_CACHE
 }
 
-@test "the logins in Bundler's and Composer's own files are looked for" {
+@test "the logins in Bundler's, Composer's and Hex's own files are looked for" {
 	put Gemfile.lock ''
 	put composer.json '{}'
+	put mix.lock ''
+	put ~/.hex/hex.config '{repos, #{<<"own">> => #{auth_key => <<"Mb6tE1oV8xKd">>}}}.'
 	put .bundle/config 'BUNDLE_GEMS__EXAMPLE__COM: "ci:Zq8rT2xW5vLm"'
 	put auth.json '{"github-oauth": {"example.com": "Hn4kP9sD7fGb", "example.org": "Yc3jU6eA1wQz"}}'
 	equal "$(carried .bundle/cache/gems 'put host/a.gem Zq8rT2xW5vLm; put host/b.gem')" host/b.gem
 	equal "$(carried composer 'put a/a/zip Hn4kP9sD7fGb; put a/b/zip Yc3jU6eA1wQz; put a/c/zip')" a/c/zip
+	equal "$(carried .hex/packages 'put own/a.tar Mb6tE1oV8xKd; put own/b.tar')" own/b.tar
 }
 
 @test "Composer's archive is left out if its URL could serve another" {

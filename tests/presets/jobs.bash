@@ -93,7 +93,8 @@ sent() {
 	grep -cE "$1" "$SCRATCH/sent" || true
 }
 
-# cold_and_warm RESULT REGEX: only the first of two jobs fetches the packages, whose paths match REGEX.
+# cold_and_warm RESULT REGEX [CACHE]: only the first of two jobs fetches the packages, whose paths match REGEX.
+# The second saves nothing but CACHE, in which the tool keeps its books.
 cold_and_warm() {
 	commit_all
 	gives "$1"
@@ -101,7 +102,7 @@ cold_and_warm() {
 	job
 	equal "$status: $output" "0: $1"
 	equal "$(sent "$2")" 0
-	lacks "$stderr" Saved
+	lacks "${stderr/Saved ${3:-nothing} /}" Saved
 	equal "$(git status --porcelain)" ''
 }
 

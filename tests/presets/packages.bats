@@ -339,7 +339,7 @@ haskell_project() {
 	SCRIPT='hints=~/.stack/pantry/global-hints-cache.yaml; mkdir -p ~/.stack/pantry
 		[ -e $hints ] || echo "ghc-$(ghc --numeric-version): {}" >$hints; stack build >&2; stack exec app'
 	run_script env
-	cold_and_warm 1.0.0 'dep-.*\.tar\.gz$'
+	cold_and_warm 1.0.0 'dep-.*\.tar\.gz$' stack-downloads
 	lacks "$stderr" 'dep> '
 	publish hackage dep 1.1.0
 	sed -i s/1.0.0/1.1.0/ stack.yaml
@@ -361,7 +361,7 @@ haskell_project() {
 	put undeclared first
 	prepare_agent() { put ~/.netrc "machine 127.0.0.1 login ci password $SECRET"; }
 	SCRIPT='zig build >&2; xargs <zig-out/value'
-	cold_and_warm 'first 1.0.0' '\.tar\.gz$'
+	cold_and_warm 'first 1.0.0' '\.tar\.gz$' zig-runtime
 	put undeclared second
 	commit_all
 	job

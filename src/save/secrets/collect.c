@@ -351,6 +351,8 @@ static const char *find_value(const struct context *context, const char *name, c
 		return after + strspn(after, SPACE);
 	if (context->is_prose && !is_quoted)
 		return NULL;
+	if (text_starts_with(next, "=>")) /* Hex has NAME => <<"VALUE">>. */
+		return next + 2 + strspn(next + 2, " \t<");
 	if (*next == '=' || *next == ':')
 		return next + 1 + strspn(next + 1, " \t");
 	if (*after == '>')
