@@ -41,6 +41,7 @@ static size_t next_mark(const uint8_t *data, size_t first, size_t end)
 	pthread_once(&gear_once, fill_gear);
 	for (size_t i = first - WINDOW; i < first; i++)
 		hash = (hash << 1) + gear[data[i]];
+#pragma GCC unroll 8
 	for (size_t i = first; i < end; i++) {
 		if (hash < MARK_BELOW)
 			return i;
