@@ -1,10 +1,15 @@
 #include "project/tools.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/name.h"
 #include "cachepipe/base/process/program.h"
+#include "cachepipe/base/text/textfile.h"
 #include "cachepipe/base/thread.h"
+#include "cachepipe/fs/path/path.h"
 
 #define SECONDS_BEFORE_NAMING 3
 
@@ -33,6 +38,120 @@ static const char *const plain_output[] = {
 	"npm_config_update_notifier=false",
 	NULL,
 };
+
+/*
+ * Knowing where npm keeps its cache without starting Node.js, which takes longer than all else in a plan.
+ *
+ * npm takes its settings from variables and from four files: the project's, the user's, the global one and
+ * its own. The last two can be found only if npm and Node.js lie as their makers ship them, under one prefix.
+ * The files are not parsed: it is enough that none of them mentions a setting that matters here.
+ */
+
+#define NPM_CACHE_QUESTION "npm config get cache"
+#define NPM_PACKAGE "/lib/node_modules/npm"
+#define NPM_PROGRAM NPM_PACKAGE "/bin/npm-cli.js"
+#define NPM_VARIABLE_PREFIX "npm_config_"
+#define LARGEST_NPMRC MIB
+
+/* Whether a text names the cache, or a setting that leads to other files. A variable could stand for either.
+ */
+static bool may_matter(const char *text)
+{
+	static const char *const words[] = { "cache", "prefix", "userconfig", "globalconfig" };
+
+	for (size_t i = 0; i < COUNT_OF(words); i++)
+		if (strcasestr(text, words[i]))
+			return true;
+	return text_starts_with(text, "${");
+}
+
+static bool variables_may_matter(void)
+{
+	for (char **variable = environ; *variable; variable++) {
+		AUTO_FREE char *name = text_copy_part(*variable, strcspn(*variable, "="));
+
+		if (strncasecmp(name, NPM_VARIABLE_PREFIX, strlen(NPM_VARIABLE_PREFIX)) == 0 &&
+		    may_matter(name))
+			return true;
+	}
+	return getenv("PREFIX") || getenv("DESTDIR");
+}
+
+static bool file_may_matter(const char *directory, const char *name)
+{
+	AUTO_FREE char *path = text_printf("%s%s", directory, name);
+	CLEANUP(buffer_free) struct buffer text = { 0 };
+
+	errno = 0;
+	if (!textfile_read_regular(path, LARGEST_NPMRC, &text))
+		return errno != ENOENT;
+	if (strlen(buffer_text(&text)) != text.size)
+		return true;
+	for (char *rest = (char *)text.data, *line; (line = strsep(&rest, "\r\n"));)
+		if (may_matter(textfile_trim(strsep(&line, "="))))
+			return true;
+	return false;
+}
+
+/* npm takes the project's file from the nearest package or its workspace, so each directory above counts. */
+static bool project_files_may_matter(const char *directory)
+{
+	AUTO_FREE char *path = path_resolve(directory);
+
+	for (; path && strcmp(path, "/") != 0; path_to_parent(path))
+		if (file_may_matter(path, "/.npmrc"))
+			return true;
+	return !path || file_may_matter("", "/.npmrc");
+}
+
+/* Where the program that PATH leads to really lies, as a new string; or NULL. */
+static char *locate(const char *program)
+{
+	const char *search_path = getenv("PATH");
+	AUTO_FREE char *directories = text_copy(search_path ? search_path : "");
+
+	for (char *rest = directories, *directory; (directory = strsep(&rest, ":")) && *directory == '/';) {
+		AUTO_FREE char *path = name_join(directory, program);
+
+		if (access(path, X_OK) == 0)
+			return path_resolve(path);
+	}
+	return NULL;
+}
+
+/* The prefix of both programs, as a new string. NULL if they share none, as with a version manager's shims.
+ */
+static char *find_npm_prefix(void)
+{
+	AUTO_FREE char *npm = locate("npm"), *node = locate("node");
+
+	if (!npm || !node || !text_ends_with(npm, NPM_PROGRAM))
+		return NULL;
+
+	size_t length = strlen(npm) - strlen(NPM_PROGRAM);
+	bool is_shared = strncmp(node, npm, length) == 0 && strcmp(node + length, "/bin/node") == 0;
+
+	return is_shared ? text_copy_part(npm, length) : NULL;
+}
+
+/* What npm would answer in `directory`, as a new string. NULL if anything might have moved its cache. */
+static char *foresee_npm_cache(const char *directory)
+{
+	const char *home = getenv("HOME");
+	AUTO_FREE char *prefix = find_npm_prefix();
+
+	if (!prefix || !home || *home != '/' || variables_may_matter())
+		return NULL;
+	if (project_files_may_matter(directory) || file_may_matter(home, "/.npmrc") ||
+	    file_may_matter(prefix, "/etc/npmrc") || file_may_matter(prefix, NPM_PACKAGE "/npmrc"))
+		return NULL;
+
+	AUTO_FREE char *cache = name_join(home, ".npm");
+
+	return path_normal(cache);
+}
+
+/* Running a tool */
 
 struct reminder {
 	struct cancel answered;
@@ -84,7 +203,13 @@ static bool ask(struct tools *tools, const char *directory, const char *command,
 		.largest_output = LARGEST_ANSWER,
 		.most_seconds = tools->silent.count > 0 ? MOST_SECONDS_AFTER_A_HANG : MOST_SECONDS,
 	};
+	AUTO_FREE char *foreseen =
+		strcmp(command, NPM_CACHE_QUESTION) == 0 ? foresee_npm_cache(directory) : NULL;
 
+	if (foreseen) {
+		buffer_printf(output, "%s\n", foreseen);
+		return true;
+	}
 	if (!program_split(command, command, &words, error))
 		return false;
 	if (strings_have(&tools->silent, words.items[0]))
