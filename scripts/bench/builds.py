@@ -25,13 +25,13 @@ def on_new_agent(bench: Bench, store: Store, command: Command) -> tuple[Sample, 
 def unchanged_commit(bench: Bench) -> None:
     """a job on an unchanged commit of cachepipe's own source, over the S3-like link, against a clean build"""
     make: Command = ["make", "-s", f"-j{CORES}"]
-    cached: Command = [PROGRAM, "run", "--auto", *bench.options, "--", *make]
+    cached: Command = [PROGRAM, "run", "--auto", "--reuse-outputs", *bench.options, "--", *make]
     results: dict[str, Series] = defaultdict(Series)
     with open_store(bench.work / "store", "s3") as store:
         on_new_agent(bench, store, cached)
         for _ in range(bench.runs):
             programs = set()
-            for work, command in ((CLEAN, make), ("run --auto", cached)):
+            for work, command in ((CLEAN, make), ("run --auto --reuse-outputs", cached)):
                 sample, program = on_new_agent(bench, store, command)
                 results[work].append(sample)
                 programs.add(program)

@@ -48,6 +48,7 @@ class Contender:
     save: Command
     restore: Command
     stored_as: str = OBJECT
+    has_packs: bool = False
 
 
 @dataclass
@@ -104,6 +105,9 @@ def play(bench: Bench, tree: trees.Tree, store: Store, contender: Contender,
         sys.exit(f"{contender.name} restored a different tree")
     remove(destination)
     save.archive = restore.archive = store.size(contender.stored_as)
+    if contender.has_packs:
+        save.archive = restore.archive = save.report["archive_bytes"]
+        store.delete_packs()
     return save, restore
 
 

@@ -11,11 +11,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import advice
+import auto
 import azure
 import builds
 import github
 import incremental_restore
 import incremental_save
+import jobs
 import options
 import stalls
 import studies
@@ -27,7 +29,8 @@ from trees import MAKERS
 
 STUDIES: dict[str, Callable[[Bench], None]] = {
     study.__name__.replace("_", "-"): study
-    for study in (studies.slow_link, studies.small, studies.many_files, studies.many_bytes, studies.latency,
+    for study in (jobs.npm_jobs, jobs.cargo_jobs, jobs.c_jobs, auto.first_saves, auto.new_agent,
+                  studies.slow_link, studies.small, studies.many_files, studies.many_bytes, studies.latency,
                   studies.serial, studies.overhead, studies.split, studies.frames, stalls.stalls, stalls.sweep,
                   incremental_save.histories, incremental_save.ageing, incremental_save.incremental_saves,
                   incremental_save.incremental_scaling, incremental_restore.incremental_restores,
@@ -50,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         "targets": f"the default: {' '.join(TARGET_ROWS)}",
         "rows": "the four main trees in every store",
         **{name: str(study.__doc__) for name, study in STUDIES.items()},
+        "jobs": "the three studies of whole jobs",
         "all": "rows, and every study",
     }
     parser = argparse.ArgumentParser(
@@ -64,7 +68,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--tree", action="append", default=[], choices=list(MAKERS), metavar="TREE",
         help="run studies on this tree instead of their own")
     add("--use", action="append", default=[], metavar="TREE=DIR", help="copy DIR instead of making TREE")
-    add("--scale", type=float, default=1.0, help="multiply the size of each tree but node_modules")
+    add("--scale", type=float, default=1.0, help="multiply the size of each tree but those of npm and Go")
     add("--keep", action="store_true", help="leave the trees for the next run")
     add("--no-peers", action="store_true", help="run only cachepipe in rows")
     add("--options", default="", help="further options for cachepipe, as in --options='-j 4'")
@@ -72,7 +76,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--chart", type=Path, default=BUILD / "bench/chart.svg", help="where to draw the first medium's ratios")
     arguments = parser.parse_intermixed_args()
 
-    groups = {"targets": TARGET_ROWS, "rows": ALL_ROWS, "all": [*ALL_ROWS, *STUDIES]}
+    groups = {"targets": TARGET_ROWS, "rows": ALL_ROWS, "all": [*ALL_ROWS, *STUDIES],
+              "jobs": ["npm-jobs", "cargo-jobs", "c-jobs"]}
     arguments.what = [name for word in arguments.what for name in groups.get(word, [word])]
     arguments.use = {tree: Path(path).resolve() for tree, _, path in (use.partition("=") for use in arguments.use)}
     for name in arguments.what:

@@ -1,5 +1,6 @@
 """Where archives go: a directory, or MinIO behind a shaped link."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -62,6 +63,11 @@ def shaped(port: int, link: Link, log: Path) -> Iterator[str]:
         yield f"http://127.0.0.1:{log.read_text().split()[0]}"
 
 
+def carried(direction: str, *logs: Path) -> int:
+    """The bytes that have gone "up" or "down" these links, on connections that have ended."""
+    return sum(int(size) for log in logs for size in re.findall(rf"{direction}=(\d+)", log.read_text()))
+
+
 class Store:
     """A directory."""
 
@@ -78,6 +84,9 @@ class Store:
 
     def delete(self, name: str) -> None:
         (self.home / name).unlink(missing_ok=True)
+
+    def delete_packs(self) -> None:
+        remove(self.home / "@packs")
 
 
 class Bucket(Store):
@@ -103,6 +112,10 @@ class Bucket(Store):
         # MinIO takes minutes to empty its trash, and on tmpfs that is memory.
         for path in self.home.glob("data/.minio.sys/tmp/.trash/*"):
             remove(path)
+
+    def delete_packs(self) -> None:
+        for name in re.findall("<Key>(.*?)</Key>", self.request("?prefix=%40packs")):
+            self.delete(name.replace("@", "%40"))
 
     def replies(self) -> int:
         return self.link_log.read_text().count(".")

@@ -1,6 +1,8 @@
 """The trees that are saved and restored. The made-up ones are the same on every machine."""
 
+import base64
 import functools
+import json
 import random
 import shutil
 import subprocess
@@ -12,6 +14,8 @@ from timing import BUILD, GIB, HERE, MIB, emptied, progress, run, shell
 
 # Every tree has this name, in a directory of its own.
 NAME = "tree"
+
+NPM_CONTENT = "_cacache/content-v2"
 
 
 @dataclass
@@ -85,17 +89,55 @@ def binaries(root: Path, scale: float) -> None:
             shutil.copyfile(path, root / f"{number}-{path.name}")
 
 
-def node_modules(root: Path, scale: float) -> None:
+def npm_install(project: Path, cache: Path) -> None:
+    """Unlike what is measured, this needs the caller's settings, to reach a registry."""
+    subprocess.run(["npm", "install", f"--cache={cache}", "--ignore-scripts", "--no-audit", "--no-fund",
+                    "--loglevel=error"], cwd=project, stdout=subprocess.DEVNULL, check=True)
+
+
+def npm_project() -> Path:
+    """The project of package.json, installed once, with npm's cache in its directory `cache`."""
     project = BUILD / "bench/npm"
-    if not (project / "node_modules/.package-lock.json").exists():
+    if not (project / "node_modules/.package-lock.json").exists() or not (project / "cache").exists():
         shutil.copy(HERE / "package.json", emptied(project))
-        subprocess.run(["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"],
-                       cwd=project, stdout=subprocess.DEVNULL, check=True)
-    run(["cp", "-aT", project / "node_modules", root])
+        npm_install(project, project / "cache")
+    return project
+
+
+def node_modules(root: Path, scale: float) -> None:
+    run(["cp", "-aT", npm_project() / "node_modules", root])
+
+
+def npm_content_name(integrity: str) -> Path:
+    """Where below NPM_CONTENT npm keeps the package that a lock file gives this digest."""
+    algorithm, _, encoded = integrity.partition("-")
+    digest = base64.b64decode(encoded).hex()
+    return Path(algorithm, digest[:2], digest[2:4], digest[4:])
+
+
+def npm_cache(root: Path, scale: float) -> None:
+    """What `npm ci` leaves: the packages of the lock file, without the lists of versions that resolving fetched."""
+    content = npm_project() / "cache" / NPM_CONTENT
+    for package in json.loads((npm_project() / "package-lock.json").read_text())["packages"].values():
+        name = npm_content_name(package.get("integrity", ""))
+        if (content / name).is_file():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(content / name, root / name)
+
+
+def go_cache(root: Path, scale: float) -> None:
+    cache = BUILD / "bench/go-cache"
+    if not cache.exists():
+        partial = emptied(cache.with_suffix(".partial"))
+        run(["go", "build", "-a", "std"], env={"GOCACHE": str(partial), "CGO_ENABLED": "0"})
+        partial.rename(cache)
+    run(["cp", "-aT", cache, root])
 
 
 MAKERS: dict[str, Callable[[Path, float], None]] = {
     "node_modules": node_modules,
+    "npm-cache": npm_cache,
+    "go-cache": go_cache,
     "binaries": binaries,
     "build": build_tree,
     "noise": noise,

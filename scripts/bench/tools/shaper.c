@@ -3,7 +3,8 @@
  *
  * Each reply is held back for DELAY_MS. DOWN and UP are bytes a second for each connection, TOTAL for all
  * together; 0 is no limit. Bytes move by splice, so the link takes little CPU from what is being measured.
- * It prints its own port on a line, and then a dot for each reply.
+ * It prints its own port on a line, then a dot for each reply, and " down=BYTES " and " up=BYTES " as each
+ * connection ends.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -96,7 +97,7 @@ static void pump(struct connection *connection, bool down)
 	struct pace own = { .rate = down ? down_rate : up_rate };
 	size_t piece = (size_t)fit_piece(fit_piece(LARGEST_PIECE, &own), &whole_link);
 	int ends[2];
-	ssize_t size;
+	ssize_t size, carried = 0;
 
 	if (pipe(ends) < 0)
 		err(1, "pipe");
@@ -112,7 +113,9 @@ static void pump(struct connection *connection, bool down)
 		carry(&whole_link, size);
 		if (!drain(ends[0], sink, size))
 			break;
+		carried += size;
 	}
+	printf(" %s=%zd ", down ? "down" : "up", carried);
 	shutdown(sink, SHUT_WR);
 	close(ends[0]);
 	close(ends[1]);
