@@ -111,14 +111,12 @@ struct decoder *decoder_new(const uint8_t *head, size_t head_size, struct stream
 	if (!sniff(head, head_size, &coding, error))
 		return NULL;
 
-	struct decoder *decoder = calloc(1, sizeof(*decoder));
+	struct decoder *decoder = memory_new(1, sizeof(*decoder));
 
-	if (decoder) {
-		decoder->in = in;
-		decoder->coding = coding;
-		if (start(decoder))
-			return decoder;
-	}
+	decoder->in = in;
+	decoder->coding = coding;
+	if (start(decoder))
+		return decoder;
 	decoder_free(decoder);
 	(void)fail_memory(error);
 	return NULL;

@@ -75,8 +75,7 @@ static void decode_name(struct wire_in *in, struct buffer *name)
 	const char *text = wire_get_string(in);
 
 	name->size = 0;
-	if (!buffer_append(name, text, strlen(text)))
-		in->out_of_memory = true;
+	buffer_add(name, text, strlen(text));
 }
 
 static void decode_piece(struct wire_in *in, struct frame_piece *piece)

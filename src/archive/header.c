@@ -127,7 +127,8 @@ static bool decode_note(struct wire_in *in, struct header *header, struct error 
 
 	if (header_note(header, name) || header->notes.count == MOST_NOTES)
 		return fail_damaged(error, "its header repeats a note, or has more than %d", MOST_NOTES);
-	return header_add_note(header, name, wire_get_span(in, size), size) || fail_memory(error);
+	header_add_note(header, name, wire_get_span(in, size), size);
+	return true;
 }
 
 static bool decode_path(struct wire_in *in, struct header *header, struct error *error)
@@ -141,7 +142,8 @@ static bool decode_path(struct wire_in *in, struct header *header, struct error 
 	if (previous && (name_within(name, previous) || name_compare(previous, name) > 0))
 		return fail_damaged(error, "its paths '%s' and '%s' overlap, or are out of order", previous,
 				    name);
-	return header_add_path(header, name, kinds[kind]) || fail_memory(error);
+	header_add_path(header, name, kinds[kind]);
+	return true;
 }
 
 bool header_decode(const struct buffer *section, struct header *header, struct error *error)
@@ -169,14 +171,9 @@ bool header_decode(const struct buffer *section, struct header *header, struct e
 	return wire_check(&in, "the header", error);
 }
 
-bool header_add_path(struct header *header, const char *name, enum entry_kind kind)
+void header_add_path(struct header *header, const char *name, enum entry_kind kind)
 {
-	char *copy = array_grow(&header->paths) ? strdup(name) : NULL;
-
-	if (copy)
-		header->paths.items[header->paths.count++] =
-			(struct header_path){ .name = copy, .kind = kind };
-	return copy;
+	*array_add(&header->paths) = (struct header_path){ .name = text_copy(name), .kind = kind };
 }
 
 const struct header_path *header_path_of(const struct header *header, const char *name)
@@ -184,19 +181,12 @@ const struct header_path *header_path_of(const struct header *header, const char
 	return name_find_top(name, header->paths.items, header->paths.count, sizeof(struct header_path));
 }
 
-bool header_add_note(struct header *header, const char *name, const void *value, size_t size)
+void header_add_note(struct header *header, const char *name, const void *value, size_t size)
 {
-	if (!array_grow(&header->notes))
-		return false;
+	struct header_note *note = array_add(&header->notes);
 
-	struct header_note note = { .name = strdup(name) };
-
-	if (!note.name || !buffer_append(&note.value, value, size)) {
-		free(note.name);
-		return false;
-	}
-	header->notes.items[header->notes.count++] = note;
-	return true;
+	note->name = text_copy(name);
+	buffer_add(&note->value, value, size);
 }
 
 const struct buffer *header_note(const struct header *header, const char *name)

@@ -19,10 +19,9 @@ struct median {
 
 struct median *median_new(void)
 {
-	struct median *median = calloc(1, sizeof(*median));
+	struct median *median = memory_new(1, sizeof(*median));
 
-	if (median)
-		median->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	median->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	return median;
 }
 

@@ -213,12 +213,10 @@ bool reader_indexed_end(const struct reader *reader, struct error *error)
 bool reader_attachment(struct reader *reader, const struct attachment_record *record,
 		       struct attachment *attachment, struct error *error)
 {
-	struct buffer section = { 0 };
-	bool ok = reader_bytes(reader, &section, (size_t)record->size, error) &&
-		  attachment_add(attachment, &section, record->offset, error);
+	CLEANUP(buffer_free) struct buffer section = { 0 };
 
-	buffer_free(&section);
-	return ok;
+	return reader_bytes(reader, &section, (size_t)record->size, error) &&
+	       attachment_add(attachment, &section, record->offset, error);
 }
 
 void reader_free(struct reader *reader)

@@ -11,13 +11,14 @@ static struct stats_row *last_of(const struct stats_rows *rows)
 	return rows->count ? &rows->items[rows->count - 1] : NULL;
 }
 
-static bool add_row(struct stats_rows *rows, const char *name, size_t length, uint64_t first_entry)
+static struct stats_row *add_row(struct stats_rows *rows, const char *name, size_t length,
+				 uint64_t first_entry)
 {
-	char *copy = array_grow(rows) ? strndup(name, length) : NULL;
+	struct stats_row *row = array_add(rows);
 
-	if (copy)
-		rows->items[rows->count++] = (struct stats_row){ .name = copy, .first_entry = first_entry };
-	return copy;
+	row->name = text_copy_part(name, length);
+	row->first_entry = first_entry;
+	return row;
 }
 
 static void add_to(struct stats_row *row, const struct stats_row *part)
@@ -30,15 +31,14 @@ static void add_to(struct stats_row *row, const struct stats_row *part)
 }
 
 /* The innermost directory is complete: it joins its parent's sum, and perhaps the largest. */
-static bool close_directory(struct stats *stats)
+static void close_directory(struct stats *stats)
 {
 	struct stats_rows *largest = &stats->largest;
 
-	if (!array_grow(largest))
-		return false;
-
 	struct stats_row row = stats->open.items[--stats->open.count];
-	size_t place = largest->count++;
+	size_t place = largest->count;
+
+	array_add(largest);
 
 	add_to(last_of(&stats->open), &row);
 	for (; place > 0 && largest->items[place - 1].bytes < row.bytes; place--)
@@ -46,15 +46,13 @@ static bool close_directory(struct stats *stats)
 	largest->items[place] = row;
 	if (largest->count > STATS_LARGEST)
 		free(largest->items[--largest->count].name);
-	return true;
 }
 
 /* Directories are taken from the names, since another tool's archive need not have entries for them. */
-static bool enter_directories(struct stats *stats, const char *path, const struct entry *entry)
+static void enter_directories(struct stats *stats, const char *path, const struct entry *entry)
 {
 	while (stats->open.count > 0 && !name_within(entry->name, last_of(&stats->open)->name))
-		if (!close_directory(stats))
-			return false;
+		close_directory(stats);
 
 	const char *top = stats->open.count > 0 ? last_of(&stats->open)->name : path;
 	const char *rest = name_within(entry->name, top);
@@ -62,12 +60,10 @@ static bool enter_directories(struct stats *stats, const char *path, const struc
 	while (rest && strcmp(rest, ".") != 0) {
 		const char *end = strchrnul(rest, '/');
 
-		if ((*end != '\0' || entry->kind == ENTRY_DIRECTORY) &&
-		    !add_row(&stats->open, entry->name, (size_t)(end - entry->name), stats->entries))
-			return false;
+		if (*end != '\0' || entry->kind == ENTRY_DIRECTORY)
+			add_row(&stats->open, entry->name, (size_t)(end - entry->name), stats->entries);
 		rest = *end != '\0' ? end + 1 : NULL;
 	}
-	return true;
 }
 
 static bool add_file(struct stats *stats, uint64_t size)
@@ -79,7 +75,7 @@ static bool add_file(struct stats *stats, uint64_t size)
 	stats->histogram[bucket < STATS_BUCKETS ? bucket : STATS_BUCKETS - 1]++;
 	if (!stats->median)
 		stats->median = median_new();
-	return stats->median && median_add(stats->median, size);
+	return median_add(stats->median, size);
 }
 
 bool stats_add(struct stats *stats, const char *path, const struct entry *entry)
@@ -91,10 +87,9 @@ bool stats_add(struct stats *stats, const char *path, const struct entry *entry)
 	};
 	bool same_path = stats->paths.count > 0 && strcmp(last_of(&stats->paths)->name, path) == 0;
 
-	if (!same_path && !add_row(&stats->paths, path, strlen(path), stats->entries))
-		return false;
-	if (!enter_directories(stats, path, entry))
-		return false;
+	if (!same_path)
+		add_row(&stats->paths, path, strlen(path), stats->entries);
+	enter_directories(stats, path, entry);
 	add_to(last_of(&stats->paths), &own);
 	add_to(last_of(&stats->open), &own);
 	stats->entries++;
@@ -104,13 +99,11 @@ bool stats_add(struct stats *stats, const char *path, const struct entry *entry)
 	return entry->kind != ENTRY_FILE || add_file(stats, entry->size);
 }
 
-bool stats_finish(struct stats *stats)
+void stats_finish(struct stats *stats)
 {
 	while (stats->open.count > 0)
-		if (!close_directory(stats))
-			return false;
+		close_directory(stats);
 	stats->median_file_size = stats->median ? median_get(stats->median) : 0;
-	return true;
 }
 
 static void encode_rows(const struct stats_rows *rows, struct wire_out *out)
@@ -130,12 +123,7 @@ static void decode_rows(struct wire_in *in, struct stats_rows *rows)
 	for (size_t count = wire_get_count(in, 33); count > 0; count--) {
 		const char *name = wire_get_string(in);
 
-		if (!add_row(rows, name, strlen(name), wire_get_u64(in))) {
-			in->out_of_memory = true;
-			return;
-		}
-
-		struct stats_row *row = &rows->items[rows->count - 1];
+		struct stats_row *row = add_row(rows, name, strlen(name), wire_get_u64(in));
 
 		row->entries = wire_get_u64(in);
 		row->bytes = wire_get_u64(in);

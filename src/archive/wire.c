@@ -119,8 +119,7 @@ size_t wire_get_count(struct wire_in *in, size_t item_size)
 void wire_get_strings(struct wire_in *in, struct strings *strings)
 {
 	for (size_t count = wire_get_count(in, 1); count > 0 && !in->malformed; count--)
-		if (!strings_add(strings, wire_get_string(in)))
-			in->out_of_memory = true;
+		strings_add(strings, wire_get_string(in));
 }
 
 bool wire_check(const struct wire_in *in, const char *what, struct error *error)

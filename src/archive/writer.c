@@ -97,11 +97,9 @@ bool writer_end(struct writer *writer, const struct stats *stats, struct error *
 	if (!put_end_marker(writer, error))
 		return false;
 
-	struct buffer tail = { 0 };
-	bool ok = encode_tail(writer, stats, &tail, error) && put(writer, &tail, error);
+	CLEANUP(buffer_free) struct buffer tail = { 0 };
 
-	buffer_free(&tail);
-	return ok;
+	return encode_tail(writer, stats, &tail, error) && put(writer, &tail, error);
 }
 
 void writer_free(struct writer *writer)

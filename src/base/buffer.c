@@ -59,23 +59,28 @@ static __attribute__((format(printf, 1, 0))) char *text_vprintf(const char *form
 	return text;
 }
 
-bool buffer_printf(struct buffer *buffer, const char *format, ...)
+void buffer_add(struct buffer *buffer, const void *data, size_t size)
+{
+	size_t needed = buffer->size + size + 1;
+
+	if (needed > buffer->capacity) {
+		buffer->capacity = 2 * needed;
+		buffer->data = memory_resize(buffer->data, buffer->capacity, 1);
+	}
+	if (size > 0)
+		memcpy(buffer->data + buffer->size, data, size);
+	buffer->size += size;
+	buffer->data[buffer->size] = '\0';
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
 	AUTO_FREE char *text = text_vprintf(format, arguments); /* An argument may lie in `buffer`. */
 	va_end(arguments);
-
-	size_t length = strlen(text), needed = buffer->size + length + 1;
-
-	if (needed > buffer->capacity) {
-		buffer->capacity = needed > 2 * buffer->capacity ? needed : 2 * buffer->capacity;
-		buffer->data = memory_resize(buffer->data, buffer->capacity, 1);
-	}
-	memcpy(buffer->data + buffer->size, text, length + 1);
-	buffer->size += length;
-	return true;
+	buffer_add(buffer, text, strlen(text));
 }
 
 const char *buffer_text(const struct buffer *buffer)
@@ -119,10 +124,9 @@ void *array_append(void *items_pointer, size_t *count, size_t *capacity, size_t 
 	return memset(items + (*count)++ * item_size, 0, item_size);
 }
 
-bool strings_add(struct strings *strings, const char *text)
+void strings_add(struct strings *strings, const char *text)
 {
 	*array_add(strings) = text_copy(text);
-	return true;
 }
 
 void strings_add_once(struct strings *strings, const char *text)
@@ -156,14 +160,13 @@ void strings_sort(struct strings *strings)
 		qsort((void *)strings->items, strings->count, sizeof(*strings->items), compare_texts);
 }
 
-bool strings_addf(struct strings *strings, const char *format, ...)
+void strings_addf(struct strings *strings, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
 	*array_add(strings) = text_vprintf(format, arguments);
 	va_end(arguments);
-	return true;
 }
 
 void strings_free(struct strings *strings)

@@ -31,19 +31,10 @@ const char *home_directory(void)
 	return recorded_home;
 }
 
-static char *join(const char *start, const char *rest, struct error *error)
-{
-	char *path = text_printf("%s%s", start, rest);
-
-	if (!path)
-		(void)fail_memory(error);
-	return path;
-}
-
 char *home_expand(const char *path, struct error *error)
 {
 	if (!text_starts_with(path, "~/"))
-		return join(path, "", error);
+		return text_copy(path);
 
 	const char *home = home_directory();
 
@@ -51,14 +42,14 @@ char *home_expand(const char *path, struct error *error)
 		error_set(error, ERROR_USAGE, "cannot find %s: there is no home directory (set HOME)", path);
 		return NULL;
 	}
-	return join(home, path + 1, error);
+	return text_printf("%s%s", home, path + 1);
 }
 
 static char *own_directory(const char *variable, const char *usual, struct error *error)
 {
 	const char *base = getenv(variable);
 
-	return base && *base ? join(base, "/cachepipe", error) : home_expand(usual, error);
+	return base && *base ? text_printf("%s/cachepipe", base) : home_expand(usual, error);
 }
 
 char *home_cache_directory(struct error *error)

@@ -103,15 +103,15 @@ const char *name_leaf(const char *name)
 	return slash ? slash + 1 : name;
 }
 
-bool name_append(struct buffer *buffer, const char *relative)
+void name_append(struct buffer *buffer, const char *relative)
 {
 	if (buffer->size > 0 && is_dot(relative))
-		return true;
+		return;
 	if (buffer->size == 1 && buffer->data[0] == '.')
 		buffer->size = 0;
-	if (buffer->size > 0 && buffer->data[buffer->size - 1] != '/' && !buffer_append(buffer, "/", 1))
-		return false;
-	return buffer_append(buffer, relative, strlen(relative));
+	if (buffer->size > 0 && buffer->data[buffer->size - 1] != '/')
+		buffer_add(buffer, "/", 1);
+	buffer_add(buffer, relative, strlen(relative));
 }
 
 char *name_join(const char *top, const char *relative)
@@ -143,18 +143,17 @@ char *name_typed(const char *name)
 	if ((rest = below(name, NAME_ROOT)))
 		return name_join("/", rest);
 	if (!(rest = below(name, NAME_UP)))
-		return strdup(name);
+		return text_copy(name);
 
 	char *end;
 	unsigned long levels = strtoul(rest, &end, 10);
 	struct buffer typed = { 0 };
-	bool ok = true;
 
 	if (levels == 0 || levels > NAME_LIMIT || (*end != '\0' && *end != '/'))
-		return strdup(name);
-	while (ok && levels-- > 0)
-		ok = name_append(&typed, "..");
-	if (!ok || (*end != '\0' && !name_append(&typed, end + 1)))
-		buffer_free(&typed);
+		return text_copy(name);
+	while (levels-- > 0)
+		name_append(&typed, "..");
+	if (*end != '\0')
+		name_append(&typed, end + 1);
 	return (char *)typed.data;
 }

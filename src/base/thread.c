@@ -107,12 +107,12 @@ bool thread_loop(size_t count, size_t grain, unsigned workers, const struct canc
 			     .error = error };
 	size_t shares = (count + grain - 1) / grain;
 	size_t wanted = shares < workers ? shares : workers;
-	struct thread *helpers = wanted > 1 ? calloc(wanted - 1, sizeof(*helpers)) : NULL;
+	struct thread *helpers = wanted > 1 ? memory_new(wanted - 1, sizeof(*helpers)) : NULL;
 	unsigned started = 0;
 	struct error ignored;
 
 	/* Helpers only make it faster, so the loop does without those that it cannot have. */
-	while (helpers && started < wanted - 1 &&
+	while (started + 1 < wanted &&
 	       thread_start(&helpers[started], "worker", started + 2, run_loop, &loop, &ignored))
 		started++;
 	run_loop(&loop);

@@ -140,18 +140,16 @@ struct name_query {
 };
 
 /* Adds a name that git printed in the repository at `prefix`, less the slash after a directory's. */
-static bool add_name(struct git_names *names, const char *prefix, const char *name, struct error *error)
+static void add_name(struct git_names *names, const char *prefix, const char *name)
 {
 	size_t length = strlen(name);
 
 	if (length == 0 || strcmp(name, "./") == 0 || text_starts_with(name, "../"))
-		return true;
+		return;
 	length -= name[length - 1] == '/';
 	buffer_printf(&names->text, "%s%.*s", prefix, (int)length, name);
-	if (!buffer_append(&names->text, "", 1))
-		return fail_memory(error);
+	buffer_add(&names->text, "", 1);
 	names->count++;
-	return true;
 }
 
 /* The record after `record`, or the first, in the output of a command with -z. NULL at the end. */
@@ -167,7 +165,7 @@ static const char *next_record(const struct buffer *output, const char *record)
 static bool read_index(const struct name_query *query, const char *directory, const char *prefix,
 		       struct strings *submodules, struct error *error)
 {
-	struct buffer output = { 0 };
+	CLEANUP(buffer_free) struct buffer output = { 0 };
 	bool ok = run_git(directory, "ls-files -z --stage", ANY_OWNER, &output, query->cancel, error);
 
 	for (const char *record = NULL; ok && (record = next_record(&output, record));) {
@@ -178,22 +176,21 @@ static bool read_index(const struct name_query *query, const char *directory, co
 		else if (text_starts_with(record, SUBMODULE_MODE) && name_is_valid(tab + 1))
 			strings_addf(submodules, "%s%s/", prefix, tab + 1);
 		if (ok && query->names && !query->others)
-			ok = add_name(query->names, prefix, tab + 1, error);
+			add_name(query->names, prefix, tab + 1);
 	}
-	buffer_free(&output);
 	return ok;
 }
 
 static bool read_others(const struct name_query *query, const char *directory, const char *prefix,
 			struct error *error)
 {
-	struct buffer output = { 0 };
-	bool ok = run_git(directory, query->others, ANY_OWNER, &output, query->cancel, error);
+	CLEANUP(buffer_free) struct buffer output = { 0 };
 
-	for (const char *name = NULL; ok && (name = next_record(&output, name));)
-		ok = add_name(query->names, prefix, name, error);
-	buffer_free(&output);
-	return ok;
+	if (!run_git(directory, query->others, ANY_OWNER, &output, query->cancel, error))
+		return false;
+	for (const char *name = NULL; (name = next_record(&output, name));)
+		add_name(query->names, prefix, name);
+	return true;
 }
 
 /* `prefix` is empty for the top, and for a submodule its name and a slash. */

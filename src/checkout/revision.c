@@ -365,11 +365,9 @@ static bool find_branch(struct inquiry *inquiry, const struct ci *ci, struct err
 	if (ci->branch)
 		return name_branch(branch, "", ci->branch, error);
 
-	char *name = ask(inquiry, "branch --show-current");
-	bool ok = !name || name_branch(branch, *name ? "" : "detached HEAD", name, error);
+	AUTO_FREE char *name = ask(inquiry, "branch --show-current");
 
-	free(name);
-	return ok;
+	return !name || name_branch(branch, *name ? "" : "detached HEAD", name, error);
 }
 
 static bool find_default(struct inquiry *inquiry, const struct ci *ci, struct error *error)
@@ -396,11 +394,9 @@ static bool add_base(struct revision *revision, const char *name, struct error *
 
 static bool has_ref(struct inquiry *inquiry, const char *question)
 {
-	char *ref = ask(inquiry, question);
-	bool found = ref && *ref;
+	AUTO_FREE char *ref = ask(inquiry, question);
 
-	free(ref);
-	return found;
+	return ref && *ref;
 }
 
 static bool find_bases(struct inquiry *inquiry, const struct ci *ci, struct error *error)

@@ -143,8 +143,8 @@ static bool open_trace(struct session *session, struct error *error)
 	    !check_not_archive(session, &file->output, "--trace", error))
 		return false;
 	session->job.outputs[2] = file->path ? file->path : session->options->trace;
-	session->trace = trace_open(file->output.file, format, &session->watchdog.cancel, error);
-	return session->trace != NULL;
+	session->trace = trace_open(file->output.file, format, &session->watchdog.cancel);
+	return true;
 }
 
 /* A place to spill to may be missing or read-only as long as nothing need be spilled. */
@@ -199,8 +199,7 @@ static bool gather_paths(struct session *session, struct error *error)
 				   error))
 			return false;
 	for (size_t i = 0; i < options->excludes.count; i++)
-		if (!strings_add(&job->excludes, options->excludes.items[i]))
-			return fail_memory(error);
+		strings_add(&job->excludes, options->excludes.items[i]);
 
 	/* An empty list must not turn into leave to restore everything. */
 	if (job->paths.count == 0 && options->path_lists.count > 0)

@@ -38,9 +38,7 @@ static bool add_keys(struct survey *survey, const struct listed_store *listed, c
 		}
 		if (key.mark && key.last_use != 0 && key.mark->modified > key.last_use)
 			key.last_use = key.mark->modified;
-		if (!array_grow(&survey->keys))
-			return fail_memory(error);
-		survey->keys.items[survey->keys.count++] = key;
+		*array_add(&survey->keys) = key;
 	}
 	return true;
 }

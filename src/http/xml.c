@@ -103,11 +103,10 @@ bool xml_is(const struct xml_element *element, unsigned depth, const char *name)
 	return element->depth == depth && strcmp(element->name, name) == 0;
 }
 
-bool xml_keep(char **kept, const char *text)
+void xml_keep(char **kept, const char *text)
 {
 	free(*kept);
-	*kept = strdup(text);
-	return *kept != NULL;
+	*kept = text_copy(text);
 }
 
 struct form {

@@ -52,8 +52,10 @@ static bool read_file(const char *origin, const char *path, struct buffer *text,
 static bool read_source(struct encryption *encryption, const char *origin, const char *source,
 			struct buffer *text, struct error *error)
 {
-	if (is_key_text(source))
-		return buffer_append(text, source, strlen(source)) || fail_memory(error);
+	if (is_key_text(source)) {
+		buffer_add(text, source, strlen(source));
+		return true;
+	}
 	encryption->key_file = home_expand(source, error);
 	return encryption->key_file && read_file(origin, encryption->key_file, text, error);
 }

@@ -64,28 +64,26 @@ void match_free(struct match *match)
 	*match = (struct match){ 0 };
 }
 
-static bool add_step(struct lookup *lookup, enum step_kind kind, struct store *store, const char *text)
+static void add_step(struct lookup *lookup, enum step_kind kind, struct store *store, const char *text)
 {
-	if (!array_grow(&lookup->steps))
-		return false;
-	lookup->steps.items[lookup->steps.count++] = (struct step){ kind, store, text };
-	return true;
+	*array_add(&lookup->steps) = (struct step){ kind, store, text };
 }
 
-static bool add_fallback_steps(struct lookup *lookup, const struct job *job, struct store *store)
+static void add_fallback_steps(struct lookup *lookup, const struct job *job, struct store *store)
 {
-	if (store_has(store, STORE_MATCHES))
-		return job->fallbacks.count == 0 || add_step(lookup, STEP_ALL_FALLBACKS, store, NULL);
+	if (store_has(store, STORE_MATCHES)) {
+		if (job->fallbacks.count > 0)
+			add_step(lookup, STEP_ALL_FALLBACKS, store, NULL);
+		return;
+	}
 	for (size_t i = 0; i < job->fallbacks.count && !store_has(store, STORE_ONE_OBJECT); i++) {
 		const char *prefix = job->fallbacks.items[i];
 		bool is_new_name = *prefix && strcmp(prefix, job->key) != 0;
 
-		if (is_new_name && !add_step(lookup, STEP_FALLBACK_NAME, store, prefix))
-			return false;
-		if (!add_step(lookup, STEP_FALLBACK_PREFIX, store, prefix))
-			return false;
+		if (is_new_name)
+			add_step(lookup, STEP_FALLBACK_NAME, store, prefix);
+		add_step(lookup, STEP_FALLBACK_PREFIX, store, prefix);
 	}
-	return true;
 }
 
 /* The job's own store is number 0, and its fallback stores follow. */
@@ -94,61 +92,49 @@ static struct store *store_number(const struct job *job, size_t number)
 	return number == 0 ? job->store : job->fallback_stores[number - 1];
 }
 
-static bool plan(struct lookup *lookup, const struct job *job)
+static void plan(struct lookup *lookup, const struct job *job)
 {
 	for (size_t i = 0; job->exact_first && i <= job->fallback_store_count; i++)
-		if (!add_step(lookup, STEP_KEY, store_number(job, i), job->key))
-			return false;
+		add_step(lookup, STEP_KEY, store_number(job, i), job->key);
 	for (size_t i = 0; i <= job->fallback_store_count; i++) {
-		if (!job->exact_first && !add_step(lookup, STEP_KEY, store_number(job, i), job->key))
-			return false;
-		if (!add_fallback_steps(lookup, job, store_number(job, i)))
-			return false;
+		if (!job->exact_first)
+			add_step(lookup, STEP_KEY, store_number(job, i), job->key);
+		add_fallback_steps(lookup, job, store_number(job, i));
 	}
-	return true;
 }
 
-struct lookup *lookup_open(const struct job *job, struct cancel *cancel, struct error *error)
+struct lookup *lookup_open(const struct job *job, struct cancel *cancel)
 {
-	struct lookup *lookup = calloc(1, sizeof(*lookup));
+	struct lookup *lookup = memory_new(1, sizeof(*lookup));
 
-	if (!lookup || !plan(lookup, job)) {
-		lookup_close(lookup);
-		(void)fail_memory(error);
-		return NULL;
-	}
+	plan(lookup, job);
 	lookup->fallbacks = &job->fallbacks;
 	lookup->cancel = cancel;
 	return lookup;
 }
 
-static bool plan_prefixes(struct lookup *lookup, struct store *store)
+static void plan_prefixes(struct lookup *lookup, struct store *store)
 {
 	const struct strings *prefixes = lookup->fallbacks;
 
-	if (store_has(store, STORE_MATCHES))
-		return prefixes->count == 0 || add_step(lookup, STEP_ALL_FALLBACKS, store, NULL);
+	if (store_has(store, STORE_MATCHES)) {
+		if (prefixes->count > 0)
+			add_step(lookup, STEP_ALL_FALLBACKS, store, NULL);
+		return;
+	}
 	for (size_t i = 0; i < prefixes->count; i++)
-		if (!add_step(lookup, STEP_FALLBACK_PREFIX, store, prefixes->items[i]))
-			return false;
-	return true;
+		add_step(lookup, STEP_FALLBACK_PREFIX, store, prefixes->items[i]);
 }
 
 struct lookup *lookup_open_prefixes(const struct job *job, const struct strings *prefixes,
-				    struct cancel *cancel, struct error *error)
+				    struct cancel *cancel)
 {
-	struct lookup *lookup = calloc(1, sizeof(*lookup));
-	bool ok = lookup != NULL;
+	struct lookup *lookup = memory_new(1, sizeof(*lookup));
 
-	if (ok)
-		*lookup = (struct lookup){ .fallbacks = prefixes, .cancel = cancel };
-	for (size_t i = 0; ok && i <= job->fallback_store_count; i++)
-		ok = plan_prefixes(lookup, store_number(job, i));
-	if (ok)
-		return lookup;
-	lookup_close(lookup);
-	(void)fail_memory(error);
-	return NULL;
+	*lookup = (struct lookup){ .fallbacks = prefixes, .cancel = cancel };
+	for (size_t i = 0; i <= job->fallback_store_count; i++)
+		plan_prefixes(lookup, store_number(job, i));
+	return lookup;
 }
 
 void lookup_skip_prefix(struct lookup *lookup)
@@ -178,12 +164,6 @@ struct strings lookup_take_tried(struct lookup *lookup)
 	return tried;
 }
 
-static enum store_result out_of_memory(struct lookup *lookup)
-{
-	(void)fail_memory(lookup->error);
-	return STORE_FAILED;
-}
-
 static bool was_offered(const struct lookup *lookup, const struct store *store, const char *key)
 {
 	for (size_t i = 0; i < lookup->offers.count; i++)
@@ -195,14 +175,10 @@ static bool was_offered(const struct lookup *lookup, const struct store *store, 
 static enum store_result offer(struct lookup *lookup, struct store *store, const char *key,
 			       struct match *match)
 {
-	char *kept = array_grow(&lookup->offers) ? strdup(key) : NULL;
-
-	if (!kept)
-		return out_of_memory(lookup);
-	lookup->offers.items[lookup->offers.count++] = (struct offer){ store, kept };
+	*array_add(&lookup->offers) = (struct offer){ store, text_copy(key) };
 	match->store = store;
-	match->key = strdup(key);
-	return match->key ? STORE_OK : out_of_memory(lookup);
+	match->key = text_copy(key);
+	return STORE_OK;
 }
 
 static enum store_result ask(struct lookup *lookup, struct store *store, const char *key, struct match *match)
@@ -236,11 +212,13 @@ static enum store_result note_miss(struct lookup *lookup, const struct step *ste
 				   const char *remark)
 {
 	const char *name = store_name(step->store);
-	bool ok = store_has(step->store, STORE_ONE_OBJECT)
-			  ? strings_add(&lookup->tried, name)
-			  : strings_addf(&lookup->tried, "%s '%s' in %s%s", what, step->text, name, remark);
 
-	return ok ? STORE_MISSING : out_of_memory(lookup);
+	if (store_has(step->store, STORE_ONE_OBJECT))
+		strings_add(&lookup->tried, name);
+	else
+		strings_addf(&lookup->tried, "%s '%s' in %s%s", what, step->text, name, remark);
+
+	return STORE_MISSING;
 }
 
 /* Of two as new, the greater key wins, so that every agent chooses alike. */
@@ -286,14 +264,6 @@ static enum store_result try_prefix(struct lookup *lookup, const struct step *st
 	return note_miss(lookup, step, "prefix", "");
 }
 
-static bool copy_fallbacks(struct lookup *lookup)
-{
-	for (size_t i = 0; i < lookup->fallbacks->count; i++)
-		if (!strings_add(&lookup->unmatched, lookup->fallbacks->items[i]))
-			return false;
-	return true;
-}
-
 /*
  * The store shows only the newest key of a prefix, so past one that is of no use the next fallback is tried.
  */
@@ -302,8 +272,8 @@ static enum store_result try_all_fallbacks(struct lookup *lookup, const struct s
 {
 	enum store_result result = STORE_MISSING;
 
-	if (lookup->unmatched.count == 0 && !copy_fallbacks(lookup))
-		return out_of_memory(lookup);
+	if (lookup->unmatched.count == 0)
+		strings_add_all(&lookup->unmatched, lookup->fallbacks);
 	while (result == STORE_MISSING && lookup->unmatched.count > 0) {
 		char *key;
 

@@ -22,30 +22,26 @@ bool path_lists_are_equal(const struct strings *left, const struct strings *righ
 	return hash_of(left) == hash_of(right);
 }
 
-static bool spell(const struct strings *names, char *(*as_typed)(const char *), struct buffer *text)
+static void spell(const struct strings *names, char *(*as_typed)(const char *), struct buffer *text)
 {
-	bool ok = true;
+	for (size_t i = 0; i < names->count && i < MOST_NAMES_SHOWN; i++) {
+		AUTO_FREE char *typed = as_typed(names->items[i]);
 
-	for (size_t i = 0; ok && i < names->count && i < MOST_NAMES_SHOWN; i++) {
-		char *typed = as_typed(names->items[i]);
-
-		ok = typed && buffer_printf(text, "%s'%s'", i ? " " : "", typed);
-		free(typed);
+		buffer_printf(text, "%s'%s'", i ? " " : "", typed);
 	}
-	if (ok && names->count > MOST_NAMES_SHOWN)
-		ok = buffer_printf(text, " and %zu more", names->count - MOST_NAMES_SHOWN);
-	return ok;
+	if (names->count > MOST_NAMES_SHOWN)
+		buffer_printf(text, " and %zu more", names->count - MOST_NAMES_SHOWN);
 }
 
 void path_lists_warn(const struct job *job, const struct strings *saved)
 {
-	struct buffer theirs = { 0 }, ours = { 0 };
+	CLEANUP(buffer_free) struct buffer theirs = { 0 };
+	CLEANUP(buffer_free) struct buffer ours = { 0 };
 
-	if (spell(saved, name_typed, &theirs) && spell(&job->paths, strdup, &ours))
-		warning(job->warnings,
-			"%s was saved with the PATHs %s, and this job has %s (if two jobs share the key, put "
-			"{paths} in it)",
-			job->key, buffer_text(&theirs), buffer_text(&ours));
-	buffer_free(&theirs);
-	buffer_free(&ours);
+	spell(saved, name_typed, &theirs);
+	spell(&job->paths, text_copy, &ours);
+	warning(job->warnings,
+		"%s was saved with the PATHs %s, and this job has %s (if two jobs share the key, put "
+		"{paths} in it)",
+		job->key, buffer_text(&theirs), buffer_text(&ours));
 }

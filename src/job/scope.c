@@ -9,41 +9,34 @@
 #include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/path.h"
 
-static bool add_own(struct scope *scope, const char *path, struct error *error)
+static void add_own(struct scope *scope, const char *path)
 {
 	if (!path || strcmp(path, "-") == 0)
-		return true;
+		return;
 
-	char *current = path[0] == '/' ? NULL : get_current_dir_name();
-	char *absolute = path[0] == '/' ? strdup(path) : current ? name_join(current, path) : NULL;
-	char *resolved = absolute ? path_resolve(absolute) : NULL;
+	AUTO_FREE char *absolute = path_absolute(path);
+	AUTO_FREE char *resolved = absolute ? path_resolve(absolute) : NULL;
 
-	/* One that cannot be reached is in no tree, and will give its own error. */
-	bool ok = resolved ? strings_add(&scope->own, resolved) : errno != ENOMEM;
-
-	free(resolved);
-	free(absolute);
-	free(current);
-	return ok || fail_memory(error);
+	/* A file that cannot be reached is in no tree, and will give its own error. */
+	if (resolved)
+		strings_add(&scope->own, resolved);
 }
 
-static bool find_own(struct scope *scope, const struct job *job, int stream, struct error *error)
+static void find_own(struct scope *scope, const struct job *job, int stream)
 {
 	char alias[32];
 
 	/* As in `cachepipe save - . > cache.tar.zst`. */
 	snprintf(alias, sizeof(alias), "/proc/self/fd/%d", stream);
-
-	bool ok = add_own(scope, store_has(job->store, STORE_PIPE) ? alias : store_local_path(job->store),
-			  error);
-
-	ok = ok && add_own(scope, job->state_directory, error) && add_own(scope, job->local_cache, error);
-	for (size_t i = 0; ok && i < job->fallback_store_count; i++)
-		ok = add_own(scope, store_local_path(job->fallback_stores[i]), error);
-	for (size_t i = 0; ok && i < COUNT_OF(job->outputs); i++)
-		ok = add_own(scope, job->outputs[i], error);
-	return ok && add_own(scope, job->trust.key_file, error) &&
-	       add_own(scope, job->encryption.key_file, error);
+	add_own(scope, store_has(job->store, STORE_PIPE) ? alias : store_local_path(job->store));
+	add_own(scope, job->state_directory);
+	add_own(scope, job->local_cache);
+	for (size_t i = 0; i < job->fallback_store_count; i++)
+		add_own(scope, store_local_path(job->fallback_stores[i]));
+	for (size_t i = 0; i < COUNT_OF(job->outputs); i++)
+		add_own(scope, job->outputs[i]);
+	add_own(scope, job->trust.key_file);
+	add_own(scope, job->encryption.key_file);
 }
 
 bool scope_add_rules(struct pattern_rules *rules, const struct strings *lines, struct error *error)
@@ -65,12 +58,14 @@ static bool add_withheld(struct scope *scope, const struct job *job, struct erro
 bool scope_find(struct scope *scope, const struct job *job, int stream, struct error *error)
 {
 	*scope = (struct scope){ 0 };
-	return places_find(&scope->places, job->directory, error) &&
-	       places_excludes(&scope->places, &job->paths, &job->excludes, &scope->exclude_lines, error) &&
-	       scope_add_rules(&scope->excludes, &scope->exclude_lines, error) &&
-	       add_withheld(scope, job, error) &&
-	       unit_rules_init(&scope->units, &scope->places, &job->units, job->is_one_unit, error) &&
-	       find_own(scope, job, stream, error);
+	if (!places_find(&scope->places, job->directory, error) ||
+	    !places_excludes(&scope->places, &job->paths, &job->excludes, &scope->exclude_lines, error) ||
+	    !scope_add_rules(&scope->excludes, &scope->exclude_lines, error) ||
+	    !add_withheld(scope, job, error) ||
+	    !unit_rules_init(&scope->units, &scope->places, &job->units, job->is_one_unit, error))
+		return false;
+	find_own(scope, job, stream);
+	return true;
 }
 
 void scope_free(struct scope *scope)

@@ -64,9 +64,9 @@ static bool name_file(struct state *state, const struct places *places, const st
 
 struct state *state_new(const struct job *job, const struct places *places, const struct strings *asked)
 {
-	struct state *state = calloc(1, sizeof(*state));
+	struct state *state = memory_new(1, sizeof(*state));
 
-	if (!state || !name_file(state, places, asked)) {
+	if (!name_file(state, places, asked)) {
 		free(state);
 		return NULL;
 	}

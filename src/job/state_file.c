@@ -149,7 +149,7 @@ void state_file_write(const struct job *job, const char *folder, const char *nam
 		return;
 
 	char *path = text_printf("%s/%s", job->state_directory, folder);
-	int directory = path && make_directories(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	int directory = make_directories(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
 	if (directory >= 0 && replace(directory, name, parts, count))
 		remove_old_files(directory, name);

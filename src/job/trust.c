@@ -49,8 +49,10 @@ static bool read_file(const char *origin, const char *path, struct buffer *text,
 static bool load(const char *origin, const char *source, struct buffer *text, char **path,
 		 struct error *error)
 {
-	if (is_pem(source))
-		return buffer_append(text, source, strlen(source)) || fail_memory(error);
+	if (is_pem(source)) {
+		buffer_add(text, source, strlen(source));
+		return true;
+	}
 	*path = home_expand(source, error);
 	return *path && read_file(origin, *path, text, error);
 }
@@ -70,9 +72,7 @@ static bool adopt_private_key(struct trust *trust, const char *pem, struct error
 	trust->private_key = ed25519_read_private(pem, error);
 	if (!trust->private_key)
 		return false;
-	if (!array_grow(&trust->accepted))
-		return fail_memory(error);
-	trust->accepted.items[trust->accepted.count++] = *ed25519_public_of(trust->private_key);
+	*array_add(&trust->accepted) = *ed25519_public_of(trust->private_key);
 	return ed25519_fingerprint(ed25519_public_of(trust->private_key), &trust->own, error);
 }
 

@@ -315,11 +315,11 @@ static bool look_at_all(struct survey *survey, const struct saved_paths *paths)
 {
 	struct file_reader reader = { .saved_paths = paths };
 	struct error ignored;
-	struct walk *walk = walk_new(paths, &ignored);
+	struct walk *walk = walk_new(paths);
 	bool is_complete = false;
 	struct node node;
 
-	while (walk && !is_complete && !cancel_raised(paths->cancel) && walk_next(walk, &node, &ignored)) {
+	while (!is_complete && !cancel_raised(paths->cancel) && walk_next(walk, &node, &ignored)) {
 		is_complete = !node.entry.name;
 		if (!is_complete && !node.gone)
 			look_at(survey, &reader, &node);

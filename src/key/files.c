@@ -54,21 +54,17 @@ char *key_files_path(const char *name, const char *directory, struct error *erro
 	if (text_starts_with(name, "~/"))
 		return home_expand(name, error);
 
-	char *path = *name == '/' ? strdup(name) : text_printf("%s/%s", directory, name);
-
-	if (!path)
-		(void)fail_memory(error);
-	return path;
+	return *name == '/' ? text_copy(name) : text_printf("%s/%s", directory, name);
 }
 
-static bool extend_base(struct buffer *base, const char *component, bool is_last)
+static void extend_base(struct buffer *base, const char *component, bool is_last)
 {
 	for (; *component; component++) {
 		component += component[0] == '\\' && component[1];
-		if (!buffer_append(base, component, 1))
-			return false;
+		buffer_add(base, component, 1);
 	}
-	return is_last || buffer_append(base, "/", 1);
+	if (!is_last)
+		buffer_add(base, "/", 1);
 }
 
 /* Cuts `rest`, a copy of `glob`, into the base and the steps. */
@@ -77,16 +73,15 @@ static bool parse(struct file_search *search, const char *glob, char *rest, stru
 	if (!*glob || glob[strlen(glob) - 1] == '/')
 		return fail(error, ERROR_USAGE,
 			    "the glob '%s' names directories (write '%s**' for their files)", glob, glob);
-	if (*rest == '/' && !buffer_append(&search->base, "/", 1))
-		return fail_memory(error);
+	if (*rest == '/')
+		buffer_add(&search->base, "/", 1);
 	for (const char *copy = rest; rest;) {
 		const char *component = strsep(&rest, "/");
 
 		if (pattern_is_glob(component))
 			return glob_parse(&search->glob, glob + (component - copy), glob, error);
-		if (*component && strcmp(component, ".") != 0 &&
-		    !extend_base(&search->base, component, !rest))
-			return fail_memory(error);
+		if (*component && strcmp(component, ".") != 0)
+			extend_base(&search->base, component, !rest);
 	}
 	return true;
 }
@@ -123,27 +118,22 @@ static const char *here(const struct file_search *search)
 	return buffer_text(&search->walk.path) + strlen(search->start) + 1;
 }
 
-static bool add_name(struct file_search *search, const char *relative, struct error *error)
+static void add_name(struct file_search *search, const char *relative)
 {
-	return strings_addf(search->names, "%s%s", buffer_text(&search->base), relative) ||
-	       fail_memory(error);
+	strings_addf(search->names, "%s%s", buffer_text(&search->base), relative);
 }
 
 /* Takes `relative` if it is a regular file, or a symlink to one. */
 static bool take(struct file_search *search, const char *relative, struct error *error)
 {
-	char *path = text_printf("%s/%s", search->start, relative);
+	AUTO_FREE char *path = text_printf("%s/%s", search->start, relative);
 	struct stat status;
-	bool ok = true;
 
-	if (!path)
-		return fail_memory(error);
 	if (stat(path, &status) != 0)
-		ok = is_absent(search) || fail_errno(error, "cannot examine %s for the key", path);
-	else if (S_ISREG(status.st_mode))
-		ok = add_name(search, relative, error);
-	free(path);
-	return ok;
+		return is_absent(search) || fail_errno(error, "cannot examine %s for the key", path);
+	if (S_ISREG(status.st_mode))
+		add_name(search, relative);
+	return true;
 }
 
 static bool ask_git(struct file_search *search, struct error *error)
@@ -246,16 +236,11 @@ static bool visit_directory(struct file_search *search, glob_steps matched, stru
 	return enter(search, glob_inside(glob, matched), error);
 }
 
-static bool put_off(struct file_search *search, glob_steps next, struct error *error)
+static void put_off(struct file_search *search, glob_steps next)
 {
-	char *path = strdup(buffer_text(&search->walk.path));
+	char *path = text_copy(buffer_text(&search->walk.path));
 
-	if (!path || !array_grow(&search->links)) {
-		free(path);
-		return fail_memory(error);
-	}
-	search->links.items[search->links.count++] = (struct pending_link){ path, next };
-	return true;
+	*array_add(&search->links) = (struct pending_link){ path, next };
 }
 
 /* The walk is at something that is no directory. Should it be a symlink to one, the glob goes on in there. */
@@ -270,8 +255,8 @@ static bool visit_link(struct file_search *search, glob_steps matched, struct er
 		return true;
 	if (key_ignore_covers(&search->ignore, path))
 		by_wildcard &= ~search->wary;
-	if (glob_inside(glob, by_wildcard) && !put_off(search, glob_inside(glob, by_wildcard), error))
-		return false;
+	if (glob_inside(glob, by_wildcard))
+		put_off(search, glob_inside(glob, by_wildcard));
 	return enter(search, glob_inside(glob, matched & ~glob->wildcards), error);
 }
 
@@ -283,8 +268,11 @@ static bool visit(void *context, glob_steps matched, bool is_directory, struct e
 		return visit_directory(search, matched, error);
 	if (is_never_entered(name_leaf(here(search))))
 		matched &= ~search->wary;
-	if (search->walk.is_at_regular_file)
-		return !glob_is_complete(&search->glob, matched) || add_name(search, here(search), error);
+	if (search->walk.is_at_regular_file) {
+		if (glob_is_complete(&search->glob, matched))
+			add_name(search, here(search));
+		return true;
+	}
 	if (glob_is_complete(&search->glob, matched) && !take(search, here(search), error))
 		return false;
 	return visit_link(search, matched, error);
@@ -299,8 +287,7 @@ static bool may_skip(void *context, const char *path)
 static bool walk_from(struct file_search *search, const char *path, glob_steps next, struct error *error)
 {
 	search->walk.path.size = 0;
-	if (!buffer_append(&search->walk.path, path, strlen(path)))
-		return fail_memory(error);
+	buffer_add(&search->walk.path, path, strlen(path));
 	key_ignore_free(&search->ignore);
 	if (search->wary && !key_ignore_begin(&search->ignore, search->directory, path, error))
 		return false;
@@ -310,21 +297,18 @@ static bool walk_from(struct file_search *search, const char *path, glob_steps n
 /* A symlink to a directory above it is a cycle, and one into node_modules leads to what a restore brings. */
 static bool is_worth_following(const struct file_search *search, const char *link)
 {
-	char *target = realpath(link, NULL), *above = strdup(link), *parent = NULL;
+	AUTO_FREE char *above = text_copy(link);
 
-	if (above) {
-		path_to_parent(above);
-		parent = realpath(above, NULL);
-	}
+	path_to_parent(above);
+
+	AUTO_FREE char *target = realpath(link, NULL);
+	AUTO_FREE char *parent = realpath(above, NULL);
 
 	bool is_cycle =
 		!target || !parent || path_within(parent, target) || path_within(search->start, target);
 	const char *inside = is_cycle ? NULL : path_within(target, search->start);
 	bool is_restored = search->wary && inside && pattern_match("**/node_modules/**", inside);
 
-	free(parent);
-	free(above);
-	free(target);
 	return !is_cycle && !is_restored;
 }
 
@@ -379,7 +363,9 @@ static bool find_one(struct file_search *search, const char *path, struct error 
 	if (S_ISDIR(status.st_mode))
 		return fail(error, ERROR_USAGE, "cannot hash '%s': it is a directory (add /** for its files)",
 			    *name ? name : ".");
-	return !S_ISREG(status.st_mode) || strings_add(search->names, name) || fail_memory(error);
+	if (S_ISREG(status.st_mode))
+		strings_add(search->names, name);
+	return true;
 }
 
 static void free_search(struct file_search *search)
@@ -401,9 +387,9 @@ bool key_files_find(const char *glob, const char *directory, const struct key_co
 	struct file_search search = { .context = context,
 				      .directory = without_root(directory),
 				      .names = names };
-	char *copy = strdup(glob);
-	bool ok = copy ? parse(&search, glob, copy, error) : fail_memory(error);
-	char *base = ok ? key_files_path(buffer_text(&search.base), directory, error) : NULL;
+	AUTO_FREE char *copy = text_copy(glob);
+	bool ok = parse(&search, glob, copy, error);
+	AUTO_FREE char *base = ok ? key_files_path(buffer_text(&search.base), directory, error) : NULL;
 
 	if (!base)
 		ok = false;
@@ -412,7 +398,5 @@ bool key_files_find(const char *glob, const char *directory, const struct key_co
 	else
 		ok = find_one(&search, base, error);
 	free_search(&search);
-	free(base);
-	free(copy);
 	return ok;
 }

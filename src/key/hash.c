@@ -79,41 +79,35 @@ static void sift(struct strings *names, const struct pattern_rules *rules)
 
 static bool fail_no_match(const struct strings *globs, const char *directory, struct error *error)
 {
-	struct buffer list = { 0 };
-	bool ok = true;
+	CLEANUP(buffer_free) struct buffer list = { 0 };
 
-	for (size_t i = 0; ok && i < globs->count; i++)
-		ok = buffer_printf(&list, "%s%s", i ? "," : "", globs->items[i]);
-	if (ok)
-		error_set(error, ERROR_USAGE, "{hash:%s} matches no file in %s%s", buffer_text(&list),
-			  directory, strstr(buffer_text(&list), "**") ? SKIPS_HINT : "");
-	buffer_free(&list);
-	return ok ? false : fail_memory(error);
+	for (size_t i = 0; i < globs->count; i++)
+		buffer_printf(&list, "%s%s", i ? "," : "", globs->items[i]);
+	return fail(error, ERROR_USAGE, "{hash:%s} matches no file in %s%s", buffer_text(&list), directory,
+		    strstr(buffer_text(&list), "**") ? SKIPS_HINT : "");
 }
 
 /* Adds `glob` to `unmatched` if it finds nothing. */
 static bool find_glob(const char *glob, const struct places *places, const struct key_context *context,
 		      struct strings *names, struct strings *unmatched, struct error *error)
 {
-	char *portable = places_portable(places, glob);
+	AUTO_FREE char *portable = places_portable(places, glob);
 	size_t before = names->count;
-	bool ok = portable ? key_files_find(portable, places->work.resolved, context, names, error)
-			   : fail_memory(error);
 
-	free(portable);
-	return ok && (names->count > before || strings_add(unmatched, glob) || fail_memory(error));
+	if (!key_files_find(portable, places->work.resolved, context, names, error))
+		return false;
+	if (names->count == before)
+		strings_add(unmatched, glob);
+	return true;
 }
 
 static bool add_rule(struct pattern_rules *rules, const char *typed, const struct places *places,
 		     struct error *error)
 {
-	char *portable = places_portable(places, typed);
-	char *line = portable ? text_printf("%s%s", typed[0] == portable[0] ? "" : "/", portable) : NULL;
-	bool ok = line ? pattern_rules_add(rules, line, error) : fail_memory(error);
+	AUTO_FREE char *portable = places_portable(places, typed);
+	AUTO_FREE char *line = text_printf("%s%s", typed[0] == portable[0] ? "" : "/", portable);
 
-	free(line);
-	free(portable);
-	return ok;
+	return pattern_rules_add(rules, line, error);
 }
 
 static bool find_files(const struct strings *globs, bool optional, const struct places *places,
@@ -181,13 +175,12 @@ bool key_hash_files(const struct strings *globs, bool optional, const struct key
 static bool add_path_name(const struct places *places, const char *typed, struct strings *names,
 			  struct error *error)
 {
-	struct strings spellings = { 0 };
-	bool ok = places_names(places, typed, &spellings, error);
+	CLEANUP(strings_free) struct strings spellings = { 0 };
 
-	if (ok && !strings_add(names, spellings.items[0]))
-		ok = fail_memory(error);
-	strings_free(&spellings);
-	return ok;
+	if (!places_names(places, typed, &spellings, error))
+		return false;
+	strings_add(names, spellings.items[0]);
+	return true;
 }
 
 bool key_hash_paths(const struct key_context *context, char hash[KEY_HASH_LENGTH + 1], struct error *error)

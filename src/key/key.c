@@ -25,9 +25,9 @@ static char *find_unquoted(char *text, const char *stops)
 	return text;
 }
 
-static bool append(struct expansion *expansion, const char *text, struct error *error)
+static void append(struct expansion *expansion, const char *text)
 {
-	return buffer_append(&expansion->key, text, strlen(text)) || fail_memory(error);
+	buffer_add(&expansion->key, text, strlen(text));
 }
 
 static bool has_control(const char *text)
@@ -45,7 +45,8 @@ static bool expand_system(struct expansion *expansion, bool os, struct error *er
 		return fail_errno(error, "cannot tell what system this is");
 	for (char *letter = system.sysname; *letter; letter++)
 		*letter = (char)tolower((unsigned char)*letter);
-	return append(expansion, os ? system.sysname : system.machine, error);
+	append(expansion, os ? system.sysname : system.machine);
+	return true;
 }
 
 static bool expand_os(struct expansion *expansion, struct error *error)
@@ -65,14 +66,20 @@ static bool expand_paths(struct expansion *expansion, struct error *error)
 
 	if (!context->paths || context->paths->count == 0)
 		return fail(error, ERROR_USAGE, "cannot expand {paths}: no PATH was given");
-	return key_hash_paths(context, hash, error) && append(expansion, hash, error);
+	if (!key_hash_paths(context, hash, error))
+		return false;
+	append(expansion, hash);
+	return true;
 }
 
 static bool expand_workspace(struct expansion *expansion, struct error *error)
 {
 	char hash[KEY_HASH_LENGTH + 1];
 
-	return key_hash_workspace(expansion->context, hash, error) && append(expansion, hash, error);
+	if (!key_hash_workspace(expansion->context, hash, error))
+		return false;
+	append(expansion, hash);
+	return true;
 }
 
 static bool find_revision(struct key_context *context, struct error *error)
@@ -96,7 +103,8 @@ static bool expand_branch(struct expansion *expansion, struct error *error)
 		return false;
 	if (!revision->branch.name)
 		return fail_unnamed(revision, "branch", error);
-	return append(expansion, revision->branch.token, error);
+	append(expansion, revision->branch.token);
+	return true;
 }
 
 static bool expand_base_branch(struct expansion *expansion, struct error *error)
@@ -104,7 +112,8 @@ static bool expand_base_branch(struct expansion *expansion, struct error *error)
 	if (!find_revision(expansion->context, error))
 		return false;
 	expansion->used_base = true;
-	return append(expansion, expansion->context->revision.bases[expansion->base].token, error);
+	append(expansion, expansion->context->revision.bases[expansion->base].token);
+	return true;
 }
 
 static bool expand_commit(struct expansion *expansion, struct error *error)
@@ -115,7 +124,8 @@ static bool expand_commit(struct expansion *expansion, struct error *error)
 		return false;
 	if (!revision->commit)
 		return fail_unnamed(revision, "commit", error);
-	return append(expansion, revision->commit, error);
+	append(expansion, revision->commit);
+	return true;
 }
 
 static bool expand_variable(struct expansion *expansion, const char *name, struct error *error)
@@ -133,7 +143,8 @@ static bool expand_variable(struct expansion *expansion, const char *name, struc
 		return fail(error, ERROR_USAGE,
 			    "cannot expand {env:%s}: the value has a control character, such as a newline",
 			    name);
-	return append(expansion, value, error);
+	append(expansion, value);
+	return true;
 }
 
 static bool split_globs(char *list, struct strings *globs, struct error *error)
@@ -149,8 +160,7 @@ static bool split_globs(char *list, struct strings *globs, struct error *error)
 		if (!*glob)
 			return fail(error, ERROR_USAGE,
 				    "{hash:...} has an empty glob (write {hash:GLOB} or {hash:GLOB,GLOB})");
-		if (!strings_add(globs, glob))
-			return fail_memory(error);
+		strings_add(globs, glob);
 		list = comma + 1;
 	}
 	return true;
@@ -158,13 +168,14 @@ static bool split_globs(char *list, struct strings *globs, struct error *error)
 
 static bool expand_hash(struct expansion *expansion, char *list, bool optional, struct error *error)
 {
-	struct strings globs = { 0 };
+	CLEANUP(strings_free) struct strings globs = { 0 };
 	char hash[KEY_HASH_LENGTH + 1];
-	bool ok = split_globs(list, &globs, error) &&
-		  key_hash_files(&globs, optional, expansion->context, hash, error);
 
-	strings_free(&globs);
-	return ok && append(expansion, hash, error);
+	if (!split_globs(list, &globs, error) ||
+	    !key_hash_files(&globs, optional, expansion->context, hash, error))
+		return false;
+	append(expansion, hash);
+	return true;
 }
 
 /* Those that take no argument. */
@@ -232,8 +243,7 @@ static bool expand(struct expansion *expansion, char *rest, struct error *error)
 				return false;
 			continue;
 		}
-		if (!buffer_append(&expansion->key, rest, 1))
-			return fail_memory(error);
+		buffer_add(&expansion->key, rest, 1);
 		rest += 1 + doubled;
 	}
 	return true;
@@ -254,11 +264,9 @@ static bool check_key(const struct buffer *key, struct error *error)
 /* Returns the key, which is the caller's. */
 static char *expand_template(struct expansion *expansion, const char *template, struct error *error)
 {
-	char *copy = strdup(template);
-	bool ok = copy ? expand(expansion, copy, error) : fail_memory(error);
+	AUTO_FREE char *copy = text_copy(template);
 
-	free(copy);
-	if (!ok || !check_key(&expansion->key, error))
+	if (!expand(expansion, copy, error) || !check_key(&expansion->key, error))
 		buffer_free(&expansion->key);
 	return (char *)expansion->key.data;
 }
@@ -274,11 +282,12 @@ bool key_expand_fallback(const char *template, struct key_context *context, stru
 	for (size_t base = 0;; base++) {
 		struct expansion expansion = { .context = context, .base = base };
 		char *prefix = expand_template(&expansion, template, error);
-		bool ok = prefix && (strings_add(prefixes, prefix) || fail_memory(error));
 
-		free(prefix);
-		if (!ok || !expansion.used_base || base + 1 == context->revision.base_count)
-			return ok;
+		if (!prefix)
+			return false;
+		*array_add(prefixes) = prefix;
+		if (!expansion.used_base || base + 1 == context->revision.base_count)
+			return true;
 	}
 }
 

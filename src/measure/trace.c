@@ -211,16 +211,11 @@ static void begin_timeline(FILE *file)
 	fflush(file);
 }
 
-struct trace *trace_open(FILE *file, enum trace_format format, const struct cancel *cancel,
-			 struct error *error)
+struct trace *trace_open(FILE *file, enum trace_format format, const struct cancel *cancel)
 {
-	struct trace *trace = malloc(sizeof(*trace));
+	struct trace *trace = memory_new(1, sizeof(*trace));
 	int64_t now = clock_now();
 
-	if (!trace) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	*trace = (struct trace){ .monitor.finished = finished,
 				 .file = file,
 				 .cancel = cancel,

@@ -1,6 +1,6 @@
 #include "cachepipe/pipeline/channel.h"
 
-#include <stdlib.h>
+#include "cachepipe/base/memory.h"
 
 struct channel {
 	size_t capacity;
@@ -11,14 +11,10 @@ struct channel {
 	void *items[];
 };
 
-struct channel *channel_new(size_t capacity, struct cancel *cancel, struct error *error)
+struct channel *channel_new(size_t capacity, struct cancel *cancel)
 {
-	struct channel *channel = calloc(1, sizeof(*channel) + capacity * sizeof(void *));
+	struct channel *channel = memory_new(1, sizeof(*channel) + capacity * sizeof(void *));
 
-	if (!channel) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	channel->capacity = capacity;
 	gate_init(&channel->gate, cancel);
 	return channel;

@@ -1,7 +1,6 @@
 #include "cachepipe/pipeline/pool.h"
 
-#include <stdlib.h>
-
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/thread.h"
 
 struct worker {
@@ -31,12 +30,11 @@ static void run_worker(void *context)
 struct pool *pool_start(unsigned count, unsigned first, pool_work *work, void *context, struct cancel *cancel,
 			const struct ledger *ledger)
 {
-	struct pool *pool = calloc(1, sizeof(*pool) + count * sizeof(struct worker));
+	struct pool *pool = memory_new(1, sizeof(*pool) + count * sizeof(struct worker));
 	struct error error;
-	bool ok = pool || fail_memory(&error);
+	bool ok = true;
 
-	if (ok)
-		*pool = (struct pool){ .work = work, .context = context, .cancel = cancel };
+	*pool = (struct pool){ .work = work, .context = context, .cancel = cancel };
 	while (ok && pool->count < count) {
 		struct worker *worker = &pool->workers[pool->count];
 

@@ -1,6 +1,6 @@
 #include "cachepipe/pipeline/reorder.h"
 
-#include <stdlib.h>
+#include "cachepipe/base/memory.h"
 
 struct slot {
 	bool filled;
@@ -15,14 +15,10 @@ struct reorder {
 	struct slot slots[];
 };
 
-struct reorder *reorder_new(size_t window, struct cancel *cancel, struct error *error)
+struct reorder *reorder_new(size_t window, struct cancel *cancel)
 {
-	struct reorder *reorder = calloc(1, sizeof(*reorder) + window * sizeof(struct slot));
+	struct reorder *reorder = memory_new(1, sizeof(*reorder) + window * sizeof(struct slot));
 
-	if (!reorder) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	reorder->window = window;
 	gate_init(&reorder->gate, cancel);
 	return reorder;

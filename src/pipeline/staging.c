@@ -55,12 +55,8 @@ struct staging *staging_open(size_t initial, size_t share, struct spill *spill, 
 		return NULL;
 	}
 
-	struct staging *staging = malloc(sizeof(*staging));
+	struct staging *staging = memory_new(1, sizeof(*staging));
 
-	if (!staging) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	*staging = (struct staging){ .initial = initial, .share = share, .spill = spill, .file = -1 };
 	gate_init(&staging->gate, cancel);
 	return staging;
@@ -150,14 +146,13 @@ static int create_unlinked(const char *directory)
 	if (file >= 0 || (errno != EOPNOTSUPP && errno != EISDIR && errno != EINVAL))
 		return file;
 
-	char *path = text_printf("%s/.cachepipe-spill-XXXXXX", directory);
+	AUTO_FREE char *path = text_printf("%s/.cachepipe-spill-XXXXXX", directory);
 
-	file = path ? mkostemp(path, O_CLOEXEC) : -1;
+	file = mkostemp(path, O_CLOEXEC);
 	if (file >= 0 && unlink(path) != 0) {
 		io_close(file);
 		file = -1;
 	}
-	free(path);
 	return file;
 }
 

@@ -71,8 +71,7 @@ static void name_note(const struct planner *planner, const struct planned *cache
 static void encode_list(const struct strings *list, struct buffer *part)
 {
 	for (size_t i = 0; i < list->count; i++)
-		if (!buffer_append(part, list->items[i], strlen(list->items[i]) + 1))
-			memory_exhausted();
+		buffer_add(part, list->items[i], strlen(list->items[i]) + 1);
 }
 
 static void decode_list(const struct buffer *part, struct strings *list)

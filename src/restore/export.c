@@ -211,11 +211,11 @@ struct rebuilder {
 static bool add_spooled(struct spool_index *index, struct spooled spooled, struct error *error)
 {
 	const char *link = spooled.entry.link;
-	char *name =
-		array_grow(index) ? text_printf("%s%c%s", spooled.entry.name, '\0', link ? link : "") : NULL;
 
-	if (!name)
+	if (!array_grow(index))
 		return fail_memory(error);
+
+	char *name = text_printf("%s%c%s", spooled.entry.name, '\0', link ? link : "");
 	spooled.entry.name = name;
 	spooled.entry.link = link ? name + strlen(name) + 1 : NULL;
 	index->items[index->count++] = spooled;
@@ -426,8 +426,7 @@ static bool write_rebuilt(struct rebuilder *rebuilder, struct error *error)
 		if (!is_manifest && !copy_attachment(rebuilder, record, error))
 			return false;
 	}
-	if (!stats_finish(&rebuilder->stats))
-		return fail_memory(error);
+	stats_finish(&rebuilder->stats);
 	return writer_end(&rebuilder->writer, &rebuilder->stats, error);
 }
 

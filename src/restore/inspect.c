@@ -43,9 +43,10 @@ static bool lister_take_foreign(struct sink *sink, struct sink_worker *worker, c
 {
 	struct stats *stats = &sink->reading->archive.index.stats;
 	const char *last = stats->paths.count > 0 ? stats->paths.items[stats->paths.count - 1].name : NULL;
-	char *path = last && name_within(entry->name, last) ? strdup(last)
-							    : strndup(entry->name, strcspn(entry->name, "/"));
-	bool counted = path && stats_add(stats, path, entry);
+	char *path = last && name_within(entry->name, last)
+			     ? text_copy(last)
+			     : text_copy_part(entry->name, strcspn(entry->name, "/"));
+	bool counted = stats_add(stats, path, entry);
 
 	(void)tar;
 	free(path);
@@ -54,17 +55,13 @@ static bool lister_take_foreign(struct sink *sink, struct sink_worker *worker, c
 	return lister_take(sink, worker, &(struct payload){ .entry = *entry }, error);
 }
 
-static bool copy_rows(const struct stats_rows *from, struct inspect_rows *to)
+static void copy_rows(const struct stats_rows *from, struct inspect_rows *to)
 {
 	for (size_t i = 0; i < from->count; i++) {
-		char *name = array_grow(to) ? name_typed(from->items[i].name) : NULL;
+		const struct stats_row *row = &from->items[i];
 
-		if (!name)
-			return false;
-		to->items[to->count++] =
-			(struct inspect_row){ name, from->items[i].entries, from->items[i].bytes };
+		*array_add(to) = (struct inspect_row){ name_typed(row->name), row->entries, row->bytes };
 	}
-	return true;
 }
 
 static void describe_packs(const struct manifest *manifest, struct inspection *inspection)
@@ -82,7 +79,7 @@ static void describe_packs(const struct manifest *manifest, struct inspection *i
 		inspection->frames += set->frames.items[i].is_used;
 }
 
-static bool describe(struct reading *reading, struct inspection *inspection)
+static void describe(struct reading *reading, struct inspection *inspection)
 {
 	const struct stats *stats = reading_stats(reading);
 	const struct buffer *facts = header_note(&reading->archive.header, HEADER_NOTE_FACTS);
@@ -105,16 +102,13 @@ static bool describe(struct reading *reading, struct inspection *inspection)
 	inspection->excludes = reading->archive.header.excludes;
 	reading->archive.header.excludes = (struct strings){ 0 };
 	for (size_t i = 0; i < reading->archive.header.asked.count; i++) {
-		char *typed = name_typed(reading->archive.header.asked.items[i]);
-		bool ok = typed && strings_add(&inspection->asked, typed) &&
-			  strings_add(&inspection->asked_names, reading->archive.header.asked.items[i]);
+		const char *name = reading->archive.header.asked.items[i];
 
-		free(typed);
-		if (!ok)
-			return false;
+		*array_add(&inspection->asked) = name_typed(name);
+		strings_add(&inspection->asked_names, name);
 	}
-	return copy_rows(&stats->paths, &inspection->paths) &&
-	       copy_rows(&stats->largest, &inspection->largest);
+	copy_rows(&stats->paths, &inspection->paths);
+	copy_rows(&stats->largest, &inspection->largest);
 }
 
 static bool lister_finish(struct sink *sink, struct error *error)
@@ -123,9 +117,10 @@ static bool lister_finish(struct sink *sink, struct error *error)
 
 	if (!verifier_finish(sink, error))
 		return false;
-	if (reading->foreign && !stats_finish(&reading->archive.index.stats))
-		return fail_memory(error);
-	return describe(reading, ((struct lister *)sink)->inspection) || fail_memory(error);
+	if (reading->foreign)
+		stats_finish(&reading->archive.index.stats);
+	describe(reading, ((struct lister *)sink)->inspection);
+	return true;
 }
 
 static struct lister lister_sink(const struct inspect_listener *listener, struct inspection *inspection)

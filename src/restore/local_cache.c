@@ -103,15 +103,10 @@ static void warn_once(struct local_cache *cache, const char *what, const char *w
 
 static int make_and_open(const char *path)
 {
-	char *current = path[0] == '/' ? strdup("/") : get_current_dir_name();
-	char *absolute = current ? name_join(current, path + strspn(path, "/")) : NULL;
-	char *resolved = absolute ? path_resolve(absolute) : NULL;
-	int fd = resolved ? directory_make(AT_FDCWD, resolved) : -1;
+	AUTO_FREE char *absolute = path_absolute(path);
+	AUTO_FREE char *resolved = absolute ? path_resolve(absolute) : NULL;
 
-	free(resolved);
-	free(absolute);
-	free(current);
-	return fd;
+	return resolved ? directory_make(AT_FDCWD, resolved) : -1;
 }
 
 struct local_cache *local_cache_open(const struct job *job)
@@ -119,8 +114,8 @@ struct local_cache *local_cache_open(const struct job *job)
 	if (!job->local_cache)
 		return NULL;
 
-	struct local_cache *cache = calloc(1, sizeof(*cache));
-	int directory = cache ? make_and_open(job->local_cache) : -1;
+	struct local_cache *cache = memory_new(1, sizeof(*cache));
+	int directory = make_and_open(job->local_cache);
 	struct timespec now = { 0 };
 	struct stat status;
 

@@ -4,8 +4,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/number.h"
 
-bool reading_open(struct reading *reading, const struct job *job, struct ledger *ledger, struct spill *spill,
-		  struct error *error)
+void reading_open(struct reading *reading, const struct job *job, struct ledger *ledger, struct spill *spill)
 {
 	*reading = (struct reading){ .job = job, .ledger = ledger, .spill = spill };
 	reading->archive = (struct stored_archive){ .trust = &job->trust,
@@ -18,7 +17,6 @@ bool reading_open(struct reading *reading, const struct job *job, struct ledger 
 	job->progress->content_bytes = 0;
 	job->progress->archive_bytes = 0;
 	reading->median = median_new();
-	return reading->median || fail_memory(error);
 }
 
 void reading_take_match(struct reading *reading, struct match *match)

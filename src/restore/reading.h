@@ -30,8 +30,7 @@ struct reading {
 };
 
 /* Close it whatever the result. */
-bool reading_open(struct reading *reading, const struct job *job, struct ledger *ledger, struct spill *spill,
-		  struct error *error);
+void reading_open(struct reading *reading, const struct job *job, struct ledger *ledger, struct spill *spill);
 void reading_close(struct reading *reading);
 
 /* Says what is to be read, and takes over its download. The match must outlive the reading. */

@@ -60,10 +60,7 @@ static bool open_sink(struct search *search, struct sink *sink)
 	if (search->open_sink == sink)
 		return true;
 	close_sink(search);
-	if (!reading_open(&search->reading, search->job, &report->ledger, &report->spill, &report->error)) {
-		reading_close(&search->reading);
-		return false;
-	}
+	reading_open(&search->reading, search->job, &report->ledger, &report->spill);
 	search->open_sink = sink;
 	sink->reading = &search->reading;
 
@@ -369,10 +366,7 @@ static void go_through(struct search *search, struct lookup *lookup)
 bool search(const struct job *job, enum search_purpose purpose, struct sink *sink, struct report *report)
 {
 	struct search search = { .job = job, .purpose = purpose, .sink = sink, .report = report };
-	struct lookup *lookup = lookup_open(job, job->cancel, &report->error);
-
-	if (!lookup)
-		return false;
+	struct lookup *lookup = lookup_open(job, job->cancel);
 
 	/* The sink opens before any request, so that a mistake in the call shows on a miss too. */
 	if (open_sink(&search, sink))

@@ -86,13 +86,10 @@ static bool check_request(const struct selection *selection, const char *name, s
 	if (!selection->job->clean)
 		return true;
 
-	char *spelled = places_path(&selection->scope.places, name, error);
-	char *path = spelled ? path_resolve(spelled) : NULL;
-	bool ok = spelled && (!path || check_cleanable(selection, path, error));
+	AUTO_FREE char *spelled = places_path(&selection->scope.places, name, error);
+	AUTO_FREE char *path = spelled ? path_resolve(spelled) : NULL;
 
-	free(path);
-	free(spelled);
-	return ok;
+	return spelled && (!path || check_cleanable(selection, path, error));
 }
 
 bool selection_open(struct selection *selection, const struct job *job, struct cancel *cancel,
@@ -174,19 +171,6 @@ bool selection_check_markers(const struct job *job, struct error *error)
 	return ok;
 }
 
-static bool spell_asked(const struct header *header, struct strings *paths)
-{
-	bool ok = true;
-
-	for (size_t i = 0; ok && i < header->asked.count; i++) {
-		char *typed = name_typed(header->asked.items[i]);
-
-		ok = typed && strings_add(paths, typed);
-		free(typed);
-	}
-	return ok;
-}
-
 bool selection_covers_all(const struct selection *selection, const struct header *header)
 {
 	const struct job *job = selection->job;
@@ -194,16 +178,17 @@ bool selection_covers_all(const struct selection *selection, const struct header
 	struct saved_paths found = {
 		.excludes = &none, .own = &selection->scope.own, .no_follow = true, .cancel = job->cancel
 	};
-	struct strings asked = { 0 };
+	CLEANUP(strings_free) struct strings asked = { 0 };
 	struct error ignored;
-	bool covers = job->paths.count > 0 || spell_asked(header, &asked);
 
-	covers = covers && saved_paths_find(&found, &selection->scope.places,
-					    job->paths.count > 0 ? &job->paths : &asked, &ignored);
+	for (size_t i = 0; job->paths.count == 0 && i < header->asked.count; i++)
+		*array_add(&asked) = name_typed(header->asked.items[i]);
+
+	bool covers = saved_paths_find(&found, &selection->scope.places,
+				       job->paths.count > 0 ? &job->paths : &asked, &ignored);
 	for (size_t i = 0; covers && i < found.count; i++)
 		covers = selection_target_of(selection, found.items[i].name);
 	saved_paths_free(&found);
-	strings_free(&asked);
 	return covers;
 }
 
@@ -288,13 +273,12 @@ static size_t first_from(const char *name, const void *items, size_t count, size
 static bool add_matched(struct selection *selection, const char *name, const char *glob, struct error *error)
 {
 	struct destination *destination = &selection->destination;
-	char *top = places_glob_top(glob);
-	bool ok = top || fail_memory(error);
+	AUTO_FREE char *top = places_glob_top(glob);
 
-	ok = ok && add_target(selection, name, name_within(name, top) ? top : name, true, error);
+	bool ok = add_target(selection, name, name_within(name, top) ? top : name, true, error);
+
 	if (ok)
 		destination->targets.items[destination->targets.count - 1].glob = glob;
-	free(top);
 	return ok;
 }
 
@@ -461,31 +445,27 @@ static bool add_saved(struct selection *selection, const struct header *header, 
 static bool refuse_outside(const struct selection *selection, struct error *error)
 {
 	const struct destination *destination = &selection->destination;
-	struct buffer list = { 0 };
+	CLEANUP(buffer_free) struct buffer list = { 0 };
 	size_t outside = 0;
-	bool ok = true;
 
-	for (size_t i = 0; ok && i < destination->targets.count; i++) {
+	for (size_t i = 0; i < destination->targets.count; i++) {
 		const struct target *target = &destination->targets.items[i];
 
 		if (path_within(target->path, selection->scope.places.work.resolved) ||
 		    ++outside > OUTSIDE_SHOWN)
 			continue;
 
-		char *typed = name_typed(target->name);
+		AUTO_FREE char *typed = name_typed(target->name);
 
-		ok = (typed && buffer_printf(&list, " '%s'", typed)) || fail_memory(error);
-		free(typed);
+		buffer_printf(&list, " '%s'", typed);
 	}
-	if (ok && outside > 0)
-		ok = fail(error, ERROR_USAGE,
-			  "the archive holds paths outside the working directory, or behind a symlink that "
-			  "leads out of it; to restore them, name them as PATHs, "
-			  "with any others that you want:%s%s",
-			  buffer_text(&list),
-			  outside > OUTSIDE_SHOWN ? " and more (see cachepipe inspect)" : "");
-	buffer_free(&list);
-	return ok;
+	if (outside == 0)
+		return true;
+	return fail(error, ERROR_USAGE,
+		    "the archive holds paths outside the working directory, or behind a symlink that "
+		    "leads out of it; to restore them, name them as PATHs, "
+		    "with any others that you want:%s%s",
+		    buffer_text(&list), outside > OUTSIDE_SHOWN ? " and more (see cachepipe inspect)" : "");
 }
 
 static bool choose_all(struct selection *selection, const struct header *header, struct error *error)
@@ -674,18 +654,15 @@ static struct candidate match_anything(const struct selection *selection, const 
 static bool add_discovered(struct selection *selection, struct candidate candidate, struct error *error)
 {
 	struct destination *destination = &selection->destination;
-	char *name = strndup(candidate.name, candidate.length);
-	char *top = !name ? NULL : candidate.glob ? places_glob_top(candidate.glob) : strdup(name);
-	bool ok = (top || fail_memory(error)) &&
-		  add_target(selection, name, name_within(name, top) ? top : name,
+	AUTO_FREE char *name = text_copy_part(candidate.name, candidate.length);
+	AUTO_FREE char *top = candidate.glob ? places_glob_top(candidate.glob) : text_copy(name);
+	bool ok = add_target(selection, name, name_within(name, top) ? top : name,
 			     selection->job->paths.count > 0, error) &&
 		  destination_open_stage_dir(
 			  destination, &destination->targets.items[destination->targets.count - 1], error);
 
 	if (ok)
 		destination->targets.items[destination->targets.count - 1].glob = candidate.glob;
-	free(top);
-	free(name);
 	return ok;
 }
 

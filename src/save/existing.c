@@ -102,7 +102,7 @@ static bool needs_inspecting(const struct judge *judge)
 static bool tree_has_files(const struct judge *judge)
 {
 	struct error error;
-	struct walk *walk = judge->has_paths ? walk_new(&judge->paths, &error) : NULL;
+	struct walk *walk = judge->has_paths ? walk_new(&judge->paths) : NULL;
 	bool goes_on = walk != NULL, is_file = false;
 	struct node node;
 

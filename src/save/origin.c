@@ -19,7 +19,7 @@ struct origin origin_find(const struct job *job, const struct places *places, co
 	/* What was saved for an earlier identity is no origin, so that nothing new leans on that identity. */
 	if (job->follows_restore) {
 		if (job->restored_key && store_is_encrypted_alike(job->restored_store, job->store))
-			origin = (struct origin){ strdup(job->restored_key), job->restored_store, true };
+			origin = (struct origin){ text_copy(job->restored_key), job->restored_store, true };
 		return origin;
 	}
 
@@ -28,7 +28,7 @@ struct origin origin_find(const struct job *job, const struct places *places, co
 	struct store *store = noted ? store_named(job, noted->store) : NULL;
 
 	if (store && store_is_encrypted_alike(store, job->store))
-		origin = (struct origin){ strdup(noted->key), store, noted->was_restored };
+		origin = (struct origin){ text_copy(noted->key), store, noted->was_restored };
 	state_free(state);
 	return origin;
 }

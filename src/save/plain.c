@@ -24,7 +24,8 @@ static bool read_into_tar(struct packer *packer, struct scan_worker *worker, str
 {
 	if (worker->batch->kind == FRAME_END)
 		return true;
-	return packer_begin(packer, worker->batch, error) && scan_read_batch(worker, packer_take, packer, error);
+	return packer_begin(packer, worker->batch, error) &&
+	       scan_read_batch(worker, packer_take, packer, error);
 }
 
 /* Saving */
@@ -131,7 +132,7 @@ enum store_result plain_save(struct saving *saving, struct error *error)
 	enum store_result result = STORE_FAILED;
 
 	if (saving_begin_archive(saving, &save.archive, error))
-		save.scan = scan_open(saving, &plan, error);
+		save.scan = scan_open(saving, &plan);
 	if (save.scan && scan_run(save.scan, pack_frames, upload_frames, &save, error) &&
 	    saving_finish_count(saving, &save.stats, error))
 		result = saving_commit_archive(&save.archive, &save.stats, error);
@@ -257,9 +258,9 @@ static bool scan_as_tar(struct comparison *comparison, scan_consume *consume)
 
 	cancel_init(&cancel, &saving->cancel);
 	comparison->tars = memory_new(plan.window, sizeof(struct buffer));
-	comparison->scan = scan_open(saving, &plan, &ignored);
+	comparison->scan = scan_open(saving, &plan);
 
-	bool ok = comparison->scan && scan_run(comparison->scan, read_tars, consume, comparison, &ignored);
+	bool ok = scan_run(comparison->scan, read_tars, consume, comparison, &ignored);
 
 	scan_close(comparison->scan);
 	for (size_t i = 0; i < plan.window; i++)

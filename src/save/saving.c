@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static bool describe(struct saving *saving, struct error *error)
+static void describe(struct saving *saving)
 {
 	const struct saved_paths *saved_paths = &saving->saved_paths;
 	const char *facts = saving->job->key_facts;
@@ -11,16 +11,12 @@ static bool describe(struct saving *saving, struct error *error)
 	header->frame_size = (uint32_t)effort_frame_limit(&saving->effort);
 	header->asked = saved_paths->asked;
 	header->excludes = saving->scope->exclude_lines;
-	if (store_has(saving->job->store, STORE_MATCHES) &&
-	    !header_add_note(header, HEADER_NOTE_KEY, saving->job->key, strlen(saving->job->key)))
-		return fail_memory(error);
-	if (facts && strlen(facts) <= HEADER_FACTS_LIMIT &&
-	    !header_add_note(header, HEADER_NOTE_FACTS, facts, strlen(facts)))
-		return fail_memory(error);
+	if (store_has(saving->job->store, STORE_MATCHES))
+		header_add_note(header, HEADER_NOTE_KEY, saving->job->key, strlen(saving->job->key));
+	if (facts && strlen(facts) <= HEADER_FACTS_LIMIT)
+		header_add_note(header, HEADER_NOTE_FACTS, facts, strlen(facts));
 	for (size_t i = 0; i < saved_paths->count; i++)
-		if (!header_add_path(header, saved_paths->items[i].name, saved_paths->items[i].kind))
-			return fail_memory(error);
-	return true;
+		header_add_path(header, saved_paths->items[i].name, saved_paths->items[i].kind);
 }
 
 struct saved_paths saving_path_rules(const struct job *job, const struct scope *scope,
@@ -98,13 +94,13 @@ bool saving_open(struct saving *saving, struct error *error)
 			error->kind = ERROR_FAILED;
 		return false;
 	}
-	if (!saved_paths_watch(&saving->saved_paths, error))
-		return false;
+	saved_paths_watch(&saving->saved_paths);
 	if (saving->saved_paths.count > 0 &&
 	    !sources_snapshot_take(&saving->sources, job, &saving->header, error))
 		return false;
 	ledger_tap(&report->ledger, STAGE_FILES);
-	return describe(saving, error) && (!saving->secrets || search_header(saving, error));
+	describe(saving);
+	return !saving->secrets || search_header(saving, error);
 }
 
 void saving_close(struct saving *saving)
@@ -137,8 +133,7 @@ bool saving_finish_count(struct saving *saving, struct stats *stats, struct erro
 
 	if (!saved_paths_check_unmoved(&saving->saved_paths, error))
 		return false;
-	if (!stats_finish(stats))
-		return fail_memory(error);
+	stats_finish(stats);
 	report->has_no_files = stats_has_no_files(stats);
 	report->entries = stats->entries;
 	report->files = stats->files;

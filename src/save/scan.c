@@ -402,7 +402,7 @@ void scan_put_back(struct scan *scan)
 
 /* The life of a scan */
 
-struct scan *scan_open(struct saving *saving, const struct scan_plan *plan, struct error *error)
+struct scan *scan_open(struct saving *saving, const struct scan_plan *plan)
 {
 	struct scan *scan = memory_new(1, sizeof(*scan));
 	unsigned workers = saving->budget.workers;
@@ -417,14 +417,9 @@ struct scan *scan_open(struct saving *saving, const struct scan_plan *plan, stru
 	scan->slots = memory_new(plan->window, sizeof(*scan->slots));
 	gate_init(&scan->gate, plan->cancel);
 	scan->group_count = (size_t)GROUPS_A_WORKER * workers + 2 + plan->names_ahead / GROUP_NODES;
-	scan->groups = calloc(scan->group_count, sizeof(*scan->groups));
-	scan->order = reorder_new(plan->window, plan->cancel, error);
-	scan->walk = walk_new(&scan->saved_paths, error);
-	if (!scan->groups || !scan->order || !scan->walk) {
-		scan_close(scan);
-		(void)fail_memory(error);
-		return NULL;
-	}
+	scan->groups = memory_new(scan->group_count, sizeof(*scan->groups));
+	scan->order = reorder_new(plan->window, plan->cancel);
+	scan->walk = walk_new(&scan->saved_paths);
 	if (plan->names_ahead > 0)
 		scan->early_walkers =
 			pool_start(workers, 1, walk_ahead, scan, plan->cancel, &saving->report->ledger);
@@ -495,8 +490,8 @@ bool scan_bound_size(const struct saved_paths *saved_paths, uint64_t *bound, str
 {
 	struct saved_paths quiet = *saved_paths;
 	struct file_reader reader = { .saved_paths = &quiet };
-	struct walk *walk = walk_new(&quiet, error);
-	bool ok = walk != NULL;
+	struct walk *walk = walk_new(&quiet);
+	bool ok = true;
 	uint64_t total = 0;
 	struct node node;
 

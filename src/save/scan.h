@@ -24,7 +24,7 @@ struct scan_plan {
 	size_t names_ahead;
 };
 
-struct scan *scan_open(struct saving *saving, const struct scan_plan *plan, struct error *error);
+struct scan *scan_open(struct saving *saving, const struct scan_plan *plan);
 
 /* NULL is fine. */
 void scan_close(struct scan *scan);

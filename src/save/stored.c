@@ -27,10 +27,7 @@ bool stored_open(struct stored *stored, struct saving *saving, struct match *mat
 bool stored_open_key(struct stored *stored, struct saving *saving, struct store *store, const char *key,
 		     struct error *error)
 {
-	struct match match = { .key = strdup(key), .store = store };
-
-	if (!match.key)
-		return fail_memory(error);
+	struct match match = { .key = text_copy(key), .store = store };
 
 	enum store_result found =
 		download_open(store, key, &match.download, &saving->cancel, &saving->report->ledger, error);

@@ -110,15 +110,15 @@ static void compare_one(struct comparison *comparison, const char *root, const s
 /* Where the root of this name is on this agent, as a new string. */
 static char *locate(const struct source_scope *scope, const char *name, struct error *error)
 {
-	char *spelled = places_path(&scope->common.places, name, error);
-	char *path = spelled ? path_resolve(spelled) : NULL;
+	AUTO_FREE char *spelled = places_path(&scope->common.places, name, error);
 
-	if (spelled && !path && errno != ENOMEM)
-		return spelled; /* The root cannot be reached, and so holds no source. */
-	if (spelled && !path)
-		(void)fail_memory(error);
-	free(spelled);
-	return path;
+	if (!spelled)
+		return NULL;
+
+	char *path = path_resolve(spelled);
+
+	/* A root that cannot be reached holds no source, so any spelling of it will do. */
+	return path ? path : text_copy(spelled);
 }
 
 static bool compare(struct comparison *comparison, const struct buffer *record, struct error *error)
@@ -227,12 +227,12 @@ static bool may_look_old(const struct comparison *comparison, const char *target
 	return S_ISDIR(status.st_mode) || stamp_of(&status).mtime <= comparison->newest;
 }
 
-static bool follow(struct comparison *comparison, const struct source *link, struct error *error)
+static void follow(struct comparison *comparison, const struct source *link)
 {
 	char *target = path_resolve(link->path);
 
 	if (!target)
-		return errno != ENOMEM || fail_memory(error); /* No build can follow the link either. */
+		return; /* No build can follow the link either. */
 
 	const struct source *source = source_list_find(comparison->list, target);
 
@@ -244,11 +244,10 @@ static bool follow(struct comparison *comparison, const struct source *link, str
 	else if (may_look_old(comparison, target))
 		mark_children(comparison, link->parent); /* As for a file that is gone: a glob may find it. */
 	free(target);
-	return true;
 }
 
 /* A directory that one symlink leads to may hold more of them. */
-static bool follow_links(struct comparison *comparison, struct error *error)
+static void follow_links(struct comparison *comparison)
 {
 	const struct source_list *list = comparison->list;
 
@@ -261,11 +260,9 @@ static bool follow_links(struct comparison *comparison, struct error *error)
 			    comparison->findings[i].is_followed)
 				continue;
 			comparison->findings[i].is_followed = has_followed = true;
-			if (!follow(comparison, source, error))
-				return false;
+			follow(comparison, source);
 		}
 	}
-	return true;
 }
 
 bool changes_find(struct source_list *list, const struct source_scope *scope, const struct buffer *record,
@@ -279,8 +276,10 @@ bool changes_find(struct source_list *list, const struct source_scope *scope, co
 
 	changes_mark_all(list);
 
-	bool ok = compare(&comparison, record, error) && spread_losses(&comparison, error) &&
-		  follow_links(&comparison, error);
+	bool ok = compare(&comparison, record, error) && spread_losses(&comparison, error);
+
+	if (ok)
+		follow_links(&comparison);
 
 	*stray = comparison.stray;
 	free(comparison.losses.items);

@@ -105,8 +105,7 @@ static bool add_root(struct source_scope *scope, const char *typed, struct error
 	root->name = text_copy(names.items[0]);
 	root->path = path_resolve(spelled);
 	if (!root->path || stat(root->path, &status) != 0)
-		return fail(error, errno == ENOMEM ? ERROR_FAILED : ERROR_USAGE,
-			    "--sources: cannot read %s: %m", typed);
+		return fail(error, ERROR_USAGE, "--sources: cannot read %s: %m", typed);
 	return S_ISDIR(status.st_mode) || fail(error, ERROR_USAGE, "--sources: %s is not a directory", typed);
 }
 
@@ -129,8 +128,6 @@ static void add_as_typed(struct strings *paths, const char *name)
 {
 	AUTO_FREE char *typed = name_typed(name);
 
-	if (!typed)
-		memory_exhausted();
 	strings_add(paths, typed);
 }
 

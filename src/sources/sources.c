@@ -113,7 +113,8 @@ bool sources_snapshot_take(struct sources_snapshot **snapshot, const struct job 
 		return false;
 	if (!record_digest_content(&taken->list, &taken->scope, digest, error))
 		return false;
-	return header_add_note(header, SOURCES_NOTE, digest, sizeof(digest)) || fail_memory(error);
+	header_add_note(header, SOURCES_NOTE, digest, sizeof(digest));
+	return true;
 }
 
 void sources_snapshot_free(struct sources_snapshot *snapshot)
@@ -395,8 +396,10 @@ static bool renew_backdated(struct sources_times *times, bool is_exact, struct e
 		struct source *source = &times->list.items[i];
 
 		if (source->backdated_at > 0 &&
-		    (!is_exact || registry_is_held(&times->registry, source->path)))
-			found = source->is_changed = true;
+		    (!is_exact || registry_is_held(&times->registry, source->path))) {
+			source->is_changed = true;
+			found = true;
+		}
 	}
 	return !found || advance_to_present(times, error);
 }

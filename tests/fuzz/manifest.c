@@ -113,8 +113,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct manifest manifest = { .header = &header };
 	struct wire_out out = { .buffer = &manifest.attachment };
 
-	require(header_add_path(&header, "a", ENTRY_DIRECTORY) && header_add_path(&header, "b", ENTRY_FILE));
-	require(header_add_note(&header, MANIFEST_PACKS_NOTE, note.data, note.size));
+	header_add_path(&header, "a", ENTRY_DIRECTORY);
+	header_add_path(&header, "b", ENTRY_FILE);
+	header_add_note(&header, MANIFEST_PACKS_NOTE, note.data, note.size);
 	wire_put_bytes(&out, packs.data, packs.size);
 	stats_encode(&stats, &out);
 	wire_put_u32(&out, COLUMN_COUNT);

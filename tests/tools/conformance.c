@@ -295,7 +295,7 @@ static void each_prefix_offers_a_key_and_no_pack(struct store *store)
 	struct strings prefixes = { 0 };
 
 	for (size_t i = 0; i < COUNT_OF(texts); i++)
-		DEMAND(strings_add(&prefixes, texts[i]));
+		strings_add(&prefixes, texts[i]);
 	demand_match(store, &prefixes, "tail-1");
 	demand_match(store, &prefixes, "kept");
 	demand_match(store, &prefixes, NULL);

@@ -31,11 +31,11 @@ int main(int argc, char **argv)
 					   .session_token = unless_dash(argv[6]) };
 	struct strings headers = { 0 };
 	struct error error;
-	bool ok = true;
 
-	for (int i = 7; ok && i < argc; i++)
-		ok = strings_add(&headers, argv[i]) || fail_memory(&error);
-	ok = ok && sigv4_sign(&request, &credentials, &headers, &error);
+	for (int i = 7; i < argc; i++)
+		strings_add(&headers, argv[i]);
+
+	bool ok = sigv4_sign(&request, &credentials, &headers, &error);
 	for (size_t i = 0; ok && i < headers.count; i++)
 		puts(headers.items[i]);
 	if (!ok)

@@ -60,13 +60,13 @@ bool header_encode(const struct header *header, struct buffer *out, struct error
 /* Into a zeroed header, which the caller frees whatever the result. */
 bool header_decode(const struct buffer *section, struct header *header, struct error *error);
 
-bool header_add_path(struct header *header, const char *name, enum entry_kind kind);
+void header_add_path(struct header *header, const char *name, enum entry_kind kind);
 
 /* The saved path that `name` lies within, or NULL. */
 const struct header_path *header_path_of(const struct header *header, const char *name);
 
-/* Copies the value. No two notes may have one name. False means out of memory. */
-bool header_add_note(struct header *header, const char *name, const void *value, size_t size);
+/* Copies the value. No two notes may have one name. */
+void header_add_note(struct header *header, const char *name, const void *value, size_t size);
 
 /* The value of a note, or NULL. */
 const struct buffer *header_note(const struct header *header, const char *name);

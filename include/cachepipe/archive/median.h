@@ -6,7 +6,6 @@
 
 struct median;
 
-/* NULL if out of memory. */
 struct median *median_new(void);
 void median_free(struct median *median);
 

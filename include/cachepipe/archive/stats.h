@@ -36,9 +36,9 @@ struct stats {
 	struct stats_rows open; /* The directories that hold the last entry, outermost first. */
 };
 
-/* Counts the next entry, which lies within the saved path `path`. Both are false if out of memory. */
+/* Counts the next entry, which lies within the saved path `path`. Returns false if out of memory. */
 bool stats_add(struct stats *stats, const char *path, const struct entry *entry);
-bool stats_finish(struct stats *stats);
+void stats_finish(struct stats *stats);
 
 void stats_encode(const struct stats *stats, struct wire_out *out);
 void stats_decode(struct wire_in *in, struct stats *stats);

@@ -1,6 +1,6 @@
 /*
- * Memory that grows: bytes, arrays and lists of strings. All start zeroed. Making room for data can fail,
- * and false then means out of memory. Text, lists and `array_add` are small allocations (see memory.h).
+ * Memory that grows: bytes, arrays and lists of strings. All start zeroed. The functions that return a bool
+ * make room for data, and return false if memory is short. The others make small allocations (see memory.h).
  */
 #pragma once
 
@@ -30,19 +30,23 @@ bool buffer_reserve(struct buffer *buffer, size_t more);
 /* Empties a large buffer that is filled again and again, and makes room for `capacity` bytes. */
 bool buffer_renew(struct buffer *buffer, size_t capacity);
 
-/* Both leave a NUL after the content, so that `buffer_text` is a string. */
+/* These three leave a NUL after the content, so that `buffer_text` is a string. */
 bool buffer_append(struct buffer *buffer, const void *data, size_t size);
-bool buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
+void buffer_add(struct buffer *buffer, const void *data, size_t size);
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 const char *buffer_text(const struct buffer *buffer);
 
 void buffer_free(struct buffer *buffer);
 
-/* Makes room for one more item in a struct that has `items`, `count` and `capacity`. */
+/*
+ * Makes room for one more item in a struct that has `items`, `count` and `capacity`. It can fail, so it suits
+ * a table that grows with the entries of an archive.
+ */
 #define array_grow(array)                                                                                    \
 	array_make_room(&(array)->items, &(array)->capacity, (array)->count, sizeof(*(array)->items))
 bool array_make_room(void *items_pointer, size_t *capacity, size_t count, size_t item_size);
 
-/* Appends a zeroed item to such a struct, and is a pointer to that item. */
+/* Appends a zeroed item to a small array of that kind, and yields a pointer to the item. */
 #define array_add(array)                                                                                     \
 	((__typeof__((array)->items))array_append(&(array)->items, &(array)->count, &(array)->capacity,      \
 						  sizeof(*(array)->items)))
@@ -56,8 +60,8 @@ struct strings {
 	size_t capacity;
 };
 
-bool strings_add(struct strings *strings, const char *text);
-bool strings_addf(struct strings *strings, const char *format, ...) PRINTF_LIKE(2);
+void strings_add(struct strings *strings, const char *text);
+void strings_addf(struct strings *strings, const char *format, ...) PRINTF_LIKE(2);
 void strings_add_once(struct strings *strings, const char *text);
 void strings_add_all(struct strings *strings, const struct strings *more);
 bool strings_have(const struct strings *strings, const char *text);

@@ -48,8 +48,8 @@ void *name_find_top(const char *name, const void *items, size_t count, size_t si
 
 const char *name_leaf(const char *name);
 
-/* Adds a relative name to the one in `buffer`, either of which may be ".". False if out of memory. */
-bool name_append(struct buffer *buffer, const char *relative);
+/* Adds a relative name to the one in `buffer`. Either of them may be ".". */
+void name_append(struct buffer *buffer, const char *relative);
 
 /* The same as a new string. `top` may also be an absolute path. */
 char *name_join(const char *top, const char *relative);
@@ -57,5 +57,5 @@ char *name_join(const char *top, const char *relative);
 /* Of the first `length` bytes. It decides where frames are cut, so a change changes what saves write. */
 uint64_t name_hash(const char *name, size_t length, uint64_t seed);
 
-/* As a person would type it: "~/.m2". A new string, or NULL. */
+/* Returns the name as a person would type it, such as "~/.m2", in a new string. */
 char *name_typed(const char *name);

@@ -20,8 +20,8 @@ bool xml_read(const char *body, size_t size, xml_closed *closed, void *context, 
 
 bool xml_is(const struct xml_element *element, unsigned depth, const char *name);
 
-/* Replaces `*kept` with a copy of `text`. False means out of memory. */
-bool xml_keep(char **kept, const char *text);
+/* Replaces `*kept` with a copy of `text`. */
+void xml_keep(char **kept, const char *text);
 
 /*
  * Where the text of one of the root's children goes, cut to fit. With `name` NULL, it gets the root's name.

@@ -25,11 +25,11 @@ void match_free(struct match *match);
 struct lookup;
 
 /* Asks no store yet. `job` and `cancel` must outlive it. */
-struct lookup *lookup_open(const struct job *job, struct cancel *cancel, struct error *error);
+struct lookup *lookup_open(const struct job *job, struct cancel *cancel);
 
 /* Opens a search of the job's stores for keys that start with `prefixes`, which must outlive it. */
 struct lookup *lookup_open_prefixes(const struct job *job, const struct strings *prefixes,
-				    struct cancel *cancel, struct error *error);
+				    struct cancel *cancel);
 
 /* Passes over the remaining keys of the prefix that gave the last match. */
 void lookup_skip_prefix(struct lookup *lookup);

@@ -14,8 +14,7 @@ enum trace_format {
 struct trace;
 
 /* Starts listening. `file` stays the caller's, who learns of write errors when closing it. */
-struct trace *trace_open(FILE *file, enum trace_format format, const struct cancel *cancel,
-			 struct error *error);
+struct trace *trace_open(FILE *file, enum trace_format format, const struct cancel *cancel);
 
 /* Stops listening and ends the document. Fails if an event was lost for lack of memory. NULL is fine. */
 bool trace_close(struct trace *trace, struct error *error);

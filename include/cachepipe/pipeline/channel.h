@@ -6,7 +6,7 @@
 
 struct channel;
 
-struct channel *channel_new(size_t capacity, struct cancel *cancel, struct error *error);
+struct channel *channel_new(size_t capacity, struct cancel *cancel);
 void channel_free(struct channel *channel);
 
 void channel_put(struct channel *channel, void *item, const struct ledger *ledger);

@@ -11,7 +11,7 @@ typedef bool pool_work(void *context, struct ledger *ledger, struct error *error
 
 /*
  * Starts `count` workers, numbered from `first` in traces, each with a copy of `ledger`. A failure to start
- * cancels the job too, so the caller has only `pool_finish` to check; the result may then be NULL.
+ * cancels the job too, so the caller has only `pool_finish` to check.
  */
 struct pool *pool_start(unsigned count, unsigned first, pool_work *work, void *context, struct cancel *cancel,
 			const struct ledger *ledger);

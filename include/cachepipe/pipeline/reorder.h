@@ -11,7 +11,7 @@
 
 struct reorder;
 
-struct reorder *reorder_new(size_t window, struct cancel *cancel, struct error *error);
+struct reorder *reorder_new(size_t window, struct cancel *cancel);
 void reorder_free(struct reorder *reorder);
 
 /* A producer waits until the slot for `number` is free, fills it, and says so. */

@@ -171,9 +171,7 @@ bool age_identities_parse(char *text, struct age_identities *identities, struct 
 	bool has_key_in_comment = false;
 
 	/* The array never grows, since that would leave copies of the keys in freed memory. */
-	identities->items = calloc(AGE_MOST_IDENTITIES, sizeof(*identities->items));
-	if (!identities->items)
-		return fail_memory(error);
+	identities->items = memory_new(AGE_MOST_IDENTITIES, sizeof(*identities->items));
 	for (size_t number = 1; text; number++) {
 		/* Files that were joined with cat may each have brought a byte order mark. */
 		const char *line = textfile_start(next_line(&text));

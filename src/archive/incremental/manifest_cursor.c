@@ -50,12 +50,8 @@ static bool open_columns(struct manifest_cursor *cursor, struct error *error)
 
 struct manifest_cursor *manifest_cursor_new(const struct manifest *manifest, struct error *error)
 {
-	struct manifest_cursor *cursor = calloc(1, sizeof(*cursor));
+	struct manifest_cursor *cursor = memory_new(1, sizeof(*cursor));
 
-	if (!cursor) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	cursor->manifest = manifest;
 	cursor->frontiers = calloc(manifest->set.frames.count + 1, sizeof(*cursor->frontiers));
 	if (cursor->frontiers ? open_columns(cursor, error) : fail_memory(error))

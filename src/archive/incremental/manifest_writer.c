@@ -36,14 +36,10 @@ struct manifest_writer {
 	struct numbers frontiers; /* For each frame, how far into it the runs have reached. */
 };
 
-struct manifest_writer *manifest_writer_new(struct error *error)
+struct manifest_writer *manifest_writer_new(void)
 {
-	struct manifest_writer *writer = calloc(1, sizeof(*writer));
+	struct manifest_writer *writer = memory_new(1, sizeof(*writer));
 
-	if (!writer) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	for (size_t i = 0; i < COLUMN_COUNT; i++)
 		writer->columns[i].buffer = &writer->bytes[i];
 	return writer;
@@ -74,7 +70,7 @@ static void put(struct manifest_writer *writer, enum column column, uint64_t val
 	wire_put_varint(&writer->columns[column], value);
 }
 
-static bool put_name(struct manifest_writer *writer, const char *name)
+static void put_name(struct manifest_writer *writer, const char *name)
 {
 	const char *previous = buffer_text(&writer->name);
 	size_t shared = 0;
@@ -84,7 +80,7 @@ static bool put_name(struct manifest_writer *writer, const char *name)
 	put(writer, COLUMN_NAME_SHARED, shared);
 	wire_put_string(&writer->columns[COLUMN_NAME_REST], name + shared);
 	writer->name.size = shared;
-	return buffer_append(&writer->name, name + shared, strlen(name + shared));
+	buffer_add(&writer->name, name + shared, strlen(name + shared));
 }
 
 static void put_status(struct manifest_writer *writer, const struct entry *entry)
@@ -137,8 +133,7 @@ bool manifest_writer_add(struct manifest_writer *writer, const struct manifest_e
 
 	if (next->run_count > MANIFEST_RUN_LIMIT)
 		return fail(error, ERROR_FAILED, "%s is too large for an incremental cache", entry->name);
-	if (!put_name(writer, entry->name))
-		return fail_memory(error);
+	put_name(writer, entry->name);
 	put(writer, COLUMN_KINDS, next->map ? KIND_FILE_WITH_HOLES : entry->kind);
 	put_status(writer, entry);
 	if (entry->kind == ENTRY_FILE) {
@@ -159,7 +154,7 @@ bool manifest_writer_add(struct manifest_writer *writer, const struct manifest_e
 
 bool manifest_writer_describe(struct header *header, const struct pack_set *set, struct error *error)
 {
-	struct buffer note = { 0 };
+	CLEANUP(buffer_free) struct buffer note = { 0 };
 	struct wire_out out = { .buffer = &note };
 	uint32_t count = 0;
 
@@ -174,12 +169,11 @@ bool manifest_writer_describe(struct header *header, const struct pack_set *set,
 			wire_put_u64(&out, pack->size);
 		}
 	}
+	if (out.failed)
+		return fail_memory(error);
 	header->features |= HEADER_INCREMENTAL;
-
-	bool ok = !out.failed && header_add_note(header, MANIFEST_PACKS_NOTE, note.data, note.size);
-
-	buffer_free(&note);
-	return ok || fail_memory(error);
+	header_add_note(header, MANIFEST_PACKS_NOTE, note.data, note.size);
+	return true;
 }
 
 static void encode_pack(const struct pack_set *set, const struct pack *pack, struct wire_out *out)
@@ -287,18 +281,17 @@ static bool tar_text(const struct entry *entry, struct buffer *tar, struct error
 
 static bool pack_text(const struct entry *entry, struct frame *frame, struct error *error)
 {
-	struct buffer tar = { 0 };
+	CLEANUP(buffer_free) struct buffer tar = { 0 };
 
 	*frame = (struct frame){ .kind = FRAME_ENTRIES, .entries = 1, .content_bytes = entry->size };
-	if (!buffer_printf(&frame->first_name, TEXT_NAME) || !buffer_printf(&frame->last_name, TEXT_NAME))
-		return fail_memory(error);
+	buffer_printf(&frame->first_name, TEXT_NAME);
+	buffer_printf(&frame->last_name, TEXT_NAME);
 
 	ZSTD_CCtx *compressor = frame_compressor(1, false, error);
 	bool ok = compressor && tar_text(entry, &tar, error) &&
 		  frame_pack(frame, compressor, &tar, NULL, error);
 
 	ZSTD_freeCCtx(compressor);
-	buffer_free(&tar);
 	return ok;
 }
 
@@ -309,8 +302,9 @@ static bool write_text(struct writer *archive, struct stats *stats, struct error
 	};
 	struct frame frame;
 
-	if (!stats_add(stats, TEXT_NAME, &entry) || !stats_finish(stats))
+	if (!stats_add(stats, TEXT_NAME, &entry))
 		return fail_memory(error);
+	stats_finish(stats);
 
 	bool ok = pack_text(&entry, &frame, error) && writer_frame(archive, &frame, error);
 
@@ -322,15 +316,11 @@ bool manifest_writer_write(struct manifest_writer *writer, const struct pack_set
 			   const struct stats *tree, struct writer *archive, struct stats *text,
 			   struct error *error)
 {
-	struct buffer attachment = { 0 };
+	CLEANUP(buffer_free) struct buffer attachment = { 0 };
 
 	if (!write_text(archive, text, error))
 		return false;
-
-	bool ok = encode(writer, set, tree, &attachment)
-			  ? writer_attach(archive, MANIFEST_TAG, attachment.data, attachment.size, error)
-			  : fail_memory(error);
-
-	buffer_free(&attachment);
-	return ok;
+	if (!encode(writer, set, tree, &attachment))
+		return fail_memory(error);
+	return writer_attach(archive, MANIFEST_TAG, attachment.data, attachment.size, error);
 }

@@ -143,12 +143,8 @@ static bool read_private_block(void *context, const struct block *block, struct 
 
 struct private_key *ed25519_read_private(const char *text, struct error *error)
 {
-	struct private_key *key = calloc(1, sizeof(*key));
+	struct private_key *key = memory_new(1, sizeof(*key));
 
-	if (!key) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	if (read_blocks(text, read_private_block, key, error))
 		return key;
 	ed25519_free_private(key);
@@ -166,15 +162,14 @@ static bool read_public_block(void *context, const struct block *block, struct e
 			    "openssl pkey -in FILE -pubout)");
 	if (strcmp(block->label, "PUBLIC KEY") != 0)
 		return fail(error, ERROR_USAGE, "holds something other than an Ed25519 public key");
-	if (!array_grow(keys))
-		return fail_memory(error);
 
+	struct public_key key;
 	EVP_PKEY *parsed = d2i_PUBKEY(NULL, &der, block->size);
-	bool ok = take_public_part(parsed, &keys->items[keys->count], error);
+	bool ok = take_public_part(parsed, &key, error);
 
 	EVP_PKEY_free(parsed);
 	if (ok)
-		keys->count++;
+		*array_add(keys) = key;
 	return ok;
 }
 

@@ -10,16 +10,15 @@ bool signature_add_claim(struct header *header, const struct signer *signer, str
 	if (!signer->private_key)
 		return true;
 
-	struct buffer value = { 0 };
+	CLEANUP(buffer_free) struct buffer value = { 0 };
 	struct wire_out out = { .buffer = &value };
 
 	wire_put_bytes(&out, ed25519_public_of(signer->private_key)->bytes, ED25519_PUBLIC_SIZE);
 	wire_put_string(&out, signer->cache_key);
-
-	bool ok = !out.failed && header_add_note(header, SIGNATURE_NOTE, value.data, value.size);
-
-	buffer_free(&value);
-	return ok || fail_memory(error);
+	if (out.failed)
+		return fail_memory(error);
+	header_add_note(header, SIGNATURE_NOTE, value.data, value.size);
+	return true;
 }
 
 bool signature_read_claim(const struct header *header, struct signature_claim *claim)

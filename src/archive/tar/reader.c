@@ -105,9 +105,9 @@ static bool explain(const struct tar_reader *reader, struct error *error)
 static struct tar_reader *open_reader(tar_source *source, void *context, struct buffer unread,
 				      struct error *error)
 {
-	struct tar_reader *reader = calloc(1, sizeof(*reader));
+	struct tar_reader *reader = memory_new(1, sizeof(*reader));
 
-	if (!reader || !(reader->archive = archive_read_new()) ||
+	if (!(reader->archive = archive_read_new()) ||
 	    archive_read_support_format_tar(reader->archive) != ARCHIVE_OK) {
 		(void)fail_memory(error);
 	} else {

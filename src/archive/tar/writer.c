@@ -35,10 +35,10 @@ static la_ssize_t collect(struct archive *archive, void *context, const void *da
 
 struct tar_writer *tar_writer_new(struct error *error)
 {
-	struct tar_writer *writer = calloc(1, sizeof(*writer));
+	struct tar_writer *writer = memory_new(1, sizeof(*writer));
 
 	/* Only full pax always keeps nanoseconds. */
-	if (writer && (writer->archive = archive_write_new()) &&
+	if ((writer->archive = archive_write_new()) &&
 	    (writer->entry = archive_entry_new2(writer->archive)) &&
 	    archive_write_set_format_pax(writer->archive) == ARCHIVE_OK &&
 	    archive_write_set_bytes_per_block(writer->archive, 0) == ARCHIVE_OK &&

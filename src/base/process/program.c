@@ -46,8 +46,7 @@ static bool take_word(const char **rest, const char *title, struct buffer *word,
 				*at == '\\' && at[1] && (!quote || (quote == '"' && strchr("\"\\", at[1])));
 
 			at += escapes;
-			if (!buffer_append(word, at, 1))
-				return fail_memory(error);
+			buffer_add(word, at, 1);
 		}
 	}
 	*rest = at;
@@ -62,14 +61,11 @@ bool program_split(const char *line, const char *title, struct strings *words, s
 			continue;
 		}
 
-		struct buffer word = { 0 };
-		bool ok = take_word(&line, title, &word, error);
+		CLEANUP(buffer_free) struct buffer word = { 0 };
 
-		if (ok && !strings_add(words, buffer_text(&word)))
-			ok = fail_memory(error);
-		buffer_free(&word);
-		if (!ok)
+		if (!take_word(&line, title, &word, error))
 			return false;
+		strings_add(words, buffer_text(&word));
 	}
 	return words->count > 0 || fail(error, ERROR_FAILED, "%s names no program", title);
 }
@@ -94,15 +90,13 @@ static bool is_overridden(const char *variable, const char *const *settings)
 	return false;
 }
 
-/* Our environment with the settings applied: a new array of borrowed strings, or NULL. */
+/* Our environment with the settings applied: a new array of borrowed strings. */
 static const char **make_environment(const char *const *settings)
 {
 	const char *const *ours = (const char *const *)environ;
-	const char **list = calloc(count_list(ours) + count_list(settings) + 1, sizeof(*list));
+	const char **list = memory_new(count_list(ours) + count_list(settings) + 1, sizeof(*list));
 	size_t count = 0;
 
-	if (!list)
-		return NULL;
 	for (; ours && *ours; ours++)
 		if (!is_overridden(*ours, settings))
 			list[count++] = *ours;
@@ -150,18 +144,12 @@ static int spawn_with(struct child *child, const posix_spawn_file_actions_t *act
 		      const posix_spawnattr_t *attributes)
 {
 	const struct strings *words = child->program->words;
-	char **arguments = calloc(words->count + 1, sizeof(*arguments));
-	const char **environment = make_environment(child->program->settings);
-	int status = ENOMEM;
+	AUTO_FREE char **arguments = memory_new(words->count + 1, sizeof(*arguments));
+	AUTO_FREE const char **environment = make_environment(child->program->settings);
 
-	if (arguments && environment) {
-		memcpy(arguments, words->items, words->count * sizeof(*arguments));
-		status = posix_spawnp(&child->pid, words->items[0], actions, attributes, arguments,
-				      (char *const *)environment);
-	}
-	free((void *)environment);
-	free((void *)arguments);
-	return status;
+	memcpy(arguments, words->items, words->count * sizeof(*arguments));
+	return posix_spawnp(&child->pid, words->items[0], actions, attributes, arguments,
+			    (char *const *)environment);
 }
 
 static int spawn(struct child *child)

@@ -65,24 +65,21 @@ void escape_print(FILE *file, const char *text)
 
 json_t *escape_json(const char *text)
 {
-	struct buffer valid = { 0 };
-	bool ok = true;
+	CLEANUP(buffer_free) struct buffer valid = { 0 };
 
 	if (!text)
 		return json_null();
-	while (ok && *text) {
+	while (*text) {
 		uint32_t point;
 		size_t length = decode(text, &point);
 
-		ok = length ? buffer_append(&valid, text, length)
-			    : buffer_printf(&valid, "\\x%02x", (unsigned char)*text);
+		if (length)
+			buffer_add(&valid, text, length);
+		else
+			buffer_printf(&valid, "\\x%02x", (unsigned char)*text);
 		text += length ? length : 1;
 	}
-
-	json_t *string = ok ? json_string(buffer_text(&valid)) : NULL;
-
-	buffer_free(&valid);
-	return string;
+	return json_string(buffer_text(&valid));
 }
 
 void escape_hide_signatures(char *text)

@@ -233,10 +233,10 @@ static bool remove_key(const struct job *job, json_t **records, struct error *er
 int keys_remove(struct session *session)
 {
 	const struct strings *keys = &session->options->arguments;
-	struct job *jobs = calloc(keys->count, sizeof(*jobs));
+	struct job *jobs = memory_new(keys->count, sizeof(*jobs));
 	json_t *records = json_array();
 	struct error error;
-	bool ok = jobs || fail_memory(&error);
+	bool ok = true;
 	size_t aimed = 0;
 
 	/* A bad last key must stop the first from being removed. */

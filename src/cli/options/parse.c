@@ -142,8 +142,10 @@ static bool take_letters(struct parser *parser, const char *letters, struct erro
 
 static bool take_word(struct parser *parser, const char *word, struct error *error)
 {
-	if (parser->has_command)
-		return strings_add(&parser->options->arguments, word) || fail_memory(error);
+	if (parser->has_command) {
+		strings_add(&parser->options->arguments, word);
+		return true;
+	}
 	parser->has_command = true;
 	return parse_command(word, &parser->options->command, error);
 }
@@ -184,13 +186,13 @@ static bool check_used(const struct parser *parser, struct error *error)
 }
 
 /* A copy without the white space that pasting leaves around a value; NULL if that leaves nothing. */
-static bool read_variable(struct options *options, const char *name, char **copy, struct error *error)
+static void read_variable(struct options *options, const char *name, char **copy)
 {
 	const char *text = getenv(name);
 
 	*copy = NULL;
 	if (!text)
-		return true;
+		return;
 	while (isspace((unsigned char)*text))
 		text++;
 
@@ -199,11 +201,9 @@ static bool read_variable(struct options *options, const char *name, char **copy
 	while (length > 0 && isspace((unsigned char)text[length - 1]))
 		length--;
 	if (length == 0)
-		return true;
-	if (!strings_addf(&options->copies, "%.*s", (int)length, text))
-		return fail_memory(error);
+		return;
+	strings_addf(&options->copies, "%.*s", (int)length, text);
 	*copy = options->copies.items[options->copies.count - 1];
-	return true;
 }
 
 static bool take_variable(struct options *options, const struct option_spec *option, struct error *error)
@@ -211,8 +211,7 @@ static bool take_variable(struct options *options, const struct option_spec *opt
 	struct options_variable variable = options_variable(option);
 	char *text, *rest;
 
-	if (!read_variable(options, variable.name, &text, error))
-		return false;
+	read_variable(options, variable.name, &text);
 	if (!text)
 		return true;
 
@@ -268,8 +267,7 @@ static bool take_environment(const struct parser *parser, struct error *error)
 			return false;
 	}
 	/* It has no option, which would show it to every user of the machine. */
-	if (!read_variable(options, "CACHEPIPE_TOKEN", &token, error))
-		return false;
+	read_variable(options, "CACHEPIPE_TOKEN", &token);
 	options->token = token;
 	options->has_sign_key_variable = getenv("CACHEPIPE_SIGN_KEY") != NULL;
 

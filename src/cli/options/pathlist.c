@@ -16,28 +16,33 @@
 #define CHUNK (64 * KIB)
 
 /* No shell has seen a list, and people write the home directory in one as they would for a shell. */
-static bool add_item(struct strings *list, const char *item, struct error *error)
+static void add_item(struct strings *list, const char *item)
 {
 	static const char *const homes[] = { "$HOME", "${HOME}" };
 
 	for (size_t i = 0; i < COUNT_OF(homes); i++) {
 		const char *rest = text_starts_with(item, homes[i]) ? item + strlen(homes[i]) : NULL;
 
-		if (rest && (*rest == '/' || *rest == '\0'))
-			return strings_addf(list, "~%s", *rest ? rest : "/") || fail_memory(error);
+		if (rest && (*rest == '/' || *rest == '\0')) {
+			strings_addf(list, "~%s", *rest ? rest : "/");
+			return;
+		}
 	}
-	return strings_add(list, item) || fail_memory(error);
+	strings_add(list, item);
 }
 
 bool pathlist_add(const char *item, struct strings *paths, struct strings *excludes, struct error *error)
 {
 	if (item[0] == '\0')
 		return fail(error, ERROR_USAGE, "a PATH is empty (is a variable unset?)");
-	if (item[0] != '!')
-		return add_item(paths, item, error);
+	if (item[0] != '!') {
+		add_item(paths, item);
+		return true;
+	}
 	if (item[1] == '\0')
 		return fail(error, ERROR_USAGE, "'!' needs a pattern after it");
-	return add_item(excludes, item + 1, error);
+	add_item(excludes, item + 1);
+	return true;
 }
 
 static bool is_blank(char byte)
@@ -69,7 +74,8 @@ static bool add_line(char *line, struct strings *paths, struct strings *excludes
 		memmove(line + length - 2, line + length - 1, 2);
 	if (line[0] == '\\' && line[1] && strchr("#! ", line[1]))
 		line++;
-	return add_item(paths, line, error);
+	add_item(paths, line);
+	return true;
 }
 
 static bool check_encoding(const uint8_t *data, size_t size, struct error *error)
@@ -90,21 +96,19 @@ bool pathlist_parse(const uint8_t *data, size_t size, struct strings *paths, str
 	if (!check_encoding(data, size, error))
 		return false;
 
-	char *text = strndup(size ? (const char *)data : "", size);
-	bool ok = text || fail_memory(error);
+	AUTO_FREE char *text = text_copy_part(size ? (const char *)data : "", size);
 	size_t number = 1;
 
-	for (char *line = text; ok && *line; number++) {
+	for (char *line = text; *line; number++) {
 		char *end = line + strcspn(line, "\r\n");
 		char *next = end + (*end != '\0') + text_starts_with(end, "\r\n");
 
 		*end = '\0';
-		ok = add_line(line, paths, excludes, error) ||
-		     fail(error, error->kind, "line %zu: %s", number, error->message);
+		if (!add_line(line, paths, excludes, error))
+			return fail(error, error->kind, "line %zu: %s", number, error->message);
 		line = next;
 	}
-	free(text);
-	return ok;
+	return true;
 }
 
 static void wake(void *context)
@@ -186,11 +190,10 @@ static bool exists(const char *typed, const char *directory)
 {
 	struct error ignored;
 	bool is_relative = typed[0] != '/' && !text_starts_with(typed, "~/");
-	char *path = is_relative ? text_printf("%s/%s", directory, typed) : home_expand(typed, &ignored);
-	bool found = path && faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	AUTO_FREE char *path =
+		is_relative ? text_printf("%s/%s", directory, typed) : home_expand(typed, &ignored);
 
-	free(path);
-	return found;
+	return path && faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 void pathlist_warn_of_variables(const struct strings *paths, const char *directory,

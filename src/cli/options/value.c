@@ -106,7 +106,8 @@ static bool set_field(void *field, const struct option_spec *option, const char 
 	case OPTION_SHARE:
 		return set_share(field, text, error);
 	case OPTION_LIST:
-		return strings_add(field, text) || fail_memory(error);
+		strings_add(field, text);
+		return true;
 	default:
 		if (option->choices && !is_among(text, option->choices, strncmp))
 			return fail(error, ERROR_USAGE, "'%s' is not one of: %s", text, option->choices);

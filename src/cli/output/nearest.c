@@ -33,13 +33,12 @@ static bool search_listing(const struct cache *cache, struct store *store, struc
 {
 	struct store_listing listing = { 0 };
 	struct error ignored;
-	char *prefix = text_printf("%s.", cache->name);
-	bool ok = prefix && store_list(store, prefix, &listing, cache->job.cancel, &ignored) == STORE_OK;
+	AUTO_FREE char *prefix = text_printf("%s.", cache->name);
+	bool ok = store_list(store, prefix, &listing, cache->job.cancel, &ignored) == STORE_OK;
 
 	for (size_t i = 0; ok && i < listing.count; i++)
 		consider(cache, store, &listing.items[i], nearest);
 	store_listing_free(&listing);
-	free(prefix);
 	return ok;
 }
 
@@ -50,12 +49,11 @@ static void search_prefixes(const struct cache *cache, struct store *store, stru
 	struct strings prefixes = { 0 };
 	struct store_object object = { 0 };
 	struct error ignored;
-	bool ok = true;
 
-	for (size_t length = strlen(key); ok && length > 0; length--)
+	for (size_t length = strlen(key); length > 0; length--)
 		if (key[length - 1] == '.')
-			ok = strings_addf(&prefixes, "%.*s", (int)length, key);
-	if (ok && store_match(store, &prefixes, &object.key, cache->job.cancel, &ignored) == STORE_OK)
+			strings_addf(&prefixes, "%.*s", (int)length, key);
+	if (store_match(store, &prefixes, &object.key, cache->job.cancel, &ignored) == STORE_OK)
 		consider(cache, store, &object, nearest);
 	free(object.key);
 	strings_free(&prefixes);

@@ -46,16 +46,11 @@ static json_t *without_secrets(const char *text)
 	if (!text)
 		return json_null();
 
-	char *copy = strdup(text);
+	AUTO_FREE char *copy = text_copy(text);
 
-	if (!copy)
-		return NULL;
 	escape_hide_signatures(copy);
 
-	json_t *string = escape_json(copy);
-
-	free(copy);
-	return string;
+	return escape_json(copy);
 }
 
 /* clang-format off */

@@ -34,8 +34,6 @@ static bool open_new(struct trace_file *file, const char *stem, const char *sepa
 	io_random_name(random, sizeof(random) - 1);
 	file->path = text_printf("%s%s%s.%03dZ-%s.%s", stem, separator, date,
 				 (int)(now % SECOND / MILLISECOND), random, endings[format]);
-	if (!file->path)
-		return fail_memory(error);
 	return output_open(&file->output, "--trace", file->path, true, error);
 }
 

@@ -33,21 +33,19 @@ static bool is_passed_on(const char *variable, const struct strings *settings, b
 }
 
 /* Not setenv, which would race with the threads that the stores keep. */
-static bool make_environment(struct strings *variables, const char *directory, const struct strings *settings)
+static void make_environment(struct strings *variables, const char *directory, const struct strings *settings)
 {
-	char *moved = strcmp(directory, ".") == 0 ? NULL : realpath(directory, NULL);
-	bool ok = !moved || strings_addf(variables, "PWD=%s", moved);
+	AUTO_FREE char *moved = strcmp(directory, ".") == 0 ? NULL : realpath(directory, NULL);
 
-	for (size_t i = 0; ok && i < settings->count; i++)
-		ok = strings_add(variables, settings->items[i]);
-	for (char **each = environ; ok && *each; each++)
+	if (moved)
+		strings_addf(variables, "PWD=%s", moved);
+
+	for (size_t i = 0; i < settings->count; i++)
+		strings_add(variables, settings->items[i]);
+	for (char **each = environ; *each; each++)
 		if (is_passed_on(*each, settings, moved != NULL))
-			ok = strings_add(variables, *each);
-	free(moved);
-	if (!ok || !array_grow(variables))
-		return false;
-	variables->items[variables->count] = NULL;
-	return true;
+			strings_add(variables, *each);
+	*array_add(variables) = NULL;
 }
 
 static noreturn void become(char **argv, char **variables, const char *directory, int mishaps)
@@ -126,13 +124,10 @@ static bool spawn(char **argv, char **variables, const char *directory, struct c
 bool child_run(char **argv, const char *directory, const struct strings *settings, struct child_end *end,
 	       struct error *error)
 {
-	struct strings variables = { 0 };
+	CLEANUP(strings_free) struct strings variables = { 0 };
 
 	*end = (struct child_end){ .status = CANNOT_RUN };
 
-	bool ok = (make_environment(&variables, directory, settings) || fail_memory(error)) &&
-		  spawn(argv, variables.items, directory, end, error);
-
-	strings_free(&variables);
-	return ok;
+	make_environment(&variables, directory, settings);
+	return spawn(argv, variables.items, directory, end, error);
 }

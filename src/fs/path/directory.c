@@ -170,11 +170,9 @@ bool directory_is_lost_and_found(int at, const char *leaf)
 	if (status.st_uid != geteuid() && faccessat(at, leaf, R_OK, 0) != 0)
 		return true;
 
-	char *parent = text_printf("%s/..", leaf);
-	bool is_at_top = parent && status.st_uid == 0 && directory_has_mounted(at, parent);
+	AUTO_FREE char *parent = text_printf("%s/..", leaf);
 
-	free(parent);
-	return is_at_top;
+	return status.st_uid == 0 && directory_has_mounted(at, parent);
 }
 
 int directory_seek(struct cursor *cursor, int root, const char *name, bool make, const char **leaf)

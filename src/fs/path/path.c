@@ -11,11 +11,9 @@
 
 char *path_normal(const char *path)
 {
-	char *normal = malloc(strlen(path) + 2);
+	char *normal = memory_new(strlen(path) + 2, 1);
 	size_t start = path[0] == '/', size = start, kept = start; /* Up to `kept`, all is "..". */
 
-	if (!normal)
-		return NULL;
 	normal[0] = '/';
 	for (size_t length; *path != '\0'; path += length + strspn(path + length, "/")) {
 		length = strcspn(path, "/");
@@ -60,8 +58,8 @@ static bool resolve_part(struct buffer *done, char **todo, size_t *at, int *hops
 	*end = '\0';
 	*at = (size_t)(rest - *todo);
 	if (strcmp(part, "..") != 0) {
-		if (*part != '\0' && !name_append(done, part))
-			return false;
+		if (*part != '\0')
+			name_append(done, part);
 
 		ssize_t length = readlink(buffer_text(done), text, sizeof(text) - 1);
 
@@ -71,12 +69,13 @@ static bool resolve_part(struct buffer *done, char **todo, size_t *at, int *hops
 
 		char *longer = text_printf("%.*s/%s", (int)length, text, rest);
 
-		errno = longer ? ELOOP : ENOMEM;
 		free(*todo);
 		*todo = longer;
 		*at = 0;
-		if (!longer || ++*hops > SYMLINK_HOPS)
+		if (++*hops > SYMLINK_HOPS) {
+			errno = ELOOP;
 			return false;
+		}
 		if (text[0] == '/')
 			done->data[1] = '\0';
 	}
@@ -88,30 +87,40 @@ static bool resolve_part(struct buffer *done, char **todo, size_t *at, int *hops
 /* realpath(3) would do, if it did not need the path to exist. */
 char *path_resolve(const char *path)
 {
+	AUTO_FREE char *todo = text_copy(path);
 	struct buffer done = { 0 };
-	char *todo = strdup(path);
-	bool ok = todo && buffer_append(&done, "/", 1);
 	size_t at = 0;
 	int hops = 0;
 
-	while (ok && todo[at] != '\0')
-		ok = resolve_part(&done, &todo, &at, &hops);
-	free(todo);
-	if (!ok)
-		buffer_free(&done);
+	name_append(&done, "/");
+	while (todo[at] != '\0') {
+		if (!resolve_part(&done, &todo, &at, &hops)) {
+			buffer_free(&done);
+			return NULL;
+		}
+	}
 	return (char *)done.data;
+}
+
+char *path_absolute(const char *path)
+{
+	if (path[0] == '/')
+		return text_copy(path);
+
+	AUTO_FREE char *current = get_current_dir_name();
+
+	if (!current && errno == ENOMEM)
+		memory_exhausted();
+	return current ? name_join(current, path) : NULL;
 }
 
 char *path_resolve_parent(const char *path)
 {
 	const char *leaf = name_leaf(path);
-	char *parent = strndup(path, (size_t)(leaf - path));
-	char *resolved = parent ? path_resolve(parent) : NULL;
-	char *whole = resolved ? name_join(resolved, *leaf != '\0' ? leaf : ".") : NULL;
+	AUTO_FREE char *parent = text_copy_part(path, (size_t)(leaf - path));
+	AUTO_FREE char *resolved = path_resolve(parent);
 
-	free(resolved);
-	free(parent);
-	return whole;
+	return resolved ? name_join(resolved, *leaf != '\0' ? leaf : ".") : NULL;
 }
 
 const char *path_within(const char *path, const char *top)

@@ -13,14 +13,13 @@
 
 static bool find_anchor(struct anchor *anchor, const char *path)
 {
-	char *current = path[0] == '/' ? NULL : get_current_dir_name();
-	char *absolute = path[0] == '/' ? strdup(path) : current ? name_join(current, path) : NULL;
+	AUTO_FREE char *absolute = path_absolute(path);
 
-	if (absolute && (anchor->resolved = path_resolve(absolute)))
-		anchor->given = path_normal(absolute);
-	free(absolute);
-	free(current);
-	return anchor->given;
+	anchor->resolved = absolute ? path_resolve(absolute) : NULL;
+	if (!anchor->resolved)
+		return false;
+	anchor->given = path_normal(absolute);
+	return true;
 }
 
 bool places_find(struct places *places, const char *directory, struct error *error)
@@ -32,13 +31,9 @@ bool places_find(struct places *places, const char *directory, struct error *err
 		return fail_errno(error, "cannot find the working directory '%s'", directory);
 
 	/* A home that cannot be reached matters only to a PATH that lies in it, which will then say so. */
-	if (!home || find_anchor(&places->home, home))
-		return true;
-	if (errno == ENOMEM)
-		return fail_memory(error);
-	free(places->home.resolved);
-	places->home = (struct anchor){ .given = path_normal(home), .resolved = path_normal(home) };
-	return (places->home.given && places->home.resolved) || fail_memory(error);
+	if (home && !find_anchor(&places->home, home))
+		places->home = (struct anchor){ .given = path_normal(home), .resolved = path_normal(home) };
+	return true;
 }
 
 void places_free(struct places *places)
@@ -69,17 +64,14 @@ char *places_portable(const struct places *places, const char *typed)
 	const char *in_work = within_own(typed, &places->work), *in_home = within_own(typed, &places->home);
 
 	if (in_work)
-		return strdup(in_work + strspn(in_work, "/"));
-	return in_home ? text_printf("~/%s", in_home) : strdup(typed);
+		return text_copy(in_work + strspn(in_work, "/"));
+	return in_home ? text_printf("~/%s", in_home) : text_copy(typed);
 }
 
-static bool add_name(struct strings *names, const char *anchor, const char *rest)
+static void add_name(struct strings *names, const char *anchor, const char *rest)
 {
-	char *name = rest ? name_join(anchor, rest) : NULL;
-	bool ok = !rest || (name && strings_add(names, name));
-
-	free(name);
-	return ok;
+	if (rest)
+		*array_add(names) = name_join(anchor, rest);
 }
 
 static size_t distance(const char *rest)
@@ -87,33 +79,36 @@ static size_t distance(const char *rest)
 	return !rest ? SIZE_MAX : strcmp(rest, ".") == 0 ? 0 : strlen(rest);
 }
 
-static bool add_absolute(const struct places *places, const char *path, struct strings *names)
+static void add_absolute(const struct places *places, const char *path, struct strings *names)
 {
 	const char *in_work = within_anchor(path, &places->work),
 		   *in_home = within_anchor(path, &places->home);
 	bool work_first = distance(in_work) < distance(in_home);
 
-	return add_name(names, ".", work_first ? in_work : NULL) && add_name(names, NAME_HOME, in_home) &&
-	       add_name(names, ".", work_first ? NULL : in_work) &&
-	       add_name(names, NAME_ROOT, path_within(path, "/"));
+	add_name(names, ".", work_first ? in_work : NULL);
+	add_name(names, NAME_HOME, in_home);
+	add_name(names, ".", work_first ? NULL : in_work);
+	add_name(names, NAME_ROOT, path_within(path, "/"));
 }
 
-static bool add_relative(const struct places *places, const char *normal, const char *path,
+static void add_relative(const struct places *places, const char *normal, const char *path,
 			 struct strings *names)
 {
 	const char *rest = normal, *in_work = path_within(path, places->work.resolved);
 	unsigned levels = 0;
 
-	if (in_work)
-		return add_name(names, ".", in_work) && add_absolute(places, path, names);
+	if (in_work) {
+		add_name(names, ".", in_work);
+		add_absolute(places, path, names);
+		return;
+	}
 	for (const char *next; (next = name_within(rest, "..")); rest = next)
 		levels++;
 
-	char *anchor = text_printf(NAME_UP "/%u", levels);
-	bool ok = anchor && add_name(names, anchor, rest) && add_absolute(places, path, names);
+	AUTO_FREE char *anchor = text_printf(NAME_UP "/%u", levels);
 
-	free(anchor);
-	return ok;
+	add_name(names, anchor, rest);
+	add_absolute(places, path, names);
 }
 
 static bool starts_at_home(const char *typed)
@@ -131,29 +126,27 @@ bool places_names(const struct places *places, const char *typed, struct strings
 		return fail(error, ERROR_USAGE, "cannot expand '%s': HOME is not set", typed);
 
 	const char *start = at_home ? places->home.given : absolute ? "" : places->work.resolved;
-	char *joined = text_printf("%s/%s", start, typed + at_home);
-	char *path = joined ? path_normal(joined) : NULL, *normal = path_normal(typed);
-	const char *in_work = path ? within_anchor(path, &places->work) : NULL;
-	bool ok = path && normal &&
-		  (absolute ? add_absolute(places, path, names) : add_relative(places, normal, path, names));
+	AUTO_FREE char *joined = text_printf("%s/%s", start, typed + at_home);
+	AUTO_FREE char *path = path_normal(joined);
+	AUTO_FREE char *normal = path_normal(typed);
+	const char *in_work = within_anchor(path, &places->work);
 
-	if (!ok || names->count == 0)
-		ok = fail_memory(error);
-	else if (in_work && name_is_reserved(in_work))
-		ok = fail(error, ERROR_USAGE, "the PATH '%s' has a name that archives reserve", typed);
-	free(normal);
-	free(path);
-	free(joined);
-	return ok;
+	if (in_work && name_is_reserved(in_work))
+		return fail(error, ERROR_USAGE, "the PATH '%s' has a name that archives reserve", typed);
+	if (absolute)
+		add_absolute(places, path, names);
+	else
+		add_relative(places, normal, path, names);
+	return true;
 }
 
 /* The directory `*rest` levels above the working one; `*rest` moves past the number. */
 static char *climb(const struct places *places, const char **rest)
 {
-	char *end, *path = strdup(places->work.resolved);
+	char *end, *path = text_copy(places->work.resolved);
 	unsigned long levels = strtoul(*rest, &end, 10);
 
-	while (path && levels-- > 0 && path[1] != '\0')
+	while (levels-- > 0 && path[1] != '\0')
 		path_to_parent(path);
 	end = strchrnul(end, '/');
 	*rest = *end != '\0' ? end + 1 : ".";
@@ -163,27 +156,21 @@ static char *climb(const struct places *places, const char **rest)
 char *places_path(const struct places *places, const char *name, struct error *error)
 {
 	const char *rest;
-	char *path;
 
 	if ((rest = name_within(name, NAME_HOME))) {
-		if (!places->home.resolved) {
-			error_set(error, ERROR_USAGE, "cannot find '~/%s': HOME is not set", rest);
-			return NULL;
-		}
-		path = name_join(places->home.resolved, rest);
-	} else if ((rest = name_within(name, NAME_ROOT))) {
-		path = name_join("/", rest);
-	} else if ((rest = name_within(name, NAME_UP))) {
-		char *above = climb(places, &rest);
-
-		path = above ? name_join(above, rest) : NULL;
-		free(above);
-	} else {
-		path = name_join(places->work.resolved, name);
+		if (places->home.resolved)
+			return name_join(places->home.resolved, rest);
+		error_set(error, ERROR_USAGE, "cannot find '~/%s': HOME is not set", rest);
+		return NULL;
 	}
-	if (!path)
-		(void)fail_memory(error);
-	return path;
+	if ((rest = name_within(name, NAME_ROOT)))
+		return name_join("/", rest);
+	if ((rest = name_within(name, NAME_UP))) {
+		AUTO_FREE char *above = climb(places, &rest);
+
+		return name_join(above, rest);
+	}
+	return name_join(places->work.resolved, name);
 }
 
 char *places_glob_top(const char *glob)

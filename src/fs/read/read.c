@@ -122,7 +122,7 @@ static bool read_link(int at, const char *leaf, struct node *node)
 	if (length == sizeof(text))
 		errno = ENAMETOOLONG;
 	else if (length >= 0)
-		node->entry.link = strndup(text, (size_t)length);
+		node->entry.link = text_copy_part(text, (size_t)length);
 	return node->entry.link;
 }
 
@@ -154,8 +154,12 @@ static bool find_extents(int fd, off_t size, size_t limit, struct extents *map)
 static bool read_map(int at, const char *leaf, struct node *node, size_t limit)
 {
 	int fd = open_file(at, leaf);
-	bool ok = fd >= 0 && (node->map = calloc(1, sizeof(*node->map))) &&
-		  find_extents(fd, (off_t)node->entry.size, limit, node->map);
+
+	if (fd < 0)
+		return false;
+	node->map = memory_new(1, sizeof(*node->map));
+
+	bool ok = find_extents(fd, (off_t)node->entry.size, limit, node->map);
 
 	/* Compressed and inline files also have fewer blocks than bytes. */
 	if (ok && node->map->count == 1 && node->map->items[0].size == node->entry.size)

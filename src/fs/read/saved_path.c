@@ -302,10 +302,9 @@ bool saved_paths_find_settled(struct saved_paths *saved_paths, const struct plac
 	}
 }
 
-bool saved_paths_watch(struct saved_paths *saved_paths, struct error *error)
+void saved_paths_watch(struct saved_paths *saved_paths)
 {
 	saved_paths->watch = watch_new(saved_paths);
-	return saved_paths->watch || fail_memory(error);
 }
 
 bool saved_paths_check_unmoved(struct saved_paths *saved_paths, struct error *error)

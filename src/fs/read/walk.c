@@ -27,14 +27,11 @@ struct walk {
 	} levels;
 };
 
-struct walk *walk_new(const struct saved_paths *saved_paths, struct error *error)
+struct walk *walk_new(const struct saved_paths *saved_paths)
 {
-	struct walk *walk = calloc(1, sizeof(*walk));
+	struct walk *walk = memory_new(1, sizeof(*walk));
 
-	if (walk)
-		walk->saved_paths = walk->reader.saved_paths = saved_paths;
-	else
-		(void)fail_memory(error);
+	walk->saved_paths = walk->reader.saved_paths = saved_paths;
 	return walk;
 }
 
@@ -78,20 +75,20 @@ static bool check_marker(struct walk *walk, const struct node *node, int fd, con
 }
 
 /* Takes out of a level's listing what is not saved. */
-static bool drop_unsaved(const struct walk *walk, struct level *level, int fd)
+static void drop_unsaved(const struct walk *walk, struct level *level, int fd)
 {
 	const struct saved_path *saved_path = walk->saved_path;
 	struct listing *listing = &level->listing;
-	struct buffer name = { 0 };
+	CLEANUP(buffer_free) struct buffer name = { 0 };
 	size_t count = 0;
-	bool ok = true;
 
-	for (size_t i = 0; ok && i < listing->count; i++) {
+	for (size_t i = 0; i < listing->count; i++) {
 		const struct listing_item item = listing->items[i];
 
 		name.size = 0;
-		ok = name_append(&name, level->name) && name_append(&name, item.name);
-		if (!ok || saved_paths_leave_out(walk->saved_paths, buffer_text(&name), item.is_directory))
+		name_append(&name, level->name);
+		name_append(&name, item.name);
+		if (saved_paths_leave_out(walk->saved_paths, buffer_text(&name), item.is_directory))
 			continue;
 		if (!path_is_among(walk->saved_paths->own, saved_path->path,
 				   name_within(buffer_text(&name), saved_path->name)) &&
@@ -99,8 +96,6 @@ static bool drop_unsaved(const struct walk *walk, struct level *level, int fd)
 			listing->items[count++] = item;
 	}
 	listing->count = count;
-	buffer_free(&name);
-	return ok;
 }
 
 static bool take_listing(struct walk *walk, struct node *node, int fd, const struct stat *status,
@@ -113,8 +108,8 @@ static bool take_listing(struct walk *walk, struct node *node, int fd, const str
 	listing_sort(listing);
 	if (listing_has(listing, MARKER_NAME) && !check_marker(walk, node, fd, listing, error))
 		return false;
-	if (!drop_unsaved(walk, level, fd) ||
-	    !watch_note_directory(walk->saved_paths->watch, node, fd, status, listing->count))
+	drop_unsaved(walk, level, fd);
+	if (!watch_note_directory(walk->saved_paths->watch, node, fd, status, listing->count))
 		return fail_memory(error);
 	return true;
 }

@@ -54,12 +54,11 @@ static struct timespec now(void)
 
 struct watch *watch_new(const struct saved_paths *saved_paths)
 {
-	struct watch *watch = calloc(1, sizeof(*watch) + (saved_paths->count + 1) * sizeof(struct losses));
+	struct watch *watch =
+		memory_new(1, sizeof(*watch) + (saved_paths->count + 1) * sizeof(struct losses));
 
-	if (watch) {
-		watch->saved_paths = saved_paths;
-		watch->start = now();
-	}
+	watch->saved_paths = saved_paths;
+	watch->start = now();
 	return watch;
 }
 
@@ -123,11 +122,11 @@ bool watch_note_directory(struct watch *watch, const struct node *node, int fd, 
 	*is_noted = true;
 
 	struct losses *losses = losses_of(watch, node->saved_path);
-	char *name = array_grow(watch) ? strdup(node->entry.name) : NULL;
 
-	if (!name)
+	if (!array_grow(watch))
 		return false;
-	watch->items[watch->count++] = (struct listed){ name, node->saved_path, status->st_ctim, names };
+	watch->items[watch->count++] =
+		(struct listed){ text_copy(node->entry.name), node->saved_path, status->st_ctim, names };
 	losses->entries += names;
 	losses->directories++;
 	losses->unseen += names == 0 && was_emptied(watch, fd, status);
@@ -198,23 +197,20 @@ static bool check_saved_path(struct watch *watch, const struct saved_path *saved
 static bool check_changed_directory(struct watch *watch, const struct listed *listed, int fd,
 				    bool *is_restored)
 {
-	struct listing listing = { 0 };
-	bool ok = listing_read(&listing, fd) || errno != ENOMEM;
+	CLEANUP(listing_free) struct listing listing = { 0 };
 	size_t names = 0;
 
-	for (size_t i = 0; ok && i < listing.count; i++) {
-		char *name = name_join(listed->name, listing.items[i].name);
+	if (!listing_read(&listing, fd) && errno == ENOMEM)
+		return false;
+	for (size_t i = 0; i < listing.count; i++) {
+		AUTO_FREE char *name = name_join(listed->name, listing.items[i].name);
 
-		ok = name;
 		*is_restored |= strcmp(listing.items[i].name, MARKER_NAME) == 0;
-		names +=
-			ok && !saved_paths_leave_out(watch->saved_paths, name, listing.items[i].is_directory);
-		free(name);
+		names += !saved_paths_leave_out(watch->saved_paths, name, listing.items[i].is_directory);
 	}
 	if (names < listed->names)
 		losses_of(watch, listed->saved_path)->missing += listed->names - names;
-	listing_free(&listing);
-	return ok;
+	return true;
 }
 
 /* `root` is the saved path's directory, or -1. */

@@ -7,7 +7,7 @@
 
 #include "cachepipe/fs/read/read.h"
 
-/* Starts watching the paths that have been found. NULL if out of memory. */
+/* Starts watching the paths that have been found. */
 struct watch *watch_new(const struct saved_paths *saved_paths);
 void watch_free(struct watch *watch);
 

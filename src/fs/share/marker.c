@@ -120,11 +120,9 @@ static bool concerns(const struct marker *marker, int directory, const char *pat
 
 static bool covers_own_directory(const struct marker *marker, int fd)
 {
-	struct listing listing = { 0 };
-	bool covered = !listing_read(&listing, fd) || marker_covers_any(marker, &listing);
+	CLEANUP(listing_free) struct listing listing = { 0 };
 
-	listing_free(&listing);
-	return covered;
+	return !listing_read(&listing, fd) || marker_covers_any(marker, &listing);
 }
 
 /* `rest` leads from the marker's directory to `path`. */

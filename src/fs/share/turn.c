@@ -91,21 +91,25 @@ static int compare_lines(const void *a, const void *b)
 bool turn_add_file(struct turn *turn, const struct target *target, struct error *error)
 {
 	const char *leaf = name_leaf(target->path);
-	char *glob = target->glob ? strdup(name_leaf(target->glob)) : pattern_quote(leaf, strlen(leaf));
-	char *line = glob ? text_printf("%s %s", turn->digest, glob) : NULL;
+	AUTO_FREE char *glob =
+		target->glob ? text_copy(name_leaf(target->glob)) : pattern_quote(leaf, strlen(leaf));
+	AUTO_FREE char *line = text_printf("%s %s", turn->digest, glob);
 
-	for (char *at = line; at && (at = strchr(at, '\n'));)
+	for (char *at = line; (at = strchr(at, '\n'));)
 		*at = '?';
 
-	uint64_t *known = line ? table_at_name(&turn->file_paths, line, strlen(line)) : NULL;
-	bool ok = known && ((*known)++ > 0 || strings_add(&turn->file_lines, line));
+	uint64_t *known = table_at_name(&turn->file_paths, line, strlen(line));
 
+	if (!known)
+		return fail_memory(error);
+	if ((*known)++ == 0)
+		strings_add(&turn->file_lines, line);
 	turn->lines_are_sorted = false;
-	if (ok && (known = table_at_name(&turn->file_paths, target->path, strlen(target->path))))
-		*known = 1;
-	free(line);
-	free(glob);
-	return (ok && known) || fail_memory(error);
+	known = table_at_name(&turn->file_paths, target->path, strlen(target->path));
+	if (!known)
+		return fail_memory(error);
+	*known = 1;
+	return true;
 }
 
 static bool has_file_line(const struct turn *turn, const char *line)

@@ -138,11 +138,9 @@ static bool step(struct remover *remover)
 		return leave(remover);
 
 	const struct listing_item *item = &level->listing.items[level->next++];
-	char *name = name_join(level->name, item->name);
-	bool ok = name && remove_entry(remover, item->name, name, item->is_directory);
+	AUTO_FREE char *name = name_join(level->name, item->name);
 
-	free(name);
-	return ok;
+	return remove_entry(remover, item->name, name, item->is_directory);
 }
 
 bool remove_tree(int at, const char *leaf, const char *name, bool is_directory, struct removal *removal)

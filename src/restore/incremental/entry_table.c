@@ -135,8 +135,8 @@ static bool check_parent(struct builder *builder, const struct entry *entry, str
 	if (leaf->size > 0 && name_within(entry->name, buffer_text(leaf)))
 		return fail_damaged(error, "'%s' lies beneath a file or symlink", entry->name);
 	leaf->size = 0;
-	if (entry->kind != ENTRY_DIRECTORY && !buffer_append(leaf, entry->name, strlen(entry->name)))
-		return fail_memory(error);
+	if (entry->kind != ENTRY_DIRECTORY)
+		buffer_add(leaf, entry->name, strlen(entry->name));
 	return true;
 }
 

@@ -153,12 +153,8 @@ static bool start(struct pack_reader *reader, struct error *error)
 struct pack_reader *pack_reader_open(const struct worker_group *group, const struct parts *parts,
 				     struct error *error)
 {
-	struct pack_reader *reader = calloc(1, sizeof(*reader));
+	struct pack_reader *reader = memory_new(1, sizeof(*reader));
 
-	if (!reader) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	*reader = (struct pack_reader){ .group = group, .reading = group->sink->reading, .parts = parts };
 	turns_init(&reader->turns, group->cancel);
 	if (start(reader, error))

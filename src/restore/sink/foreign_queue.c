@@ -58,27 +58,18 @@ static void free_foreign_queue(struct foreign_queue *foreign_queue)
 	free(foreign_queue);
 }
 
-struct foreign_queue *foreign_queue_start(unsigned workers, struct cancel *cancel, struct ledger *ledger,
-					  struct error *error)
+struct foreign_queue *foreign_queue_start(unsigned workers, struct cancel *cancel, struct ledger *ledger)
 {
-	struct foreign_queue *foreign_queue = calloc(1, sizeof(*foreign_queue));
+	struct foreign_queue *foreign_queue = memory_new(1, sizeof(*foreign_queue));
 	size_t count = 2 * (size_t)workers + 4;
 
-	if (!foreign_queue) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	*foreign_queue = (struct foreign_queue){
 		.cancel = cancel, .ledger = ledger, .count = count, .in_hand = count
 	};
-	foreign_queue->all = calloc(count, sizeof(struct bundle));
-	foreign_queue->hand = calloc(count, sizeof(struct bundle *));
-	if (!((foreign_queue->all && foreign_queue->hand) || fail_memory(error)) ||
-	    !(foreign_queue->full = channel_new(count, cancel, error)) ||
-	    !(foreign_queue->empty = channel_new(count, cancel, error))) {
-		free_foreign_queue(foreign_queue);
-		return NULL;
-	}
+	foreign_queue->all = memory_new(count, sizeof(struct bundle));
+	foreign_queue->hand = memory_new(count, sizeof(struct bundle *));
+	foreign_queue->full = channel_new(count, cancel);
+	foreign_queue->empty = channel_new(count, cancel);
 	for (size_t i = 0; i < count; i++)
 		foreign_queue->hand[i] = &foreign_queue->all[i];
 	foreign_queue->pool = pool_start(workers, 1, work, foreign_queue, cancel, ledger);

@@ -13,8 +13,7 @@
 struct foreign_queue;
 
 /* Starts the workers. All the calls are the decoding thread's, and charge its `ledger`. */
-struct foreign_queue *foreign_queue_start(unsigned workers, struct cancel *cancel, struct ledger *ledger,
-					  struct error *error);
+struct foreign_queue *foreign_queue_start(unsigned workers, struct cancel *cancel, struct ledger *ledger);
 
 /* Sends off the file that `reader` is at. */
 bool foreign_queue_send(struct foreign_queue *foreign_queue, struct stage_dir *stage_dir,

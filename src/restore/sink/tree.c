@@ -155,8 +155,9 @@ static bool tree_begin_foreign(struct sink *sink, struct error *error)
 	struct tree_sink *tree = (struct tree_sink *)sink;
 	struct reading *reading = sink->reading;
 
-	tree->queue = foreign_queue_start(reading->budget.workers, &reading->cancel, reading->ledger, error);
-	return tree->queue;
+	tree->queue = foreign_queue_start(reading->budget.workers, &reading->cancel, reading->ledger);
+	(void)error;
+	return true;
 }
 
 /* Of two entries with one name the later wins, so the workers must be done with the earlier. */

@@ -31,8 +31,10 @@ static bool add_locked(struct verifier *verifier, const struct entry *entry, str
 {
 	uint64_t *seen = table_at_name(&verifier->names, entry->name, strlen(entry->name));
 
-	if (!seen || (entry->kind == ENTRY_HARDLINK && !strings_add(&verifier->link_targets, entry->link)))
+	if (!seen)
 		return fail_memory(error);
+	if (entry->kind == ENTRY_HARDLINK)
+		strings_add(&verifier->link_targets, entry->link);
 	if (*seen == SEEN_PARENT)
 		return entry->kind == ENTRY_DIRECTORY ||
 		       fail_damaged(error, "entries lie beneath '%s', which is a file or symlink",

@@ -63,9 +63,7 @@ static bool first_pass(struct incremental *save, struct stored *baseline, bool o
 {
 	struct parent *parent = &save->parent;
 
-	save->pass = pass_open(save->saving, only_compares, error);
-	if (!save->pass)
-		return false;
+	save->pass = pass_open(save->saving, only_compares);
 	save->parent.is_baseline = baseline && parent_read(parent, baseline);
 	if (!save->parent.is_baseline && !only_compares)
 		parent_find(parent, save->saving);
@@ -84,8 +82,8 @@ static bool second_pass(struct incremental *save, struct error *error)
 	save->known = save->record.files;
 	save->record.files = NULL;
 	tree_record_close(&save->record);
-	save->pass = pass_open(save->saving, true, error);
-	return save->pass && finish_pass(save, NULL, false, error);
+	save->pass = pass_open(save->saving, true);
+	return finish_pass(save, NULL, false, error);
 }
 
 static bool keep_within_bounds(struct incremental *save, struct error *error)

@@ -97,7 +97,7 @@ static void search(struct parent *parent, struct saving *saving, struct lookup *
 	struct match match;
 	struct error error;
 
-	while (lookup && !parent->key &&
+	while (!parent->key &&
 	       (found = lookup_next(lookup, &match, &saving->report->ledger, &error)) == STORE_OK) {
 		if (!store_is_encrypted_alike(match.store, saving->job->store)) {
 			match_free(&match);
@@ -117,18 +117,16 @@ void parent_find(struct parent *parent, struct saving *saving)
 {
 	const struct job *job = saving->job;
 	struct origin origin = origin_find(job, &saving->scope->places, &saving->saved_paths.asked);
-	struct error error;
 
 	/* The restore of a `run` has made the same search, and what it passed over will not do. */
 	if (job->follows_restore || !job->seek_parent)
 		try_origin(parent, saving, &origin);
 	if (!parent->key && !job->follows_restore)
-		search(parent, saving, lookup_open(job, &saving->cancel, &error));
+		search(parent, saving, lookup_open(job, &saving->cancel));
 	if (!job->follows_restore && job->seek_parent)
 		try_origin(parent, saving, &origin);
 	if (!parent->key)
-		search(parent, saving,
-		       lookup_open_prefixes(job, &job->parent_prefixes, &saving->cancel, &error));
+		search(parent, saving, lookup_open_prefixes(job, &job->parent_prefixes, &saving->cancel));
 	parent->is_suspect = saving->replaces && is_cache(parent, job->store, job->key) &&
 			     !(origin.was_restored && is_cache(parent, origin.store, origin.key));
 	free(origin.key);

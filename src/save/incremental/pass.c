@@ -228,7 +228,7 @@ static bool upload_frames(void *context, struct error *error)
 	return true;
 }
 
-struct pass *pass_open(struct saving *saving, bool is_quiet, struct error *error)
+struct pass *pass_open(struct saving *saving, bool is_quiet)
 {
 	const struct budget *budget = &saving->budget;
 	struct pass *pass = memory_new(1, sizeof(*pass));
@@ -251,12 +251,9 @@ struct pass *pass_open(struct saving *saving, bool is_quiet, struct error *error
 		.framer.frame_size = saving->job->frame_size / 2,
 	};
 	cancel_init(&pass->cancel, &saving->cancel);
-	pass->frame_order = reorder_new(pass->window, &pass->cancel, error);
-	pass->scan = pass->frame_order ? scan_open(saving, &plan, error) : NULL;
-	if (pass->scan)
-		return pass;
-	pass_close(pass);
-	return NULL;
+	pass->frame_order = reorder_new(pass->window, &pass->cancel);
+	pass->scan = scan_open(saving, &plan);
+	return pass;
 }
 
 bool pass_run(struct pass *pass, const struct pass_plan *plan, struct error *error)

@@ -17,7 +17,7 @@ struct pass;
  * The workers begin to walk the tree at once, while the caller fills the inventory. A quiet pass leaves the
  * warnings about the tree to another.
  */
-struct pass *pass_open(struct saving *saving, bool is_quiet, struct error *error);
+struct pass *pass_open(struct saving *saving, bool is_quiet);
 
 /* NULL is fine. */
 void pass_close(struct pass *pass);

@@ -15,9 +15,9 @@ bool tree_record_open(struct tree_record *record, const struct saving *saving, s
 		.inventory = inventory,
 		.files = state_new(saving->job, &saving->scope->places, &saving->saved_paths.asked),
 		.baseline = baseline ? manifest_cursor_new(baseline, &ignored) : NULL,
-		.entries = manifest_writer_new(error),
+		.entries = manifest_writer_new(),
 	};
-	return (record->files && record->entries) || fail_memory(error);
+	return record->files || fail_memory(error);
 }
 
 void tree_record_close(struct tree_record *record)

@@ -11,10 +11,14 @@ static bool on_element(void *context, const struct xml_element *element)
 	struct page_reader *reader = context;
 	struct page_item *item = &reader->item;
 
-	if (xml_is(element, 3, "Name"))
-		return xml_keep(&item->name, element->text);
-	if (xml_is(element, 1, "NextMarker") && *element->text)
-		return xml_keep(&reader->page->next, element->text);
+	if (xml_is(element, 3, "Name")) {
+		xml_keep(&item->name, element->text);
+		return true;
+	}
+	if (xml_is(element, 1, "NextMarker") && *element->text) {
+		xml_keep(&reader->page->next, element->text);
+		return true;
+	}
 
 	if (xml_is(element, 4, "Content-Length") && !reply_number(element->text, &item->size))
 		item->size = 0;

@@ -143,12 +143,10 @@ static bool take_token(const json_t *source, const char *text, struct buffer *to
 
 static bool read_subject(const json_t *source, const char *path, struct buffer *token, struct error *error)
 {
-	struct buffer content = { 0 };
+	CLEANUP(buffer_free) struct buffer content = { 0 };
 	const char *text = service_read_token(path, &content, error);
-	bool ok = text && take_token(source, text, token, error);
 
-	buffer_free(&content);
-	return ok;
+	return text && take_token(source, text, token, error);
 }
 
 /* A machine in another cloud names that cloud's metadata service here, with the header that this demands. */
@@ -308,12 +306,11 @@ static bool sign_in(const struct gcs_grant *grant, const json_t *file, const cha
 {
 	const struct kind *kind = find_kind(file, error);
 	struct oauth_request request = { .setup = grant->setup, .cancel = grant->cancel };
-	struct buffer proof = { 0 };
+	CLEANUP(buffer_free) struct buffer proof = { 0 };
 	bool ok = kind && kind->fill(&request, file, scope, &proof, error) && oauth_send(&request, error) &&
 		  oauth_take_token(&request, credentials, error);
 
 	oauth_request_free(&request);
-	buffer_free(&proof);
 	return ok;
 }
 

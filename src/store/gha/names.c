@@ -56,11 +56,9 @@ static bool hex_digest(const char *text, char hex[2 * DIGEST_SIZE + 1], struct e
 
 bool gha_version_of(const struct store *store, struct gha_version *version, struct error *error)
 {
-	char *text = text_printf("cachepipe 1 %s", store->name + strlen(SCHEME));
-	bool ok = hex_digest(text, version->text, error);
+	AUTO_FREE char *text = text_printf("cachepipe 1 %s", store->name + strlen(SCHEME));
 
-	free(text);
-	return ok;
+	return hex_digest(text, version->text, error);
 }
 
 bool gha_stem(const struct store *store, const char *key, struct gha_name *stem, struct error *error)

@@ -420,7 +420,7 @@ static enum store_result send_completion(struct call *call, const struct multipa
 					  .action = "complete the upload of",
 					  .wire = { .method = "POST", .reply_limit = COMPLETE_LIMIT },
 					  .purpose = SPAN_METADATA };
-	struct buffer xml = { 0 };
+	CLEANUP(buffer_free) struct buffer xml = { 0 };
 
 	list_parts(receipts, &xml);
 	request.wire.body = buffer_text(&xml);
@@ -434,7 +434,6 @@ static enum store_result send_completion(struct call *call, const struct multipa
 	enum store_result result =
 		remote_finish(&request, remote_send(&request) ? judge_completion(&request) : STORE_FAILED);
 
-	buffer_free(&xml);
 	return result;
 }
 

@@ -31,14 +31,22 @@ static bool on_element(void *context, const struct xml_element *element)
 	struct listing *listing = context;
 	struct page_item *item = &listing->reader.item;
 
-	if (xml_is(element, 2, "Key") || xml_is(element, 2, "Prefix"))
-		return xml_keep(&item->name, element->text);
-	if (xml_is(element, 2, "UploadId"))
-		return xml_keep(&item->id, element->text);
-	if (xml_is(element, 1, "NextContinuationToken") || xml_is(element, 1, "NextKeyMarker"))
-		return xml_keep(&listing->next, element->text);
-	if (xml_is(element, 1, "NextUploadIdMarker"))
-		return xml_keep(&listing->next_id, element->text);
+	if (xml_is(element, 2, "Key") || xml_is(element, 2, "Prefix")) {
+		xml_keep(&item->name, element->text);
+		return true;
+	}
+	if (xml_is(element, 2, "UploadId")) {
+		xml_keep(&item->id, element->text);
+		return true;
+	}
+	if (xml_is(element, 1, "NextContinuationToken") || xml_is(element, 1, "NextKeyMarker")) {
+		xml_keep(&listing->next, element->text);
+		return true;
+	}
+	if (xml_is(element, 1, "NextUploadIdMarker")) {
+		xml_keep(&listing->next_id, element->text);
+		return true;
+	}
 
 	if (xml_is(element, 2, "Size") && !reply_number(element->text, &item->size))
 		item->size = 0;

@@ -165,8 +165,8 @@ static void open_encrypted_head(struct download *download)
 	}
 }
 
-/* Fails only for lack of memory. What is wrong with the object itself is kept for `download_check`. */
-static bool decrypt_head(struct download *download, struct error *error)
+/* What is wrong with the object is kept for `download_check`. */
+static void decrypt_head(struct download *download)
 {
 	const struct age_identities *identities = download->operation.store->identities;
 	const struct buffer *head = &download->head;
@@ -175,13 +175,11 @@ static bool decrypt_head(struct download *download, struct error *error)
 	if (!identities) {
 		if (age_starts(head->data, head->size))
 			refuse(download, "it is encrypted (give its key with --encrypt-key)");
-		return true;
+		return;
 	}
 
-	struct decrypted *decrypted = download->decrypted = calloc(1, sizeof(*decrypted));
+	struct decrypted *decrypted = download->decrypted = memory_new(1, sizeof(*decrypted));
 
-	if (!decrypted)
-		return fail_memory(error);
 	decrypted->object.stored_size = download->version.size;
 	if (head->size == 0)
 		(void)fail_damaged(refusal, "it is empty");
@@ -190,16 +188,15 @@ static bool decrypt_head(struct download *download, struct error *error)
 		       "it is not encrypted, and a job with a key believes nothing that is in the clear");
 	else
 		open_encrypted_head(download);
-	return true;
 }
 
 enum store_result download_open(struct store *store, const char *key, struct download **opened,
 				struct cancel *cancel, struct ledger *ledger, struct error *error)
 {
-	struct download *download = calloc(1, sizeof(*download));
+	struct download *download = memory_new(1, sizeof(*download));
 
 	*opened = NULL;
-	if (!(download || fail_memory(error)) || !cancel_check(cancel, error) ||
+	if (!cancel_check(cancel, error) ||
 	    !operation_start(&download->operation, store, key, "download", SPAN_DATA, error)) {
 		free(download);
 		return STORE_FAILED;
@@ -213,8 +210,8 @@ enum store_result download_open(struct store *store, const char *key, struct dow
 
 	ledger_tap(ledger, STAGE_NETWORK);
 	download->delivered = download->head.size;
-	if (result == STORE_OK && !decrypt_head(download, error))
-		result = STORE_FAILED;
+	if (result == STORE_OK)
+		decrypt_head(download);
 	if (download->decrypted)
 		ledger_tap(ledger, STAGE_CODEC);
 	if (result == STORE_FAILED)

@@ -99,9 +99,9 @@ struct encryptor {
 struct encryptor *encryptor_open(const struct age_identity *identity, const char *name,
 				 struct store_budget *budget, struct cancel *cancel, struct error *error)
 {
-	struct encryptor *encryptor = calloc(1, sizeof(*encryptor));
+	struct encryptor *encryptor = memory_new(1, sizeof(*encryptor));
 
-	if (!encryptor || !batch_open(&encryptor->batch, budget, cancel))
+	if (!batch_open(&encryptor->batch, budget, cancel))
 		(void)fail_memory(error);
 	else if (age_write_header(identity, name, encryptor->header, &encryptor->payload, error))
 		return encryptor;
@@ -305,17 +305,15 @@ struct decryptor *decryptor_open(const struct decryption *decryption, const stru
 				 struct error *error)
 {
 	/* After the plain ranges come the stored ones, of which each plain one needs up to two. */
-	struct decryptor *decryptor = calloc(1, sizeof(*decryptor) + 3 * count * sizeof(*ranges));
+	struct decryptor *decryptor = memory_new(1, sizeof(*decryptor) + 3 * count * sizeof(*ranges));
 
-	if (decryptor) {
-		decryptor->decryption = *decryption;
-		decryptor->latest = decryption->carried ? decryption->carried : &decryptor->own_chunk;
-		decryptor->range = decryptor->ranges;
-		decryptor->ranges_end = mempcpy(decryptor->ranges, ranges, count * sizeof(*ranges));
-		decryptor->stored_ranges = decryptor->ranges_end;
-		if (batch_open(&decryptor->batch, budget, cancel) && plan_stored_ranges(decryptor))
-			return decryptor;
-	}
+	decryptor->decryption = *decryption;
+	decryptor->latest = decryption->carried ? decryption->carried : &decryptor->own_chunk;
+	decryptor->range = decryptor->ranges;
+	decryptor->ranges_end = mempcpy(decryptor->ranges, ranges, count * sizeof(*ranges));
+	decryptor->stored_ranges = decryptor->ranges_end;
+	if (batch_open(&decryptor->batch, budget, cancel) && plan_stored_ranges(decryptor))
+		return decryptor;
 	decryptor_close(decryptor);
 	(void)fail_memory(error);
 	return NULL;

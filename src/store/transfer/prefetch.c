@@ -266,10 +266,8 @@ static bool open_slots(struct prefetch *prefetch, const struct store_budget *bud
 	/* Pages that are never touched cost nothing, whereas growing may copy. */
 	size_t initial = least(share, most(prefetch->bytes_left / prefetch->slot_count, LEAST_PIECE));
 
-	prefetch->slots = calloc(prefetch->slot_count, sizeof(struct staging *));
-	prefetch->connections = calloc(prefetch->connection_limit, sizeof(*prefetch->connections));
-	if (!prefetch->slots || !prefetch->connections)
-		return fail_memory(error);
+	prefetch->slots = memory_new(prefetch->slot_count, sizeof(struct staging *));
+	prefetch->connections = memory_new(prefetch->connection_limit, sizeof(*prefetch->connections));
 	for (size_t i = 0; i < prefetch->slot_count; i++) {
 		prefetch->slots[i] = staging_open(initial, share, budget->spill, &prefetch->cancel, error);
 		if (!prefetch->slots[i])
@@ -281,12 +279,8 @@ static bool open_slots(struct prefetch *prefetch, const struct store_budget *bud
 struct prefetch *prefetch_open(const struct prefetch_plan *plan, const struct store_budget *budget,
 			       struct cancel *cancel, const struct ledger *ledger, struct error *error)
 {
-	struct prefetch *prefetch = malloc(sizeof(*prefetch));
+	struct prefetch *prefetch = memory_new(1, sizeof(*prefetch));
 
-	if (!prefetch) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	*prefetch = (struct prefetch){ .plan = *plan,
 				       .range = plan->ranges,
 				       .ranges_end = plan->ranges + plan->count,

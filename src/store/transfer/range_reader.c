@@ -85,12 +85,8 @@ struct range_reader *range_reader_open(const struct range_plan *plan, const stru
 				       struct cancel *cancel, const struct ledger *ledger,
 				       struct error *error)
 {
-	struct range_reader *reader = malloc(sizeof(*reader));
+	struct range_reader *reader = memory_new(1, sizeof(*reader));
 
-	if (!reader) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	*reader = (struct range_reader){ .plan = *plan, .cancel = cancel };
 	if (start(reader, *budget, ledger, error))
 		return reader;

@@ -94,10 +94,8 @@ static bool open_parts(struct upload *upload, uint64_t size_bound, struct error 
 	parts->connection_limit = budget->connections ? budget->connections : 1;
 	if (count > (size_t)parts->connection_limit + 1)
 		count = (size_t)parts->connection_limit + 1;
-	parts->slots = calloc(count, sizeof(*parts->slots));
-	parts->connections = calloc(count, sizeof(*parts->connections));
-	if (!parts->slots || !parts->connections)
-		return fail_memory(error);
+	parts->slots = memory_new(count, sizeof(*parts->slots));
+	parts->connections = memory_new(count, sizeof(*parts->connections));
 	for (; parts->slot_count < count; parts->slot_count++) {
 		/* Only the first may turn out to hold a small archive. */
 		size_t initial = parts->slot_count == 0 ? FIRST_MEMORY : share;
@@ -272,17 +270,13 @@ static bool queue_part(struct parts *parts, struct ledger *ledger, struct error 
 	ledger_tap(ledger, STAGE_NETWORK);
 	gate_lock(&parts->gate);
 
-	bool ok = array_grow(&parts->receipts);
-
-	if (ok) {
-		parts->receipts.items[parts->receipts.count++] = NULL;
-		slot->number = parts->receipts.count;
-		slot->size = parts->filled;
-		slot->ledger = *ledger;
-		slot->state = SLOT_QUEUED;
-		parts->unsent++;
-		gate_broadcast(&parts->gate);
-	}
+	*array_add(&parts->receipts) = NULL;
+	slot->number = parts->receipts.count;
+	slot->size = parts->filled;
+	slot->ledger = *ledger;
+	slot->state = SLOT_QUEUED;
+	parts->unsent++;
+	gate_broadcast(&parts->gate);
 
 	bool all_busy = parts->unsent > parts->started;
 
@@ -290,8 +284,6 @@ static bool queue_part(struct parts *parts, struct ledger *ledger, struct error 
 	note_queued(parts, slot);
 	parts->filling = NULL;
 	parts->filled = 0;
-	if (!ok)
-		return fail_memory(error);
 	if (!all_busy || parts->started == parts->connection_limit)
 		return true;
 

@@ -112,9 +112,7 @@ static bool cut_parts(struct whole *whole, struct error *error)
 
 	size_t count = size == 0 ? 1 : (size_t)((size - 1) / whole->part_size + 1);
 
-	whole->receipts.items = calloc(count, sizeof(char *));
-	if (!whole->receipts.items)
-		return fail_memory(error);
+	whole->receipts.items = memory_new(count, sizeof(char *));
 	whole->receipts.count = whole->receipts.capacity = count;
 	return true;
 }

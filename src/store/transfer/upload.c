@@ -46,12 +46,8 @@ static bool start(struct upload *upload, uint64_t size_bound, struct error *erro
 struct upload *upload_open(struct store *store, const char *key, bool overwrite, uint64_t size_bound,
 			   const struct store_budget *budget, struct cancel *cancel, struct error *error)
 {
-	struct upload *upload = calloc(1, choose_sender(store->backend->driver)->size);
+	struct upload *upload = memory_new(1, choose_sender(store->backend->driver)->size);
 
-	if (!upload) {
-		(void)fail_memory(error);
-		return NULL;
-	}
 	if (!operation_start(&upload->operation, store, key, "upload", SPAN_DATA, error)) {
 		free(upload);
 		return NULL;

@@ -123,7 +123,9 @@ static bool on_multistatus_element(void *context, const struct xml_element *elem
 		char *slash = strrchr(element->text, '/');
 		char *name = slash ? slash + 1 : element->text;
 
-		return !url_decode(name, false) || xml_keep(&item->name, name);
+		if (url_decode(name, false))
+			xml_keep(&item->name, name);
+		return true;
 	}
 
 	/* A property that the server lacks comes back empty, perhaps after those that it has. */

@@ -15,9 +15,9 @@ static const char *parsed(const char *data, size_t size)
 	bool ok = pathlist_parse((const uint8_t *)data, size, &paths, &excludes, &error);
 
 	for (size_t i = 0; i < paths.count; i++)
-		ck_assert(buffer_printf(&joined, "%s|", paths.items[i]));
+		buffer_printf(&joined, "%s|", paths.items[i]);
 	for (size_t i = 0; i < excludes.count; i++)
-		ck_assert(buffer_printf(&joined, "!%s|", excludes.items[i]));
+		buffer_printf(&joined, "!%s|", excludes.items[i]);
 	ck_assert(ok || error.kind == ERROR_USAGE);
 	snprintf(text, sizeof(text), "%s", ok ? buffer_text(&joined) : error.message);
 	buffer_free(&joined);

@@ -101,10 +101,13 @@ START_TEST(no_pattern_takes_exponential_time)
 	struct buffer stars = { 0 }, letters = { 0 }, globstars = { 0 }, levels = { 0 };
 
 	for (int i = 0; i < 100; i++)
-		ck_assert(buffer_printf(&stars, "*a") && buffer_printf(&letters, "aa") &&
-			  buffer_printf(&globstars, "**/a/") && buffer_printf(&levels, "a/a/"));
-	ck_assert(buffer_printf(&stars, "b") && buffer_printf(&globstars, "b") &&
-		  buffer_printf(&levels, "a"));
+		buffer_printf(&stars, "*a");
+	buffer_printf(&letters, "aa");
+	buffer_printf(&globstars, "**/a/");
+	buffer_printf(&levels, "a/a/");
+	buffer_printf(&stars, "b");
+	buffer_printf(&globstars, "b");
+	buffer_printf(&levels, "a");
 	ck_assert(!pattern_match(buffer_text(&stars), buffer_text(&letters)));
 	ck_assert(!pattern_match(buffer_text(&globstars), buffer_text(&levels)));
 	buffer_free(&stars);

@@ -18,7 +18,7 @@ static const char *label(const char *globs, const char *name)
 	char *copy = strdup(globs);
 
 	for (char *rest = copy; rest;)
-		ck_assert(strings_add(&typed, strsep(&rest, " ")));
+		strings_add(&typed, strsep(&rest, " "));
 	ck_assert(unit_rules_init(&rules, &places, &typed, strcmp(globs, "none") == 0, &error));
 	unit_of(&rules, name, &unit);
 	ck_assert_uint_eq(strlen(unit.label), unit.label_length);

@@ -72,19 +72,6 @@ void *__wrap_memory_resize(void *old, size_t count, size_t size)
 	return memory;
 }
 
-char *__real_name_join(const char *top, const char *relative),
-	*__wrap_name_join(const char *top, const char *relative);
-
-char *__wrap_name_join(const char *top, const char *relative)
-{
-	is_in_small_allocation = true;
-
-	char *name = __real_name_join(top, relative);
-
-	is_in_small_allocation = false;
-	return name;
-}
-
 static bool is_due(enum kind kind)
 {
 	if (is_in_small_allocation)
@@ -111,9 +98,6 @@ WRAP(malloc, ALLOCATE, void *, NULL, (size_t size), (size))
 WRAP(calloc, ALLOCATE, void *, NULL, (size_t count, size_t size), (count, size))
 WRAP(realloc, ALLOCATE, void *, NULL, (void *old, size_t size), (old, size))
 WRAP(reallocarray, ALLOCATE, void *, NULL, (void *old, size_t count, size_t size), (old, count, size))
-WRAP(strdup, ALLOCATE, char *, NULL, (const char *text), (text))
-WRAP(strndup, ALLOCATE, char *, NULL, (const char *text, size_t size), (text, size))
-WRAP(get_current_dir_name, ALLOCATE, char *, NULL, (void), ())
 WRAP(fdopendir, ALLOCATE, DIR *, NULL, (int fd), (fd))
 WRAP(pthread_create, THREAD, int, EAGAIN, (pthread_t *id, void *how, void *(*run)(void *), void *on), (id, how, run, on))
 WRAP(open64, OPEN, int, -1, (const char *name, int flags, mode_t mode), (name, flags, mode))

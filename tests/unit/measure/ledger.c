@@ -143,12 +143,11 @@ static bool is_asleep(pid_t id)
 
 static void set_scene(struct scene *scene)
 {
-	struct error error;
 
 	*scene = (struct scene){ .ledger = start() };
 	cancel_init(&scene->cancel, NULL);
-	ck_assert_ptr_nonnull(scene->channel = channel_new(1, &scene->cancel, &error));
-	ck_assert_ptr_nonnull(scene->reorder = reorder_new(1, &scene->cancel, &error));
+	scene->channel = channel_new(1, &scene->cancel);
+	scene->reorder = reorder_new(1, &scene->cancel);
 }
 
 static void begin_waiting(struct scene *scene, bool (*wait)(struct scene *))

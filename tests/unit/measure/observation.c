@@ -102,7 +102,7 @@ static const char *traced(enum trace_format format)
 	now = 0;
 	clock_inject(scripted);
 
-	struct trace *trace = trace_open(file, format, &(struct cancel){ 0 }, &error);
+	struct trace *trace = trace_open(file, format, &(struct cancel){ 0 });
 
 	ck_assert_ptr_nonnull(trace);
 	play();

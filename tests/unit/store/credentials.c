@@ -435,7 +435,7 @@ START_TEST(a_host_follows_the_partition_and_the_variant)
 		struct buffer hosts = { 0 };
 
 		endpoint_append_s3(&hosts, cases[i].region, cases[i].variant);
-		ck_assert(buffer_printf(&hosts, " "));
+		buffer_printf(&hosts, " ");
 		endpoint_append_sts(&hosts, cases[i].region, cases[i].variant);
 		ck_assert_str_eq(buffer_text(&hosts), cases[i].hosts);
 		buffer_free(&hosts);

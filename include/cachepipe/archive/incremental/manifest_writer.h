@@ -8,7 +8,7 @@
 
 struct manifest_writer;
 
-struct manifest_writer *manifest_writer_new(struct error *error);
+struct manifest_writer *manifest_writer_new(void);
 
 /* NULL is fine. */
 void manifest_writer_free(struct manifest_writer *writer);

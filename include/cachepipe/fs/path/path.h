@@ -1,4 +1,4 @@
-/* Absolute paths. Each function that returns one returns a new string, or NULL with `errno` set. */
+/* Absolute paths. Each function that returns a path returns a new string. */
 #pragma once
 
 #include "cachepipe/base/buffer.h"
@@ -6,7 +6,10 @@
 /* Drops "." and repeated slashes, and lets ".." cancel the part before it. Relative paths work too. */
 char *path_normal(const char *path);
 
-/* Follows every symlink, dangling ones too; the path need not exist. */
+/* Puts the working directory before a relative path. Returns NULL, with `errno` set, if that is gone. */
+char *path_absolute(const char *path);
+
+/* Follows every symlink, dangling ones too; the path need not exist. Returns NULL with `errno` on failure. */
 char *path_resolve(const char *path);
 
 /* The same for a normal path, but for its last part. */

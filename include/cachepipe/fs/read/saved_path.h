@@ -51,7 +51,7 @@ bool saved_paths_find_settled(struct saved_paths *saved_paths, const struct plac
 			      const struct strings *paths, struct error *error);
 
 /* Before the walk of a save. */
-bool saved_paths_watch(struct saved_paths *saved_paths, struct error *error);
+void saved_paths_watch(struct saved_paths *saved_paths);
 
 /*
  * After its last file has been read. Fails with ERROR_CHANGED if a restore has been at work in the tree, and

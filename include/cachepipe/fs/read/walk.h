@@ -8,7 +8,7 @@
 
 struct walk;
 
-struct walk *walk_new(const struct saved_paths *saved_paths, struct error *error);
+struct walk *walk_new(const struct saved_paths *saved_paths);
 void walk_free(struct walk *walk);
 
 /* Gives the caller the next node, whose name is NULL at the end. Directories come examined. */

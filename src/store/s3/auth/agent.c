@@ -49,13 +49,11 @@ bool credentials_agent_check_url(const char *url, struct error *error)
 static bool authorize(const struct credentials_setup *setup, struct strings *headers, struct error *error)
 {
 	const char *path = credentials_setup_get(setup, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL);
-	struct buffer text = { 0 };
+	CLEANUP(buffer_free) struct buffer text = { 0 };
 	const char *token = path ? service_read_token(path, &text, error)
 				 : credentials_setup_get(setup, "AWS_CONTAINER_AUTHORIZATION_TOKEN", NULL);
-	bool ok = token ? service_add_token(headers, "Authorization", token, error) : !path;
 
-	buffer_free(&text);
-	return ok;
+	return token ? service_add_token(headers, "Authorization", token, error) : !path;
 }
 
 static bool take_credentials(const struct transport_reply *reply, struct credentials *credentials,
@@ -161,8 +159,8 @@ static bool ask(struct instance *instance, const char *method, const char *path,
 	bool has_answered = instance->reply.status != 0;
 	uint64_t retries =
 		most(instance->retries, has_answered ? service_retries(instance->setup->config) : 0);
-	char *url = text_printf("%s%s%s%s", endpoint, endpoint[strlen(endpoint) - 1] == '/' ? "" : "/", path,
-				name);
+	AUTO_FREE char *url = text_printf("%s%s%s%s", endpoint,
+					  endpoint[strlen(endpoint) - 1] == '/' ? "" : "/", path, name);
 	struct transport_request request = {
 		.method = method,
 		.url = url,
@@ -176,10 +174,7 @@ static bool ask(struct instance *instance, const char *method, const char *path,
 	transport_reply_free(&instance->reply);
 	instance->reply = (struct transport_reply){ 0 };
 
-	bool ok = service_send(&request, (unsigned)retries, &instance->reply, instance->cancel, error);
-
-	free(url);
-	return ok;
+	return service_send(&request, (unsigned)retries, &instance->reply, instance->cancel, error);
 }
 
 static const char *first_line(struct transport_reply *reply)
