@@ -162,17 +162,34 @@ static bool needs_scripts(const struct planner *planner)
 			    &(struct strings){ .items = (char **)generators, .count = COUNT_OF(generators) });
 }
 
-static bool add_settings(struct planner *planner, struct planned *cache, struct error *error)
+/* Meson uses ccache wherever it finds it, so its projects have not chosen to trust ccache's defaults. */
+static bool must_be_careful(const struct planner *planner, const struct planned *cache)
+{
+	static char *const meson[] = { "meson.build" };
+
+	return planner->request.ccache ||
+	       files_first(planner, spec_directory(cache->spec),
+			   &(struct strings){ .items = (char **)meson, .count = COUNT_OF(meson) });
+}
+
+static const char *ask_configuration(struct planner *planner, const struct planned *cache,
+				     struct error *error)
 {
 	AUTO_FREE char *directory = paths_directory(planner, cache->spec);
-	const char *configuration = tools_ask(&planner->tools, directory, "ccache --show-config", error);
+
+	return tools_ask(&planner->tools, directory, "ccache --show-config", error);
+}
+
+static bool add_settings(struct planner *planner, struct planned *cache, struct error *error)
+{
+	const char *configuration = ask_configuration(planner, cache, error);
 
 	if (!configuration)
 		return false;
 	for (size_t i = 0; i < COUNT_OF(careful_settings); i++) {
 		AUTO_FREE char *untouched = text_printf("(default) %s = ", careful_settings[i].option);
 
-		if ((careful_settings[i].is_for_every_use || planner->request.ccache) &&
+		if ((careful_settings[i].is_for_every_use || must_be_careful(planner, cache)) &&
 		    strstr(configuration, untouched))
 			built_in_set_variable(cache, careful_settings[i].setting);
 	}
@@ -186,4 +203,21 @@ static bool add_settings(struct planner *planner, struct planned *cache, struct 
 	       put_scripts_on_path(planner, cache, error);
 }
 
-const struct built_in built_in_ccache = { .name = "ccache", .add_variables = add_settings };
+/* A step that did not get the variables has used direct mode, whose records have names that end in M. */
+static bool withhold_direct_mode(struct planner *planner, struct planned *cache, struct error *objection)
+{
+	if (!must_be_careful(planner, cache))
+		return true;
+
+	const char *configuration = ask_configuration(planner, cache, objection);
+
+	if (configuration && strstr(configuration, "(default) direct_mode = "))
+		strings_add(&cache->withheld, "*M");
+	return configuration != NULL;
+}
+
+const struct built_in built_in_ccache = {
+	.name = "ccache",
+	.add_variables = add_settings,
+	.before_save = withhold_direct_mode,
+};
