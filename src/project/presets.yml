@@ -73,7 +73,8 @@ caches:
 preset: pnpm
 detect: [pnpm-lock.yaml]
 caches:
-  # The rest of the store is links to checkouts on this agent, and copies of local packages.
+  # The index is a directory in pnpm 10, and a database from 11 on, which also reads other variables. The rest of
+  # the store is links to checkouts on this agent, and copies of local packages.
   - name: store
     shared: true
     if-file: [pnpm-lock.yaml]
@@ -81,10 +82,11 @@ caches:
     paths:
       - ${pnpm --store-dir:-$(pnpm store path)}/files
       - ${pnpm --store-dir:-$(pnpm store path)}/index
+      - ${pnpm --store-dir:-$(pnpm store path)}/index.db
     entries: ["{paths}/*/*"]
     optional-files: [pnpm-lock.yaml]
     credential-files: &npmrc [.npmrc, "${NPM_CONFIG_USERCONFIG:-${npm_config_userconfig:-~/.npmrc}}"]
-    set-env: { npm_config_side_effects_cache: "false" }
+    set-env: { npm_config_side_effects_cache: "false", pnpm_config_side_effects_cache: "false" }
     built-in: pnpm
   # node_modules records where the store is, and pnpm refuses it beside another.
   - name: modules
@@ -95,12 +97,12 @@ caches:
       ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
        "**/node_modules/.*/*.tsbuildinfo"]
     optional-files:
-      [pnpm-lock.yaml, pnpm-workspace.yaml, .pnpmfile.cjs, "**/package.json", "patches/**",
+      [pnpm-lock.yaml, pnpm-workspace.yaml, ".pnpmfile.*", "**/package.json", "patches/**", "**/*.patch",
        "**/package-lock.json", "**/pnpm-lock.yaml", "**/yarn.lock"]
     config-files: *npmrc
     credential-files: *npmrc
     tools: [node --version, pnpm --version, pnpm store path]
-    env: [NODE_ENV, npm_config_*, NPM_CONFIG_*, pnpm_config_*]
+    env: [NODE_ENV, npm_config_*, NPM_CONFIG_*, pnpm_config_*, PNPM_CONFIG_*]
     install: [pnpm install, pnpm i]
     install-options:
       [--frozen-lockfile, --prefer-frozen-lockfile, --no-frozen-lockfile, --prod, -P, --dev, -D, --no-optional,
@@ -170,7 +172,7 @@ caches:
       ["**/node_modules/.cache", "**/node_modules/.tmp", "**/node_modules/.vite*", "**/node_modules/*.tsbuildinfo",
        "**/node_modules/.*/*.tsbuildinfo"]
     optional-files:
-      [yarn.lock, "**/package.json", ".yarn/patches/**", ".yarn/plugins/**",
+      [yarn.lock, "**/package.json", ".yarn/patches/**", "**/*.patch", ".yarn/plugins/**",
        "**/package-lock.json", "**/pnpm-lock.yaml", "**/yarn.lock"]
     config-files: *yarnrc
     credential-files: *yarnrc

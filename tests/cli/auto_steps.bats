@@ -276,6 +276,23 @@ second_job() {
 	done
 }
 
+@test "an install is not skipped if its lock file copies a package, or its tree hides a script or leads outside" {
+	use_fake_npm
+	echo 'eval "$ALSO"' >>"$SCRATCH/tools/npm"
+	put node_modules/.store/dep-1/package/package.json '{"name": "stored", "scripts": {"install": "fetch"}}'
+	mv node_modules/.store ~/store
+	ALSO='cp -r ~/store node_modules/.store' second_job --skip-on-hit -- npm ci
+	contains "$output" "since stored has a script 'install'"
+	ALSO='ln -s ~/store node_modules/linked' second_job --skip-on-hit --reuse-outputs -- npm ci
+	contains "$output" 'outside the checkout'
+
+	git mv package-lock.json pnpm-lock.yaml
+	put pnpm-lock.yaml 'packages:' "  '@own/lib@file:lib':"
+	tool pnpm 'echo ~/store'
+	run -0 cachepipe plan --skip-on-hit -- pnpm install
+	contains "$output" 'since @own/lib is a local package'
+}
+
 @test "an install that rewrites its lock file is not skipped" {
 	use_fake_npm
 	echo 'echo more >>package-lock.json' >>"$SCRATCH/tools/npm"
@@ -332,6 +349,48 @@ saved() {
 	equal "$(saved maven)" 1.0/_remote.repositories
 	equal "$(saved pnpm)" ab/plain.json
 	equal "$(saved poetry)" 'd/downloaded.whl e/source.tar.gz'
+}
+
+@test "pnpm's database is saved with its store, unless it notes what install scripts did" {
+	rm .cachepipe.yml
+	put pnpm-lock.yaml resolution:
+	tool pnpm 'echo ~/store'
+	put ~/store/files/ab/content ''
+	put ~/store/index.db sideEffects.js $'\253sideEffects'
+	run -0 auto save
+	contains "$output" 'from running install scripts'
+	put ~/store/index.db sideEffects.js
+	auto run -- sh -c 'test "$pnpm_config_side_effects_cache" = false'
+	equal "$(saved pnpm)" 'ab/content store/index.db'
+}
+
+@test "ccache's direct mode is not carried for Meson, which uses ccache unasked" {
+	need ccache
+	rm .cachepipe.yml
+	put meson.build ''
+	put ~/.cache/ccache/a/b/resultR ''
+	put ~/.cache/ccache/a/b/directM ''
+	auto run -- sh -c 'test "$CCACHE_NODIRECT $CCACHE_COMMENTS" = "true true"'
+	equal "$(saved ccache)" b/resultR
+}
+
+@test "the checkout's cgo packages are left out once it has a header that the key lacks" {
+	rm .cachepipe.yml
+	put go.mod ''
+	put own.go 'import "C"'
+	put tracked.h ''
+	commit_all
+	tool go 'echo ~/go'
+	put ~/go/aa/own-d own.cgo2.c
+	put ~/go/aa/other-d other.cgo2.c
+	auto run -- true
+	equal "$(saved go-build)" 'aa/other-d aa/own-d'
+	for header in deps/fetched.h tracked.h; do
+		rm -r "$CACHEPIPE_STORE"
+		next_job
+		auto run -- sh -c "mkdir deps; echo new >$header"
+		equal "$(saved go-build)" aa/other-d
+	done
 }
 
 # unit PROFILE NAME DIGIT SOURCE: what Cargo leaves of a crate that it has compiled.

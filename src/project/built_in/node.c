@@ -6,6 +6,7 @@
  * install, and one with a script is never saved.
  */
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachepipe/base/name.h"
@@ -146,6 +147,31 @@ static bool check_own_packages(struct planner *planner, const struct planned *ca
 	return true;
 }
 
+/* A setting or an override can have a package copied too, and then only the lock file tells, as
+ * NAME@file:PATH. */
+static bool check_locked_copies(const struct planner *planner, const struct planned *cache,
+				struct error *obstacle)
+{
+	static const char *const locks[] = { "pnpm-lock.yaml", "yarn.lock", "bun.lock" };
+	CLEANUP(buffer_free) struct buffer lock = { 0 };
+
+	for (size_t i = 0; i < COUNT_OF(locks); i++) {
+		AUTO_FREE char *path = name_join(spec_directory(cache->spec), locks[i]);
+		const char *end =
+			files_read(planner, path, &lock) ? strstr(buffer_text(&lock), "@file:") : NULL;
+		const char *name = end;
+
+		if (!end)
+			continue;
+		while (name > buffer_text(&lock) && !strchr(" \n\"'(", name[-1]))
+			name--;
+		return fail(obstacle, ERROR_FAILED,
+			    "%.*s is a local package (--reuse-outputs vouches for it)", (int)(end - name),
+			    name);
+	}
+	return true;
+}
+
 /* With Plug'n'Play the packages stay in Yarn's cache, which a job that skips its install would lack. */
 static bool check_plug_and_play(struct planner *planner, const struct planned *cache, struct error *obstacle)
 {
@@ -167,7 +193,8 @@ static bool check_plug_and_play(struct planner *planner, const struct planned *c
 static bool may_skip_install(struct planner *planner, const struct planned *cache, struct error *obstacle)
 {
 	return check_plug_and_play(planner, cache, obstacle) &&
-	       (planner->request.reuse_outputs || check_own_packages(planner, cache, obstacle));
+	       (planner->request.reuse_outputs || (check_own_packages(planner, cache, obstacle) &&
+						   check_locked_copies(planner, cache, obstacle)));
 }
 
 /* Whether a package.json is that of an installed package, rather than a sample or a test's within one. */
@@ -177,15 +204,43 @@ static bool is_installed_package(const char *path)
 
 	for (const char *at = path; (at = strstr(at, "/node_modules/")); at++)
 		last = at + strlen("/node_modules/");
+
+	/* Yarn's pnpm linker has a layout of its own. */
+	if (last && pattern_match(".store/*/package/package.json", last))
+		return true;
 	if (last && *last == '@')
 		last += strcspn(last, "/") + 1;
 	return last && strcmp(last + strcspn(last, "/"), "/package.json") == 0;
+}
+
+/* pnpm and Bun can be told to keep the packages in their stores, which a job that skips its install would
+ * lack. */
+static bool check_links_stay_inside(const struct planner *planner, const struct planned *cache,
+				    struct error *objection)
+{
+	const char *checkout = planner->top ? planner->top : planner->places.work.resolved;
+	CLEANUP(strings_free) struct strings packages = { 0 };
+
+	built_in_match(planner, cache, "*", &packages);
+	built_in_match(planner, cache, "@*/*", &packages);
+	for (size_t i = 0; i < packages.count; i++) {
+		AUTO_FREE char *target = path_resolve(packages.items[i]);
+		struct stat status;
+
+		if (lstat(packages.items[i], &status) == 0 && S_ISLNK(status.st_mode) && target &&
+		    !path_within(target, checkout))
+			return fail(objection, ERROR_FAILED, "%s leads to %s, outside the checkout",
+				    packages.items[i], target);
+	}
+	return true;
 }
 
 static bool check_installed_packages(struct planner *planner, struct planned *cache, struct error *objection)
 {
 	CLEANUP(strings_free) struct strings paths = { 0 };
 
+	if (!check_links_stay_inside(planner, cache, objection))
+		return false;
 	if (planner->request.reuse_outputs)
 		return true;
 	built_in_match(planner, cache, "**/package.json", &paths);
@@ -208,15 +263,37 @@ const struct built_in built_in_node = {
 	.before_save = check_installed_packages,
 };
 
+/* The database's rows are MessagePack, where the byte 0253 starts a text of 11 characters. */
+static bool check_database(const struct planner *planner, const char *typed, struct error *objection)
+{
+	static const char field[] = "\253sideEffects";
+	AUTO_FREE char *path = paths_absolute(planner, typed, objection);
+	CLEANUP(buffer_free) struct buffer content = { 0 };
+
+	if (!path)
+		return false;
+	if (!files_read(planner, path, &content))
+		return access(path, F_OK) != 0 ||
+		       fail(objection, ERROR_FAILED, "%s cannot be searched", typed);
+	return !memmem(content.data, content.size, field, strlen(field)) ||
+	       fail(objection, ERROR_FAILED,
+		    "it would keep the next job from running install scripts (give pnpm the variables of "
+		    "'cachepipe env', or set sideEffectsCache to false)");
+}
+
 /*
  * pnpm notes what a package's install scripts did to it, and then runs them no more. The preset turns that
- * off, but a step may not have got the variable. Such a package is left out, and downloaded again.
+ * off, but a step may not have got the variable. Such a package is left out, and downloaded again. That
+ * cannot be done where the index is a database, so then nothing is saved.
  */
 static bool exclude_side_effects(struct planner *planner, struct planned *cache, struct error *objection)
 {
 	CLEANUP(strings_free) struct strings indexes = { 0 };
 
-	(void)objection;
+	for (size_t i = 0; i < cache->paths.count; i++)
+		if (text_ends_with(cache->paths.items[i], "/index.db") &&
+		    !check_database(planner, cache->paths.items[i], objection))
+			return false;
 	built_in_match(planner, cache, "*/*.json", &indexes);
 	for (size_t i = 0; i < indexes.count; i++)
 		if (files_hold(planner, indexes.items[i], "\"sideEffects\":{"))
