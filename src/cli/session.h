@@ -1,11 +1,11 @@
 /*
  * What the whole process has once: the options, the open stores, the files that it reports to, the trace and
- * the watchdog. What each cache has for itself is in command/cache.h.
+ * the watchdog. What each cache has for itself is in command/task.h.
  */
 #pragma once
 
 #include "cachepipe/command/address.h"
-#include "cachepipe/command/cache.h"
+#include "cachepipe/command/task.h"
 #include "cachepipe/measure/summary.h"
 #include "cachepipe/measure/trace.h"
 #include "cachepipe/project/plan.h"

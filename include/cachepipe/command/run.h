@@ -1,7 +1,7 @@
 /* The policy of `run`: whether a save follows the command, and whether it may replace the key. */
 #pragma once
 
-#include "cachepipe/command/cache.h"
+#include "cachepipe/command/task.h"
 
 enum run_ending {
 	RUN_SUCCEEDED, /* Or failed, and is to be saved even so. */

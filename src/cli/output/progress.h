@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cachepipe/base/thread.h"
-#include "cachepipe/command/cache.h"
+#include "cachepipe/command/task.h"
 #include "cli/options/options.h"
 
 struct progress {

@@ -1,7 +1,7 @@
 /* Telling scripts what became of the caches: by --json, by --outputs and by the variables of `run`. */
 #pragma once
 
-#include "cachepipe/command/cache.h"
+#include "cachepipe/command/task.h"
 #include "cli/output/output.h"
 
 /* One line. A cache that was passed over is "skipped". */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cachepipe/base/thread.h"
-#include "cachepipe/command/cache.h"
+#include "cachepipe/command/task.h"
 
 struct watchdog {
 	struct cancel cancel;

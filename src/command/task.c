@@ -1,4 +1,4 @@
-#include "cachepipe/command/cache.h"
+#include "cachepipe/command/task.h"
 
 #include <stdlib.h>
 
