@@ -92,12 +92,12 @@ static bool load_encryption(const char *source, struct encryption *encryption, s
 	return true;
 }
 
-bool private_keys_load(const struct options *options, struct job *job, struct error *error)
+bool private_keys_load(const struct options *options, struct agent *agent, struct error *error)
 {
 	warn_of_empty_variables(options);
-	if (options->encrypt_key && !load_encryption(options->encrypt_key, &job->encryption, error))
+	if (options->encrypt_key && !load_encryption(options->encrypt_key, &agent->encryption, error))
 		return false;
-	return !options_moves_archives(options) || load_trust(options, &job->trust, error);
+	return !options_moves_archives(options) || load_trust(options, &agent->trust, error);
 }
 
 bool private_keys_generate(struct error *error)

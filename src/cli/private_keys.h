@@ -1,7 +1,7 @@
 /* The options for signatures and for encryption, and keeping their keys from other programs. */
 #pragma once
 
-#include "cachepipe/job/job.h"
+#include "cachepipe/job/agent.h"
 #include "cli/options/options.h"
 
 /*
@@ -12,7 +12,7 @@
 void private_keys_hide(struct options *options);
 
 /* Reads the keys that the options name. Any failure is ERROR_USAGE, which --soft-fail does not hide. */
-bool private_keys_load(const struct options *options, struct job *job, struct error *error);
+bool private_keys_load(const struct options *options, struct agent *agent, struct error *error);
 
 /* The command `keygen`. */
 bool private_keys_generate(struct error *error);

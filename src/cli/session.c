@@ -27,35 +27,17 @@ static const char *spill_directory(const struct options *options)
 	return temporary && *temporary ? temporary : "/var/tmp";
 }
 
-static struct job describe_job(const struct options *options)
+static struct agent describe_agent(const struct options *options)
 {
-	struct job job = {
+	return (struct agent){
 		.directory = options->directory,
 		.outputs = { options->json, options->outputs },
 		.exact_first = options->exact_first,
-		.sources = options->sources,
-		.check_secrets = options->check_secrets,
 		.command = options->program,
-		.overwrite = options->overwrite,
-		.update = options->update,
-		.incremental = options->incremental,
-		.seek_parent = options->fallbacks.count > 0,
-		.refresh_after = options->refresh_after,
 		.read_only = options->read_only,
-		.mark_used = options->mark_used,
-		.lookup_only = options->lookup_only,
-		.exact_only = options->fail_on_fallback,
-		.clean = options->clean,
-		.keep_existing = options->keep_existing,
-		.no_follow = options->no_follow,
-		.skip_unreadable = options->skip_unreadable,
-		.keep_owners = options->keep_owners,
-		.level = options->level ? (int)options->level : JOB_DEFAULT_LEVEL,
+		.level = options->level ? (int)options->level : AGENT_DEFAULT_LEVEL,
 		.level_is_auto = options->level == 0,
 		.frame_size = (size_t)options->frame_size,
-		.will_save = options->command == COMMAND_RUN,
-		.split_is_optional = options->command == COMMAND_RUN,
-		.split_granularity = options->split_granularity,
 		.workers = (unsigned)options->workers,
 		.connections = (unsigned)options->connections,
 		.part_size = (size_t)options->part_size,
@@ -68,16 +50,63 @@ static struct job describe_job(const struct options *options)
 		.max_bytes = options->max_bytes,
 		.warnings = &log_warnings,
 	};
+}
+
+static struct cache describe_cache(const struct options *options)
+{
+	return (struct cache){
+		.sources = options->sources,
+		.incremental = options->incremental,
+		.no_follow = options->no_follow,
+		.keep_owners = options->keep_owners,
+	};
+}
+
+static struct save_request describe_save(const struct options *options)
+{
+	return (struct save_request){
+		.check_secrets = options->check_secrets,
+		.overwrite = options->overwrite,
+		.update = options->update,
+		.seek_parent = options->fallbacks.count > 0,
+		.refresh_after = options->refresh_after,
+		.skip_unreadable = options->skip_unreadable,
+	};
+}
+
+static struct restore_request describe_restore(const struct options *options)
+{
+	struct restore_request request = {
+		.mark_used = options->mark_used,
+		.lookup_only = options->lookup_only,
+		.exact_only = options->fail_on_fallback,
+		.clean = options->clean,
+		.keep_existing = options->keep_existing,
+		.will_save = options->command == COMMAND_RUN,
+		.split_is_optional = options->command == COMMAND_RUN,
+		.split_granularity = options->split_granularity,
+	};
 
 	if (options->command == COMMAND_EXPORT && options->arguments.count > 1)
-		job.export_file = options->arguments.items[1];
+		request.export_file = options->arguments.items[1];
 	if (options->split == OPTIONS_SPLIT_AUTO) {
-		job.split = JOB_SPLIT_AUTO;
+		request.split = RESTORE_SPLIT_AUTO;
 	} else if (options->split != OPTIONS_SPLIT_OFF) {
-		job.split = JOB_SPLIT_SHARE;
-		job.split_share = options->split;
+		request.split = RESTORE_SPLIT_SHARE;
+		request.split_share = options->split;
 	}
-	return job;
+	return request;
+}
+
+struct task *session_add_task(struct session *session, const char *name)
+{
+	struct task *task = array_add(&session->tasks);
+
+	task->name = name;
+	task->cache = session->cache;
+	task->restore_request = describe_restore(session->options);
+	task->save_request = describe_save(session->options);
+	return task;
 }
 
 void session_init(struct session *session, const struct options *options)
@@ -86,7 +115,8 @@ void session_init(struct session *session, const struct options *options)
 
 	*session = (struct session){
 		.options = options,
-		.job = describe_job(options),
+		.agent = describe_agent(options),
+		.cache = describe_cache(options),
 		.config = { .headers = options->headers,
 			    .token = options->token,
 			    .cacert = options->cacert,
@@ -104,8 +134,7 @@ void session_init(struct session *session, const struct options *options)
 			    .warnings = &log_warnings },
 		.standard = { .file = stdout, .name = "standard output" },
 	};
-	session->job.cancel = &session->watchdog.cancel;
-	session->job.progress = &session->progress;
+	session->agent.cancel = &session->watchdog.cancel;
 	summary_init(&session->summary);
 	monitor_add(&session->summary.monitor);
 }
@@ -142,7 +171,7 @@ static bool open_trace(struct session *session, struct error *error)
 	if (!trace_file_open(file, session->options->trace, format, error) ||
 	    !check_not_archive(session, &file->output, "--trace", error))
 		return false;
-	session->job.outputs[2] = file->path ? file->path : session->options->trace;
+	session->agent.outputs[2] = file->path ? file->path : session->options->trace;
 	session->trace = trace_open(file->output.file, format, &session->watchdog.cancel);
 	return true;
 }
@@ -150,19 +179,19 @@ static bool open_trace(struct session *session, struct error *error)
 /* A place to spill to may be missing or read-only as long as nothing need be spilled. */
 static bool check_directories(const struct session *session, struct error *error)
 {
-	const struct job *job = &session->job;
+	const struct agent *agent = &session->agent;
 	const char *spill = session->options->spill_directory;
 	struct stat status;
 
-	if (stat(job->directory, &status) != 0) {
+	if (stat(agent->directory, &status) != 0) {
 		if (session->options->command == COMMAND_SAVE)
-			return fail(error, ERROR_USAGE, "-C: cannot work in %s: %m", job->directory);
+			return fail(error, ERROR_USAGE, "-C: cannot work in %s: %m", agent->directory);
 	} else if (!S_ISDIR(status.st_mode)) {
-		return fail(error, ERROR_USAGE, "-C: %s is not a directory", job->directory);
+		return fail(error, ERROR_USAGE, "-C: %s is not a directory", agent->directory);
 	}
 	if (spill && stat(spill, &status) == 0 && !S_ISDIR(status.st_mode))
 		return fail(error, ERROR_USAGE, "--spill-dir: %s is not a directory", spill);
-	if (spill && job->stage_in_file && access(spill, W_OK | X_OK) != 0)
+	if (spill && agent->stage_in_file && access(spill, W_OK | X_OK) != 0)
 		return fail(error, ERROR_USAGE, "--spill-dir: cannot spill to %s: %m", spill);
 	return true;
 }
@@ -171,8 +200,8 @@ static bool find_local_cache(struct session *session, struct error *error)
 {
 	const char *given = session->options->local_cache;
 
-	session->job.local_cache = given ? home_expand(given, error) : NULL;
-	return session->job.local_cache || !given;
+	session->agent.local_cache = given ? home_expand(given, error) : NULL;
+	return session->agent.local_cache || !given;
 }
 
 /* An agent without a home does without the state. */
@@ -180,35 +209,35 @@ static bool find_state_directory(struct session *session, struct error *error)
 {
 	const char *given = session->options->state_directory;
 
-	session->job.state_directory = given ? home_expand(given, error) : home_state_directory(error);
-	return session->job.state_directory || (!given && error->kind == ERROR_USAGE);
+	session->agent.state_directory = given ? home_expand(given, error) : home_state_directory(error);
+	return session->agent.state_directory || (!given && error->kind == ERROR_USAGE);
 }
 
 static bool gather_paths(struct session *session, struct error *error)
 {
 	const struct options *options = session->options;
-	struct job *job = &session->job;
+	struct cache *cache = &session->cache;
 
 	if (!options_has_paths(options))
 		return true;
 	for (size_t i = 1; i < options->arguments.count; i++)
-		if (!pathlist_add(options->arguments.items[i], &job->paths, &job->excludes, error))
+		if (!pathlist_add(options->arguments.items[i], &cache->paths, &cache->excludes, error))
 			return false;
 	for (size_t i = 0; i < options->path_lists.count; i++)
-		if (!pathlist_read(options->path_lists.items[i], &job->paths, &job->excludes, job->cancel,
-				   error))
+		if (!pathlist_read(options->path_lists.items[i], &cache->paths, &cache->excludes,
+				   session->agent.cancel, error))
 			return false;
 	for (size_t i = 0; i < options->excludes.count; i++)
-		strings_add(&job->excludes, options->excludes.items[i]);
+		strings_add(&cache->excludes, options->excludes.items[i]);
 
 	/* An empty list must not turn into leave to restore everything. */
-	if (job->paths.count == 0 && options->path_lists.count > 0)
+	if (cache->paths.count == 0 && options->path_lists.count > 0)
 		return fail(error, ERROR_USAGE, "the path list %s names no PATH",
 			    options->path_lists.items[0]);
 	if (options->command == COMMAND_KEY)
 		return true;
-	pathlist_warn_of_variables(&job->paths, job->directory, job->warnings);
-	if (job->paths.count == 0 && (options->command != COMMAND_RESTORE || job->clean))
+	pathlist_warn_of_variables(&cache->paths, session->agent.directory, session->agent.warnings);
+	if (cache->paths.count == 0 && (options->command != COMMAND_RESTORE || options->clean))
 		return fail(error, ERROR_USAGE, "a PATH is needed, besides the !GLOBs that leave things out");
 	return true;
 }
@@ -216,18 +245,18 @@ static bool gather_paths(struct session *session, struct error *error)
 static bool gather_units(struct session *session, struct error *error)
 {
 	const struct options *options = session->options;
-	struct job *job = &session->job;
+	struct cache *cache = &session->cache;
 
 	for (size_t i = 0; i < options->units.count; i++)
-		job->is_one_unit |= strcmp(options->units.items[i], "none") == 0;
-	if (options->keep_unused && !units_parse_retention(options->keep_unused, &job->keep_unused_time,
-							   &job->keep_unused_saves, error))
+		cache->is_one_unit |= strcmp(options->units.items[i], "none") == 0;
+	if (options->keep_unused && !units_parse_retention(options->keep_unused, &cache->keep_unused_time,
+							   &cache->keep_unused_saves, error))
 		return fail(error, ERROR_USAGE, "--keep-unused: %s", error->message);
-	if (!job->is_one_unit)
-		job->units = options->units;
+	if (!cache->is_one_unit)
+		cache->units = options->units;
 	else if (options->units.count > 1)
 		return fail(error, ERROR_USAGE, "--entry none cannot be combined with another --entry");
-	else if (job->keep_unused_time > 0 || job->keep_unused_saves > 0)
+	else if (cache->keep_unused_time > 0 || cache->keep_unused_saves > 0)
 		return fail(error, ERROR_USAGE,
 			    "--keep-unused drops entries, and --entry none says that there are none");
 	return true;
@@ -240,7 +269,7 @@ static bool open_stores(struct session *session, const struct address *address, 
 		return true;
 	if (session->options->command == COMMAND_KEY && !store_is_location(address->key))
 		return true;
-	return address_open(&session->job, address, error);
+	return address_open(&session->agent, address, error);
 }
 
 static bool find_caches(struct session *session, const struct address *address, struct error *error)
@@ -248,9 +277,9 @@ static bool find_caches(struct session *session, const struct address *address, 
 	if (session->options->automatic && !options_only_plans(session->options))
 		return auto_make_plan(session, error) && auto_add_caches(session, error);
 	if (!gather_paths(session, error) || !gather_units(session, error) ||
-	    !address_expand(&session->job, address, error))
+	    !address_expand(&session->agent, &session->cache, address, error))
 		return false;
-	caches_add(&session->caches, NULL, &session->job);
+	session_add_task(session, NULL);
 	return true;
 }
 
@@ -298,7 +327,7 @@ bool session_open(struct session *session, struct error *error)
 	remember_credentials(options);
 	return session_resume(session, options->soft_fail && !runs ? STATUS_DONE : STATUS_FAILED, error) &&
 	       open_output(session, &session->json, "--json", options->json, error) &&
-	       private_keys_load(options, &session->job, error) && check_directories(session, error) &&
+	       private_keys_load(options, &session->agent, error) && check_directories(session, error) &&
 	       find_state_directory(session, error) && find_local_cache(session, error) &&
 	       open_stores(session, &address, error) &&
 	       open_output(session, &session->outputs, "--outputs", options->outputs, error) &&
@@ -338,12 +367,15 @@ int session_complain(const struct session *session, const struct error *error)
 int session_fail(struct session *session, enum command command, const struct error *error)
 {
 	struct report report = { .result = REPORT_ERROR, .error = *error };
-	struct summary_totals io = summary_take(&session->summary);
-	const char *name = command == COMMAND_NONE ? NULL : options_commands[command].name;
+	const struct outcome outcome = { .command = command,
+					 .agent = &session->agent,
+					 .cache = &session->cache,
+					 .report = &report,
+					 .io = summary_take(&session->summary) };
 	int status = session_complain(session, error);
 
 	if (session->json.file)
-		output_json(&session->json, record_report(name, &session->job, &report, &io));
+		output_json(&session->json, record_report(&outcome));
 	return status;
 }
 
@@ -372,19 +404,19 @@ static int close_outputs(struct session *session, int status)
 
 int session_close(struct session *session, int status)
 {
-	address_close(&session->job);
-	trust_free(&session->job.trust);
-	encryption_free(&session->job.encryption);
-	free((void *)session->job.state_directory);
-	free((void *)session->job.local_cache);
-	strings_free(&session->job.paths);
-	strings_free(&session->job.excludes);
+	address_close(&session->agent, &session->cache);
+	trust_free(&session->agent.trust);
+	encryption_free(&session->agent.encryption);
+	free((void *)session->agent.state_directory);
+	free((void *)session->agent.local_cache);
+	strings_free(&session->cache.paths);
+	strings_free(&session->cache.excludes);
 	status = close_outputs(session, status);
 	monitor_remove(&session->summary.monitor);
 	summary_destroy(&session->summary);
 	if (!session_pause(session))
 		process_die_of(session->signal);
-	caches_free(&session->caches);
+	tasks_free(&session->tasks);
 	plan_free(&session->plan);
 	free(session->trace_file.path);
 	return status;

@@ -16,11 +16,11 @@
 
 struct session {
 	const struct options *options;
-	struct job job;   /* What the command line asks for. Each cache starts from a copy. */
-	struct plan plan; /* With --auto. The caches borrow from it. */
-	struct caches caches;
+	struct agent agent;
+	struct cache cache; /* What the command line says of a cache. The plan of --auto adds to that. */
+	struct plan plan;   /* With --auto. The tasks borrow from it. */
+	struct tasks tasks;
 	struct store_config config;
-	struct job_progress progress;
 	struct watchdog watchdog;
 	struct summary summary;
 	struct trace *trace;
@@ -33,15 +33,19 @@ struct session {
 void session_init(struct session *session, const struct options *options);
 
 /*
- * Starts the clock of --timeout, and makes `job` and `caches` ready. All refusals come before the store is
+ * Starts the clock of --timeout, and makes `agent` and `tasks` ready. All refusals come before the store is
  * touched.
  */
 bool session_open(struct session *session, struct error *error);
 
-/* Starts that clock again, with a new `job.cancel`, after `session_pause`. `status` is the watchdog's. */
+/* Adds a task with the command line's cache and requests. It stays in place until the next is added. */
+struct task *session_add_task(struct session *session, const char *name);
+
+/* Starts the clock of --timeout again, with a new `agent.cancel`, after `session_pause`. `status` is the
+ * watchdog's. */
 bool session_resume(struct session *session, int status, struct error *error);
 
-/* Stops it. False if a signal has come, which is then in `signal`. */
+/* Stops the clock of --timeout. False if a signal has come, which is then in `signal`. */
 bool session_pause(struct session *session);
 
 /* Prints an error, or a warning under --soft-fail, and returns the status that it calls for. */

@@ -7,7 +7,7 @@
 #include "cachepipe/base/memory.h"
 #include "cachepipe/key/key.h"
 
-/* `first` is NULL for the job's own store. */
+/* `first` is NULL for the agent's own store. */
 static struct store *open_store(const char *location, const struct store_config *config,
 				const struct store *first, struct error *error)
 {
@@ -27,17 +27,17 @@ static struct store *open_store(const char *location, const struct store_config 
 }
 
 /* The first store is the job's own. Takes `store` over, which is NULL after an error. */
-static bool add_store(struct job *job, struct store *store)
+static bool add_store(struct agent *agent, struct store *store)
 {
 	if (!store)
 		return false;
-	if (!job->store) {
-		job->store = store;
+	if (!agent->store) {
+		agent->store = store;
 		return true;
 	}
-	job->fallback_stores =
-		memory_resize(job->fallback_stores, job->fallback_store_count + 1, sizeof(struct store *));
-	job->fallback_stores[job->fallback_store_count++] = store;
+	agent->fallback_stores = memory_resize(agent->fallback_stores, agent->fallback_store_count + 1,
+					       sizeof(struct store *));
+	agent->fallback_stores[agent->fallback_store_count++] = store;
 	return true;
 }
 
@@ -45,111 +45,112 @@ static bool add_store(struct job *job, struct store *store)
  * Takes over a store that the user has named, which is NULL after an error. To a job with a key that stands
  * for the encrypted stores within it, of which the job gets those of its first `identity_count` identities.
  */
-static bool add_named_store(struct job *job, struct store *named, size_t identity_count)
+static bool add_named_store(struct agent *agent, struct store *named, size_t identity_count)
 {
-	const struct age_identities *identities = &job->encryption.identities;
+	const struct age_identities *identities = &agent->encryption.identities;
 	bool ok = named != NULL;
 
 	if (identities->count == 0)
-		return add_store(job, named);
+		return add_store(agent, named);
 	for (size_t i = 0; ok && i < identity_count; i++)
-		ok = add_store(job,
+		ok = add_store(agent,
 			       store_open_encrypted(named, identities, identities->items[i].fingerprint));
 	store_close(named);
 	return ok;
 }
 
-bool address_open(struct job *job, const struct address *address, struct error *error)
+bool address_open(struct agent *agent, const struct address *address, struct error *error)
 {
 	const struct strings *fallback_stores = address->fallback_stores;
-	size_t identity_count = fallback_stores ? job->encryption.identities.count : 1;
+	size_t identity_count = fallback_stores ? agent->encryption.identities.count : 1;
 
-	job->store = NULL;
+	agent->store = NULL;
 	if (address->key && store_is_location(address->key))
-		return add_named_store(job, store_open_object(address->key, address->config, error), 1);
-	if (!add_named_store(job, open_store(address->store, address->config, NULL, error), identity_count))
+		return add_named_store(agent, store_open_object(address->key, address->config, error), 1);
+	if (!add_named_store(agent, open_store(address->store, address->config, NULL, error), identity_count))
 		return false;
-	job->read_only |= store_has(job->store, STORE_READ_ONLY);
+	agent->read_only |= store_has(agent->store, STORE_READ_ONLY);
 	for (size_t i = 0; fallback_stores && i < fallback_stores->count; i++) {
 		struct store *named =
-			open_store(fallback_stores->items[i], address->config, job->store, error);
+			open_store(fallback_stores->items[i], address->config, agent->store, error);
 
-		if (!add_named_store(job, named, identity_count))
+		if (!add_named_store(agent, named, identity_count))
 			return false;
 	}
 	return true;
 }
 
 /* Only the scheme is shown, since the rest may hold a password. */
-static void warn_of_unknown_scheme(const struct job *job, const char *key)
+static void warn_of_unknown_scheme(const struct agent *agent, const char *key)
 {
 	int length = (int)strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+");
 
 	if (length > 0 && text_starts_with(key + length, "://"))
-		warning(job->warnings,
+		warning(agent->warnings,
 			"KEY starts with %.*s://, which is no scheme that names one object here, so it is "
 			"taken as a key (a store is named with --store)",
 			length, key);
 }
 
-static bool name_object(struct job *job, const struct address *address, struct key_context *context,
-			struct error *error)
+static bool name_object(struct agent *agent, struct cache *cache, const struct address *address,
+			struct key_context *context, struct error *error)
 {
 	if (strchr(address->key, '{'))
-		warning(job->warnings,
+		warning(agent->warnings,
 			"the braces in %s are not expanded: a URL is no template (use --store and a key)",
-			store_name(job->store));
-	job->key = text_copy(strcmp(address->key, "-") == 0 ? "-" : store_name(job->store));
+			store_name(agent->store));
+	cache->key = text_copy(strcmp(address->key, "-") == 0 ? "-" : store_name(agent->store));
 	if (!address->signed_as)
 		return true;
-	job->trust.signed_as = key_expand(address->signed_as, context, error);
-	return job->trust.signed_as != NULL;
+	agent->trust.signed_as = key_expand(address->signed_as, context, error);
+	return agent->trust.signed_as != NULL;
 }
 
-static bool expand_keys(struct job *job, const struct address *address, struct key_context *context,
-			struct error *error)
+static bool expand_keys(const struct agent *agent, struct cache *cache, const struct address *address,
+			struct key_context *context, struct error *error)
 {
-	warn_of_unknown_scheme(job, address->key);
-	job->key = key_expand(address->key, context, error);
+	warn_of_unknown_scheme(agent, address->key);
+	cache->key = key_expand(address->key, context, error);
 
-	bool ok = job->key != NULL;
+	bool ok = cache->key != NULL;
 
 	for (size_t i = 0; ok && address->fallbacks && i < address->fallbacks->count; i++)
-		ok = key_expand_fallback(address->fallbacks->items[i], context, &job->fallbacks, error);
+		ok = key_expand_fallback(address->fallbacks->items[i], context, &cache->fallbacks, error);
 	return ok;
 }
 
-bool address_expand(struct job *job, const struct address *address, struct error *error)
+bool address_expand(struct agent *agent, struct cache *cache, const struct address *address,
+		    struct error *error)
 {
 	if (!address->key)
 		return true;
 
-	struct key_context context = { .directory = job->directory,
-				       .paths = &job->paths,
-				       .cancel = job->cancel,
-				       .warnings = job->warnings,
+	struct key_context context = { .directory = agent->directory,
+				       .paths = &cache->paths,
+				       .cancel = agent->cancel,
+				       .warnings = agent->warnings,
 				       .details = address->details };
-	bool ok = store_is_location(address->key) ? name_object(job, address, &context, error)
-						  : expand_keys(job, address, &context, error);
+	bool ok = store_is_location(address->key) ? name_object(agent, cache, address, &context, error)
+						  : expand_keys(agent, cache, address, &context, error);
 
 	key_context_free(&context);
 	return ok;
 }
 
-void address_hang_up(const struct job *job)
+void address_hang_up(const struct agent *agent)
 {
-	if (job->store)
-		store_hang_up(job->store);
-	for (size_t i = 0; i < job->fallback_store_count; i++)
-		store_hang_up(job->fallback_stores[i]);
+	if (agent->store)
+		store_hang_up(agent->store);
+	for (size_t i = 0; i < agent->fallback_store_count; i++)
+		store_hang_up(agent->fallback_stores[i]);
 }
 
-void address_close(struct job *job)
+void address_close(struct agent *agent, struct cache *cache)
 {
-	for (size_t i = 0; i < job->fallback_store_count; i++)
-		store_close(job->fallback_stores[i]);
-	free((void *)job->fallback_stores);
-	store_close(job->store);
-	strings_free(&job->fallbacks);
-	free((void *)job->key);
+	for (size_t i = 0; i < agent->fallback_store_count; i++)
+		store_close(agent->fallback_stores[i]);
+	free((void *)agent->fallback_stores);
+	store_close(agent->store);
+	strings_free(&cache->fallbacks);
+	free((void *)cache->key);
 }

@@ -16,7 +16,7 @@
 #define MOST_STORES 100000
 #define MOST_NESTED_OBJECTS 10000000
 
-char *catalog_prefix(const struct job *job, const char *template, struct error *error)
+char *catalog_prefix(const struct agent *agent, const char *template, struct error *error)
 {
 	if (strcmp(template, "-") != 0 && store_is_location(template)) {
 		error_set(error, ERROR_USAGE,
@@ -24,9 +24,9 @@ char *catalog_prefix(const struct job *job, const char *template, struct error *
 		return NULL;
 	}
 
-	struct key_context context = { .directory = job->directory,
-				       .cancel = job->cancel,
-				       .warnings = job->warnings };
+	struct key_context context = { .directory = agent->directory,
+				       .cancel = agent->cancel,
+				       .warnings = agent->warnings };
 	char *prefix = *template ? key_expand(template, &context, error) : text_copy("");
 
 	key_context_free(&context);
@@ -46,15 +46,15 @@ const struct store_object *catalog_find(const struct store_listing *listing, con
 				  : NULL;
 }
 
-unsigned catalog_connections(const struct job *job)
+unsigned catalog_connections(const struct agent *agent)
 {
-	return job->connections ? job->connections : DEFAULT_CONNECTIONS;
+	return agent->connections ? agent->connections : DEFAULT_CONNECTIONS;
 }
 
-static bool list(const struct job *job, struct store *store, const char *prefix,
+static bool list(const struct agent *agent, struct store *store, const char *prefix,
 		 struct store_listing *listing, struct error *error)
 {
-	enum store_result result = store_list(store, prefix, listing, job->cancel, error);
+	enum store_result result = store_list(store, prefix, listing, agent->cancel, error);
 
 	if (result == STORE_MISSING)
 		return fail(error, ERROR_FAILED, "cannot list %s: %s", store_name(store),
@@ -65,12 +65,12 @@ static bool list(const struct job *job, struct store *store, const char *prefix,
 }
 
 /* Packs and marks are named by so many hexadecimal digits. Anything else among them is someone else's. */
-static bool list_part(const struct job *job, struct store *part, size_t digits, struct store_listing *listing,
-		      struct error *error)
+static bool list_part(const struct agent *agent, struct store *part, size_t digits,
+		      struct store_listing *listing, struct error *error)
 {
 	size_t kept = 0;
 
-	if (!list(job, part, "", listing, error))
+	if (!list(agent, part, "", listing, error))
 		return false;
 	for (size_t i = 0; i < listing->count; i++) {
 		char *name = listing->items[i].key;
@@ -97,25 +97,26 @@ static void keep_prefix(struct store_listing *listing, const char *prefix)
 	listing->count = kept;
 }
 
-static bool list_store(const struct job *job, const struct catalog_request *request,
+static bool list_store(const struct agent *agent, const struct catalog_request *request,
 		       struct listed_store *listed, struct error *error)
 {
 	/* Only a listing with no prefix is sure to show the directories. */
 	const char *prefix = request->recursive ? "" : request->prefix;
 	struct error ignored;
 
-	if (!list(job, listed->store, prefix, &listed->keys, error))
+	if (!list(agent, listed->store, prefix, &listed->keys, error))
 		return false;
 	keep_prefix(&listed->keys, request->prefix);
 	if (request->wants_marks && listed->keys.has_marks &&
-	    !list_part(job, store_marks(listed->store), MARK_NAME_LENGTH, &listed->marks, error))
+	    !list_part(agent, store_marks(listed->store), MARK_NAME_LENGTH, &listed->marks, error))
 		return false;
 	if (request->wants_packs && listed->keys.has_packs)
-		return list_part(job, store_packs(listed->store), PACK_NAME_LENGTH, &listed->packs, error);
+		return list_part(agent, store_packs(listed->store), PACK_NAME_LENGTH, &listed->packs, error);
 
 	/* There may be packs all the same, or a policy that allows no listing but that of the prefix. */
 	if (request->wants_packs && *prefix)
-		(void)list_part(job, store_packs(listed->store), PACK_NAME_LENGTH, &listed->packs, &ignored);
+		(void)list_part(agent, store_packs(listed->store), PACK_NAME_LENGTH, &listed->packs,
+				&ignored);
 	return true;
 }
 
@@ -128,7 +129,7 @@ static void free_listings(struct listed_store *listed)
 
 /* The stores of one depth, which are listed at once. */
 struct level {
-	const struct job *job;
+	const struct agent *agent;
 	const struct catalog_request *request;
 	struct catalog *catalog;
 	size_t first;
@@ -141,7 +142,7 @@ struct level {
 
 static bool check_limits(struct level *level, const struct listed_store *listed, struct error *error)
 {
-	const char *name = store_name(level->job->store);
+	const char *name = store_name(level->agent->store);
 
 	pthread_mutex_lock(&level->lock);
 
@@ -165,14 +166,14 @@ static bool fill_nested(void *context, size_t first, size_t end, struct error *e
 	for (size_t i = first; i < end; i++) {
 		struct listed_store *listed = &level->catalog->items[level->first + i];
 
-		if (list_store(level->job, level->request, listed, error)) {
+		if (list_store(level->agent, level->request, listed, error)) {
 			if (!check_limits(level, listed, error))
 				return false;
 			continue;
 		}
-		if (cancel_raised(level->job->cancel))
+		if (cancel_raised(level->agent->cancel))
 			return false;
-		warning(level->job->warnings, "%s", error->message);
+		warning(level->agent->warnings, "%s", error->message);
 		level->catalog->unlisted++;
 		free_listings(listed);
 	}
@@ -202,11 +203,11 @@ static int by_store(const void *a, const void *b)
 		      store_name(((const struct listed_store *)b)->store));
 }
 
-static bool list_nested(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
-			struct error *error)
+static bool list_nested(const struct agent *agent, const struct catalog_request *request,
+			struct catalog *catalog, struct error *error)
 {
 	struct level level = {
-		.job = job, .request = request, .catalog = catalog, .lock = PTHREAD_MUTEX_INITIALIZER
+		.agent = agent, .request = request, .catalog = catalog, .lock = PTHREAD_MUTEX_INITIALIZER
 	};
 	bool ok = true;
 
@@ -214,8 +215,8 @@ static bool list_nested(const struct job *job, const struct catalog_request *req
 		for (level.first = catalog->count; ok && parent < level.first; parent++)
 			ok = add_nested(catalog, parent, error);
 		if (ok)
-			ok = thread_loop(catalog->count - level.first, 1, catalog_connections(job),
-					 job->cancel, fill_nested, &level, error);
+			ok = thread_loop(catalog->count - level.first, 1, catalog_connections(agent),
+					 agent->cancel, fill_nested, &level, error);
 	}
 	table_free(&level.fingerprints);
 	pthread_mutex_destroy(&level.lock);
@@ -223,30 +224,30 @@ static bool list_nested(const struct job *job, const struct catalog_request *req
 	return ok;
 }
 
-static bool list_in_clear(const struct job *job, const struct catalog_request *request,
+static bool list_in_clear(const struct agent *agent, const struct catalog_request *request,
 			  struct catalog *catalog, struct error *error)
 {
-	array_add(catalog)->store = store_share(store_in_clear(job->store));
-	if (!list_store(job, request, &catalog->items[0], error))
+	array_add(catalog)->store = store_share(store_in_clear(agent->store));
+	if (!list_store(agent, request, &catalog->items[0], error))
 		return false;
 	if (request->recursive)
-		return list_nested(job, request, catalog, error);
+		return list_nested(agent, request, catalog, error);
 	catalog->passed_over = catalog->items[0].keys.nested.count;
 	return true;
 }
 
 /* Adds the encrypted stores within `outer` that the request is for, and does not list them yet. */
-static bool add_encrypted(const struct job *job, const struct catalog_request *request,
+static bool add_encrypted(const struct agent *agent, const struct catalog_request *request,
 			  const struct listed_store *outer, struct catalog *catalog, struct error *error)
 {
-	const struct age_identities *identities = &job->encryption.identities;
+	const struct age_identities *identities = &agent->encryption.identities;
 	CLEANUP(strings_free) struct strings own = { 0 }, found = { 0 };
 	const struct strings *fingerprints = request->of_other_identities ? &found : &own;
 
 	for (size_t i = 0; i < identities->count; i++)
 		strings_add(&own, identities->items[i].fingerprint);
 	if (request->of_other_identities &&
-	    store_list_encrypted(outer->store, &found, job->cancel, error) == STORE_FAILED)
+	    store_list_encrypted(outer->store, &found, agent->cancel, error) == STORE_FAILED)
 		return false;
 	for (size_t i = 0; i < fingerprints->count; i++) {
 		if (request->of_other_identities && strings_have(&own, found.items[i]))
@@ -262,32 +263,32 @@ static bool add_encrypted(const struct job *job, const struct catalog_request *r
 /*
  * The encrypted stores lie within the named one and, if the request is recursive, within those nested in it.
  */
-static bool list_encrypted(const struct job *job, const struct catalog_request *request,
+static bool list_encrypted(const struct agent *agent, const struct catalog_request *request,
 			   struct catalog *catalog, struct error *error)
 {
 	const struct catalog_request directories = { .prefix = "", .recursive = true };
-	const struct listed_store named = { .store = store_in_clear(job->store) };
+	const struct listed_store named = { .store = store_in_clear(agent->store) };
 	CLEANUP(catalog_free) struct catalog clear = { 0 };
 
-	if (!add_encrypted(job, request, &named, catalog, error))
+	if (!add_encrypted(agent, request, &named, catalog, error))
 		return false;
 
 	struct level nested = {
-		.job = job, .request = request, .catalog = catalog, .lock = PTHREAD_MUTEX_INITIALIZER
+		.agent = agent, .request = request, .catalog = catalog, .lock = PTHREAD_MUTEX_INITIALIZER
 	};
 
 	for (; nested.first < catalog->count; nested.first++)
-		if (!list_store(job, request, &catalog->items[nested.first], error))
+		if (!list_store(agent, request, &catalog->items[nested.first], error))
 			return false;
-	if (request->recursive && !list_in_clear(job, &directories, &clear, error))
+	if (request->recursive && !list_in_clear(agent, &directories, &clear, error))
 		return false;
 	catalog->unlisted = clear.unlisted;
 	for (size_t i = 1; i < clear.count; i++)
 		if (clear.items[i].keys.has_encrypted &&
-		    !add_encrypted(job, request, &clear.items[i], catalog, error))
+		    !add_encrypted(agent, request, &clear.items[i], catalog, error))
 			return false;
 
-	bool ok = thread_loop(catalog->count - nested.first, 1, catalog_connections(job), job->cancel,
+	bool ok = thread_loop(catalog->count - nested.first, 1, catalog_connections(agent), agent->cancel,
 			      fill_nested, &nested, error);
 
 	table_free(&nested.fingerprints);
@@ -297,13 +298,13 @@ static bool list_encrypted(const struct job *job, const struct catalog_request *
 	return ok;
 }
 
-bool catalog_list(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
+bool catalog_list(const struct agent *agent, const struct catalog_request *request, struct catalog *catalog,
 		  struct error *error)
 {
-	*catalog = (struct catalog){ .name = store_name(store_in_clear(job->store)) };
-	if (request->of_other_identities || store_is_encrypted(job->store))
-		return list_encrypted(job, request, catalog, error);
-	return list_in_clear(job, request, catalog, error);
+	*catalog = (struct catalog){ .name = store_name(store_in_clear(agent->store)) };
+	if (request->of_other_identities || store_is_encrypted(agent->store))
+		return list_encrypted(agent, request, catalog, error);
+	return list_in_clear(agent, request, catalog, error);
 }
 
 bool catalog_has_encrypted(const struct catalog *catalog)
@@ -342,33 +343,34 @@ void catalog_free(struct catalog *catalog)
 }
 
 /* Sets `found` if the key was there. */
-static bool remove_from(const struct job *job, struct store *store, bool *found, struct error *error)
+static bool remove_from(const struct agent *agent, struct store *store, const char *key, bool *found,
+			struct error *error)
 {
 	struct store_object object;
 	enum store_result result = STORE_OK;
 
 	/* S3 answers a DELETE alike whether or not the key was there. A presigned URL allows only the one. */
 	if (!store_has(store, STORE_ONE_OBJECT) && !store_has(store, STORE_IMMUTABLE))
-		result = store_stat(store, job->key, &object, job->cancel, error);
+		result = store_stat(store, key, &object, agent->cancel, error);
 	if (result == STORE_OK)
-		result = store_remove(store, job->key, job->cancel, error);
+		result = store_remove(store, key, agent->cancel, error);
 	*found |= result == STORE_OK;
 	return result != STORE_FAILED;
 }
 
-bool catalog_remove(const struct job *job, bool *found, struct error *error)
+bool catalog_remove(const struct agent *agent, const char *key, bool *found, struct error *error)
 {
-	const struct age_identities *identities = &job->encryption.identities;
+	const struct age_identities *identities = &agent->encryption.identities;
 
 	*found = false;
 
-	bool ok = remove_from(job, job->store, found, error);
+	bool ok = remove_from(agent, agent->store, key, found, error);
 
-	for (size_t i = 1; ok && i < identities->count && !store_has(job->store, STORE_ONE_OBJECT); i++) {
-		struct store *store = store_open_encrypted(store_in_clear(job->store), identities,
+	for (size_t i = 1; ok && i < identities->count && !store_has(agent->store, STORE_ONE_OBJECT); i++) {
+		struct store *store = store_open_encrypted(store_in_clear(agent->store), identities,
 							   identities->items[i].fingerprint);
 
-		ok = remove_from(job, store, found, error);
+		ok = remove_from(agent, store, key, found, error);
 		store_close(store);
 	}
 	return ok;

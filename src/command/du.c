@@ -141,7 +141,7 @@ static bool measure(struct du *du, struct survey *survey, bool recursive, struct
 
 	if (ok && survey->failures > 0)
 		ok = fail(error, ERROR_FAILED, "cannot measure %s: %u of its objects could not be read",
-			  store_name(survey->job->store), (unsigned)survey->failures);
+			  store_name(survey->agent->store), (unsigned)survey->failures);
 	if (ok)
 		add_rows(du, survey, members, count);
 	for (size_t i = 0; i < count; i++)
@@ -149,7 +149,8 @@ static bool measure(struct du *du, struct survey *survey, bool recursive, struct
 	return ok;
 }
 
-bool du_measure(const struct job *job, const char *prefix, bool recursive, struct du *du, struct error *error)
+bool du_measure(const struct agent *agent, const char *prefix, bool recursive, struct du *du,
+		struct error *error)
 {
 	const struct catalog_request all = {
 		.prefix = "", .recursive = recursive, .wants_packs = true, .wants_marks = true
@@ -157,10 +158,10 @@ bool du_measure(const struct job *job, const char *prefix, bool recursive, struc
 	struct survey survey;
 
 	*du = (struct du){ 0 };
-	if (!catalog_list(job, &all, &du->catalog, error) || !catalog_check_whole(&du->catalog, error))
+	if (!catalog_list(agent, &all, &du->catalog, error) || !catalog_check_whole(&du->catalog, error))
 		return false;
 
-	bool ok = survey_open(&survey, job, &du->catalog, prefix, error) &&
+	bool ok = survey_open(&survey, agent, &du->catalog, prefix, error) &&
 		  measure(du, &survey, recursive, error);
 
 	survey_close(&survey);

@@ -34,7 +34,7 @@ enum pack_fate {
 };
 
 struct pruner {
-	const struct job *job;
+	const struct agent *agent;
 	const struct prune_rules *rules;
 	struct pruning *pruning;
 	int64_t now;
@@ -81,7 +81,7 @@ static bool remove_some(void *context, size_t first, size_t end, struct error *e
 			pruner->rules->dry_run
 				? STORE_OK
 				: store_remove_version(removal->store, removal->object->key, removal->version,
-						       pruner->job->cancel, error);
+						       pruner->agent->cancel, error);
 		if (removal->result == STORE_FAILED && !survey_tolerate(&pruner->survey, error))
 			return false;
 	}
@@ -90,10 +90,10 @@ static bool remove_some(void *context, size_t first, size_t end, struct error *e
 
 static bool carry_out(struct removals *removals, struct error *error)
 {
-	const struct job *job = removals->pruner->job;
+	const struct agent *agent = removals->pruner->agent;
 
-	return thread_loop(removals->count, 1, catalog_connections(job), job->cancel, remove_some, removals,
-			   error);
+	return thread_loop(removals->count, 1, catalog_connections(agent), agent->cancel, remove_some,
+			   removals, error);
 }
 
 /*
@@ -103,7 +103,7 @@ static bool carry_out(struct removals *removals, struct error *error)
  */
 static bool list(const struct pruner *pruner, struct catalog *catalog, struct error *error)
 {
-	const struct job *job = pruner->job;
+	const struct agent *agent = pruner->agent;
 	const struct prune_rules *rules = pruner->rules;
 	const struct catalog_request all = {
 		.prefix = "", .recursive = rules->recursive, .wants_packs = true, .wants_marks = true
@@ -112,12 +112,12 @@ static bool list(const struct pruner *pruner, struct catalog *catalog, struct er
 	bool some_would_do = *rules->prefix && !rules->recursive && rules->unused_for < 0;
 	struct error ignored;
 
-	if (catalog_list(job, &all, catalog, error))
+	if (catalog_list(agent, &all, catalog, error))
 		return true;
 	catalog_free(catalog);
-	if (!some_would_do || !catalog_list(job, &some, catalog, &ignored))
+	if (!some_would_do || !catalog_list(agent, &some, catalog, &ignored))
 		return false;
-	warning(job->warnings, "%s; passing over any packs and marks", error->message);
+	warning(agent->warnings, "%s; passing over any packs and marks", error->message);
 	return true;
 }
 
@@ -127,7 +127,7 @@ static bool take_stock(struct pruner *pruner, struct error *error)
 	struct survey *survey = &pruner->survey;
 
 	if (!list(pruner, catalog, error) ||
-	    !survey_open(survey, pruner->job, catalog, pruner->rules->prefix, error))
+	    !survey_open(survey, pruner->agent, catalog, pruner->rules->prefix, error))
 		return false;
 	pruner->key_fates = memory_new(survey->keys.count + 1, sizeof(*pruner->key_fates));
 	pruner->pack_fates = memory_new(survey->packs.count + 1, sizeof(*pruner->pack_fates));
@@ -282,9 +282,9 @@ static bool look_again(struct pruner *pruner, struct error *error)
 	const struct catalog_request request = { .prefix = "", .recursive = pruner->rules->recursive };
 	struct catalog catalog;
 	struct survey later = { 0 };
-	bool ok = catalog_list(pruner->job, &request, &catalog, error) &&
+	bool ok = catalog_list(pruner->agent, &request, &catalog, error) &&
 		  catalog_check_whole(&catalog, error) &&
-		  survey_open(&later, pruner->job, &catalog, "", error);
+		  survey_open(&later, pruner->agent, &catalog, "", error);
 
 	if (ok) {
 		/* Only the packs of the first listing can go, so the new keys are held against those. */
@@ -380,7 +380,7 @@ static bool sweep(struct pruner *pruner, const struct catalog *catalog, struct e
 	for (size_t i = 0; i < catalog->count; i++) {
 		bool ok = store_sweep(catalog->items[i].store, pruner->rules->prefix,
 				      pruner->now - LEFTOVER_AGE, pruner->rules->dry_run, &pruning->swept,
-				      pruner->job->cancel, error);
+				      pruner->agent->cancel, error);
 
 		if (!ok && (i == 0 || !survey_tolerate(&pruner->survey, error)))
 			return false;
@@ -437,7 +437,7 @@ static bool remove_whole_store(struct pruner *pruner, const struct listed_store 
 	if (!remove_all_keys(pruner, listed, error))
 		return false;
 	if (!pruner->rules->dry_run &&
-	    store_list(listed->store, "", &left, pruner->job->cancel, error) == STORE_FAILED)
+	    store_list(listed->store, "", &left, pruner->agent->cancel, error) == STORE_FAILED)
 		return survey_tolerate(&pruner->survey, error);
 	if (left.count > 0)
 		return true;
@@ -463,11 +463,11 @@ static bool prune_other_identities(struct pruner *pruner, struct error *error)
 						 .wants_marks = true,
 						 .of_other_identities = true };
 	struct pruning *pruning = pruner->pruning;
-	const struct job *job = pruner->job;
+	const struct agent *agent = pruner->agent;
 
-	if (!store_is_encrypted(job->store) && !catalog_has_encrypted(&pruning->catalog))
+	if (!store_is_encrypted(agent->store) && !catalog_has_encrypted(&pruning->catalog))
 		return true;
-	if (!catalog_list(job, &request, &pruning->others, error)) {
+	if (!catalog_list(agent, &request, &pruning->others, error)) {
 		catalog_free(&pruning->others);
 
 		/* A policy may well confine a job to the stores of its own identities. */
@@ -499,14 +499,14 @@ static bool take_steps(struct pruner *pruner, struct error *error)
 	if (pruner->survey.failures > 0)
 		return fail(error, ERROR_FAILED,
 			    "cannot prune all of %s: %u of its objects could not be read or removed",
-			    store_name(pruner->job->store), (unsigned)pruner->survey.failures);
+			    store_name(pruner->agent->store), (unsigned)pruner->survey.failures);
 	return catalog_check_whole(&pruner->pruning->catalog, error);
 }
 
-bool prune(const struct job *job, const struct prune_rules *rules, struct pruning *pruning,
+bool prune(const struct agent *agent, const struct prune_rules *rules, struct pruning *pruning,
 	   struct error *error)
 {
-	struct pruner pruner = { .job = job, .rules = rules, .pruning = pruning, .now = clock_wall() };
+	struct pruner pruner = { .agent = agent, .rules = rules, .pruning = pruning, .now = clock_wall() };
 
 	*pruning = (struct pruning){ 0 };
 

@@ -13,9 +13,9 @@
 
 bool survey_tolerate(struct survey *survey, const struct error *error)
 {
-	if (cancel_raised(survey->job->cancel) || ++survey->failures > TOLERATED_FAILURES)
+	if (cancel_raised(survey->agent->cancel) || ++survey->failures > TOLERATED_FAILURES)
 		return false;
-	warning(survey->job->warnings, "%s", error->message);
+	warning(survey->agent->warnings, "%s", error->message);
 	return true;
 }
 
@@ -54,7 +54,7 @@ static int by_name_and_time(const void *left, const void *right)
 static void add_packs(struct survey *survey, const struct catalog *catalog)
 {
 	AUTO_FREE struct store_object *copies = memory_new(catalog_packs(catalog).count + 1, sizeof(*copies));
-	bool may_alias = store_has(survey->job->store, STORE_MAY_ALIAS);
+	bool may_alias = store_has(survey->agent->store, STORE_MAY_ALIAS);
 	size_t count = 0;
 
 	for (size_t i = 0; i < catalog->count; i++)
@@ -72,10 +72,10 @@ static void add_packs(struct survey *survey, const struct catalog *catalog)
 	}
 }
 
-bool survey_open(struct survey *survey, const struct job *job, const struct catalog *catalog,
+bool survey_open(struct survey *survey, const struct agent *agent, const struct catalog *catalog,
 		 const char *prefix, struct error *error)
 {
-	*survey = (struct survey){ .job = job };
+	*survey = (struct survey){ .agent = agent };
 	for (size_t i = 0; i < catalog->count; i++)
 		if (!add_keys(survey, &catalog->items[i], prefix, error))
 			return false;
@@ -146,24 +146,24 @@ static bool is_newer(const struct store_version *version, const struct store_obj
 
 static bool examine(const struct survey *survey, struct surveyed_key *key, struct error *error)
 {
-	const struct job *job = survey->job;
-	struct spill spill = { .directory = job->spill_directory, .limit = job->spill_limit };
+	const struct agent *agent = survey->agent;
+	struct spill spill = { .directory = agent->spill_directory, .limit = agent->spill_limit };
 	struct ledger ledger;
 	struct error damage;
 	CLEANUP(stored_archive_close)
 	struct stored_archive archive = {
 		.store = key->store,
 		.key = key->object->key,
-		.trust = &job->trust,
+		.trust = &agent->trust,
 		.budget = { .memory = 4 * MIB, .connections = 1, .spill = &spill },
-		.cancel = job->cancel,
+		.cancel = agent->cancel,
 		.ledger = &ledger,
 	};
 
 	ledger_start(&ledger);
 
 	enum store_result result =
-		download_open(key->store, archive.key, &archive.download, job->cancel, &ledger, error);
+		download_open(key->store, archive.key, &archive.download, agent->cancel, &ledger, error);
 
 	if (result == STORE_MISSING)
 		key->finding = FINDING_GONE;
@@ -182,7 +182,7 @@ static bool examine(const struct survey *survey, struct surveyed_key *key, struc
 	if (key->finding == FINDING_OURS && survey->packs.count > 0) {
 		key->has_unknown_packs = true;
 		if (!read_packs(survey, key, &archive, &damage) && key->wanted == READ_MANIFEST)
-			warning(survey->job->warnings, "cannot count the packs of %s: %s", key->object->key,
+			warning(survey->agent->warnings, "cannot count the packs of %s: %s", key->object->key,
 				damage.message);
 	}
 	return true;
@@ -232,12 +232,12 @@ static void find_twins(struct survey *survey)
 
 bool survey_examine(struct survey *survey, struct error *error)
 {
-	const struct job *job = survey->job;
+	const struct agent *agent = survey->agent;
 
-	if (!thread_loop(survey->keys.count, 1, catalog_connections(job), job->cancel, examine_some, survey,
-			 error))
+	if (!thread_loop(survey->keys.count, 1, catalog_connections(agent), agent->cancel, examine_some,
+			 survey, error))
 		return false;
-	if (store_has(job->store, STORE_MAY_ALIAS))
+	if (store_has(agent->store, STORE_MAY_ALIAS))
 		find_twins(survey);
 	return true;
 }

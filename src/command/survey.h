@@ -55,7 +55,7 @@ struct surveyed_key {
 };
 
 struct survey {
-	const struct job *job;
+	const struct agent *agent;
 	atomic_uint failures; /* Objects that could not be read or removed. */
 	struct {
 		struct surveyed_key *items; /* In the order of the catalog. */
@@ -68,7 +68,7 @@ struct survey {
 };
 
 /* Lists the keys and packs of a catalog, which must outlive the survey. Close it whatever the result. */
-bool survey_open(struct survey *survey, const struct job *job, const struct catalog *catalog,
+bool survey_open(struct survey *survey, const struct agent *agent, const struct catalog *catalog,
 		 const char *prefix, struct error *error);
 void survey_close(struct survey *survey);
 

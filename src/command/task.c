@@ -6,47 +6,74 @@
 #include "cachepipe/job/budget.h"
 #include "cachepipe/sources/sources.h"
 
+/* The tasks of one turn. */
 struct batch {
-	struct caches *caches;
-	void (*work)(const struct job *job, struct report *report);
-	enum cache_turn turn;
+	struct tasks *tasks;
+	const struct agent *agent;
+	enum task_action action;
+	enum task_turn turn;
 	unsigned at_once;
 };
 
-struct cache *caches_add(struct caches *caches, const char *name, const struct job *job)
+struct task_phase *task_phase(struct task *task, enum task_action action)
 {
-	struct cache *cache = array_add(caches);
+	return action == TASK_SAVE ? &task->save : &task->restore;
+}
 
-	*cache = (struct cache){ .name = name, .job = *job };
-	return cache;
+static struct job job_of(const struct batch *batch, struct task *task)
+{
+	return (struct job){ .agent = batch->agent,
+			     .cache = &task->cache,
+			     .at_once = batch->at_once,
+			     .progress = &task->progress };
+}
+
+static void act(const struct batch *batch, struct task *task)
+{
+	const struct job job = job_of(batch, task);
+
+	switch (batch->action) {
+	case TASK_RESTORE:
+		task->restored = restore(&job, &task->restore_request, &task->restore.report);
+		break;
+	case TASK_VERIFY:
+		task->restored = restore_verify(&job, &task->restore_request, &task->restore.report);
+		break;
+	case TASK_EXPORT:
+		task->restored = restore_export(&job, &task->restore_request, &task->restore.report);
+		break;
+	case TASK_SAVE:
+		task->saved = save(&job, &task->save_request, &task->save.report);
+		break;
+	}
 }
 
 /* The name and the monitor are set on this thread, and so pass to the threads of this job and no other. */
-static void run_one(const struct batch *batch, struct cache *cache)
+static void run_one(const struct batch *batch, struct task *task)
 {
+	struct task_phase *phase = task_phase(task, batch->action);
 	struct summary summary;
 
-	report_free(&cache->report);
-	cache->job.progress = &cache->progress;
-	cache->job.at_once = batch->at_once;
-	thread_owner()->job = cache->name;
+	thread_owner()->job = task->name;
 	summary_init(&summary);
 	monitor_add(&summary.monitor);
-
-	if (cache->trouble)
-		cache->report = (struct report){ .result = REPORT_ERROR, .error = *cache->trouble };
+	if (task->trouble)
+		phase->report = (struct report){ .result = REPORT_ERROR, .error = *task->trouble };
 	else
-		batch->work(&cache->job, &cache->report);
-
+		act(batch, task);
 	monitor_remove(&summary.monitor);
-	cache->io = summary_take(&summary);
+	phase->has_run = true;
+	phase->at_once = batch->at_once;
+	phase->io = summary_take(&summary);
 	summary_destroy(&summary);
 	thread_owner()->job = NULL;
 }
 
-static bool is_due(const struct batch *batch, const struct cache *cache)
+static bool is_due(const struct batch *batch, struct task *task)
 {
-	return !cache->passed_over && cache->turn == batch->turn;
+	const struct task_phase *phase = task_phase(task, batch->action);
+
+	return !phase->passed_over && phase->turn == batch->turn;
 }
 
 static bool run_share(void *context, size_t first, size_t end, struct error *error)
@@ -55,8 +82,8 @@ static bool run_share(void *context, size_t first, size_t end, struct error *err
 
 	(void)error;
 	for (size_t i = first; i < end; i++)
-		if (is_due(batch, &batch->caches->items[i]))
-			run_one(batch, &batch->caches->items[i]);
+		if (is_due(batch, &batch->tasks->items[i]))
+			run_one(batch, &batch->tasks->items[i]);
 	return true;
 }
 
@@ -64,92 +91,97 @@ static bool run_share(void *context, size_t first, size_t end, struct error *err
  * Registers every cache first: a restore may only move a source's time back once it knows all caches that
  * share that source. Each job will meet any error again itself.
  */
-static void announce_all(const struct caches *caches)
+static void announce_all(const struct batch *batch)
 {
+	const struct tasks *tasks = batch->tasks;
 	struct error ignored;
 
-	for (size_t i = 0; i < caches->count; i++)
-		if (!caches->items[i].passed_over)
-			sources_announce(&caches->items[i].job, &ignored);
+	for (struct task *task = tasks->items; task < tasks->items + tasks->count; task++) {
+		const struct job job = job_of(batch, task);
+
+		if (!task_phase(task, batch->action)->passed_over && !task->restore_request.lookup_only)
+			sources_announce(&job, &ignored);
+	}
 }
 
-void caches_run(struct caches *caches, enum cache_turn turn,
-		void (*work)(const struct job *job, struct report *report))
+void tasks_run(struct tasks *tasks, const struct agent *agent, enum task_action action, enum task_turn turn)
 {
-	struct batch batch = { .caches = caches, .work = work, .turn = turn };
+	struct batch batch = { .tasks = tasks, .agent = agent, .action = action, .turn = turn };
 	size_t wanted = 0;
 	struct cancel never; /* Each job sees a cancellation for itself, and reports it. */
 	struct error none;
 
-	for (size_t i = 0; i < caches->count; i++)
-		wanted += is_due(&batch, &caches->items[i]);
+	for (size_t i = 0; i < tasks->count; i++)
+		wanted += is_due(&batch, &tasks->items[i]);
 	if (wanted == 0)
 		return;
-	if (caches->count > 1)
-		announce_all(caches);
-	batch.at_once = budget_jobs_at_once(&caches->items[0].job, wanted);
+	batch.at_once = budget_jobs_at_once(agent, wanted);
+	if (tasks->count > 1)
+		announce_all(&batch);
 	cancel_init(&never, NULL);
-	thread_loop(caches->count, 1, batch.at_once, &never, run_share, &batch, &none);
+	thread_loop(tasks->count, 1, batch.at_once, &never, run_share, &batch, &none);
 	cancel_destroy(&never);
 }
 
 /* An exact hit without files is most likely what a failed job left, so the work is still to be done. */
-static bool is_restored_whole(const struct cache *cache)
+static bool is_restored_whole(const struct task *task)
 {
-	const struct report *report = &cache->report;
-	const struct report_sources *sources = &report->sources;
+	const struct report *report = &task->restore.report;
+	const struct report_sources *sources = &task->restored.sources;
 
-	if (report->result != REPORT_HIT || report->has_no_files || report->kept_existing)
+	if (report->result != REPORT_HIT || report->has_no_files || task->restored.kept_existing)
 		return false;
 
 	/* The key names a commit, but a step before this one may have edited the checkout. */
-	if (cache->name && sources->were_judged)
+	if (task->name && sources->were_judged)
 		return sources->unchanged == sources->count;
-	return !cache->commit_is_unsure;
+	return !task->commit_is_unsure;
 }
 
-bool caches_prove_work_done(const struct caches *caches)
+bool tasks_prove_work_done(const struct tasks *tasks)
 {
 	bool is_proven = false;
 
-	for (const struct cache *cache = caches->items; cache < caches->items + caches->count; cache++) {
-		if (cache->role != CACHE_SPARES_WORK && !is_restored_whole(cache))
+	for (const struct task *task = tasks->items; task < tasks->items + tasks->count; task++) {
+		if (task->role != TASK_SPARES_WORK && !is_restored_whole(task))
 			return false;
-		is_proven |= cache->role == CACHE_PROVES_WORK_DONE;
+		is_proven |= task->role == TASK_PROVES_WORK_DONE;
 	}
-	return is_proven && !caches->lack_one;
+	return is_proven && !tasks->lack_one;
 }
 
-enum report_result caches_result(const struct caches *caches)
+enum report_result tasks_result(const struct tasks *tasks)
 {
 	size_t misses = 0;
 
-	if (caches->count == 1 && !caches->items[0].name)
-		return caches->items[0].report.result;
-	if (caches_prove_work_done(caches))
+	if (tasks->count == 1 && !tasks->items[0].name)
+		return tasks->items[0].restore.report.result;
+	if (tasks_prove_work_done(tasks))
 		return REPORT_HIT;
-	for (size_t i = 0; i < caches->count; i++) {
-		if (caches->items[i].report.result == REPORT_ERROR)
+	for (size_t i = 0; i < tasks->count; i++) {
+		enum report_result result = tasks->items[i].restore.report.result;
+
+		if (result == REPORT_ERROR)
 			return REPORT_ERROR;
-		misses += caches->items[i].report.result == REPORT_MISS;
+		misses += result == REPORT_MISS;
 	}
-	return misses == caches->count ? REPORT_MISS : REPORT_FALLBACK;
+	return misses == tasks->count ? REPORT_MISS : REPORT_FALLBACK;
 }
 
-bool caches_are_publishing(const struct caches *caches)
+bool tasks_are_publishing(const struct tasks *tasks)
 {
-	for (size_t i = 0; i < caches->count; i++)
-		if (caches->items[i].progress.publishing)
+	for (size_t i = 0; i < tasks->count; i++)
+		if (tasks->items[i].progress.publishing)
 			return true;
 	return false;
 }
 
-void caches_free(struct caches *caches)
+void tasks_free(struct tasks *tasks)
 {
-	for (size_t i = 0; i < caches->count; i++) {
-		report_free(&caches->items[i].report);
-		free((void *)caches->items[i].job.restored_key);
+	for (size_t i = 0; i < tasks->count; i++) {
+		restored_free(&tasks->items[i].restored);
+		saved_free(&tasks->items[i].saved);
 	}
-	free(caches->items);
-	*caches = (struct caches){ 0 };
+	free(tasks->items);
+	*tasks = (struct tasks){ 0 };
 }

@@ -41,13 +41,13 @@ static uint64_t share(const struct job *job, uint64_t amount)
 }
 
 /* `each` is what one worker needs. */
-static size_t whole_memory(const struct job *job, size_t each)
+static size_t whole_memory(const struct agent *agent, size_t each)
 {
-	size_t workers = job->workers ? job->workers : machine_cores();
+	size_t workers = agent->workers ? agent->workers : machine_cores();
 
 	/* The other half of a tight limit is for the program itself, the kernel and the build. */
-	return job->memory ? job->memory
-			   : least(BASE_MEMORY + workers * most(each, WORKER_MEMORY), machine_memory() / 2);
+	return agent->memory ? agent->memory
+			     : least(BASE_MEMORY + workers * most(each, WORKER_MEMORY), machine_memory() / 2);
 }
 
 static size_t worker_memory(size_t frame_size, size_t extra)
@@ -56,17 +56,17 @@ static size_t worker_memory(size_t frame_size, size_t extra)
 	return 2 * most(frame_size, MIB) + extra;
 }
 
-unsigned budget_jobs_at_once(const struct job *job, size_t count)
+unsigned budget_jobs_at_once(const struct agent *agent, size_t count)
 {
-	size_t each = worker_memory(job->frame_size, compressor_memory(job->level, job->frame_size));
+	size_t each = worker_memory(agent->frame_size, compressor_memory(agent->level, agent->frame_size));
 	size_t jobs = least(count, MOST_JOBS_AT_ONCE);
 
-	jobs = least(jobs, whole_memory(job, each) / most(LEAST_JOB_MEMORY, each + LEAST_TRANSFER_MEMORY));
+	jobs = least(jobs, whole_memory(agent, each) / most(LEAST_JOB_MEMORY, each + LEAST_TRANSFER_MEMORY));
 	jobs = least(jobs, machine_descriptors() / LEAST_JOB_DESCRIPTORS);
-	if (job->workers)
-		jobs = least(jobs, job->workers);
-	if (job->connections)
-		jobs = least(jobs, job->connections);
+	if (agent->workers)
+		jobs = least(jobs, agent->workers);
+	if (agent->connections)
+		jobs = least(jobs, agent->connections);
 	return (unsigned)most(1, jobs);
 }
 
@@ -87,13 +87,15 @@ static void fit_descriptors(const struct job *job, struct budget *budget)
 static struct budget divide(const struct job *job, size_t frame_size, size_t extra, struct spill *spill)
 {
 	size_t each = worker_memory(frame_size, extra);
-	size_t wanted = job->workers ? share(job, job->workers) : machine_cores();
-	size_t memory = share(job, whole_memory(job, each));
-	bool spill_is_limited = job->spill_limit != 0 && job->spill_limit != UINT64_MAX;
-	uint64_t spill_limit = spill_is_limited ? share(job, job->spill_limit) : job->spill_limit;
+	size_t wanted = job->agent->workers ? share(job, job->agent->workers) : machine_cores();
+	size_t memory = share(job, whole_memory(job->agent, each));
+	bool spill_is_limited = job->agent->spill_limit != 0 && job->agent->spill_limit != UINT64_MAX;
+	uint64_t spill_limit =
+		spill_is_limited ? share(job, job->agent->spill_limit) : job->agent->spill_limit;
 
-	if (each > most(memory, 2 * JOB_DEFAULT_FRAME_SIZE))
-		warning(job->warnings, "one worker may need %s, over the budget of %s, for frames of %s%s",
+	if (each > most(memory, 2 * AGENT_DEFAULT_FRAME_SIZE))
+		warning(job->agent->warnings,
+			"one worker may need %s, over the budget of %s, for frames of %s%s",
 			units_size(each).text, units_size(memory).text, units_size(frame_size).text,
 			extra ? " at this level" : " (a save chooses them, with --frame-size)");
 
@@ -101,8 +103,8 @@ static struct budget divide(const struct job *job, size_t frame_size, size_t ext
 		.memory = memory,
 		.workers = (unsigned)most(1, least(wanted, (memory - least(memory, LEAST_TRANSFER_MEMORY)) / each)),
 		.transfer = {
-			.connections = job->connections ? (unsigned)share(job, job->connections) : CONNECTIONS,
-			.part_size = job->part_size,
+			.connections = job->agent->connections ? (unsigned)share(job, job->agent->connections) : CONNECTIONS,
+			.part_size = job->agent->part_size,
 			.spill = spill,
 		},
 	};
@@ -112,12 +114,12 @@ static struct budget divide(const struct job *job, size_t frame_size, size_t ext
 	budget.transfer.memory = memory - least(memory, budget.workers * each);
 
 	/* What waits in a file is held to the same share, so that it waits rather than passes the limit. */
-	if (job->stage_in_file && spill_limit < budget.transfer.memory)
+	if (job->agent->stage_in_file && spill_limit < budget.transfer.memory)
 		budget.transfer.memory = (size_t)spill_limit;
 	budget.transfer.memory = most(budget.transfer.memory, 4 * MIB);
-	spill->directory = job->spill_directory;
+	spill->directory = job->agent->spill_directory;
 	spill->limit = spill_limit;
-	spill->always = job->stage_in_file;
+	spill->always = job->agent->stage_in_file;
 	return budget;
 }
 
@@ -132,11 +134,12 @@ void budget_note(const struct budget *budget, struct report *report)
 struct budget budget_for_save(const struct job *job, struct report *report)
 {
 	struct budget budget =
-		divide(job, job->frame_size, compressor_memory(job->level, job->frame_size), &report->spill);
+		divide(job, job->agent->frame_size,
+		       compressor_memory(job->agent->level, job->agent->frame_size), &report->spill);
 
 	/* Spare frames let a worker go on past one that is slow. */
-	budget.spare_frames = least(budget.workers, budget.transfer.memory / 4 / job->frame_size);
-	budget.transfer.memory -= budget.spare_frames * job->frame_size;
+	budget.spare_frames = least(budget.workers, budget.transfer.memory / 4 / job->agent->frame_size);
+	budget.transfer.memory -= budget.spare_frames * job->agent->frame_size;
 	budget_note(&budget, report);
 	return budget;
 }
@@ -146,14 +149,14 @@ struct budget budget_for_restore(const struct job *job, size_t frame_size, struc
 	return divide(job, frame_size, 0, spill);
 }
 
-bool budget_check_size(const struct job *job, uint64_t entries, uint64_t bytes, struct error *error)
+bool budget_check_size(const struct agent *agent, uint64_t entries, uint64_t bytes, struct error *error)
 {
-	if (entries > job->max_entries)
+	if (entries > agent->max_entries)
 		return fail(error, ERROR_FAILED,
 			    "more entries than the limit of %" PRIu64 " (raise it with --max-entries)",
-			    job->max_entries);
-	return bytes <= job->max_bytes ||
+			    agent->max_entries);
+	return bytes <= agent->max_bytes ||
 	       fail(error, ERROR_FAILED,
 		    "more unpacked bytes than the limit of %s (raise it with --max-bytes)",
-		    units_size(job->max_bytes).text);
+		    units_size(agent->max_bytes).text);
 }

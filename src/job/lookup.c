@@ -69,16 +69,16 @@ static void add_step(struct lookup *lookup, enum step_kind kind, struct store *s
 	*array_add(&lookup->steps) = (struct step){ kind, store, text };
 }
 
-static void add_fallback_steps(struct lookup *lookup, const struct job *job, struct store *store)
+static void add_fallback_steps(struct lookup *lookup, const struct cache *cache, struct store *store)
 {
 	if (store_has(store, STORE_MATCHES)) {
-		if (job->fallbacks.count > 0)
+		if (cache->fallbacks.count > 0)
 			add_step(lookup, STEP_ALL_FALLBACKS, store, NULL);
 		return;
 	}
-	for (size_t i = 0; i < job->fallbacks.count && !store_has(store, STORE_ONE_OBJECT); i++) {
-		const char *prefix = job->fallbacks.items[i];
-		bool is_new_name = *prefix && strcmp(prefix, job->key) != 0;
+	for (size_t i = 0; i < cache->fallbacks.count && !store_has(store, STORE_ONE_OBJECT); i++) {
+		const char *prefix = cache->fallbacks.items[i];
+		bool is_new_name = *prefix && strcmp(prefix, cache->key) != 0;
 
 		if (is_new_name)
 			add_step(lookup, STEP_FALLBACK_NAME, store, prefix);
@@ -87,19 +87,19 @@ static void add_fallback_steps(struct lookup *lookup, const struct job *job, str
 }
 
 /* The job's own store is number 0, and its fallback stores follow. */
-static struct store *store_number(const struct job *job, size_t number)
+static struct store *store_number(const struct agent *agent, size_t number)
 {
-	return number == 0 ? job->store : job->fallback_stores[number - 1];
+	return number == 0 ? agent->store : agent->fallback_stores[number - 1];
 }
 
 static void plan(struct lookup *lookup, const struct job *job)
 {
-	for (size_t i = 0; job->exact_first && i <= job->fallback_store_count; i++)
-		add_step(lookup, STEP_KEY, store_number(job, i), job->key);
-	for (size_t i = 0; i <= job->fallback_store_count; i++) {
-		if (!job->exact_first)
-			add_step(lookup, STEP_KEY, store_number(job, i), job->key);
-		add_fallback_steps(lookup, job, store_number(job, i));
+	for (size_t i = 0; job->agent->exact_first && i <= job->agent->fallback_store_count; i++)
+		add_step(lookup, STEP_KEY, store_number(job->agent, i), job->cache->key);
+	for (size_t i = 0; i <= job->agent->fallback_store_count; i++) {
+		if (!job->agent->exact_first)
+			add_step(lookup, STEP_KEY, store_number(job->agent, i), job->cache->key);
+		add_fallback_steps(lookup, job->cache, store_number(job->agent, i));
 	}
 }
 
@@ -108,7 +108,7 @@ struct lookup *lookup_open(const struct job *job, struct cancel *cancel)
 	struct lookup *lookup = memory_new(1, sizeof(*lookup));
 
 	plan(lookup, job);
-	lookup->fallbacks = &job->fallbacks;
+	lookup->fallbacks = &job->cache->fallbacks;
 	lookup->cancel = cancel;
 	return lookup;
 }
@@ -126,14 +126,14 @@ static void plan_prefixes(struct lookup *lookup, struct store *store)
 		add_step(lookup, STEP_FALLBACK_PREFIX, store, prefixes->items[i]);
 }
 
-struct lookup *lookup_open_prefixes(const struct job *job, const struct strings *prefixes,
+struct lookup *lookup_open_prefixes(const struct agent *agent, const struct strings *prefixes,
 				    struct cancel *cancel)
 {
 	struct lookup *lookup = memory_new(1, sizeof(*lookup));
 
 	*lookup = (struct lookup){ .fallbacks = prefixes, .cancel = cancel };
-	for (size_t i = 0; i <= job->fallback_store_count; i++)
-		plan_prefixes(lookup, store_number(job, i));
+	for (size_t i = 0; i <= agent->fallback_store_count; i++)
+		plan_prefixes(lookup, store_number(agent, i));
 	return lookup;
 }
 

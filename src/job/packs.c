@@ -18,13 +18,13 @@ static void add_store(struct pack_stores *stores, struct store *store)
 		stores->items[stores->count++] = packs;
 }
 
-void packs_list_stores(const struct job *job, struct store *holder, struct pack_stores *stores)
+void packs_list_stores(const struct agent *agent, struct store *holder, struct pack_stores *stores)
 {
-	*stores = (struct pack_stores){ .items = memory_new(job->fallback_store_count + 2,
+	*stores = (struct pack_stores){ .items = memory_new(agent->fallback_store_count + 2,
 							    sizeof(struct store *)) };
 	add_store(stores, holder);
-	for (size_t i = 0; i <= job->fallback_store_count; i++) {
-		struct store *store = i == 0 ? job->store : job->fallback_stores[i - 1];
+	for (size_t i = 0; i <= agent->fallback_store_count; i++) {
+		struct store *store = i == 0 ? agent->store : agent->fallback_stores[i - 1];
 
 		if (store_is_encrypted_alike(store, holder))
 			add_store(stores, store);
@@ -62,7 +62,7 @@ bool packs_count_lost(struct pack_check *check, struct error *error)
 {
 	struct search search = { .check = check };
 
-	packs_list_stores(check->job, check->holder, &search.stores);
+	packs_list_stores(check->agent, check->holder, &search.stores);
 
 	bool ok = thread_loop(check->count, 1, check->connections, check->cancel, seek_packs, &search, error);
 

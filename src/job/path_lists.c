@@ -39,9 +39,9 @@ void path_lists_warn(const struct job *job, const struct strings *saved)
 	CLEANUP(buffer_free) struct buffer ours = { 0 };
 
 	spell(saved, name_typed, &theirs);
-	spell(&job->paths, text_copy, &ours);
-	warning(job->warnings,
+	spell(&job->cache->paths, text_copy, &ours);
+	warning(job->agent->warnings,
 		"%s was saved with the PATHs %s, and this job has %s (if two jobs share the key, put "
 		"{paths} in it)",
-		job->key, buffer_text(&theirs), buffer_text(&ours));
+		job->cache->key, buffer_text(&theirs), buffer_text(&ours));
 }

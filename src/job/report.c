@@ -1,7 +1,5 @@
 #include "cachepipe/job/report.h"
 
-#include <stdlib.h>
-
 void report_start(struct report *report)
 {
 	*report = (struct report){ .result = REPORT_ERROR, .usage = machine_usage() };
@@ -21,13 +19,4 @@ void report_end(struct report *report)
 	else if (report->error.kind == ERROR_CHANGED || report->error.kind == ERROR_REPLACED ||
 		 report->error.kind == ERROR_REUPLOAD)
 		report->error.kind = ERROR_FAILED;
-}
-
-void report_free(struct report *report)
-{
-	free(report->matched_key);
-	free(report->parent_key);
-	report->parent_key = NULL;
-	report->matched_key = NULL;
-	strings_free(&report->tried);
 }

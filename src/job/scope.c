@@ -22,21 +22,21 @@ static void add_own(struct scope *scope, const char *path)
 		strings_add(&scope->own, resolved);
 }
 
-static void find_own(struct scope *scope, const struct job *job, int stream)
+static void find_own(struct scope *scope, const struct agent *agent, int stream)
 {
 	char alias[32];
 
 	/* As in `cachepipe save - . > cache.tar.zst`. */
 	snprintf(alias, sizeof(alias), "/proc/self/fd/%d", stream);
-	add_own(scope, store_has(job->store, STORE_PIPE) ? alias : store_local_path(job->store));
-	add_own(scope, job->state_directory);
-	add_own(scope, job->local_cache);
-	for (size_t i = 0; i < job->fallback_store_count; i++)
-		add_own(scope, store_local_path(job->fallback_stores[i]));
-	for (size_t i = 0; i < COUNT_OF(job->outputs); i++)
-		add_own(scope, job->outputs[i]);
-	add_own(scope, job->trust.key_file);
-	add_own(scope, job->encryption.key_file);
+	add_own(scope, store_has(agent->store, STORE_PIPE) ? alias : store_local_path(agent->store));
+	add_own(scope, agent->state_directory);
+	add_own(scope, agent->local_cache);
+	for (size_t i = 0; i < agent->fallback_store_count; i++)
+		add_own(scope, store_local_path(agent->fallback_stores[i]));
+	for (size_t i = 0; i < COUNT_OF(agent->outputs); i++)
+		add_own(scope, agent->outputs[i]);
+	add_own(scope, agent->trust.key_file);
+	add_own(scope, agent->encryption.key_file);
 }
 
 bool scope_add_rules(struct pattern_rules *rules, const struct strings *lines, struct error *error)
@@ -47,24 +47,25 @@ bool scope_add_rules(struct pattern_rules *rules, const struct strings *lines, s
 	return true;
 }
 
-static bool add_withheld(struct scope *scope, const struct job *job, struct error *error)
+static bool add_withheld(struct scope *scope, const struct cache *cache, struct error *error)
 {
 	CLEANUP(strings_free) struct strings lines = { 0 };
 
-	return places_excludes(&scope->places, &job->paths, &job->withheld, &lines, error) &&
+	return places_excludes(&scope->places, &cache->paths, &cache->withheld, &lines, error) &&
 	       scope_add_rules(&scope->excludes, &lines, error);
 }
 
-bool scope_find(struct scope *scope, const struct job *job, int stream, struct error *error)
+bool scope_find(struct scope *scope, const struct agent *agent, const struct cache *cache, int stream,
+		struct error *error)
 {
 	*scope = (struct scope){ 0 };
-	if (!places_find(&scope->places, job->directory, error) ||
-	    !places_excludes(&scope->places, &job->paths, &job->excludes, &scope->exclude_lines, error) ||
+	if (!places_find(&scope->places, agent->directory, error) ||
+	    !places_excludes(&scope->places, &cache->paths, &cache->excludes, &scope->exclude_lines, error) ||
 	    !scope_add_rules(&scope->excludes, &scope->exclude_lines, error) ||
-	    !add_withheld(scope, job, error) ||
-	    !unit_rules_init(&scope->units, &scope->places, &job->units, job->is_one_unit, error))
+	    !add_withheld(scope, cache, error) ||
+	    !unit_rules_init(&scope->units, &scope->places, &cache->units, cache->is_one_unit, error))
 		return false;
-	find_own(scope, job, stream);
+	find_own(scope, agent, stream);
 	return true;
 }
 

@@ -27,7 +27,7 @@ struct known_file {
 };
 
 struct state {
-	const struct job *job;
+	const struct agent *agent;
 	char name[2 * DIGEST_SIZE + 1]; /* Of its file. */
 
 	struct buffer origin_bytes;
@@ -62,7 +62,7 @@ static bool name_file(struct state *state, const struct places *places, const st
 	return true;
 }
 
-struct state *state_new(const struct job *job, const struct places *places, const struct strings *asked)
+struct state *state_new(const struct agent *agent, const struct places *places, const struct strings *asked)
 {
 	struct state *state = memory_new(1, sizeof(*state));
 
@@ -70,7 +70,7 @@ struct state *state_new(const struct job *job, const struct places *places, cons
 		free(state);
 		return NULL;
 	}
-	state->job = job;
+	state->agent = agent;
 	return state;
 }
 
@@ -181,7 +181,7 @@ void state_forget_unconfirmed(struct state *state)
 
 const struct state_origin *state_load_origin(struct state *state)
 {
-	int fd = state_file_open(state->job, TREES, state->name);
+	int fd = state_file_open(state->agent, TREES, state->name);
 	bool ok = fd >= 0 && state_file_read_part(fd, &state->origin_bytes);
 	struct wire_in in = { .at = state->origin_bytes.data, .left = state->origin_bytes.size };
 
@@ -268,11 +268,11 @@ static void decode_files(struct state *state, struct wire_in *in, const struct p
 
 void state_load_files(struct state *state, const struct pack_set *set)
 {
-	if (trust_is_required(&state->job->trust))
+	if (trust_is_required(&state->agent->trust))
 		return;
 
 	struct buffer part = { 0 };
-	int fd = state_file_open(state->job, TREES, state->name);
+	int fd = state_file_open(state->agent, TREES, state->name);
 	bool is_ours = fd >= 0 && state_file_read_part(fd, &part) &&
 		       wire_take_label(&(struct wire_in){ .at = part.data, .left = part.size }, LABEL);
 
@@ -328,19 +328,19 @@ void state_write(struct state *state, const struct state_origin *origin, const s
 	if (set)
 		encode_files(state, set, moment, &files);
 	if (!head.failed)
-		state_file_write(state->job, TREES, state->name, parts, set && !files.failed ? 2 : 1);
+		state_file_write(state->agent, TREES, state->name, parts, set && !files.failed ? 2 : 1);
 	buffer_free(&parts[0]);
 	buffer_free(&parts[1]);
 }
 
-void state_note_damaged_pack(const struct job *job, const char *name)
+void state_note_damaged_pack(const struct agent *agent, const char *name)
 {
-	state_file_write(job, DAMAGED, name, NULL, 0);
+	state_file_write(agent, DAMAGED, name, NULL, 0);
 }
 
-bool state_pack_is_damaged(const struct job *job, const char *name)
+bool state_pack_is_damaged(const struct agent *agent, const char *name)
 {
-	int fd = state_file_open(job, DAMAGED, name);
+	int fd = state_file_open(agent, DAMAGED, name);
 
 	io_close(fd);
 	return fd >= 0;

@@ -14,23 +14,23 @@
 
 #define KEPT_SECONDS (30 * 24 * 3600)
 
-static char *path_of(const struct job *job, const char *folder, const char *name)
+static char *path_of(const struct agent *agent, const char *folder, const char *name)
 {
-	return job->state_directory ? text_printf("%s/%s/%s", job->state_directory, folder, name) : NULL;
+	return agent->state_directory ? text_printf("%s/%s/%s", agent->state_directory, folder, name) : NULL;
 }
 
-void state_file_remove(const struct job *job, const char *folder, const char *name)
+void state_file_remove(const struct agent *agent, const char *folder, const char *name)
 {
-	char *path = path_of(job, folder, name);
+	char *path = path_of(agent, folder, name);
 
 	if (path)
 		unlink(path);
 	free(path);
 }
 
-int state_file_open(const struct job *job, const char *folder, const char *name)
+int state_file_open(const struct agent *agent, const char *folder, const char *name)
 {
-	char *path = path_of(job, folder, name);
+	char *path = path_of(agent, folder, name);
 	int fd = path ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
 	struct stat status;
 
@@ -142,20 +142,21 @@ static bool make_directories(char *path)
 	return mkdir(path, 0700) == 0 || errno == EEXIST;
 }
 
-void state_file_write(const struct job *job, const char *folder, const char *name, const struct buffer *parts,
-		      size_t count)
+void state_file_write(const struct agent *agent, const char *folder, const char *name,
+		      const struct buffer *parts, size_t count)
 {
-	if (!job->state_directory)
+	if (!agent->state_directory)
 		return;
 
-	char *path = text_printf("%s/%s", job->state_directory, folder);
+	char *path = text_printf("%s/%s", agent->state_directory, folder);
 	int directory = make_directories(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
 	if (directory >= 0 && replace(directory, name, parts, count))
 		remove_old_files(directory, name);
 	else
-		warning(job->warnings, "cannot write to %s: %s (later jobs will be slower; use --state-dir)",
-			job->state_directory, strerror(errno));
+		warning(agent->warnings,
+			"cannot write to %s: %s (later jobs will be slower; use --state-dir)",
+			agent->state_directory, strerror(errno));
 	io_close(directory);
 	free(path);
 }

@@ -29,27 +29,27 @@ static bool name_note(const struct store *store, const char *key, struct note_na
 	return true;
 }
 
-void suspect_note(const struct job *job, const struct store *store, const char *key)
+void suspect_note(const struct agent *agent, const struct store *store, const char *key)
 {
 	struct note_name name;
 
 	if (name_note(store, key, &name))
-		state_file_write(job, FOLDER, name.text, NULL, 0);
+		state_file_write(agent, FOLDER, name.text, NULL, 0);
 }
 
-bool suspect_is_noted(const struct job *job, const struct store *store, const char *key)
+bool suspect_is_noted(const struct agent *agent, const struct store *store, const char *key)
 {
 	struct note_name name;
-	int fd = name_note(store, key, &name) ? state_file_open(job, FOLDER, name.text) : -1;
+	int fd = name_note(store, key, &name) ? state_file_open(agent, FOLDER, name.text) : -1;
 
 	io_close(fd);
 	return fd >= 0;
 }
 
-void suspect_clear(const struct job *job)
+void suspect_clear(const struct agent *agent, const char *key)
 {
 	struct note_name name;
 
-	if (name_note(job->store, job->key, &name))
-		state_file_remove(job, FOLDER, name.text);
+	if (name_note(agent->store, key, &name))
+		state_file_remove(agent, FOLDER, name.text);
 }

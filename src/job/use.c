@@ -74,9 +74,9 @@ static void name_file(struct use *use, const struct places *places)
 	CLEANUP(buffer_free) struct buffer text = { 0 };
 	struct error ignored;
 
-	for (size_t i = 0; i < use->job->paths.count; i++) {
+	for (size_t i = 0; i < use->job->cache->paths.count; i++) {
 		CLEANUP(strings_free) struct strings names = { 0 };
-		bool has_name = places_names(places, use->job->paths.items[i], &names, &ignored);
+		bool has_name = places_names(places, use->job->cache->paths.items[i], &names, &ignored);
 		AUTO_FREE char *path = has_name ? places_path(places, names.items[0], &ignored) : NULL;
 
 		if (path)
@@ -105,7 +105,7 @@ static struct use *load(const struct job *job, const struct places *places)
 	use->job = job;
 	name_file(use, places);
 
-	int fd = state_file_open(job, FOLDER, use->file_name);
+	int fd = state_file_open(job->agent, FOLDER, use->file_name);
 	bool is_read = fd >= 0 && state_file_read_part(fd, &bytes);
 	struct wire_in in = { .at = bytes.data, .left = bytes.size };
 
@@ -147,7 +147,7 @@ static void keep_and_free(struct use *use)
 	use_record_encode(&use->record, USE_KNOWN, now, &out);
 	use_record_encode(&use->record, USE_STORED, now, &out);
 	if (!out.failed)
-		state_file_write(use->job, FOLDER, use->file_name, &bytes, 1);
+		state_file_write(use->job->agent, FOLDER, use->file_name, &bytes, 1);
 	free_use(use);
 }
 
@@ -155,13 +155,13 @@ static void keep_and_free(struct use *use)
 
 static const char *name_of_job(const struct job *job)
 {
-	return job->run_id ? job->run_id : job->key ? job->key : "";
+	return job->agent->run_id ? job->agent->run_id : job->cache->key ? job->cache->key : "";
 }
 
 static bool is_same_job(const struct use *use)
 {
 	return use->job_name && strcmp(use->job_name, name_of_job(use->job)) == 0 &&
-	       (use->job->run_id || clock_wall() - use->job_began < LONGEST_JOB);
+	       (use->job->agent->run_id || clock_wall() - use->job_began < LONGEST_JOB);
 }
 
 static void begin_job(struct use *use)
@@ -173,11 +173,11 @@ static void begin_job(struct use *use)
 	use->job_is_counted = false;
 }
 
-static void digest_command(const struct job *job, char hex[2 * DIGEST_SIZE + 1])
+static void digest_command(const struct agent *agent, char hex[2 * DIGEST_SIZE + 1])
 {
 	CLEANUP(buffer_free) struct buffer words = { 0 };
 
-	for (char **word = job->command; word && *word; word++)
+	for (char **word = agent->command; word && *word; word++)
 		buffer_printf(&words, "%s\n", *word);
 	hex_digest_of(&words, hex);
 }
@@ -337,11 +337,11 @@ static bool survey_tree(struct survey *survey)
 	const struct scope *scope = survey->scope;
 	struct saved_paths paths = { .excludes = &scope->excludes,
 				     .own = &scope->own,
-				     .no_follow = job->no_follow,
+				     .no_follow = job->cache->no_follow,
 				     .skip_unreadable = true,
-				     .cancel = job->cancel };
+				     .cancel = job->agent->cancel };
 	struct error ignored;
-	bool is_complete = saved_paths_find(&paths, &scope->places, &job->paths, &ignored) &&
+	bool is_complete = saved_paths_find(&paths, &scope->places, &job->cache->paths, &ignored) &&
 			   look_at_all(survey, &paths);
 
 	if (is_complete)
@@ -356,7 +356,8 @@ static bool survey_tree(struct survey *survey)
 
 static bool keeps_record(const struct job *job)
 {
-	return use_is_recorded(job) && !job->is_one_unit && job->paths.count > 0 && !job->read_only;
+	return use_is_recorded(job->cache) && !job->cache->is_one_unit && job->cache->paths.count > 0 &&
+	       !job->agent->read_only;
 }
 
 struct use *use_before_restore(const struct job *job)
@@ -364,15 +365,16 @@ struct use *use_before_restore(const struct job *job)
 	CLEANUP(scope_free) struct scope scope = { 0 };
 	struct error ignored;
 
-	if (!keeps_record(job) || job->lookup_only || !scope_find(&scope, job, STDIN_FILENO, &ignored))
+	if (!keeps_record(job) || !scope_find(&scope, job->agent, job->cache, STDIN_FILENO, &ignored))
 		return NULL;
 
 	struct use *use = load(job, &scope.places);
 	char command[2 * DIGEST_SIZE + 1];
 
-	digest_command(job, command);
+	digest_command(job->agent, command);
 
-	bool is_new_job = !is_same_job(use) || (!job->run_id && strings_have(&use->job_commands, command));
+	bool is_new_job =
+		!is_same_job(use) || (!job->agent->run_id && strings_have(&use->job_commands, command));
 
 	/*
 	 * To set an access time moves the ctime, so that an incremental save must read the file again. A
@@ -385,7 +387,7 @@ struct use *use_before_restore(const struct job *job)
 		free_use(use);
 		return NULL;
 	}
-	if (is_new_job || (!job->run_id && use->record.count == 0))
+	if (is_new_job || (!job->agent->run_id && use->record.count == 0))
 		begin_job(use);
 	strings_add_once(&use->job_commands, command);
 	return use;
@@ -440,7 +442,8 @@ static bool would_only_trim(const struct use *use)
 	return trims_stored;
 }
 
-struct use *use_before_save(const struct job *job, const struct scope *scope, bool may_be_unchanged)
+struct use *use_before_save(const struct job *job, const struct scope *scope, bool may_be_unchanged,
+			    bool is_partial)
 {
 	if (!keeps_record(job))
 		return NULL;
@@ -451,7 +454,7 @@ struct use *use_before_save(const struct job *job, const struct scope *scope, bo
 		begin_job(use);
 
 	struct survey survey = { use, scope, clock_wall(), .is_for_restore = false };
-	bool counts = !job->use_is_partial && !use->job_is_counted;
+	bool counts = !is_partial && !use->job_is_counted;
 
 	if (!survey_tree(&survey)) {
 		free_use(use);
@@ -459,10 +462,10 @@ struct use *use_before_save(const struct job *job, const struct scope *scope, bo
 	}
 	use->rules = (struct use_rules){
 		.now = in_milliseconds(survey.now),
-		.keep_time = in_milliseconds(job->keep_unused_time),
-		.keep_saves = job->keep_unused_saves,
+		.keep_time = in_milliseconds(job->cache->keep_unused_time),
+		.keep_saves = job->cache->keep_unused_saves,
 		.counts_before = counts ? in_milliseconds(use->job_began) : 0,
-		.spares_stored = job->use_is_partial,
+		.spares_stored = is_partial,
 	};
 	use->is_sparing = may_be_unchanged && !use_is_due(use) && would_only_trim(use);
 	use->rules.spares_stored |= use->is_sparing;

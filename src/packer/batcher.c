@@ -88,7 +88,7 @@ static size_t choose_most_weight(const struct batcher *batcher)
 {
 	const struct batch_rules *rules = &batcher->rules;
 	size_t larger = rules->larger_size ? *rules->larger_size : 0;
-	bool ramping = batcher->batches < RAMP && rules->size <= JOB_DEFAULT_FRAME_SIZE;
+	bool ramping = batcher->batches < RAMP && rules->size <= AGENT_DEFAULT_FRAME_SIZE;
 
 	if (larger > rules->size)
 		return larger;

@@ -34,10 +34,10 @@ static char *find_file(const struct planner *planner)
 	if (request->config)
 		return text_copy(request->config);
 	if (has_file(planner, PLAN_FILE))
-		return name_join(request->job->directory, PLAN_FILE);
+		return name_join(request->agent->directory, PLAN_FILE);
 	for (size_t i = 0; i < COUNT_OF(misnomers); i++)
 		if (has_file(planner, misnomers[i]))
-			warning(request->job->warnings,
+			warning(request->agent->warnings,
 				"%s is not read (name it " PLAN_FILE ", or give it to --config)",
 				misnomers[i]);
 	return NULL;
@@ -335,7 +335,7 @@ static bool plan_caches(struct planner *planner, struct error *error)
 	const struct plan_request *request = &planner->request;
 	struct plan *plan = planner->plan;
 
-	if (!revision_find(&plan->revision, request->job->directory, request->job->cancel, error))
+	if (!revision_find(&plan->revision, request->agent->directory, request->agent->cancel, error))
 		return false;
 	plan->variant = request->variant ? request->variant : plan->revision.job;
 	plan->count = planner->specs.count;
@@ -364,21 +364,21 @@ static bool plan_caches(struct planner *planner, struct error *error)
 
 bool plan_make(const struct plan_request *request, struct plan *plan, struct error *error)
 {
-	const struct job *job = request->job;
+	const struct agent *agent = request->agent;
 	struct planner *planner = memory_new(1, sizeof(*planner));
 
 	*planner = (struct planner){
 		.request = *request,
 		.plan = plan,
-		.tools = { .cancel = job->cancel, .warnings = job->warnings },
-		.context = { .directory = job->directory,
-			     .cancel = job->cancel,
-			     .warnings = job->warnings,
+		.tools = { .cancel = agent->cancel, .warnings = agent->warnings },
+		.context = { .directory = agent->directory,
+			     .cancel = agent->cancel,
+			     .warnings = agent->warnings,
 			     .skips_unreadable = true },
 	};
 	plan->planner = planner;
 	expand_split_command(request->command, &planner->words);
-	if (!places_find(&planner->places, job->directory, error))
+	if (!places_find(&planner->places, agent->directory, error))
 		return false;
 
 	AUTO_FREE char *top = git_find_top(planner->places.work.resolved);

@@ -117,10 +117,10 @@ static struct maker describe_maker(const struct planned *cache)
 	return maker;
 }
 
-static bool read_maker(const struct job *job, const char *name, struct maker *maker)
+static bool read_maker(const struct agent *agent, const char *name, struct maker *maker)
 {
 	CLEANUP(buffer_free) struct buffer part = { 0 };
-	int fd = state_file_open(job, FOLDER, name);
+	int fd = state_file_open(agent, FOLDER, name);
 	bool is_read = fd >= 0 && state_file_read_part(fd, &part) && part.size == sizeof(*maker);
 
 	io_close(fd);
@@ -158,7 +158,7 @@ bool stale_check_results(const struct planner *planner, const struct planned *ca
 	}
 	facts_digest(place, DIGITS, name);
 
-	bool is_known = read_maker(planner->request.job, name, &earlier);
+	bool is_known = read_maker(planner->request.agent, name, &earlier);
 
 	if (is_known && strcmp(earlier.tools, now.tools) == 0)
 		return true;
@@ -174,7 +174,7 @@ bool stale_check_results(const struct planner *planner, const struct planned *ca
 
 	if (!is_sound)
 		*now.tools = *now.system = '\0';
-	state_file_write(planner->request.job, FOLDER, name,
+	state_file_write(planner->request.agent, FOLDER, name,
 			 &(struct buffer){ .data = (uint8_t *)&now, .size = sizeof(now) }, 1);
 	return is_sound;
 }

@@ -93,7 +93,7 @@ void steps_remember(const struct plan *plan, const struct planned *cache)
 	for (size_t i = 0; i < COUNT_OF(noted_lists); i++)
 		encode_list(noted_list(cache, i), &parts[2 + i]);
 	name_note(plan->planner, cache, name);
-	state_file_write(plan->planner->request.job, FOLDER, name, parts, PART_COUNT);
+	state_file_write(plan->planner->request.agent, FOLDER, name, parts, PART_COUNT);
 	for (size_t i = 1; i < PART_COUNT; i++)
 		buffer_free(&parts[i]);
 }
@@ -120,7 +120,7 @@ static bool recall(const struct planner *planner, struct planned *cache, enum wa
 
 	name_note(planner, cache, name);
 
-	int fd = state_file_open(planner->request.job, FOLDER, name);
+	int fd = state_file_open(planner->request.agent, FOLDER, name);
 	bool ok = fd >= 0;
 
 	for (size_t i = 0; ok && i < PART_COUNT; i++)
@@ -170,25 +170,25 @@ void steps_find_maker(const struct plan *plan, struct planned *cache)
 	cache->notes.is_closed = false;
 }
 
-void steps_describe_job(const struct planned *cache, struct job *job)
+void steps_describe_cache(const struct planned *planned, struct cache *cache)
 {
 	struct error ignored; /* The text was checked when it was read. */
 
-	job->key = cache->key ? cache->key : "";
-	job->fallbacks = cache->fallbacks;
-	job->parent_prefixes = cache->parent_prefixes;
-	job->key_facts = cache->facts;
-	job->paths = cache->paths;
-	job->paths_are_optional = cache->paths_are_optional;
-	job->excludes = cache->excludes;
-	job->withheld = cache->withheld;
-	job->sources = cache->sources;
-	job->not_sources = cache->other_paths;
-	job->units = cache->entries;
-	job->is_one_unit = cache->is_one_entry;
-	job->credential_files = cache->credential_files;
-	units_parse_retention(cache->keep_unused ? cache->keep_unused : "forever", &job->keep_unused_time,
-			      &job->keep_unused_saves, &ignored);
+	cache->key = planned->key ? planned->key : "";
+	cache->fallbacks = planned->fallbacks;
+	cache->parent_prefixes = planned->parent_prefixes;
+	cache->key_facts = planned->facts;
+	cache->paths = planned->paths;
+	cache->paths_are_optional = planned->paths_are_optional;
+	cache->excludes = planned->excludes;
+	cache->withheld = planned->withheld;
+	cache->sources = planned->sources;
+	cache->not_sources = planned->other_paths;
+	cache->units = planned->entries;
+	cache->is_one_unit = planned->is_one_entry;
+	cache->credential_files = planned->credential_files;
+	units_parse_retention(planned->keep_unused ? planned->keep_unused : "forever",
+			      &cache->keep_unused_time, &cache->keep_unused_saves, &ignored);
 }
 
 bool steps_restores_everything(const struct planned *cache)

@@ -8,8 +8,8 @@
  */
 static bool is_signature_checked_first(const struct reading *reading)
 {
-	return trust_is_required(&reading->job->trust) && download_can_seek(reading->archive.download) &&
-	       !reading->archive.copy.write;
+	return trust_is_required(&reading->job->agent->trust) &&
+	       download_can_seek(reading->archive.download) && !reading->archive.copy.write;
 }
 
 static bool read_header(struct reading *reading, struct error *error)
@@ -44,7 +44,7 @@ static const struct source *choose_by_need(const struct sink *sink, enum sink_ne
 		return &source_index_only;
 
 	/* The signed index has been read already. */
-	if (trust_is_required(&reading->job->trust))
+	if (trust_is_required(&reading->job->agent->trust))
 		return &source_indexed;
 
 	/* Reading straight through saves the round trip for the index. */
@@ -62,7 +62,7 @@ static const struct source *choose_source(struct sink *sink, struct error *error
 	if (!sink->type->choose(sink, &need, error))
 		return NULL;
 	if (sink->type->may_use_local_cache)
-		reading->local_cache = local_cache_open(reading->job);
+		reading->local_cache = local_cache_open(reading->job->agent);
 	ledger_tap(reading->ledger, STAGE_FILES);
 	return choose_by_need(sink, need);
 }

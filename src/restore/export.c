@@ -192,7 +192,7 @@ struct spool_index {
 	size_t count, capacity;
 };
 
-#define FRAME_SIZE JOB_DEFAULT_FRAME_SIZE
+#define FRAME_SIZE AGENT_DEFAULT_FRAME_SIZE
 
 struct rebuilder {
 	const struct reading *reading;
@@ -441,7 +441,7 @@ static bool rebuild_write(struct spool_index *index, struct spool *spool, const 
 				       .batcher.rules.size = FRAME_SIZE };
 
 	if (packer_open(&rebuilder.packer, FRAME_SIZE, read_spooled, &rebuilder, error))
-		rebuilder.compressor = frame_compressor(reading->job->level, false, error);
+		rebuilder.compressor = frame_compressor(reading->job->agent->level, false, error);
 
 	bool ok = rebuilder.compressor && write_rebuilt(&rebuilder, error);
 
@@ -573,7 +573,7 @@ static bool recompress(struct replay *replay, const struct reading *reading, str
 	size_t size;
 	const uint8_t *head = download_head(reading->archive.download, &size);
 	struct decoder *decoder = decoder_new(head, size, (struct stream_in){ read_replay, replay }, error);
-	ZSTD_CCtx *compressor = decoder ? frame_compressor(reading->job->level, false, error) : NULL;
+	ZSTD_CCtx *compressor = decoder ? frame_compressor(reading->job->agent->level, false, error) : NULL;
 	bool ok = compressor;
 
 	/* Nothing else vouches for these bytes. */
@@ -609,7 +609,7 @@ static bool exporter_finish(struct sink *sink, struct error *error)
 	if (!verifier_finish(sink, error))
 		return false;
 
-	bool ok = export_file_open(&output, sink->reading->job->export_file, error) &&
+	bool ok = export_file_open(&output, sink->reading->request->export_file, error) &&
 		  write_archive((struct exporter *)sink, export_file_stream(&output), error) &&
 		  export_file_commit(&output, error);
 
@@ -650,11 +650,15 @@ static struct exporter exporter_sink(void)
 	return exporter;
 }
 
-void restore_export(const struct job *job, struct report *report)
+struct restored restore_export(const struct job *job, const struct restore_request *request,
+			       struct report *report)
 {
 	struct exporter exporter = exporter_sink();
 
 	report_start(report);
-	report->transferred = search(job, SEARCH_TO_JUDGE, &exporter.verifier.sink, report);
+
+	struct restored restored = search(job, request, SEARCH_TO_JUDGE, &exporter.verifier.sink, report);
+
 	report_end(report);
+	return restored;
 }

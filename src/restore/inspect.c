@@ -145,14 +145,18 @@ static struct lister lister_sink(const struct inspect_listener *listener, struct
 	return lister;
 }
 
-void inspect(const struct job *job, const struct inspect_listener *listener, struct inspection *inspection,
-	     struct report *report)
+struct restored inspect(const struct job *job, const struct restore_request *request,
+			const struct inspect_listener *listener, struct inspection *inspection,
+			struct report *report)
 {
 	struct lister lister = lister_sink(listener, inspection);
 
 	*inspection = (struct inspection){ 0 };
 	report_start(report);
-	if (search(job, SEARCH_TO_JUDGE, &lister.verifier.sink, report)) {
+
+	struct restored restored = search(job, request, SEARCH_TO_JUDGE, &lister.verifier.sink, report);
+
+	if (report->transferred) {
 		report->entries = inspection->entries;
 		report->files = inspection->files;
 		report->content_bytes = inspection->content_bytes;
@@ -160,6 +164,7 @@ void inspect(const struct job *job, const struct inspect_listener *listener, str
 		report->archive_bytes = inspection->archive_bytes;
 	}
 	report_end(report);
+	return restored;
 }
 
 static void free_rows(struct inspect_rows *rows)

@@ -30,7 +30,7 @@
 #define REFETCH_MEMORY (4 * MIB)
 
 struct local_cache {
-	const struct job *job;
+	const struct agent *agent;
 	int directory;
 	mode_t file_mode;
 	int64_t opened; /* By the clock of the files' times. */
@@ -97,7 +97,7 @@ static void warn_once(struct local_cache *cache, const char *what, const char *w
 	cache->has_warned = true;
 	pthread_mutex_unlock(&cache->lock);
 	if (is_first)
-		warning(cache->job->warnings, "%s the local cache %s: %s", what, cache->job->local_cache,
+		warning(cache->agent->warnings, "%s the local cache %s: %s", what, cache->agent->local_cache,
 			why);
 }
 
@@ -109,18 +109,18 @@ static int make_and_open(const char *path)
 	return resolved ? directory_make(AT_FDCWD, resolved) : -1;
 }
 
-struct local_cache *local_cache_open(const struct job *job)
+struct local_cache *local_cache_open(const struct agent *agent)
 {
-	if (!job->local_cache)
+	if (!agent->local_cache)
 		return NULL;
 
 	struct local_cache *cache = memory_new(1, sizeof(*cache));
-	int directory = make_and_open(job->local_cache);
+	int directory = make_and_open(agent->local_cache);
 	struct timespec now = { 0 };
 	struct stat status;
 
 	if (directory < 0 || fstat(directory, &status) != 0) {
-		warning(job->warnings, "cannot use the local cache %s: %s", job->local_cache,
+		warning(agent->warnings, "cannot use the local cache %s: %s", agent->local_cache,
 			strerror(errno));
 		io_close(directory);
 		free(cache);
@@ -130,7 +130,7 @@ struct local_cache *local_cache_open(const struct job *job)
 
 	/* Whom the directory admits may read its files and mark them as used, whatever the umask. */
 	*cache = (struct local_cache){
-		.job = job,
+		.agent = agent,
 		.directory = directory,
 		.file_mode = status.st_mode & 0666,
 		.opened = nanoseconds(now),
@@ -210,7 +210,7 @@ void local_cache_close(struct local_cache *cache)
 		return;
 
 	/* Other jobs may have counted on the same room. */
-	shrink(cache, cache->job->local_cache_size, INT64_MAX);
+	shrink(cache, cache->agent->local_cache_size, INT64_MAX);
 	io_close(cache->directory);
 	free(cache);
 }
@@ -236,7 +236,7 @@ void local_cache_make_room(struct local_cache *cache, uint64_t size, uint64_t co
 	if (!cache || count == 0)
 		return;
 
-	uint64_t limit = cache->job->local_cache_size;
+	uint64_t limit = cache->agent->local_cache_size;
 
 	/* The other arm of a split may have asked for room too. */
 	pthread_mutex_lock(&cache->lock);

@@ -11,12 +11,12 @@
 #pragma once
 
 #include "cachepipe/base/digest.h"
-#include "cachepipe/job/job.h"
+#include "cachepipe/job/agent.h"
 
 struct local_cache;
 
 /* NULL if the job has none, or it cannot be used. */
-struct local_cache *local_cache_open(const struct job *job);
+struct local_cache *local_cache_open(const struct agent *agent);
 
 /* Brings the directory within its size. */
 void local_cache_close(struct local_cache *cache);

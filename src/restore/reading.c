@@ -4,15 +4,16 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/number.h"
 
-void reading_open(struct reading *reading, const struct job *job, struct ledger *ledger, struct spill *spill)
+void reading_open(struct reading *reading, const struct job *job, const struct restore_request *request,
+		  struct ledger *ledger, struct spill *spill)
 {
-	*reading = (struct reading){ .job = job, .ledger = ledger, .spill = spill };
-	reading->archive = (struct stored_archive){ .trust = &job->trust,
+	*reading = (struct reading){ .job = job, .request = request, .ledger = ledger, .spill = spill };
+	reading->archive = (struct stored_archive){ .trust = &job->agent->trust,
 						    .budget = budget_for_restore(job, 0, spill).transfer,
 						    .cancel = &reading->cancel,
 						    .ledger = ledger,
 						    .bytes_read = &job->progress->archive_bytes };
-	cancel_init(&reading->cancel, job->cancel);
+	cancel_init(&reading->cancel, job->agent->cancel);
 	job->progress->entries = 0;
 	job->progress->content_bytes = 0;
 	job->progress->archive_bytes = 0;

@@ -6,10 +6,12 @@
 #include "cachepipe/job/report.h"
 #include "cachepipe/job/state.h"
 #include "cachepipe/job/stored_archive.h"
+#include "cachepipe/restore/restore.h"
 #include "restore/local_cache.h"
 
 struct reading {
 	const struct job *job;
+	const struct restore_request *request;
 	struct cancel cancel;
 	struct ledger *ledger; /* The main thread's. */
 	struct spill *spill;
@@ -30,7 +32,8 @@ struct reading {
 };
 
 /* Close it whatever the result. */
-void reading_open(struct reading *reading, const struct job *job, struct ledger *ledger, struct spill *spill);
+void reading_open(struct reading *reading, const struct job *job, const struct restore_request *request,
+		  struct ledger *ledger, struct spill *spill);
 void reading_close(struct reading *reading);
 
 /* Says what is to be read, and takes over its download. The match must outlive the reading. */

@@ -16,10 +16,11 @@
 
 struct search {
 	const struct job *job;
+	const struct restore_request *request;
 	enum search_purpose purpose;
 	struct sink *sink;
 	struct report *report;
-	bool was_read;
+	struct restored restored;
 	bool lacks_packs; /* The match was restored from what this agent had, and no other could restore it.
 			   */
 
@@ -60,7 +61,7 @@ static bool open_sink(struct search *search, struct sink *sink)
 	if (search->open_sink == sink)
 		return true;
 	close_sink(search);
-	reading_open(&search->reading, search->job, &report->ledger, &report->spill);
+	reading_open(&search->reading, search->job, search->request, &report->ledger, &report->spill);
 	search->open_sink = sink;
 	sink->reading = &search->reading;
 
@@ -72,12 +73,12 @@ static bool open_sink(struct search *search, struct sink *sink)
 
 static bool is_exact(const struct search *search, const struct match *match)
 {
-	return strcmp(match->key, search->job->key) == 0;
+	return strcmp(match->key, search->job->cache->key) == 0;
 }
 
 static bool is_to_be_read(const struct search *search, const struct match *match)
 {
-	return !search->job->lookup_only && (is_exact(search, match) || !search->job->exact_only);
+	return !search->request->lookup_only && (is_exact(search, match) || !search->request->exact_only);
 }
 
 /* A cache without files is most likely what a failed job left, and an older one is worth more. */
@@ -86,11 +87,13 @@ static bool should_yield(const struct search *search, const struct match *match)
 	return search->purpose == SEARCH_TO_USE && !is_exact(search, match) && match != &search->fileless;
 }
 
-static void report_reading(const struct reading *reading, struct report *report)
+static void report_reading(struct search *search, const struct reading *reading)
 {
-	report->foreign = reading->foreign;
+	struct report *report = search->report;
+
+	search->restored.foreign = reading->foreign;
 	budget_note(&reading->budget, report);
-	report->split = reading->split;
+	search->restored.split = reading->split;
 	report->signer = reading->archive.signer;
 	report->has_no_files = reading_has_no_files(reading);
 }
@@ -109,7 +112,7 @@ static bool may_lack_packs(struct reading *reading)
 	    job->progress->entries == reading->archive.manifest.stats.entries)
 		return false;
 
-	struct pack_check check = { .job = job,
+	struct pack_check check = { .agent = job->agent,
 				    .holder = reading->archive.store,
 				    .set = &reading->archive.manifest.set,
 				    .count = reading->archive.manifest.set.packs.count,
@@ -121,8 +124,8 @@ static bool may_lack_packs(struct reading *reading)
 
 	ledger_tap(reading->ledger, STAGE_NETWORK);
 	if (!is_whole && !cancel_raised(&reading->cancel))
-		warning(job->warnings, "%s is no hit, since another agent could not restore it: %s", job->key,
-			error.message);
+		warning(job->agent->warnings, "%s is no hit, since another agent could not restore it: %s",
+			job->cache->key, error.message);
 	return !is_whole;
 }
 
@@ -141,10 +144,10 @@ static enum verdict fill_sink(struct search *search, const struct match *match, 
 	if (!sink->type->finish(sink, &report->error))
 		return VERDICT_FAILED;
 	state_update_write(sink);
-	report_reading(sink->reading, report);
+	report_reading(search, sink->reading);
 	if (sink == search->sink) {
 		reading_report_counts(sink->reading, report);
-		search->was_read = true;
+		report->transferred = true;
 	}
 	return VERDICT_TAKEN;
 }
@@ -158,7 +161,7 @@ static enum verdict read_once(struct search *search, struct match *match, struct
 
 	if (!match->download) {
 		enum store_result opened =
-			download_open(match->store, match->key, &match->download, search->job->cancel,
+			download_open(match->store, match->key, &match->download, search->job->agent->cancel,
 				      &report->ledger, &report->error);
 
 		if (opened != STORE_OK)
@@ -207,8 +210,8 @@ static enum verdict rule_out_login_page(struct search *search, const struct matc
 	if (!head || header_starts(head, size) || store_has(match->store, STORE_ONE_OBJECT))
 		return VERDICT_TAKEN;
 
-	enum store_result result =
-		store_stat(match->store, match->key, &object, search->job->cancel, &search->report->error);
+	enum store_result result = store_stat(match->store, match->key, &object, search->job->agent->cancel,
+					      &search->report->error);
 
 	return result == STORE_FAILED ? VERDICT_FAILED : VERDICT_TAKEN;
 }
@@ -226,7 +229,7 @@ static enum verdict try_match(struct search *search, struct match *match)
 
 	bool needs_packs = is_exact(search, match) && store_packs(match->store) && is_manifest(match);
 
-	if (needs_packs || trust_is_required(&search->job->trust))
+	if (needs_packs || trust_is_required(&search->job->agent->trust))
 		return read_until_stable(search, match, &probe.sink);
 	if (match->size > 0)
 		return rule_out_login_page(search, match);
@@ -236,14 +239,14 @@ static enum verdict try_match(struct search *search, struct match *match)
 
 static void warn_of(const struct search *search, const struct match *match, const struct error *error)
 {
-	const struct job *job = search->job;
-	bool may_be_forged = error->kind == ERROR_CORRUPT && trust_is_required(&job->trust);
+	const struct agent *agent = search->job->agent;
+	bool may_be_forged = error->kind == ERROR_CORRUPT && trust_is_required(&agent->trust);
 	const char *suspicion = may_be_forged ? "it was altered, or " : "";
 
 	if (store_has(match->store, STORE_ONE_OBJECT))
-		warning(job->warnings, "passing over the archive: %s%s", suspicion, error->message);
+		warning(agent->warnings, "passing over the archive: %s%s", suspicion, error->message);
 	else
-		warning(job->warnings, "passing over %s in %s: %s%s", match->key, store_name(match->store),
+		warning(agent->warnings, "passing over %s in %s: %s%s", match->key, store_name(match->store),
 			suspicion, error->message);
 }
 
@@ -276,20 +279,20 @@ static void name_in_error(const struct match *match, struct error *error)
 /* Whether the search goes on past a match that failed with the report's error. */
 static bool pass_over(struct search *search, struct match *match)
 {
-	const struct job *job = search->job;
+	const struct agent *agent = search->job->agent;
 	struct report *report = search->report;
 	const struct error *error = &report->error;
 
-	if (!trust_rejects(&job->trust, error))
+	if (!trust_rejects(&agent->trust, error))
 		return false;
-	suspect_note(job, match->store, match->key);
+	suspect_note(agent, match->store, match->key);
 	if (search->purpose != SEARCH_TO_USE) {
 		name_in_error(match, &report->error);
 		return false;
 	}
-	if (match->store == job->store && is_exact(search, match))
-		report->own_key_is_bad = true;
-	if (error->kind == ERROR_CORRUPT && !trust_is_required(&job->trust)) {
+	if (match->store == agent->store && is_exact(search, match))
+		search->restored.own_key_is_bad = true;
+	if (error->kind == ERROR_CORRUPT && !trust_is_required(&agent->trust)) {
 		search->damage = *error;
 		search->is_damage_told = false;
 		keep(&search->damaged, match);
@@ -304,13 +307,13 @@ static void report_match(struct search *search, struct match *match, enum verdic
 {
 	struct report *report = search->report;
 
-	if (verdict == VERDICT_TAKEN && search->lacks_packs && match->store == search->job->store)
-		report->own_key_is_bad = true;
+	if (verdict == VERDICT_TAKEN && search->lacks_packs && match->store == search->job->agent->store)
+		search->restored.own_key_is_bad = true;
 	if (verdict == VERDICT_TAKEN)
 		report->result =
 			is_exact(search, match) && !search->lacks_packs ? REPORT_HIT : REPORT_FALLBACK;
-	report->matched_store = match->store;
-	report->matched_key = match->key;
+	search->restored.matched_store = match->store;
+	search->restored.matched_key = match->key;
 	match->key = NULL;
 }
 
@@ -363,18 +366,21 @@ static void go_through(struct search *search, struct lookup *lookup)
 		tell_of_damage(search);
 }
 
-bool search(const struct job *job, enum search_purpose purpose, struct sink *sink, struct report *report)
+struct restored search(const struct job *job, const struct restore_request *request,
+		       enum search_purpose purpose, struct sink *sink, struct report *report)
 {
-	struct search search = { .job = job, .purpose = purpose, .sink = sink, .report = report };
-	struct lookup *lookup = lookup_open(job, job->cancel);
+	struct search search = {
+		.job = job, .request = request, .purpose = purpose, .sink = sink, .report = report
+	};
+	struct lookup *lookup = lookup_open(job, job->agent->cancel);
 
 	/* The sink opens before any request, so that a mistake in the call shows on a miss too. */
 	if (open_sink(&search, sink))
 		go_through(&search, lookup);
 	close_sink(&search);
-	report->tried = lookup_take_tried(lookup);
+	search.restored.tried = lookup_take_tried(lookup);
 	lookup_close(lookup);
 	match_free(&search.damaged);
 	match_free(&search.fileless);
-	return search.was_read;
+	return search.restored;
 }

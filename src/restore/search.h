@@ -21,7 +21,8 @@ enum search_purpose {
 };
 
 /*
- * Leaves REPORT_HIT, _FALLBACK, _MISS or _ERROR in a report that has been started. True if a match was read
- * and the sink has finished; so false also on a miss, and where the job only looks.
+ * Leaves REPORT_HIT, _FALLBACK, _MISS or _ERROR in a report that has been started. The report says
+ * `transferred` if a match was read and the sink has finished, so not if the request is only to look.
  */
-bool search(const struct job *job, enum search_purpose purpose, struct sink *sink, struct report *report);
+struct restored search(const struct job *job, const struct restore_request *request,
+		       enum search_purpose purpose, struct sink *sink, struct report *report);

@@ -73,7 +73,7 @@ static bool check_cleanable(const struct selection *selection, const char *path,
 	const struct places *places = &selection->scope.places;
 	bool holds_work = path_within(places->work.resolved, path);
 
-	if (!selection->job->clean ||
+	if (!selection->request->clean ||
 	    !(holds_work || (places->home.resolved && path_within(places->home.resolved, path))))
 		return true;
 	return fail(error, ERROR_USAGE, "--clean refuses %s, which is or holds the %s directory", path,
@@ -81,9 +81,9 @@ static bool check_cleanable(const struct selection *selection, const char *path,
 }
 
 /* A PATH that --clean refuses is refused before the lookup, so that the mistake shows on a miss too. */
-static bool check_request(const struct selection *selection, const char *name, struct error *error)
+static bool check_argument(const struct selection *selection, const char *name, struct error *error)
 {
-	if (!selection->job->clean)
+	if (!selection->request->clean)
 		return true;
 
 	AUTO_FREE char *spelled = places_path(&selection->scope.places, name, error);
@@ -92,31 +92,31 @@ static bool check_request(const struct selection *selection, const char *name, s
 	return spelled && (!path || check_cleanable(selection, path, error));
 }
 
-bool selection_open(struct selection *selection, const struct job *job, struct cancel *cancel,
-		    struct error *error)
+bool selection_open(struct selection *selection, const struct job *job, const struct restore_request *request,
+		    struct cancel *cancel, struct error *error)
 {
-	*selection = (struct selection){ .job = job };
-	if (!scope_find(&selection->scope, job, STDIN_FILENO, error))
+	*selection = (struct selection){ .job = job, .request = request };
+	if (!scope_find(&selection->scope, job->agent, job->cache, STDIN_FILENO, error))
 		return false;
 	selection->destination = (struct destination){
-		.clean = job->clean,
-		.sets_owners = job->keep_owners && geteuid() == 0,
-		.units = job->keep_existing ? &selection->scope.units : NULL,
+		.clean = request->clean,
+		.sets_owners = job->cache->keep_owners && geteuid() == 0,
+		.units = request->keep_existing ? &selection->scope.units : NULL,
 		.excludes = &selection->scope.excludes,
 		.left_out = &selection->scope.exclude_lines,
 		.own = &selection->scope.own,
 		.kept.lock = PTHREAD_MUTEX_INITIALIZER,
 		.workers = 1,
 		.cancel = cancel,
-		.warnings = job->warnings,
+		.warnings = job->agent->warnings,
 	};
-	selection->requests = memory_new(job->paths.count + 1, sizeof(*selection->requests));
-	for (size_t i = 0; i < job->paths.count; i++) {
-		struct request *request = &selection->requests[i];
+	selection->arguments = memory_new(job->cache->paths.count + 1, sizeof(*selection->arguments));
+	for (size_t i = 0; i < job->cache->paths.count; i++) {
+		struct path_argument *argument = &selection->arguments[i];
 
-		request->typed = job->paths.items[i];
-		if (!places_names(&selection->scope.places, request->typed, &request->names, error) ||
-		    !check_request(selection, request->names.items[0], error))
+		argument->typed = job->cache->paths.items[i];
+		if (!places_names(&selection->scope.places, argument->typed, &argument->names, error) ||
+		    !check_argument(selection, argument->names.items[0], error))
 			return false;
 	}
 	return true;
@@ -125,9 +125,9 @@ bool selection_open(struct selection *selection, const struct job *job, struct c
 void selection_free(struct selection *selection)
 {
 	destination_free(&selection->destination);
-	for (size_t i = 0; selection->requests && i < selection->job->paths.count; i++)
-		strings_free(&selection->requests[i].names);
-	free(selection->requests);
+	for (size_t i = 0; selection->arguments && i < selection->job->cache->paths.count; i++)
+		strings_free(&selection->arguments[i].names);
+	free(selection->arguments);
 	free(selection->staged_roots.items);
 	pattern_rules_free(&selection->spared);
 	asked_free(&selection->asked);
@@ -136,10 +136,11 @@ void selection_free(struct selection *selection)
 }
 
 /* A PATH that cannot be read has no marker that a build could trip over, and is no reason to fail. */
-static bool check_marker(const struct job *job, const struct scope *scope, char *path, struct error *error)
+static bool check_marker(const struct agent *agent, const struct scope *scope, char *path,
+			 struct error *error)
 {
 	const struct pattern_rules none = { 0 };
-	struct saved_paths found = { .excludes = &none, .own = &scope->own, .cancel = job->cancel };
+	struct saved_paths found = { .excludes = &none, .own = &scope->own, .cancel = agent->cancel };
 
 	errno = 0;
 
@@ -153,19 +154,20 @@ static bool check_marker(const struct job *job, const struct scope *scope, char 
 
 static bool check_markers(const struct job *job, const struct scope *scope, struct error *error)
 {
-	for (size_t i = 0; i < job->paths.count; i++)
-		if (!check_marker(job, scope, job->paths.items[i], error))
+	for (size_t i = 0; i < job->cache->paths.count; i++)
+		if (!check_marker(job->agent, scope, job->cache->paths.items[i], error))
 			return false;
 
 	/* Without PATHs or an archive, the likely places must do. */
-	return job->paths.count > 0 ||
-	       (check_marker(job, scope, ".", error) && check_marker(job, scope, "*", error));
+	return job->cache->paths.count > 0 ||
+	       (check_marker(job->agent, scope, ".", error) && check_marker(job->agent, scope, "*", error));
 }
 
 bool selection_check_markers(const struct job *job, struct error *error)
 {
 	struct scope scope;
-	bool ok = scope_find(&scope, job, STDIN_FILENO, error) && check_markers(job, &scope, error);
+	bool ok = scope_find(&scope, job->agent, job->cache, STDIN_FILENO, error) &&
+		  check_markers(job, &scope, error);
 
 	scope_free(&scope);
 	return ok;
@@ -175,17 +177,18 @@ bool selection_covers_all(const struct selection *selection, const struct header
 {
 	const struct job *job = selection->job;
 	const struct pattern_rules none = { 0 };
-	struct saved_paths found = {
-		.excludes = &none, .own = &selection->scope.own, .no_follow = true, .cancel = job->cancel
-	};
+	struct saved_paths found = { .excludes = &none,
+				     .own = &selection->scope.own,
+				     .no_follow = true,
+				     .cancel = job->agent->cancel };
 	CLEANUP(strings_free) struct strings asked = { 0 };
 	struct error ignored;
 
-	for (size_t i = 0; job->paths.count == 0 && i < header->asked.count; i++)
+	for (size_t i = 0; job->cache->paths.count == 0 && i < header->asked.count; i++)
 		*array_add(&asked) = name_typed(header->asked.items[i]);
 
 	bool covers = saved_paths_find(&found, &selection->scope.places,
-				       job->paths.count > 0 ? &job->paths : &asked, &ignored);
+				       job->cache->paths.count > 0 ? &job->cache->paths : &asked, &ignored);
 	for (size_t i = 0; covers && i < found.count; i++)
 		covers = selection_target_of(selection, found.items[i].name);
 	saved_paths_free(&found);
@@ -222,7 +225,7 @@ static bool add_resolved(struct selection *selection, const char *name, const ch
 static bool add_target(struct selection *selection, const char *name, const char *top, bool is_path,
 		       struct error *error)
 {
-	bool follows_top = !selection->job->no_follow || strcmp(name, top) != 0;
+	bool follows_top = !selection->job->cache->no_follow || strcmp(name, top) != 0;
 
 	return add_resolved(selection, name, top, follows_top, is_path, error);
 }
@@ -374,7 +377,7 @@ static bool was_asked(const struct selection *selection, const struct header *he
  */
 static bool is_glob_served(const struct selection *selection, const char *glob)
 {
-	return !selection->job->will_save || asked_find(&selection->asked, glob, is_wider);
+	return !selection->request->will_save || asked_find(&selection->asked, glob, is_wider);
 }
 
 static size_t count_targets(const struct selection *selection)
@@ -405,29 +408,30 @@ static bool choose_name(struct selection *selection, const struct header *header
 	/* The save looked for it and found nothing, so --clean has to leave nothing there either. */
 	bool was_absent = *is_served && count_targets(selection) == before;
 
-	if (was_absent && selection->job->clean)
+	if (was_absent && selection->request->clean)
 		return add_target(selection, name, name, true, error);
 	return true;
 }
 
 /* Tries a PATH's names in turn, up to the first that the archive knows anything of. */
-static bool choose_request(struct selection *selection, const struct header *header, struct request *request,
-			   struct error *error)
+static bool choose_argument(struct selection *selection, const struct header *header,
+			    struct path_argument *argument, struct error *error)
 {
 	size_t before = count_targets(selection);
 	bool chose_some = false;
 
-	for (size_t i = 0; i < request->names.count && !request->matched && !chose_some; i++) {
-		if (!choose_name(selection, header, request->names.items[i], &request->matched, error))
+	for (size_t i = 0; i < argument->names.count && !argument->matched && !chose_some; i++) {
+		if (!choose_name(selection, header, argument->names.items[i], &argument->matched, error))
 			return false;
 		chose_some = count_targets(selection) > before;
 	}
-	if (request->matched)
+	if (argument->matched)
 		return true;
 
-	bool is_idle_glob = pattern_is_glob(request->typed) && !chose_some;
+	bool is_idle_glob = pattern_is_glob(argument->typed) && !chose_some;
 
-	warning(selection->job->warnings, "the archive was saved without the PATH '%s'%s", request->typed,
+	warning(selection->job->agent->warnings, "the archive was saved without the PATH '%s'%s",
+		argument->typed,
 		is_idle_glob ? " (a glob matches the saved paths, not what is in them)" : "");
 	selection->short_of_path = true;
 	return true;
@@ -513,10 +517,10 @@ bool selection_choose(struct selection *selection, const struct header *header, 
 	if (!scope_add_rules(&selection->spared, &header->excludes, error) ||
 	    !scope_add_rules(&selection->spared, own, error))
 		return false;
-	if (selection->job->paths.count == 0 && !choose_all(selection, header, error))
+	if (selection->job->cache->paths.count == 0 && !choose_all(selection, header, error))
 		return false;
-	for (size_t i = 0; i < selection->job->paths.count; i++)
-		if (!choose_request(selection, header, &selection->requests[i], error))
+	for (size_t i = 0; i < selection->job->cache->paths.count; i++)
+		if (!choose_argument(selection, header, &selection->arguments[i], error))
 			return false;
 	drop_nested(&selection->destination);
 	selection->excludes_more = own->count > 0 && !same_lines(own, &header->excludes);
@@ -618,13 +622,13 @@ static struct candidate match_requests(struct selection *selection, const char *
 {
 	struct candidate best = { 0 };
 
-	for (size_t i = 0; i < selection->job->paths.count; i++) {
-		struct request *request = &selection->requests[i];
+	for (size_t i = 0; i < selection->job->cache->paths.count; i++) {
+		struct path_argument *argument = &selection->arguments[i];
 
-		for (size_t j = 0; j < request->names.count; j++) {
-			struct candidate found = match_one(request->names.items[j], name);
+		for (size_t j = 0; j < argument->names.count; j++) {
+			struct candidate found = match_one(argument->names.items[j], name);
 
-			request->matched |= found.length > 0;
+			argument->matched |= found.length > 0;
 			if (found.length > 0 && (best.length == 0 || found.length < best.length))
 				best = found;
 		}
@@ -657,7 +661,7 @@ static bool add_discovered(struct selection *selection, struct candidate candida
 	AUTO_FREE char *name = text_copy_part(candidate.name, candidate.length);
 	AUTO_FREE char *top = candidate.glob ? places_glob_top(candidate.glob) : text_copy(name);
 	bool ok = add_target(selection, name, name_within(name, top) ? top : name,
-			     selection->job->paths.count > 0, error) &&
+			     selection->job->cache->paths.count > 0, error) &&
 		  destination_open_stage_dir(
 			  destination, &destination->targets.items[destination->targets.count - 1], error);
 
@@ -670,7 +674,7 @@ bool selection_discover(struct selection *selection, const struct entry *entry, 
 			struct error *error)
 {
 	const struct destination *destination = &selection->destination;
-	bool has_paths = selection->job->paths.count > 0;
+	bool has_paths = selection->job->cache->paths.count > 0;
 
 	*stage_dir = NULL;
 	if (pattern_rules_cover(&selection->scope.excludes, entry->name, 0, entry->kind == ENTRY_DIRECTORY))
@@ -702,8 +706,8 @@ bool selection_discover(struct selection *selection, const struct entry *entry, 
 
 void selection_warn_unmatched(const struct selection *selection)
 {
-	for (size_t i = 0; i < selection->job->paths.count; i++)
-		if (!selection->requests[i].matched)
-			warning(selection->job->warnings, "the archive has nothing at '%s'",
-				selection->requests[i].typed);
+	for (size_t i = 0; i < selection->job->cache->paths.count; i++)
+		if (!selection->arguments[i].matched)
+			warning(selection->job->agent->warnings, "the archive has nothing at '%s'",
+				selection->arguments[i].typed);
 }

@@ -9,9 +9,10 @@
 #include "cachepipe/base/table.h"
 #include "cachepipe/fs/write/destination.h"
 #include "cachepipe/job/scope.h"
+#include "cachepipe/restore/restore.h"
 
 /* One of the caller's PATHs. */
-struct request {
+struct path_argument {
 	const char *typed;
 	struct strings names; /* The names that it can have in an archive, the likeliest first. */
 	bool matched;
@@ -36,8 +37,9 @@ struct asked {
 
 struct selection {
 	const struct job *job;
+	const struct restore_request *request;
 	struct scope scope;
-	struct request *requests; /* As many as the job has PATHs. */
+	struct path_argument *arguments; /* As many as the job has PATHs. */
 	struct destination destination;
 	bool short_of_path;
 
@@ -56,8 +58,8 @@ struct selection {
 };
 
 /* Checks the PATHs, and touches nothing. Free the selection whatever the result. */
-bool selection_open(struct selection *selection, const struct job *job, struct cancel *cancel,
-		    struct error *error);
+bool selection_open(struct selection *selection, const struct job *job, const struct restore_request *request,
+		    struct cancel *cancel, struct error *error);
 
 /* Removes whatever was staged. */
 void selection_free(struct selection *selection);

@@ -25,8 +25,8 @@ struct rung {
 /* Higher levels would need more memory than the default budget has, and gain little. */
 static const struct rung ladder[] = {
 	{ 1, false, 1 * MIB, 0 },
-	{ JOB_DEFAULT_LEVEL, false, 1 * MIB, 0 },
-	{ JOB_DEFAULT_LEVEL, true, 4 * MIB, 200 * MILLISECOND },
+	{ AGENT_DEFAULT_LEVEL, false, 1 * MIB, 0 },
+	{ AGENT_DEFAULT_LEVEL, true, 4 * MIB, 200 * MILLISECOND },
 	{ 6, true, 6 * MIB, 500 * MILLISECOND },
 	{ 7, true, 9 * MIB, 1000 * MILLISECOND },
 	{ 9, true, 15 * MIB, 1500 * MILLISECOND },
@@ -40,8 +40,8 @@ void effort_init(struct effort *effort, const struct job *job, const struct budg
 {
 	*effort = (struct effort){
 		.job = job,
-		.level = job->level,
-		.frame_size = job->frame_size,
+		.level = job->agent->level,
+		.frame_size = job->agent->frame_size,
 		.budget = budget,
 		.rung = DEFAULT_RUNG,
 		.reviewed = *ledger,
@@ -61,10 +61,12 @@ static bool fits(const struct effort *effort, const struct rung *rung, size_t fr
 size_t effort_frame_limit(const struct effort *effort)
 {
 	const struct job *job = effort->job;
-	bool may_grow = job->level_is_auto && job->frame_size == JOB_DEFAULT_FRAME_SIZE && !job->incremental;
+	bool may_grow = job->agent->level_is_auto && job->agent->frame_size == AGENT_DEFAULT_FRAME_SIZE &&
+			!job->cache->incremental;
 
-	return may_grow && effort->budget->workers * LARGE_FRAME < effort->budget->memory ? LARGE_FRAME
-											  : job->frame_size;
+	return may_grow && effort->budget->workers * LARGE_FRAME < effort->budget->memory
+		       ? LARGE_FRAME
+		       : job->agent->frame_size;
 }
 
 /* By what most of the time went to since the ledger's last say. */
@@ -106,7 +108,7 @@ static double note_frame(struct effort *effort, const struct frame *frame)
 /* Takes the highest rung up to `wanted` that memory allows. Large frames gain more than a level does. */
 static void settle(struct effort *effort, size_t wanted, double ratio, size_t upload_memory)
 {
-	size_t frame_size = effort->job->frame_size, large = effort_frame_limit(effort);
+	size_t frame_size = effort->job->agent->frame_size, large = effort_frame_limit(effort);
 
 	if (ladder[wanted].wants_large_frames && ratio >= RATIO_FOR_LARGE_FRAMES &&
 	    fits(effort, &ladder[DEFAULT_RUNG + 1], large, upload_memory))
@@ -121,7 +123,7 @@ static void settle(struct effort *effort, size_t wanted, double ratio, size_t up
 void effort_review(struct effort *effort, const struct frame *frame, struct upload *upload,
 		   const struct ledger *ledger)
 {
-	if (!effort->job->level_is_auto)
+	if (!effort->job->agent->level_is_auto)
 		return;
 
 	double ratio = note_frame(effort, frame);
@@ -131,7 +133,7 @@ void effort_review(struct effort *effort, const struct frame *frame, struct uplo
 		wanted = least(wanted, DEFAULT_RUNG);
 
 	/* There the ledger counts hashing as zstd, and a pack is fetched by many more jobs than wrote it. */
-	if (effort->job->incremental)
+	if (effort->job->cache->incremental)
 		wanted = most(wanted, DEFAULT_RUNG);
 	settle(effort, wanted, ratio, upload_memory(upload));
 }
@@ -145,9 +147,10 @@ void effort_free_compressor(struct compressor *compressor)
 bool effort_pack(const struct effort *effort, struct compressor *compressor, const struct buffer *data,
 		 struct frame *frame, const struct cancel *cancel, struct error *error)
 {
-	const struct job *job = effort->job;
+	const struct agent *agent = effort->job->agent;
 	int level = effort->level;
-	bool far = job->frame_size > JOB_DEFAULT_FRAME_SIZE || data->size > job->frame_size + FRAME_SLACK;
+	bool far =
+		agent->frame_size > AGENT_DEFAULT_FRAME_SIZE || data->size > agent->frame_size + FRAME_SLACK;
 
 	/* A new one, so that the tables of a higher level are given back. */
 	if (!compressor->context || compressor->level != level || compressor->far != far) {
@@ -158,5 +161,6 @@ bool effort_pack(const struct effort *effort, struct compressor *compressor, con
 	}
 
 	/* No rung takes long enough to keep a signal waiting, and heeding one costs a copy of the data. */
-	return frame_pack(frame, compressor->context, data, frame_is_slow(job->level) ? cancel : NULL, error);
+	return frame_pack(frame, compressor->context, data, frame_is_slow(agent->level) ? cancel : NULL,
+			  error);
 }

@@ -22,9 +22,10 @@ enum ending {
 
 struct judge {
 	const struct job *job;
+	const struct save_request *request;
 	const struct scope *scope;
 	struct ledger *ledger;
-	struct job reader; /* A quiet job that reads the key, and no fallback. */
+	const struct job *reader; /* A quiet job that reads the key, and no fallback. */
 
 	enum ending ending;
 	struct index index; /* With ENDING_PLAIN and ENDING_MANIFEST. */
@@ -53,9 +54,10 @@ static enum ending read_ending(uint64_t size, const struct buffer *tail, struct 
 static bool tree_was_restored_from_key(const struct judge *judge)
 {
 	const struct job *job = judge->job;
-	struct origin origin = origin_find(job, &judge->scope->places, &judge->paths.asked);
-	bool was_restored = origin.key && origin.was_restored && origin.store == job->store &&
-			    strcmp(origin.key, job->key) == 0;
+	struct origin origin = origin_find(job->agent, &judge->request->restored, &judge->scope->places,
+					   &judge->paths.asked);
+	bool was_restored = origin.key && origin.was_restored && origin.store == job->agent->store &&
+			    strcmp(origin.key, job->cache->key) == 0;
 
 	free(origin.key);
 	return was_restored;
@@ -69,14 +71,15 @@ static bool needs_verifying(const struct judge *judge)
 {
 	const struct job *job = judge->job;
 
-	if (job->key_is_suspect || suspect_is_noted(job, job->store, job->key))
+	if (judge->request->restored.own_key_is_bad ||
+	    suspect_is_noted(job->agent, job->agent->store, job->cache->key))
 		return true;
-	if (!job->update)
-		return judge->ending == ENDING_BROKEN || trust_is_required(&job->trust);
+	if (!judge->request->update)
+		return judge->ending == ENDING_BROKEN || trust_is_required(&job->agent->trust);
 
 	bool may_have_packs = judge->ending == ENDING_MANIFEST || judge->ending == ENDING_UNSEEN;
 
-	return may_have_packs && trust_is_required(&job->trust) && !tree_was_restored_from_key(judge);
+	return may_have_packs && trust_is_required(&job->agent->trust) && !tree_was_restored_from_key(judge);
 }
 
 static bool holds_other_paths(const struct judge *judge)
@@ -91,7 +94,7 @@ static bool holds_other_paths(const struct judge *judge)
 
 static bool needs_inspecting(const struct judge *judge)
 {
-	if (judge->job->update)
+	if (judge->request->update)
 		return false;
 	if (judge->ending != ENDING_PLAIN)
 		return judge->ending == ENDING_MANIFEST;
@@ -106,7 +109,7 @@ static bool tree_has_files(const struct judge *judge)
 	bool goes_on = walk != NULL, is_file = false;
 	struct node node;
 
-	while (goes_on && cancel_check(judge->job->cancel, &error) && walk_next(walk, &node, &error)) {
+	while (goes_on && cancel_check(judge->job->agent->cancel, &error) && walk_next(walk, &node, &error)) {
 		/* The walk examines only directories. */
 		is_file = node.entry.name && !node.examined;
 		goes_on = node.entry.name && !is_file;
@@ -120,7 +123,7 @@ static bool tree_has_files(const struct judge *judge)
  * Tells from the report of a reading whether the cache is gone or at fault, and charges its time to the save.
  * A cache that could not be read for another reason, such as a refusal or an outage, keeps its key.
  */
-static bool has_failed(const struct judge *judge, const struct report *reading)
+static bool has_failed(const struct judge *judge, const struct report *reading, const struct restored *found)
 {
 	const struct job *job = judge->job;
 
@@ -132,15 +135,15 @@ static bool has_failed(const struct judge *judge, const struct report *reading)
 	 * The fallback stores are searched since packs may lie there, but their caches say nothing of ours.
 	 */
 	if (reading->result == REPORT_MISS ||
-	    (reading->matched_store && reading->matched_store != job->store))
+	    (found->matched_store && found->matched_store != job->agent->store))
 		return true;
 	if (reading->result != REPORT_ERROR)
 		return false;
 
-	bool is_at_fault = trust_rejects(&job->trust, &reading->error);
+	bool is_at_fault = trust_rejects(&job->agent->trust, &reading->error);
 
-	warning(job->warnings, "%s what %s holds: %s", is_at_fault ? "replacing" : "cannot check", job->key,
-		reading->error.message);
+	warning(job->agent->warnings, "%s what %s holds: %s", is_at_fault ? "replacing" : "cannot check",
+		job->cache->key, reading->error.message);
 	return is_at_fault;
 }
 
@@ -150,10 +153,10 @@ static bool fails_inspection(const struct judge *judge)
 	struct inspection inspection;
 	struct report reading;
 	const char *fault = NULL;
-
-	inspect(&judge->reader, &(struct inspect_listener){ 0 }, &inspection, &reading);
-
-	bool failed = has_failed(judge, &reading);
+	CLEANUP(restored_free)
+	struct restored found = inspect(judge->reader, &(struct restore_request){ 0 },
+					&(struct inspect_listener){ 0 }, &inspection, &reading);
+	bool failed = has_failed(judge, &reading, &found);
 	bool was_read = !failed && reading.result == REPORT_HIT;
 
 	if (!failed && inspection.lost_packs > 0)
@@ -164,9 +167,8 @@ static bool fails_inspection(const struct judge *judge)
 		 !path_lists_are_equal(&inspection.asked_names, &judge->paths.asked))
 		path_lists_warn(job, &inspection.asked_names);
 	if (fault)
-		warning(job->warnings, "replacing what %s holds: %s", job->key, fault);
+		warning(job->agent->warnings, "replacing what %s holds: %s", job->cache->key, fault);
 	inspect_free(&inspection);
-	report_free(&reading);
 	return failed || fault;
 }
 
@@ -176,17 +178,17 @@ static bool is_useless(const struct judge *judge)
 
 	if (!needs_verifying(judge))
 		return needs_inspecting(judge) && fails_inspection(judge);
-	restore_verify(&judge->reader, &reading);
 
-	bool failed = has_failed(judge, &reading);
+	CLEANUP(restored_free)
+	struct restored found = restore_verify(judge->reader, &(struct restore_request){ 0 }, &reading);
+	bool failed = has_failed(judge, &reading, &found);
 	bool is_sound = !failed && reading.result == REPORT_HIT;
 
 	/* Another tool's archive has no index to inspect. */
-	bool goes_on = is_sound && !reading.foreign && !judge->job->update;
+	bool goes_on = is_sound && !found.foreign && !judge->request->update;
 
-	report_free(&reading);
 	if (is_sound)
-		suspect_clear(judge->job);
+		suspect_clear(judge->job->agent, judge->job->cache->key);
 	return failed || (goes_on && fails_inspection(judge));
 }
 
@@ -195,14 +197,10 @@ static enum existing judge_object(struct judge *judge, uint64_t size, const stru
 	const struct job *job = judge->job;
 	struct error ignored;
 
-	judge->reader = *job;
-	judge->reader.fallbacks = (struct strings){ 0 };
-	judge->reader.lookup_only = false;
-	judge->reader.warnings = NULL;
 	judge->ending = read_ending(size, tail, &judge->index);
-	judge->paths = saving_path_rules(job, judge->scope, NULL, job->cancel);
+	judge->paths = saving_path_rules(job->cache, judge->request, judge->scope, NULL, job->agent->cancel);
 	judge->has_paths =
-		saved_paths_find_settled(&judge->paths, &judge->scope->places, &job->paths, &ignored);
+		saved_paths_find_settled(&judge->paths, &judge->scope->places, &job->cache->paths, &ignored);
 	ledger_tap(judge->ledger, STAGE_FILES);
 
 	enum existing existing = is_useless(judge) ? EXISTING_YIELDS : EXISTING_STANDS;
@@ -212,19 +210,24 @@ static enum existing judge_object(struct judge *judge, uint64_t size, const stru
 	return existing;
 }
 
-enum existing existing_judge(const struct job *job, const struct scope *scope, struct ledger *ledger,
-			     struct error *error)
+enum existing existing_judge(const struct job *job, const struct save_request *request,
+			     const struct scope *scope, struct ledger *ledger, struct error *error)
 {
-	struct judge judge = { .job = job, .scope = scope, .ledger = ledger };
+	const struct agent quiet = agent_quiet(job->agent);
+	const struct cache key_only = { .key = job->cache->key };
+	const struct job reader = { &quiet, &key_only, job->at_once, job->progress };
+	struct judge judge = {
+		.job = job, .request = request, .reader = &reader, .scope = scope, .ledger = ledger
+	};
 	struct store_object object;
 	struct buffer tail = { 0 };
 	struct error failure;
 
-	if (job->overwrite)
+	if (request->overwrite)
 		return EXISTING_YIELDS;
 
-	enum store_result found = store_stat_tail(job->store, job->key, &object, INDEX_USUAL_TAIL, &tail,
-						  job->cancel, &failure);
+	enum store_result found = store_stat_tail(job->agent->store, job->cache->key, &object,
+						  INDEX_USUAL_TAIL, &tail, job->agent->cancel, &failure);
 
 	ledger_tap(ledger, STAGE_NETWORK);
 

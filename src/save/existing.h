@@ -10,6 +10,7 @@
 
 #include "cachepipe/job/report.h"
 #include "cachepipe/job/scope.h"
+#include "cachepipe/save/save.h"
 
 enum existing {
 	EXISTING_NONE,    /* The key is free. */
@@ -18,5 +19,5 @@ enum existing {
 	EXISTING_UNKNOWN, /* The store failed, and `error` says how. */
 };
 
-enum existing existing_judge(const struct job *job, const struct scope *scope, struct ledger *ledger,
-			     struct error *error);
+enum existing existing_judge(const struct job *job, const struct save_request *request,
+			     const struct scope *scope, struct ledger *ledger, struct error *error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cachepipe/job/state.h"
+#include "cachepipe/restore/restore.h"
 
 struct origin {
 	char *key;           /* NULL if none is known. The caller frees it. */
@@ -9,8 +10,9 @@ struct origin {
 	bool was_restored;   /* Rather than saved. */
 };
 
-/* What the restore in this process says, or else the state directory. It asks no store. */
-struct origin origin_find(const struct job *job, const struct places *places, const struct strings *asked);
+/* Goes by `restored` if that knows the origin, and otherwise by the state directory. It asks no store. */
+struct origin origin_find(const struct agent *agent, const struct restored *restored,
+			  const struct places *places, const struct strings *asked);
 
 /* Whether a restore with the job's key and fallbacks could find it again. */
-bool origin_is_in_reach(const struct origin *origin, const struct job *job);
+bool origin_is_in_reach(const struct origin *origin, const struct cache *cache);

@@ -44,7 +44,7 @@ static bool pack_frames(void *context, struct scan_worker *worker, struct error 
 	struct saving *saving = save->saving;
 	struct compressor compressor = { 0 };
 	struct packer packer;
-	bool ok = packer_open(&packer, saving->job->frame_size, read_in_scan, worker, error);
+	bool ok = packer_open(&packer, saving->job->agent->frame_size, read_in_scan, worker, error);
 
 	while (ok && scan_next(worker)) {
 		struct frame *frame = &save->frames[worker->slot];
@@ -123,7 +123,8 @@ static bool upload_frames(void *context, struct error *error)
 enum store_result plain_save(struct saving *saving, struct error *error)
 {
 	const struct scan_plan plan = {
-		.rules = { .size = saving->job->frame_size, .larger_size = &saving->effort.frame_size },
+		.rules = { .size = saving->job->agent->frame_size,
+			   .larger_size = &saving->effort.frame_size },
 		.window = saving->budget.workers + saving->budget.spare_frames,
 		.cancel = &saving->cancel,
 	};
@@ -163,7 +164,8 @@ static bool read_tars(void *context, struct scan_worker *worker, struct error *e
 {
 	struct comparison *comparison = context;
 	struct packer packer;
-	bool ok = packer_open(&packer, comparison->saving->job->frame_size, read_in_scan, worker, error);
+	bool ok =
+		packer_open(&packer, comparison->saving->job->agent->frame_size, read_in_scan, worker, error);
 
 	while (ok && scan_next(worker)) {
 		ok = read_into_tar(&packer, worker, error);
@@ -249,7 +251,7 @@ static bool scan_as_tar(struct comparison *comparison, scan_consume *consume)
 	struct saving *saving = comparison->saving;
 	struct cancel cancel;
 	const struct scan_plan plan = {
-		.rules.size = saving->job->frame_size,
+		.rules.size = saving->job->agent->frame_size,
 		.window = saving->budget.workers,
 		.cancel = &cancel,
 		.is_quiet = true,

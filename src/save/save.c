@@ -28,12 +28,13 @@ static bool open_baseline(struct saving *saving, enum existing existing, struct 
 	if (use_is_due(saving->use))
 		return false;
 	if (existing == EXISTING_STANDS)
-		return stored_open_key(baseline, saving, job->store, job->key, &ignored);
-	if (existing != EXISTING_NONE || !job->only_if_changed)
+		return stored_open_key(baseline, saving, job->agent->store, job->cache->key, &ignored);
+	if (existing != EXISTING_NONE || !saving->request->only_if_changed)
 		return false;
 
-	struct origin origin = origin_find(job, &saving->scope->places, &saving->saved_paths.asked);
-	bool will_do = origin.key && origin.was_restored && origin_is_in_reach(&origin, job);
+	struct origin origin = origin_find(job->agent, &saving->request->restored, &saving->scope->places,
+					   &saving->saved_paths.asked);
+	bool will_do = origin.key && origin.was_restored && origin_is_in_reach(&origin, job->cache);
 	bool is_open = will_do && stored_open_key(baseline, saving, origin.store, origin.key, &ignored);
 
 	free(origin.key);
@@ -42,13 +43,13 @@ static bool open_baseline(struct saving *saving, enum existing existing, struct 
 
 static bool is_incremental(const struct job *job)
 {
-	return job->incremental && store_packs(job->store) != NULL;
+	return job->cache->incremental && store_packs(job->agent->store) != NULL;
 }
 
 static enum store_result store_anyway(struct saving *saving, struct error *error)
 {
 	/* What has been written to a pipe cannot be taken back, so its secrets must be known beforehand. */
-	if (saving->secrets && store_has(saving->job->store, STORE_PIPE))
+	if (saving->secrets && store_has(saving->job->agent->store, STORE_PIPE))
 		plain_search_for_secrets(saving);
 	if (secret_check_has_abandoned(saving->secrets)) {
 		secret_check_fail(error);
@@ -72,10 +73,10 @@ static enum store_result store_if_changed(struct saving *saving, struct stored *
 
 	if (is_manifest && is_incremental(saving->job) && !use_is_sparing(saving->use))
 		return incremental_save(saving, baseline, error);
-	saving->report->is_unchanged =
+	saving->saved->is_unchanged =
 		is_manifest ? incremental_is_unchanged(baseline) : plain_is_unchanged(baseline);
 	stored_close(baseline);
-	return saving->report->is_unchanged ? STORE_EXISTS : store_anyway(saving, error);
+	return saving->saved->is_unchanged ? STORE_EXISTS : store_anyway(saving, error);
 }
 
 static enum store_result store_tree(struct saving *saving, enum existing existing, struct error *error)
@@ -91,8 +92,8 @@ static enum store_result store_tree(struct saving *saving, enum existing existin
 	enum store_result stored = store_if_changed(saving, &baseline, error);
 
 	stored_close(&baseline);
-	if (saving->report->is_unchanged)
-		saving->report->parent_key = text_copy(key);
+	if (saving->saved->is_unchanged)
+		saving->saved->parent_key = text_copy(key);
 	return stored;
 }
 
@@ -103,8 +104,8 @@ static enum report_result conclude(const struct saving *saving, enum store_resul
 	if (stored != STORE_OK)
 		return REPORT_ERROR;
 	saving->report->transferred = true;
-	saving->report->signer = saving->job->trust.own;
-	suspect_clear(saving->job);
+	saving->report->signer = saving->job->agent->trust.own;
+	suspect_clear(saving->job->agent, saving->job->cache->key);
 	return REPORT_SAVED;
 }
 
@@ -130,7 +131,8 @@ static bool may_start_again(const struct saving *saving)
 {
 	const struct job *job = saving->job;
 	enum error_kind kind = saving->report->error.kind;
-	bool has_written_to_pipe = store_has(job->store, STORE_PIPE) && job->progress->archive_bytes > 0;
+	bool has_written_to_pipe =
+		store_has(job->agent->store, STORE_PIPE) && job->progress->archive_bytes > 0;
 
 	return (kind == ERROR_CHANGED || kind == ERROR_REUPLOAD) && !has_written_to_pipe;
 }
@@ -147,8 +149,8 @@ static enum report_result attempt_until_done(struct saving *saving, enum existin
 			continue;
 		}
 		abandoned++;
-		saving->report->holds_secret = !secret_check_start_again(saving->secrets);
-		if (saving->report->holds_secret)
+		saving->saved->holds_secret = !secret_check_start_again(saving->secrets);
+		if (saving->saved->holds_secret)
 			return REPORT_SKIPPED;
 	}
 	return REPORT_ERROR;
@@ -160,29 +162,33 @@ static void fetch_credentials(const struct job *job)
 	struct store_object object;
 	struct error ignored;
 
-	store_stat(job->store, job->key, &object, job->cancel, &ignored);
+	store_stat(job->agent->store, job->cache->key, &object, job->agent->cancel, &ignored);
 }
 
-static enum report_result save_in(const struct job *job, const struct scope *scope, struct report *report)
+static enum report_result save_in(const struct job *job, const struct save_request *request,
+				  const struct scope *scope, struct report *report, struct saved *saved)
 {
-	enum existing existing = existing_judge(job, scope, &report->ledger, &report->error);
+	enum existing existing = existing_judge(job, request, scope, &report->ledger, &report->error);
 
 	if (existing == EXISTING_UNKNOWN)
 		return REPORT_ERROR;
-	if (existing == EXISTING_STANDS && !job->update)
+	if (existing == EXISTING_STANDS && !request->update)
 		return REPORT_EXISTS;
-	if (job->incremental && !is_incremental(job))
-		warning(job->warnings,
+	if (job->cache->incremental && !is_incremental(job))
+		warning(job->agent->warnings,
 			"saving a plain archive: an incremental cache needs a store and a key");
-	if (job->check_secrets && job->overwrite)
+	if (request->check_secrets && request->overwrite)
 		fetch_credentials(job);
 
 	struct saving saving = {
 		.job = job,
+		.request = request,
 		.scope = scope,
 		.report = report,
-		.secrets = secret_check_new(job, scope),
-		.use = use_before_save(job, scope, existing == EXISTING_STANDS || job->only_if_changed),
+		.saved = saved,
+		.secrets = request->check_secrets ? secret_check_new(job, scope) : NULL,
+		.use = use_before_save(job, scope, existing == EXISTING_STANDS || request->only_if_changed,
+				       request->use_is_partial),
 		.replaces = existing != EXISTING_NONE,
 	};
 
@@ -190,20 +196,30 @@ static enum report_result save_in(const struct job *job, const struct scope *sco
 
 	enum report_result result = attempt_until_done(&saving, existing);
 
-	report->withheld_units = secret_check_count(saving.secrets);
-	report->trimmed_units = result == REPORT_SAVED ? use_count_trimmed(saving.use) : 0;
+	saved->withheld_units = secret_check_count(saving.secrets);
+	saved->trimmed_units = result == REPORT_SAVED ? use_count_trimmed(saving.use) : 0;
 	use_after_save(saving.use, result == REPORT_SAVED);
 	secret_check_free(saving.secrets);
 	return result;
 }
 
-void save(const struct job *job, struct report *report)
+struct saved save(const struct job *job, const struct save_request *request, struct report *report)
 {
+	struct saved saved = { 0 };
 	struct scope scope;
 
 	report_start(report);
-	if (scope_find(&scope, job, STDOUT_FILENO, &report->error) && sources_announce(job, &report->error))
-		report->result = job->read_only ? REPORT_SKIPPED : save_in(job, &scope, report);
+	if (scope_find(&scope, job->agent, job->cache, STDOUT_FILENO, &report->error) &&
+	    sources_announce(job, &report->error))
+		report->result = job->agent->read_only ? REPORT_SKIPPED
+						       : save_in(job, request, &scope, report, &saved);
 	scope_free(&scope);
 	report_end(report);
+	return saved;
+}
+
+void saved_free(struct saved *saved)
+{
+	free(saved->parent_key);
+	*saved = (struct saved){ 0 };
 }

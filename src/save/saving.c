@@ -5,29 +5,31 @@
 static void describe(struct saving *saving)
 {
 	const struct saved_paths *saved_paths = &saving->saved_paths;
-	const char *facts = saving->job->key_facts;
+	const char *facts = saving->job->cache->key_facts;
 	struct header *header = &saving->header;
 
 	header->frame_size = (uint32_t)effort_frame_limit(&saving->effort);
 	header->asked = saved_paths->asked;
 	header->excludes = saving->scope->exclude_lines;
-	if (store_has(saving->job->store, STORE_MATCHES))
-		header_add_note(header, HEADER_NOTE_KEY, saving->job->key, strlen(saving->job->key));
+	if (store_has(saving->job->agent->store, STORE_MATCHES))
+		header_add_note(header, HEADER_NOTE_KEY, saving->job->cache->key,
+				strlen(saving->job->cache->key));
 	if (facts && strlen(facts) <= HEADER_FACTS_LIMIT)
 		header_add_note(header, HEADER_NOTE_FACTS, facts, strlen(facts));
 	for (size_t i = 0; i < saved_paths->count; i++)
 		header_add_path(header, saved_paths->items[i].name, saved_paths->items[i].kind);
 }
 
-struct saved_paths saving_path_rules(const struct job *job, const struct scope *scope,
-				     const struct warnings *warnings, struct cancel *cancel)
+struct saved_paths saving_path_rules(const struct cache *cache, const struct save_request *request,
+				     const struct scope *scope, const struct warnings *warnings,
+				     struct cancel *cancel)
 {
 	return (struct saved_paths){ .excludes = &scope->excludes,
 				     .own = &scope->own,
-				     .may_be_missing = job->paths_are_optional,
-				     .no_follow = job->no_follow,
-				     .skip_unreadable = job->skip_unreadable,
-				     .keep_owners = job->keep_owners,
+				     .may_be_missing = cache->paths_are_optional,
+				     .no_follow = cache->no_follow,
+				     .skip_unreadable = request->skip_unreadable,
+				     .keep_owners = cache->keep_owners,
 				     .warnings = warnings,
 				     .cancel = cancel };
 }
@@ -77,7 +79,8 @@ bool saving_open(struct saving *saving, struct error *error)
 	struct report *report = saving->report;
 
 	saving->budget = budget_for_save(job, report);
-	saving->saved_paths = saving_path_rules(job, scope, job->warnings, &saving->cancel);
+	saving->saved_paths =
+		saving_path_rules(job->cache, saving->request, scope, job->agent->warnings, &saving->cancel);
 	saving->header = (struct header){ 0 };
 	saving->sources = NULL;
 	saving->reservation = RESERVATION_NONE;
@@ -86,9 +89,9 @@ bool saving_open(struct saving *saving, struct error *error)
 		saving->saved_paths.leaves_out_context = saving;
 	}
 	effort_init(&saving->effort, job, &saving->budget, &report->ledger);
-	cancel_init(&saving->cancel, job->cancel);
+	cancel_init(&saving->cancel, job->agent->cancel);
 	job->progress->archive_bytes = 0;
-	if (!saved_paths_find_settled(&saving->saved_paths, &scope->places, &job->paths, error)) {
+	if (!saved_paths_find_settled(&saving->saved_paths, &scope->places, &job->cache->paths, error)) {
 		/* It is not this save that has left the tree so. */
 		if (error->kind == ERROR_PARTIAL)
 			error->kind = ERROR_FAILED;
@@ -124,7 +127,7 @@ bool saving_count(const struct saving *saving, struct stats *stats, const struct
 		return fail_memory(error);
 	atomic_store_explicit(&progress->entries, stats->entries, memory_order_relaxed);
 	atomic_store_explicit(&progress->content_bytes, stats->content_bytes, memory_order_relaxed);
-	return budget_check_size(saving->job, stats->entries, stats->content_bytes, error);
+	return budget_check_size(saving->job->agent, stats->entries, stats->content_bytes, error);
 }
 
 bool saving_finish_count(struct saving *saving, struct stats *stats, struct error *error)
@@ -147,17 +150,18 @@ bool saving_reserve_key(struct saving *saving, uint64_t bytes, struct error *err
 {
 	const struct job *job = saving->job;
 
-	if (job->overwrite || saving->reservation == RESERVATION_HELD)
+	if (saving->request->overwrite || saving->reservation == RESERVATION_HELD)
 		return true;
 
-	enum store_result result =
-		store_reserve(job->store, job->key, saving->replaces, bytes, &saving->cancel, error);
+	enum store_result result = store_reserve(job->agent->store, job->cache->key, saving->replaces, bytes,
+						 &saving->cancel, error);
 
 	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
 	if (result == STORE_FAILED)
 		return false;
 	saving->reservation = result == STORE_OK ? RESERVATION_HELD : RESERVATION_LOST;
-	return result == STORE_OK || fail(error, ERROR_CANCELLED, "another job is saving %s", job->key);
+	return result == STORE_OK ||
+	       fail(error, ERROR_CANCELLED, "another job is saving %s", job->cache->key);
 }
 
 static bool upload_bytes(void *context, const void *data, size_t size, struct error *error)
@@ -174,12 +178,13 @@ bool saving_begin_archive(struct saving *saving, struct archive_upload *archive,
 
 	*archive = (struct archive_upload){
 		.saving = saving,
-		.writer = { .out = { upload_bytes, archive }, .signer = trust_signer(&job->trust, job->key) },
+		.writer = { .out = { upload_bytes, archive },
+			    .signer = trust_signer(&job->agent->trust, job->cache->key) },
 	};
 	if (!signature_add_claim(&saving->header, &archive->writer.signer, error))
 		return false;
-	archive->upload = upload_open(job->store, job->key, saving->replaces, saving->size_bound,
-				      &saving->budget.transfer, &saving->cancel, error);
+	archive->upload = upload_open(job->agent->store, job->cache->key, saving->replaces,
+				      saving->size_bound, &saving->budget.transfer, &saving->cancel, error);
 	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
 	return archive->upload && writer_header(&archive->writer, &saving->header, error);
 }

@@ -6,6 +6,7 @@
 #include "cachepipe/job/budget.h"
 #include "cachepipe/job/scope.h"
 #include "cachepipe/job/use.h"
+#include "cachepipe/save/save.h"
 #include "cachepipe/sources/sources.h"
 #include "cachepipe/store/transfer/upload.h"
 #include "save/effort.h"
@@ -21,8 +22,10 @@ enum reservation {
 struct saving {
 	/* The caller sets these before the first attempt. */
 	const struct job *job;
+	const struct save_request *request;
 	const struct scope *scope;
-	struct report *report;        /* Its ledger is the calling thread's. */
+	struct report *report; /* Its ledger is the calling thread's. */
+	struct saved *saved;
 	struct secret_check *secrets; /* NULL if there is none to look for. */
 	struct use *use;              /* NULL for a job that keeps no record of use. */
 	bool replaces;                /* The key is taken, and is to be overwritten. */
@@ -41,8 +44,9 @@ struct saving {
 };
 
 /* The job's rules for finding its PATHs, with none found yet. */
-struct saved_paths saving_path_rules(const struct job *job, const struct scope *scope,
-				     const struct warnings *warnings, struct cancel *cancel);
+struct saved_paths saving_path_rules(const struct cache *cache, const struct save_request *request,
+				     const struct scope *scope, const struct warnings *warnings,
+				     struct cancel *cancel);
 
 /* Begins an attempt: finds the PATHs, and describes them in the header. Close it whatever the result. */
 bool saving_open(struct saving *saving, struct error *error);

@@ -411,7 +411,7 @@ struct scan *scan_open(struct saving *saving, const struct scan_plan *plan)
 	scan->cancel = plan->cancel;
 	scan->saved_paths = saving->saved_paths;
 	scan->saved_paths.cancel = plan->cancel;
-	scan->saved_paths.warnings = plan->is_quiet ? NULL : saving->job->warnings;
+	scan->saved_paths.warnings = plan->is_quiet ? NULL : saving->job->agent->warnings;
 	scan->batcher.rules = plan->rules;
 	scan->window = plan->window;
 	scan->slots = memory_new(plan->window, sizeof(*scan->slots));

@@ -13,7 +13,7 @@ bool stored_open(struct stored *stored, struct saving *saving, struct match *mat
 		.archive = { .store = match->store,
 			     .key = store_has(match->store, STORE_ONE_OBJECT) ? NULL : match->key,
 			     .download = match->download,
-			     .trust = &saving->job->trust,
+			     .trust = &saving->job->agent->trust,
 			     .budget = saving->budget.transfer,
 			     .cancel = &saving->cancel,
 			     .ledger = &saving->report->ledger },

@@ -136,7 +136,7 @@ static bool compare(struct comparison *comparison, const struct buffer *record, 
 			root_name = recorded.root;
 			root = locate(comparison->scope, root_name, error);
 		}
-		ok = root && cancel_check(comparison->scope->job->cancel, error);
+		ok = root && cancel_check(comparison->scope->job->agent->cancel, error);
 		if (ok)
 			compare_one(comparison, root, &recorded);
 	}

@@ -454,7 +454,7 @@ static bool note_other_cache(struct registry *registry, const struct row *row, c
 		return false;
 
 	/* PATHs that cannot be looked at may hold anything. */
-	if (!outputs_find(&outputs, &places, &row->paths, top, scope->job->cancel, error))
+	if (!outputs_find(&outputs, &places, &row->paths, top, scope->job->agent->cancel, error))
 		outputs.exist = true;
 	strings_add_all(&scope->left_out, &outputs.paths);
 	note_shared_roots(registry, row, top, outputs.exist || row->facts.has_outputs_outside, tally);
@@ -510,7 +510,7 @@ static bool find_own_outputs(struct registry *registry, struct outputs *outputs,
 {
 	const struct source_scope *scope = registry->scope;
 	bool ok = outputs_find(outputs, &scope->common.places, &scope->paths,
-			       registry->directories.items[0].top, scope->job->cancel, error);
+			       registry->directories.items[0].top, scope->job->agent->cancel, error);
 
 	registry->has_outputs = outputs->exist;
 	registry->own.has_outputs_outside = outputs->exist_outside_top;
@@ -519,7 +519,7 @@ static bool find_own_outputs(struct registry *registry, struct outputs *outputs,
 
 bool registry_open(struct registry *registry, struct source_scope *scope, bool to_write, struct error *error)
 {
-	struct cancel *cancel = scope->job->cancel;
+	struct cancel *cancel = scope->job->agent->cancel;
 	struct outputs outputs = { 0 };
 	struct tally tally = { 0 };
 

@@ -133,7 +133,7 @@ static void add_as_typed(struct strings *paths, const char *name)
 
 static bool spell_paths(struct source_scope *scope, const struct strings *asked, struct error *error)
 {
-	const struct strings *given = &scope->job->paths;
+	const struct strings *given = &scope->job->cache->paths;
 
 	for (size_t i = 0; i < given->count; i++) {
 		CLEANUP(strings_free) struct strings names = { 0 };
@@ -153,10 +153,10 @@ bool source_scope_open(struct source_scope *scope, const struct job *job, const 
 		       struct error *error)
 {
 	*scope = (struct source_scope){ .job = job };
-	if (!scope_find(&scope->common, job, STDOUT_FILENO, error))
+	if (!scope_find(&scope->common, job->agent, job->cache, STDOUT_FILENO, error))
 		return false;
-	for (size_t i = 0; i < job->sources.count; i++)
-		if (!add_root(scope, job->sources.items[i], error))
+	for (size_t i = 0; i < job->cache->sources.count; i++)
+		if (!add_root(scope, job->cache->sources.items[i], error))
 			return false;
 	drop_nested_roots(scope);
 	return spell_paths(scope, asked, error);
@@ -190,7 +190,7 @@ bool source_scope_overlaps(const struct source_scope *scope, const char *path)
 /* Picks those of the other caches' PATHs that could lie among the sources, without looking at the disk. */
 static bool pick_nearby(const struct source_scope *scope, struct strings *nearby, struct error *error)
 {
-	const struct strings *others = &scope->job->not_sources;
+	const struct strings *others = &scope->job->cache->not_sources;
 
 	for (size_t i = 0; i < others->count; i++) {
 		CLEANUP(strings_free) struct strings names = { 0 };
@@ -231,8 +231,8 @@ static bool complete_left_out(struct source_scope *scope, struct error *error)
 	CLEANUP(strings_free) struct strings nearby = { 0 };
 
 	if (!pick_nearby(scope, &nearby, error) ||
-	    !outputs_find(&outputs, places, &scope->paths, "/", scope->job->cancel, error) ||
-	    !outputs_find(&outputs, places, &nearby, "/", scope->job->cancel, error))
+	    !outputs_find(&outputs, places, &scope->paths, "/", scope->job->agent->cancel, error) ||
+	    !outputs_find(&outputs, places, &nearby, "/", scope->job->agent->cancel, error))
 		return false;
 	strings_add_all(&scope->left_out, &outputs.paths);
 	strings_add_all(&scope->left_out, &scope->common.own);
@@ -327,7 +327,7 @@ static bool walk_directory(struct source_walk *walk, size_t index, struct error 
 		       fail_errno(error, "cannot list the sources in %s", list->items[index].path);
 	}
 
-	bool ok = cancel_check(walk->scope->job->cancel, error);
+	bool ok = cancel_check(walk->scope->job->agent->cancel, error);
 	size_t count = children.count;
 
 	listing_sort(&children);
@@ -349,19 +349,19 @@ static bool walk_directory(struct source_walk *walk, size_t index, struct error 
 static bool walk_root(struct source_list *list, const struct source_scope *scope, const char *root,
 		      struct error *error)
 {
-	const struct job *job = scope->job;
+	const struct agent *agent = scope->job->agent;
 	struct source_walk walk = { .list = list, .scope = scope, .root = root };
 	struct error refusal;
 
 	if (source_scope_leaves_out(scope, root)) {
-		warning(job->warnings, "--sources: %s has no sources, since all of it is cached", root);
+		warning(agent->warnings, "--sources: %s has no sources, since all of it is cached", root);
 		return true;
 	}
-	if (!git_list_ignored(root, &walk.ignored, job->cancel, &refusal)) {
-		if (!cancel_check(job->cancel, error))
+	if (!git_list_ignored(root, &walk.ignored, agent->cancel, &refusal)) {
+		if (!cancel_check(agent->cancel, error))
 			return false;
-		warning(job->warnings, "no source in %s is taken as ignored, since git cannot tell: %s", root,
-			refusal.message);
+		warning(agent->warnings, "no source in %s is taken as ignored, since git cannot tell: %s",
+			root, refusal.message);
 	}
 
 	size_t index = list->count;
@@ -444,8 +444,8 @@ bool source_list_scan(struct source_list *list, struct source_scope *scope, stru
 	for (size_t i = 0; i < scope->roots.count; i++)
 		if (!walk_root(list, scope, scope->roots.items[i].path, error))
 			return false;
-	return source_list_visit(list, scope->job, NULL, examine, scope->job->cancel, error) &&
-	       cancel_check(scope->job->cancel, error);
+	return source_list_visit(list, scope->job->agent, NULL, examine, scope->job->agent->cancel, error) &&
+	       cancel_check(scope->job->agent->cancel, error);
 }
 
 void source_list_free(struct source_list *list)
@@ -492,17 +492,17 @@ static bool visit_share(void *context, size_t first, size_t end, struct error *e
 	return ok;
 }
 
-bool source_list_visit(const struct source_list *list, const struct job *job,
+bool source_list_visit(const struct source_list *list, const struct agent *agent,
 		       bool (*is_wanted)(void *context, const struct source *source), source_visitor *visitor,
 		       void *context, struct error *error)
 {
 	struct visit visit = { list, is_wanted, visitor, context, directory_open(AT_FDCWD, "/") };
-	unsigned workers = job->workers ? job->workers : machine_cores();
+	unsigned workers = agent->workers ? agent->workers : machine_cores();
 
 	if (visit.top < 0)
 		return fail_errno(error, "cannot open /");
 
-	bool ok = thread_loop(list->count, GRAIN, workers, job->cancel, visit_share, &visit, error);
+	bool ok = thread_loop(list->count, GRAIN, workers, agent->cancel, visit_share, &visit, error);
 
 	io_close(visit.top);
 	return ok;

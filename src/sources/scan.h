@@ -97,7 +97,7 @@ typedef bool source_visitor(void *context, struct source *source, struct source_
 			    struct error *error);
 
 /* Visits each source for which `is_wanted` holds, or all of them if that is NULL. */
-bool source_list_visit(const struct source_list *list, const struct job *job,
+bool source_list_visit(const struct source_list *list, const struct agent *agent,
 		       bool (*is_wanted)(void *context, const struct source *source), source_visitor *visitor,
 		       void *context, struct error *error);
 

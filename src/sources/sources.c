@@ -75,7 +75,7 @@ static void leave_out_new_directories(struct source_scope *scope, const struct r
 	struct error ignored;
 	struct stat status;
 
-	if (since == 0 || !git_list_untracked(root, &untracked, scope->job->cancel, &ignored))
+	if (since == 0 || !git_list_untracked(root, &untracked, scope->job->agent->cancel, &ignored))
 		return;
 	for (size_t i = 0; i < untracked.count; i++) {
 		AUTO_FREE char *path = name_join(root, untracked.items[i]);
@@ -92,7 +92,7 @@ static bool take(struct sources_snapshot *snapshot, struct error *error)
 
 	if (!registry_open(&registry, scope, false, error))
 		return false;
-	for (size_t i = 0; scope->job->skips_new_directories && i < scope->roots.count; i++)
+	for (size_t i = 0; scope->job->cache->skips_new_directories && i < scope->roots.count; i++)
 		leave_out_new_directories(scope, &registry, scope->roots.items[i].path);
 	return source_list_scan(&snapshot->list, scope, error) &&
 	       mark_missed_changes(snapshot, &registry, error);
@@ -104,7 +104,7 @@ bool sources_snapshot_take(struct sources_snapshot **snapshot, const struct job 
 	uint8_t digest[DIGEST_SIZE];
 
 	*snapshot = NULL;
-	if (job->sources.count == 0)
+	if (job->cache->sources.count == 0)
 		return true;
 
 	struct sources_snapshot *taken = *snapshot = memory_new(1, sizeof(*taken));
@@ -141,7 +141,7 @@ bool sources_snapshot_check_output(struct sources_snapshot *snapshot, const stru
 			"(touch the file, or exclude it)",
 			output->name, seconds_ahead / FURTHEST_FUTURE_SECONDS);
 	if (seconds_ahead * SECOND > LONGEST_WAIT && !atomic_exchange(&snapshot->has_warned_of_future, true))
-		warning(snapshot->scope.job->warnings,
+		warning(snapshot->scope.job->agent->warnings,
 			"%s is dated %.0f seconds in the future, and the cache will be a miss until then",
 			output->name, seconds_ahead);
 	return true;
@@ -171,7 +171,8 @@ bool sources_snapshot_attach(struct sources_snapshot *snapshot, struct writer *w
 	if (!snapshot)
 		return true;
 
-	bool ok = source_list_visit(&snapshot->list, snapshot->scope.job, NULL, date_source, &now, error) &&
+	bool ok = source_list_visit(&snapshot->list, snapshot->scope.job->agent, NULL, date_source, &now,
+				    error) &&
 		  record_encode(&snapshot->list, &snapshot->scope, &record, error);
 
 	if (ok && record.size > SOURCES_LIMIT)
@@ -217,7 +218,7 @@ void sources_times_close(struct sources_times *times)
 
 	/* Whatever the job does to a source from here on must get a later ctime than our own work did. */
 	if (stamp_clock() <= times->registry.own.watched_since)
-		cancel_sleep(times->scope.job->cancel, TICK);
+		cancel_sleep(times->scope.job->agent->cancel, TICK);
 	source_scope_free(&times->scope);
 	free(times);
 }
@@ -226,12 +227,12 @@ bool sources_announce(const struct job *job, struct error *error)
 {
 	struct sources_times *times = NULL;
 
-	if (job->sources.count == 0 || job->lookup_only)
+	if (job->cache->sources.count == 0)
 		return true;
 
 	/* Without PATHs, it is the archive that says which cache this is. */
 	bool ok = open_times(&times, job, NULL, error) &&
-		  (job->paths.count == 0 || registry_write(&times->registry, error));
+		  (job->cache->paths.count == 0 || registry_write(&times->registry, error));
 
 	sources_times_close(times);
 	return ok;
@@ -293,7 +294,7 @@ static bool is_too_old(void *context, const struct source *source)
 static bool advance_one(void *context, struct source *source, struct source_place place, struct error *error)
 {
 	struct sources_times *times = context;
-	struct cancel *cancel = times->scope.job->cancel;
+	struct cancel *cancel = times->scope.job->agent->cancel;
 
 	/*
 	 * A file that has changed since the scan needs a new time, and so may another name of a hard link.
@@ -310,11 +311,12 @@ static bool advance_one(void *context, struct source *source, struct source_plac
 
 static bool advance(struct sources_times *times, struct error *error)
 {
-	return source_list_visit(&times->list, times->scope.job, is_too_old, advance_one, times, error);
+	return source_list_visit(&times->list, times->scope.job->agent, is_too_old, advance_one, times,
+				 error);
 }
 
 /* Restored times are never shifted, since ninja keeps them in its log. So our clock must catch up. */
-static bool await_clock(const struct job *job, int64_t newest, struct error *error)
+static bool await_clock(const struct agent *agent, int64_t newest, struct error *error)
 {
 	int64_t now = clock_wall();
 
@@ -325,8 +327,8 @@ static bool await_clock(const struct job *job, int64_t newest, struct error *err
 			    "than any change (is the clock of the agent that saved it right?)",
 			    (double)(newest - now) / (double)SECOND);
 	if (newest > now)
-		cancel_sleep(job->cancel, newest - now + TICK);
-	return cancel_check(job->cancel, error);
+		cancel_sleep(agent->cancel, newest - now + TICK);
+	return cancel_check(agent->cancel, error);
 }
 
 static bool find_changes(struct sources_times *times, const struct attachment *record, struct error *error)
@@ -348,9 +350,10 @@ bool sources_times_advance(struct sources_times **times, const struct job *job,
 			   const struct sources_archive *archive, struct error *error)
 {
 	*times = NULL;
-	if (job->sources.count == 0)
+	if (job->cache->sources.count == 0)
 		return true;
-	if (!await_clock(job, archive->newest, error) || !open_times(times, job, archive->asked, error))
+	if (!await_clock(job->agent, archive->newest, error) ||
+	    !open_times(times, job, archive->asked, error))
 		return false;
 
 	struct sources_times *opened = *times;
@@ -408,13 +411,13 @@ bool sources_after_miss(const struct job *job, struct error *error)
 {
 	struct sources_times *times = NULL;
 
-	if (job->sources.count == 0 || job->lookup_only)
+	if (job->cache->sources.count == 0)
 		return true;
 
 	bool ok = open_times(&times, job, NULL, error);
 
 	if (ok && times->registry.own.is_exposed) {
-		warning(job->warnings,
+		warning(job->agent->warnings,
 			"making every source new: another cache has put their times back, and this "
 			"one's PATHs hold files that were not restored");
 		ok = source_list_scan(&times->list, &times->scope, error) && make_all_new(times, error);
@@ -536,7 +539,7 @@ bool sources_times_settle(struct sources_times *times, bool is_exact, struct rep
 	/* From here on a failure costs only a rebuild, and is the reason that the report gives. */
 	write_registry(times, &registry->failure);
 	if (goes_back && registry->failure.kind == ERROR_NONE)
-		source_list_visit(&times->list, times->scope.job, is_to_go_back, put_back_one, times,
+		source_list_visit(&times->list, times->scope.job->agent, is_to_go_back, put_back_one, times,
 				  &registry->failure);
 	registry_watch(registry, true);
 	if (times->scope.paths.count > 0)

@@ -144,6 +144,10 @@ static inline unsigned long trial_fingerprint(const char *root)
 
 /* A job on the PATHs "a" and "b" and the store "store". Never moved, and closed by `trial_close`. */
 struct trial {
+	struct agent agent;
+	struct cache cache;
+	struct save_request save;
+	struct restore_request restore;
 	struct job job;
 	struct job_progress progress;
 	struct cancel cancel;
@@ -155,42 +159,56 @@ static inline void trial_open(struct trial *trial, const char *directory)
 	static char *paths[] = { "a", "b" };
 	struct error error;
 
-	*trial = (struct trial){ .config.stall_timeout = 15 * SECOND };
+	*trial = (struct trial){ .config.stall_timeout = 15 * SECOND, .restore.split_granularity = 1 };
 	cancel_init(&trial->cancel, NULL);
-	trial->job = (struct job){
-		.key = "key",
+	trial->agent = (struct agent){
 		.store = store_open("store", &trial->config, &error),
 		.directory = directory,
-		.paths = { .items = paths, .count = COUNT_OF(paths) },
 		.level = 1,
-		.frame_size = JOB_MIN_FRAME_SIZE,
-		.split_granularity = 1,
+		.frame_size = AGENT_MIN_FRAME_SIZE,
 		.workers = 2,
 		.memory = 64 * MIB,
 		.spill_directory = ".",
 		.spill_limit = UINT64_MAX,
-		.max_entries = JOB_DEFAULT_MAX_ENTRIES,
-		.max_bytes = JOB_DEFAULT_MAX_BYTES,
+		.max_entries = AGENT_DEFAULT_MAX_ENTRIES,
+		.max_bytes = AGENT_DEFAULT_MAX_BYTES,
 		.cancel = &trial->cancel,
-		.progress = &trial->progress,
 	};
-	require(trial->job.store, "%s", error.message);
+	trial->cache = (struct cache){
+		.key = "key",
+		.paths = { .items = paths, .count = COUNT_OF(paths) },
+	};
+	trial->job = (struct job){ &trial->agent, &trial->cache, 1, &trial->progress };
+	require(trial->agent.store, "%s", error.message);
 }
 
 static inline void trial_close(struct trial *trial)
 {
-	store_close(trial->job.store);
+	store_close(trial->agent.store);
 	cancel_destroy(&trial->cancel);
+}
+
+static inline void trial_save(const struct trial *trial, struct report *report)
+{
+	struct saved saved = save(&trial->job, &trial->save, report);
+
+	saved_free(&saved);
+}
+
+static inline void trial_restore(const struct trial *trial, struct report *report)
+{
+	struct restored restored = restore(&trial->job, &trial->restore, report);
+
+	restored_free(&restored);
 }
 
 /* Gives the job's error, whose kind is ERROR_NONE if it did what it is for. */
 static inline struct error trial_run(const struct trial *trial,
-				     void (*command)(const struct job *, struct report *))
+				     void (*command)(const struct trial *, struct report *))
 {
 	struct report report;
 
-	command(&trial->job, &report);
-	report_free(&report);
+	command(trial, &report);
 	if (report.result == REPORT_HIT || report.result == REPORT_SAVED)
 		return (struct error){ ERROR_NONE, "" };
 	require(report.result == REPORT_ERROR && report.error.kind != ERROR_NONE && report.error.message[0],
@@ -205,7 +223,7 @@ static inline void trial_save_sample(void)
 
 	trial_plant("from", false);
 	trial_open(&trial, "from");
-	require(trial_run(&trial, save).kind == ERROR_NONE, "cannot save the sample");
+	require(trial_run(&trial, trial_save).kind == ERROR_NONE, "cannot save the sample");
 	trial_close(&trial);
 }
 
@@ -215,8 +233,8 @@ static inline void trial_save_incrementally(void)
 	struct trial trial;
 
 	trial_open(&trial, "from");
-	trial.job.incremental = trial.job.overwrite = true;
-	require(trial_run(&trial, save).kind == ERROR_NONE, "cannot save the sample incrementally");
+	trial.cache.incremental = trial.save.overwrite = true;
+	require(trial_run(&trial, trial_save).kind == ERROR_NONE, "cannot save the sample incrementally");
 	trial_close(&trial);
 }
 

@@ -1,10 +1,10 @@
 /* Listing and removing the keys of a store. */
 #pragma once
 
-#include "cachepipe/job/job.h"
+#include "cachepipe/job/agent.h"
 
 /* Expands a PREFIX, which unlike a key may be empty but cannot be a URL. Returns a new string. */
-char *catalog_prefix(const struct job *job, const char *template, struct error *error);
+char *catalog_prefix(const struct agent *agent, const char *template, struct error *error);
 
 struct catalog_request {
 	const char *prefix; /* Only the keys that start with this are listed, in each store. */
@@ -22,7 +22,7 @@ struct listed_store {
 
 /*
  * The named store and those nested in it, by name. For a job with a key, each of them stands for the
- * encrypted stores of the job's identities within it.
+ * encrypted stores of the agent's identities within it.
  */
 struct catalog {
 	const char *name; /* The location of the store that the user named. */
@@ -34,8 +34,8 @@ struct catalog {
 	atomic_uint unlisted;
 };
 
-/* Fails if the job's own store cannot be listed. Free `catalog` either way. */
-bool catalog_list(const struct job *job, const struct catalog_request *request, struct catalog *catalog,
+/* Fails if the agent's own store cannot be listed. Free `catalog` either way. */
+bool catalog_list(const struct agent *agent, const struct catalog_request *request, struct catalog *catalog,
 		  struct error *error);
 
 /* Whether a catalog in the clear has seen encrypted stores, which it leaves out. */
@@ -64,7 +64,7 @@ static inline void tally_add(struct tally *tally, uint64_t bytes)
 struct tally catalog_packs(const struct catalog *catalog);
 
 /* How many requests a command that goes through a catalog may have in flight. */
-unsigned catalog_connections(const struct job *job);
+unsigned catalog_connections(const struct agent *agent);
 
-/* Removes `job->key`, for each of the job's identities if it has any, and tells whether it was there. */
-bool catalog_remove(const struct job *job, bool *found, struct error *error);
+/* Removes `key`, for each of the agent's identities if it has any, and tells whether it was there. */
+bool catalog_remove(const struct agent *agent, const char *key, bool *found, struct error *error);

@@ -25,6 +25,6 @@ struct du {
  * Measures the caches with keys under `prefix`. It reads each key's header once, and the whole manifest of
  * only the newest key of each cache. Free `du` whatever the result.
  */
-bool du_measure(const struct job *job, const char *prefix, bool recursive, struct du *du,
+bool du_measure(const struct agent *agent, const char *prefix, bool recursive, struct du *du,
 		struct error *error);
 void du_free(struct du *du);

@@ -45,6 +45,6 @@ struct pruning {
  * An object that cannot be read or removed is a warning at once and a failure at the end, so that one such
  * does not let the store grow for ever. `pruning` is true to what was done, and is to be freed, either way.
  */
-bool prune(const struct job *job, const struct prune_rules *rules, struct pruning *pruning,
+bool prune(const struct agent *agent, const struct prune_rules *rules, struct pruning *pruning,
 	   struct error *error);
 void prune_free(struct pruning *pruning);

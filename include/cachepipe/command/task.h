@@ -1,77 +1,86 @@
-/* The caches that one command saves or restores, in turn or at once. */
+/*
+ * A task is one cache on its way through a command: what is asked of its restore and of its save, and what
+ * came of each. A command line with a key has one task, and --auto has one for each cache of the project.
+ */
 #pragma once
 
-#include "cachepipe/job/job.h"
-#include "cachepipe/job/report.h"
 #include "cachepipe/measure/summary.h"
+#include "cachepipe/restore/restore.h"
+#include "cachepipe/save/save.h"
 
-/* What an exact hit of a cache says about the command. */
-enum cache_role {
-	CACHE_PROVES_WORK_DONE, /* The command need not run, if the other caches agree. */
-	CACHE_IS_NEEDED,        /* That says nothing, but without the hit the command must run. */
-	CACHE_SPARES_WORK,      /* The cache only makes the command faster. */
+/* What an exact hit of a cache says about the command that `run` wraps. */
+enum task_role {
+	TASK_PROVES_WORK_DONE, /* The command need not run, if the other caches agree. */
+	TASK_IS_NEEDED,        /* A hit proves nothing, but without one the command must run. */
+	TASK_SPARES_WORK,      /* The cache only makes the command faster. */
 };
 
-/* Caches move at once, but for those that have to follow others. */
-enum cache_turn {
-	CACHE_TURN_FIRST,
-	CACHE_TURN_SECOND,
-	CACHE_TURN_COUNT,
+/* The tasks of one turn run at once, and those of the next turn wait for them. */
+enum task_turn {
+	TASK_TURN_FIRST,
+	TASK_TURN_SECOND,
+	TASK_TURN_COUNT,
 };
 
-/* What is kept of a report once the next has replaced it. */
-struct cache_outcome {
-	bool was_tried;
-	enum report_result result;
-	uint64_t bytes;
-	int64_t elapsed;
+enum task_action {
+	TASK_RESTORE,
+	TASK_VERIFY,
+	TASK_EXPORT,
+	TASK_SAVE,
 };
 
-/* All that belongs to one cache. The stores, the cancellation and the budget are shared with the others. */
-struct cache {
-	const char *name; /* NULL for the one that a command line names by its key. */
-	struct job job;   /* Borrows whatever it points to. */
-	struct job_progress progress;
-	enum cache_role role;
-	bool commit_is_unsure; /* Its key should name the commit, but git could not say which that is. */
-	enum cache_turn turn;
-	const struct error *trouble; /* Unless NULL, why it cannot be used: `caches_run` only reports that. */
-	bool passed_over;            /* `caches_run` leaves it out. */
+/* The restore or the save of a task. Verifying and exporting take the place of the restore. */
+struct task_phase {
+	enum task_turn turn;
+	bool passed_over; /* `tasks_run` leaves it out. */
 
-	/* Of the last `caches_run`. */
+	/* `tasks_run` sets these. */
+	bool has_run;
+	unsigned at_once;
 	struct report report;
 	struct summary_totals io;
-
-	struct cache_outcome restore, save;
 };
 
-struct caches {
-	struct cache *items;
+struct task {
+	const char *name; /* What --auto calls the cache. A cache that the command line gives has none. */
+	struct cache cache;
+	enum task_role role;
+	bool commit_is_unsure; /* The key should name the commit, but git could not say which that is. */
+	const struct error *trouble; /* Why the cache cannot be used, which `tasks_run` reports; or NULL. */
+	struct job_progress progress;
+
+	struct restore_request restore_request;
+	struct task_phase restore;
+	struct restored restored;
+
+	struct save_request save_request;
+	struct task_phase save;
+	struct saved saved;
+};
+
+struct tasks {
+	struct task *items;
 	size_t count;
 	size_t capacity;
-	bool lack_one; /* The project needs another, which this job cannot use, so the command must run. */
+	bool lack_one; /* The project needs another cache, which this agent cannot use, so the command must
+			  run. */
 };
 
-/* The new cache, which stays in place until the next is added. */
-struct cache *caches_add(struct caches *caches, const char *name, const struct job *job);
+struct task_phase *task_phase(struct task *task, enum task_action action);
 
-/*
- * Calls `work`, such as `save` or `restore`, for each cache whose turn it is: as many at once as the budget
- * feeds. One that fails does not stop the others.
- */
-void caches_run(struct caches *caches, enum cache_turn turn,
-		void (*work)(const struct job *job, struct report *report));
+/* Runs each task whose turn it is, as many at once as the budget feeds. One that fails stops no other. */
+void tasks_run(struct tasks *tasks, const struct agent *agent, enum task_action action, enum task_turn turn);
 
 /* After a restore: whether all that the command would make is there, so that it need not run. */
-bool caches_prove_work_done(const struct caches *caches);
+bool tasks_prove_work_done(const struct tasks *tasks);
 
 /*
  * After a restore, one result for all. Named caches are a hit only if they prove the work done. Otherwise
  * they are an error if any was, a miss if each was, and else a fallback.
  */
-enum report_result caches_result(const struct caches *caches);
+enum report_result tasks_result(const struct tasks *tasks);
 
 /* Whether a restore is changing a destination just now. Any thread may ask. */
-bool caches_are_publishing(const struct caches *caches);
+bool tasks_are_publishing(const struct tasks *tasks);
 
-void caches_free(struct caches *caches);
+void tasks_free(struct tasks *tasks);

@@ -12,7 +12,7 @@ struct budget {
 };
 
 /* How many of `count` jobs like this one can run at once, each with a share worth having. */
-unsigned budget_jobs_at_once(const struct job *job, size_t count);
+unsigned budget_jobs_at_once(const struct agent *agent, size_t count);
 
 /* Notes in the report what it chose, and sets up the spill there. */
 struct budget budget_for_save(const struct job *job, struct report *report);
@@ -24,4 +24,4 @@ struct budget budget_for_restore(const struct job *job, size_t frame_size, struc
 void budget_note(const struct budget *budget, struct report *report);
 
 /* Fails if a job of this size passes the limits, which are the same for saves and restores. */
-bool budget_check_size(const struct job *job, uint64_t entries, uint64_t bytes, struct error *error);
+bool budget_check_size(const struct agent *agent, uint64_t entries, uint64_t bytes, struct error *error);

@@ -28,7 +28,7 @@ struct lookup;
 struct lookup *lookup_open(const struct job *job, struct cancel *cancel);
 
 /* Opens a search of the job's stores for keys that start with `prefixes`, which must outlive it. */
-struct lookup *lookup_open_prefixes(const struct job *job, const struct strings *prefixes,
+struct lookup *lookup_open_prefixes(const struct agent *agent, const struct strings *prefixes,
 				    struct cancel *cancel);
 
 /* Passes over the remaining keys of the prefix that gave the last match. */

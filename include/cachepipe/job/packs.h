@@ -1,8 +1,9 @@
-/* Where the packs of a manifest are: in the store that held it, or else in one of the job's other stores. */
+/* Where the packs of a manifest are: in the store that held it, or else in one of the agent's other stores.
+ */
 #pragma once
 
 #include "cachepipe/archive/incremental/pack.h"
-#include "cachepipe/job/job.h"
+#include "cachepipe/job/agent.h"
 
 /* The places to look, in order. Free `items`. */
 struct pack_stores {
@@ -11,11 +12,11 @@ struct pack_stores {
 };
 
 /* `holder` is the store of the manifest. */
-void packs_list_stores(const struct job *job, struct store *holder, struct pack_stores *stores);
+void packs_list_stores(const struct agent *agent, struct store *holder, struct pack_stores *stores);
 
 /* Set all but the results. */
 struct pack_check {
-	const struct job *job;
+	const struct agent *agent;
 	struct store *holder;
 	const struct pack_set *set;
 	size_t count; /* How many of its packs to ask for, from the first; at most PACK_LIMIT. */

@@ -15,7 +15,8 @@ struct scope {
 };
 
 /* `stream` is the descriptor that "-" means. Free the scope whatever the result. */
-bool scope_find(struct scope *scope, const struct job *job, int stream, struct error *error);
+bool scope_find(struct scope *scope, const struct agent *agent, const struct cache *cache, int stream,
+		struct error *error);
 void scope_free(struct scope *scope);
 
 bool scope_add_rules(struct pattern_rules *rules, const struct strings *lines, struct error *error);

@@ -14,7 +14,7 @@
 #include "cachepipe/archive/incremental/pack.h"
 #include "cachepipe/fs/path/place.h"
 #include "cachepipe/fs/stamp.h"
-#include "cachepipe/job/job.h"
+#include "cachepipe/job/agent.h"
 
 /* Where a tree came from, or went to. */
 struct state_origin {
@@ -30,7 +30,7 @@ struct state;
  * An empty state for these PATHs, given as names: the header's `asked`, or those of the PATHs that a restore
  * was given. Their order does not matter. NULL if out of memory. `job` must outlive it.
  */
-struct state *state_new(const struct job *job, const struct places *places, const struct strings *asked);
+struct state *state_new(const struct agent *agent, const struct places *places, const struct strings *asked);
 
 /* NULL is fine. */
 void state_free(struct state *state);
@@ -78,5 +78,5 @@ void state_write(struct state *state, const struct state_origin *origin, const s
 		 int64_t moment);
 
 /* A pack that was found damaged, which no save on this agent leans on again. */
-void state_note_damaged_pack(const struct job *job, const char *name);
-bool state_pack_is_damaged(const struct job *job, const char *name);
+void state_note_damaged_pack(const struct agent *agent, const char *name);
+bool state_pack_is_damaged(const struct agent *agent, const char *name);

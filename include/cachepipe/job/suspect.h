@@ -7,10 +7,10 @@
  */
 #pragma once
 
-#include "cachepipe/job/job.h"
+#include "cachepipe/job/agent.h"
 
-void suspect_note(const struct job *job, const struct store *store, const char *key);
-bool suspect_is_noted(const struct job *job, const struct store *store, const char *key);
+void suspect_note(const struct agent *agent, const struct store *store, const char *key);
+bool suspect_is_noted(const struct agent *agent, const struct store *store, const char *key);
 
-/* Removes the note about the job's own key, in its own store. */
-void suspect_clear(const struct job *job);
+/* Removes the note about a key in the agent's own store. */
+void suspect_clear(const struct agent *agent, const char *key);

@@ -17,9 +17,9 @@
 
 struct use;
 
-static inline bool use_is_recorded(const struct job *job)
+static inline bool use_is_recorded(const struct cache *cache)
 {
-	return job->keep_unused_time > 0 || job->keep_unused_saves > 0;
+	return cache->keep_unused_time > 0 || cache->keep_unused_saves > 0;
 }
 
 /*
@@ -33,9 +33,11 @@ void use_after_restore(struct use *use, const struct buffer *attachment);
 
 /*
  * Looks at the tree, and decides which units the save leaves out. `may_be_unchanged` says that the save will
- * store nothing if the tree is as it was.
+ * store nothing if the tree is as it was. `is_partial` says that the command did not run to its end, so that
+ * no unit counts as unused.
  */
-struct use *use_before_save(const struct job *job, const struct scope *scope, bool may_be_unchanged);
+struct use *use_before_save(const struct job *job, const struct scope *scope, bool may_be_unchanged,
+			    bool is_partial);
 
 /* Whether the stored record is so far out of date that even an unchanged tree is to be saved. */
 bool use_is_due(const struct use *use);

@@ -21,7 +21,7 @@ enum plan_purpose {
 
 struct plan_request {
 	enum plan_purpose purpose;
-	const struct job *job;      /* Gives the directory, the state, the cancellation and the warnings. */
+	const struct agent *agent;  /* Gives the directory, the state, the cancellation and the warnings. */
 	const char *config;         /* NULL for PLAN_FILE in the directory, if there is one. */
 	const struct strings *only; /* Names of caches or of presets; empty for all. */
 	const char *variant;        /* NULL for the CI's name of the job. */

@@ -9,8 +9,8 @@
 
 #include "cachepipe/project/plan.h"
 
-/* Fills in what the plan says of a cache. The job borrows from `cache`, so call this again after a change. */
-void steps_describe_job(const struct planned *cache, struct job *job);
+/* Fills in what the plan says of a cache, which borrows from `planned`: call this again after a change. */
+void steps_describe_cache(const struct planned *planned, struct cache *cache);
 
 /* Whether a restore takes all that the cache has, because only the cache knows what its paths are called. */
 bool steps_restores_everything(const struct planned *cache);

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "cachepipe/base/entry.h"
-#include "cachepipe/job/job.h"
-#include "cachepipe/job/report.h"
+#include "cachepipe/restore/restore.h"
 
 /* Bucket 0 counts empty files; bucket N those of at least 2^(N-1) and under 2^N bytes. */
 #define INSPECT_BUCKETS 64
@@ -48,8 +47,9 @@ struct inspect_listener {
 
 /*
  * Fetches only the header and the index, where there is one, the store can seek and no entries are wanted.
- * Ends in REPORT_HIT, _FALLBACK, _MISS or _ERROR; free `inspection` after any.
+ * Ends in REPORT_HIT, _FALLBACK, _MISS or _ERROR; free `inspection` and the value after any.
  */
-void inspect(const struct job *job, const struct inspect_listener *listener, struct inspection *inspection,
-	     struct report *report);
+struct restored inspect(const struct job *job, const struct restore_request *request,
+			const struct inspect_listener *listener, struct inspection *inspection,
+			struct report *report);
 void inspect_free(struct inspection *inspection);

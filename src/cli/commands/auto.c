@@ -17,7 +17,7 @@ bool auto_make_plan(struct session *session, struct error *error)
 	const struct options *options = session->options;
 	struct plan_request request = {
 		.purpose = purpose_of(options),
-		.job = &session->job,
+		.agent = &session->agent,
 		.config = options->config,
 		.only = &options->only,
 		.variant = options->variant,
@@ -43,13 +43,13 @@ void auto_warn_if_idle(const struct session *session)
 	const struct planned *unasked = NULL;
 	const char *amount = "nothing";
 
-	for (const struct planned *cache = plan->items; cache < plan->items + plan->count; cache++) {
-		if (cache->state == PLANNED_READY && cache->is_for_helpers)
+	for (const struct planned *planned = plan->items; planned < plan->items + plan->count; planned++) {
+		if (planned->state == PLANNED_READY && planned->is_for_helpers)
 			amount = "nothing of the project's own";
-		else if (cache->state == PLANNED_READY || cache->state == PLANNED_FAILED)
+		else if (planned->state == PLANNED_READY || planned->state == PLANNED_FAILED)
 			return;
-		if (cache->state == PLANNED_UNASKED && !unasked)
-			unasked = cache;
+		if (planned->state == PLANNED_UNASKED && !unasked)
+			unasked = planned;
 	}
 	if (unasked)
 		log_warning("caching %s, not even %s: %s%s", amount, unasked->name, unasked->trouble.message,
@@ -70,134 +70,136 @@ void auto_warn_if_idle(const struct session *session)
 /* The installed tree whose own install is the command, and may be skipped; or NULL. */
 static const struct planned *find_skippable_install(const struct plan *plan)
 {
-	for (const struct planned *cache = plan->items; cache < plan->items + plan->count; cache++)
-		if (cache->state == PLANNED_READY && cache->is_the_install && cache->proves_work_done)
-			return cache;
+	for (const struct planned *planned = plan->items; planned < plan->items + plan->count; planned++)
+		if (planned->state == PLANNED_READY && planned->is_the_install && planned->proves_work_done)
+			return planned;
 	return NULL;
 }
 
-static enum cache_role role_of(const struct plan *plan, const struct planned *planned)
+static enum task_role role_of(const struct plan *plan, const struct planned *planned)
 {
 	const struct planned *install = find_skippable_install(plan);
 
 	if (kind_merges(planned->kind) || (install && planned != install))
-		return CACHE_SPARES_WORK;
-	return planned->proves_work_done ? CACHE_PROVES_WORK_DONE : CACHE_IS_NEEDED;
+		return TASK_SPARES_WORK;
+	return planned->proves_work_done ? TASK_PROVES_WORK_DONE : TASK_IS_NEEDED;
 }
 
 bool auto_add_caches(struct session *session, struct error *error)
 {
 	const struct plan *plan = &session->plan;
 
+	session->agent.run_id = plan->revision.job_id;
 	auto_warn_if_idle(session);
 	for (const struct planned *planned = plan->items; planned < plan->items + plan->count; planned++) {
-		enum cache_role role = role_of(plan, planned);
+		enum task_role role = role_of(plan, planned);
 
 		if (planned->state != PLANNED_READY && planned->state != PLANNED_FAILED) {
 			(planned->state == PLANNED_UNASKED ? log_detail : log_info)(
 				"Leaving out %s: %s", planned->name, planned->trouble.message);
-			session->caches.lack_one |=
-				planned->state == PLANNED_LEFT_OUT && role != CACHE_SPARES_WORK;
+			session->tasks.lack_one |=
+				planned->state == PLANNED_LEFT_OUT && role != TASK_SPARES_WORK;
 			continue;
 		}
 
-		struct cache *cache = caches_add(&session->caches, planned->name, &session->job);
+		struct task *task = session_add_task(session, planned->name);
 
-		steps_describe_job(planned, &cache->job);
-		cache->job.run_id = plan->revision.job_id;
-		cache->job.skips_new_directories = true;
-		cache->role = role;
-		cache->commit_is_unsure = planned->kind == KIND_OUTPUTS &&
-					  (!plan->revision.commit || plan->revision.commit_is_assumed);
-		cache->trouble = planned->state == PLANNED_FAILED ? &planned->trouble : NULL;
+		steps_describe_cache(planned, &task->cache);
+		task->cache.skips_new_directories = true;
+		task->role = role;
+		task->commit_is_unsure = planned->kind == KIND_OUTPUTS &&
+					 (!plan->revision.commit || plan->revision.commit_is_assumed);
+		task->trouble = planned->state == PLANNED_FAILED ? &planned->trouble : NULL;
 		log_detail("Cache %s: %s", planned->name, planned->origin);
 	}
-	return cancel_check(session->job.cancel, error);
+	return cancel_check(session->agent.cancel, error);
 }
 
 /*
  * Whether an exact hit of this cache would settle by itself that the command is skipped. Only then may a
  * restore replace what is there, as the install would have.
  */
-static bool settles_the_skip(const struct session *session, const struct cache *cache)
+static bool settles_the_skip(const struct session *session, const struct task *task)
 {
-	const struct caches *caches = &session->caches;
+	const struct tasks *tasks = &session->tasks;
 
-	for (size_t i = 0; i < caches->count; i++)
-		if (&caches->items[i] != cache && caches->items[i].role != CACHE_SPARES_WORK)
+	for (size_t i = 0; i < tasks->count; i++)
+		if (&tasks->items[i] != task && tasks->items[i].role != TASK_SPARES_WORK)
 			return false;
-	return session->options->skip_on_hit && cache->role == CACHE_PROVES_WORK_DONE && !caches->lack_one;
+	return session->options->skip_on_hit && task->role == TASK_PROVES_WORK_DONE && !tasks->lack_one;
 }
 
-static void pass_over_restore(struct cache *cache)
+static void pass_over_restore(struct task *task)
 {
-	cache->passed_over = true;
-	cache->report.result = REPORT_MISS;
+	task->restore.passed_over = true;
+	task->restore.report.result = REPORT_MISS;
 }
 
-static void prepare_restore(struct session *session, struct cache *cache, struct planned *planned)
+static void prepare_restore(struct session *session, struct task *task, struct planned *planned)
 {
 	const struct plan *plan = &session->plan;
-	struct job *job = &cache->job;
-	bool replaces = steps_may_replace(planned) && settles_the_skip(session, cache);
+	struct restore_request *request = &task->restore_request;
+	bool replaces = steps_may_replace(planned) && settles_the_skip(session, task);
 
-	job->keep_existing = !replaces && !session->options->clean;
-	job->clean = session->options->clean || (replaces && steps_replaces_clean(planned));
-	if (!kind_merges(planned->kind) && !session->options->clean && restore_paths_hold_files(job)) {
+	request->keep_existing = !replaces && !session->options->clean;
+	request->clean = session->options->clean || (replaces && steps_replaces_clean(planned));
+	if (!kind_merges(planned->kind) && !session->options->clean &&
+	    restore_paths_hold_files(&session->agent, &task->cache)) {
 		steps_find_maker(plan, planned);
-		steps_describe_job(planned, job);
+		steps_describe_cache(planned, &task->cache);
 		if (!planned->notes.is_foreign) {
-			log_info("Not restoring %s: an earlier step of this job has made it", cache->name);
-			pass_over_restore(cache);
+			log_info("Not restoring %s: an earlier step of this job has made it", task->name);
+			pass_over_restore(task);
 			return;
 		}
 	}
 
 	/* A second restore would find little that is new, and GitHub limits the rate of lookups. */
-	if (kind_merges(planned->kind) && store_has(job->store, STORE_MATCHES) &&
-	    restore_paths_hold_files(job) && steps_join_earlier_restore(plan, planned)) {
-		steps_describe_job(planned, job);
-		log_info("Not restoring %s: an earlier step of this job has", cache->name);
-		pass_over_restore(cache);
+	if (kind_merges(planned->kind) && store_has(session->agent.store, STORE_MATCHES) &&
+	    restore_paths_hold_files(&session->agent, &task->cache) &&
+	    steps_join_earlier_restore(plan, planned)) {
+		steps_describe_cache(planned, &task->cache);
+		log_info("Not restoring %s: an earlier step of this job has", task->name);
+		pass_over_restore(task);
 		return;
 	}
-	if (steps_restores_everything(planned) && !job->clean)
-		job->paths = (struct strings){ 0 };
-	if (!job->lookup_only && !steps_before_restore(plan, planned, &planned->trouble))
-		cache->trouble = &planned->trouble;
+	if (steps_restores_everything(planned) && !request->clean)
+		task->cache.paths = (struct strings){ 0 };
+	if (!request->lookup_only && !steps_before_restore(plan, planned, &planned->trouble))
+		task->trouble = &planned->trouble;
 }
 
-void auto_prepare_restore(struct session *session, enum cache_turn turn)
+void auto_prepare_restore(struct session *session, enum task_turn turn)
 {
 	const struct planned *install = find_skippable_install(&session->plan);
-	bool is_skipped = install && turn == CACHE_TURN_SECOND && caches_prove_work_done(&session->caches);
+	bool is_skipped = install && turn == TASK_TURN_SECOND && tasks_prove_work_done(&session->tasks);
 
-	for (size_t i = 0; i < session->caches.count; i++) {
-		struct cache *cache = &session->caches.items[i];
-		struct planned *planned = plan_find(&session->plan, cache->name);
+	for (size_t i = 0; i < session->tasks.count; i++) {
+		struct task *task = &session->tasks.items[i];
+		struct planned *planned = plan_find(&session->plan, task->name);
 
 		/* An installed tree goes first, since nothing else is needed if its install is skipped. */
-		cache->turn = planned->is_nested || (install && planned != install) ? CACHE_TURN_SECOND
-										    : CACHE_TURN_FIRST;
-		if (cache->turn != turn || cache->trouble)
+		task->restore.turn = planned->is_nested || (install && planned != install) ? TASK_TURN_SECOND
+											   : TASK_TURN_FIRST;
+		if (task->restore.turn != turn || task->trouble)
 			continue;
 		if (is_skipped)
-			pass_over_restore(cache);
+			pass_over_restore(task);
 		else
-			prepare_restore(session, cache, planned);
+			prepare_restore(session, task, planned);
 	}
 }
 
-static void finish_restore(const struct session *session, struct cache *cache, struct planned *planned)
+static void finish_restore(const struct session *session, struct task *task, struct planned *planned)
 {
-	struct report *report = &cache->report;
+	struct report *report = &task->restore.report;
 	bool is_match = report->result == REPORT_HIT || report->result == REPORT_FALLBACK;
 
 	/* The base branch's tree was made by the same command from the same files, so it is as good as ours.
 	 */
-	if (is_match && steps_may_replace(planned) && !report->short_of_path)
+	if (is_match && steps_may_replace(planned) && !task->restored.short_of_path)
 		report->result = REPORT_HIT;
-	if (is_match && planned->is_one_entry && report->kept_existing && !report->transferred)
+	if (is_match && planned->is_one_entry && task->restored.kept_existing && !report->transferred)
 		report->result = REPORT_MISS;
 	planned->notes.was_restored = true;
 	planned->notes.was_hit = report->result == REPORT_HIT && !report->has_no_files;
@@ -206,64 +208,64 @@ static void finish_restore(const struct session *session, struct cache *cache, s
 	steps_remember(&session->plan, planned);
 }
 
-void auto_finish_restore(struct session *session, enum cache_turn turn)
+void auto_finish_restore(struct session *session, enum task_turn turn)
 {
-	for (size_t i = 0; i < session->caches.count; i++) {
-		struct cache *cache = &session->caches.items[i];
+	for (size_t i = 0; i < session->tasks.count; i++) {
+		struct task *task = &session->tasks.items[i];
 
-		if (cache->turn == turn && !cache->trouble && !cache->passed_over)
-			finish_restore(session, cache, plan_find(&session->plan, cache->name));
+		if (task->restore.turn == turn && !task->trouble && !task->restore.passed_over)
+			finish_restore(session, task, plan_find(&session->plan, task->name));
 	}
 }
 
-static void prepare_save(const struct session *session, struct cache *cache, struct planned *planned)
+static void prepare_save(const struct session *session, struct task *task, struct planned *planned)
 {
 	const struct step_notes *notes = &planned->notes;
-	struct job *job = &cache->job;
+	struct save_request *request = &task->save_request;
 	struct error objection;
 
 	if (!steps_before_save(&session->plan, planned, &objection)) {
-		log_info("Not saving %s: %s", cache->name, objection.message);
-		cache->passed_over = true;
+		log_info("Not saving %s: %s", task->name, objection.message);
+		task->save.passed_over = true;
 		return;
 	}
-	steps_describe_job(planned, job);
+	steps_describe_cache(planned, &task->cache);
 
 	/*
 	 * Each step adds to the job's key. Outputs that another job has saved meanwhile are left alone,
 	 * though, since a third may be skipping its build on their account.
 	 */
-	if (kind_merges(planned->kind) || notes->was_hit || notes->has_saved || cache->commit_is_unsure)
-		job->update = true;
+	if (kind_merges(planned->kind) || notes->was_hit || notes->has_saved || task->commit_is_unsure)
+		request->update = true;
 
 	/* A key that is never saved is never an exact hit, and the command could then never be skipped. */
-	job->only_if_changed =
-		!job->overwrite && (notes->was_hit || cache->role == CACHE_SPARES_WORK ||
-				    (planned->kind == KIND_OUTPUTS && !session->options->skip_on_hit));
+	request->only_if_changed =
+		!request->overwrite && (notes->was_hit || task->role == TASK_SPARES_WORK ||
+					(planned->kind == KIND_OUTPUTS && !session->options->skip_on_hit));
 
 	/* A package manager may have made the tree of the very files that it downloaded, so those go first.
 	 */
-	cache->turn = planned->kind == KIND_INSTALLED ? CACHE_TURN_SECOND : CACHE_TURN_FIRST;
+	task->save.turn = planned->kind == KIND_INSTALLED ? TASK_TURN_SECOND : TASK_TURN_FIRST;
 }
 
 void auto_prepare_save(struct session *session)
 {
-	for (size_t i = 0; i < session->caches.count; i++) {
-		struct cache *cache = &session->caches.items[i];
+	for (size_t i = 0; i < session->tasks.count; i++) {
+		struct task *task = &session->tasks.items[i];
 
-		if (!cache->passed_over && !cache->trouble)
-			prepare_save(session, cache, plan_find(&session->plan, cache->name));
+		if (!task->save.passed_over && !task->trouble)
+			prepare_save(session, task, plan_find(&session->plan, task->name));
 	}
 }
 
 void auto_finish_save(struct session *session)
 {
-	for (size_t i = 0; i < session->caches.count; i++) {
-		const struct cache *cache = &session->caches.items[i];
-		struct planned *planned = plan_find(&session->plan, cache->name);
-		bool is_saved = !cache->passed_over && cache->report.result == REPORT_SAVED;
+	for (size_t i = 0; i < session->tasks.count; i++) {
+		const struct task *task = &session->tasks.items[i];
+		struct planned *planned = plan_find(&session->plan, task->name);
+		bool is_saved = !task->save.passed_over && task->save.report.result == REPORT_SAVED;
 
-		if (cache->trouble)
+		if (task->trouble)
 			continue;
 		planned->notes.has_saved |= is_saved;
 		planned->notes.is_final |=
@@ -274,17 +276,17 @@ void auto_finish_save(struct session *session)
 	}
 }
 
-void auto_explain(const struct session *session, enum command command, const struct cache *cache)
+void auto_explain(const struct session *session, enum command command, const struct task *task)
 {
-	const struct planned *planned = plan_find(&session->plan, cache->name);
-	bool lost_its_key = cache->report.result == REPORT_EXISTS && !cache->report.is_unchanged &&
+	const struct planned *planned = plan_find(&session->plan, task->name);
+	bool lost_its_key = task->save.report.result == REPORT_EXISTS && !task->saved.is_unchanged &&
 			    planned->notes.was_restored && !planned->notes.was_hit;
 
 	if (command == COMMAND_RESTORE && session->options->verbosity >= 0)
-		nearest_log(cache);
+		nearest_log(&session->agent, task);
 	if (command == COMMAND_SAVE && lost_its_key && planned->kind == KIND_OUTPUTS &&
 	    !session->options->variant)
 		log_info("Another job saved %s while this one ran. If the two build differently, as the legs "
 			 "of a matrix do, give each its own --variant",
-			 cache->name);
+			 task->name);
 }

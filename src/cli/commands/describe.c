@@ -136,9 +136,11 @@ static double ratio(const struct report *report)
 	return report->archive_bytes ? (double)report->content_bytes / (double)report->archive_bytes : 0;
 }
 
-static void print_inspection(const struct inspection *inspection, const struct report *report)
+static void print_inspection(const struct inspection *inspection, const struct outcome *outcome)
 {
-	print_field("Key", report->matched_key);
+	const struct report *report = outcome->report;
+
+	print_field("Key", outcome->restored.matched_key);
 	if (inspection->format_version == 0)
 		puts("Format    another tool's tar");
 	else if (inspection->is_incremental)
@@ -246,28 +248,32 @@ int describe_command(struct session *session)
 	struct lister lister = { .readable = !session->json.is_stdout, .json = &session->json };
 	struct inspect_listener listener = { session->options->files, list_entry, &lister };
 	struct inspection inspection = { 0 };
+	struct task *task = &session->tasks.items[0];
+	const struct job job = { &session->agent, &task->cache, 1, &task->progress };
 	struct report report;
+	struct outcome outcome = {
+		.command = COMMAND_INSPECT, .agent = job.agent, .cache = job.cache, .report = &report
+	};
 
 	if (session->json.file)
 		fputs("{\"listing\": [", session->json.file);
-	inspect(&session->job, &listener, &inspection, &report);
+	outcome.restored = inspect(&job, &task->restore_request, &listener, &inspection, &report);
+	outcome.io = summary_take(&session->summary);
 
-	bool found =
-		report.result == REPORT_HIT || (report.result == REPORT_FALLBACK && !session->job.exact_only);
-	struct summary_totals io = summary_take(&session->summary);
+	bool found = report.result == REPORT_HIT ||
+		     (report.result == REPORT_FALLBACK && !task->restore_request.exact_only);
 
 	if (lister.readable)
 		fflush(stdout);
 
-	int status =
-		transfer_conclude(session, COMMAND_INSPECT, session->job.key, &session->job, &report, &io);
+	int status = transfer_conclude(session, &outcome);
 
 	if (found && lister.readable && !session->options->files)
-		print_inspection(&inspection, &report);
+		print_inspection(&inspection, &outcome);
 	if (session->json.file)
 		finish_json(&session->json, found ? record_inspection(&inspection, &report) : json_null(),
-			    record_report("inspect", &session->job, &report, &io));
+			    record_report(&outcome));
 	inspect_free(&inspection);
-	report_free(&report);
+	restored_free(&outcome.restored);
 	return status;
 }

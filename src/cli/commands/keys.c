@@ -29,8 +29,8 @@ static int conclude(struct session *session, bool ok, const struct error *error)
 int keys_print(struct session *session)
 {
 	if (!session->json.is_stdout)
-		puts(session->job.key);
-	output_json(&session->json, json_pack("{so}", "key", escape_json(session->job.key)));
+		puts(session->cache.key);
+	output_json(&session->json, json_pack("{so}", "key", escape_json(session->cache.key)));
 	return STATUS_DONE;
 }
 
@@ -38,7 +38,7 @@ static char *expand_prefix(const struct session *session, struct error *error)
 {
 	const struct strings *arguments = &session->options->arguments;
 
-	return catalog_prefix(&session->job, arguments->count ? arguments->items[0] : "", error);
+	return catalog_prefix(&session->agent, arguments->count ? arguments->items[0] : "", error);
 }
 
 static const char *plural(uint64_t count)
@@ -70,7 +70,7 @@ static void log_passed_over(const struct session *session, const struct catalog 
 {
 	if (catalog->passed_over > 0)
 		log_info("Passed over %zu nested store%s in %s (use --recursive)", catalog->passed_over,
-			 plural(catalog->passed_over), store_name(session->job.store));
+			 plural(catalog->passed_over), store_name(session->agent.store));
 }
 
 static void log_encrypted(const struct catalog *catalog)
@@ -111,7 +111,7 @@ int keys_list(struct session *session)
 	struct catalog_request request = { .prefix = prefix,
 					   .recursive = session->options->recursive,
 					   .wants_packs = true };
-	bool ok = prefix && catalog_list(&session->job, &request, &catalog, &error) &&
+	bool ok = prefix && catalog_list(&session->agent, &request, &catalog, &error) &&
 		  catalog_check_whole(&catalog, &error);
 
 	if (ok)
@@ -185,7 +185,7 @@ int keys_measure(struct session *session)
 	struct du du = { 0 };
 	struct error error;
 	char *prefix = expand_prefix(session, &error);
-	bool ok = prefix && du_measure(&session->job, prefix, session->options->recursive, &du, &error);
+	bool ok = prefix && du_measure(&session->agent, prefix, session->options->recursive, &du, &error);
 
 	if (ok)
 		show_caches(session, &du);
@@ -195,58 +195,66 @@ int keys_measure(struct session *session)
 }
 
 /* Makes `job` stand for one KEY of `rm`: in the session's store, unless it is the URL of an object. */
-static bool aim(const struct session *session, const char *argument, struct job *job, struct error *error)
+/* What one argument of `rm` names. An object's URL brings its own store, and so needs an agent of its own. */
+struct target {
+	struct agent agent;
+	struct cache cache;
+};
+
+static bool find_target(const struct session *session, const char *argument, struct target *target,
+			struct error *error)
 {
 	struct address address = { .key = argument, .config = &session->config };
 
-	*job = session->job;
-	if (store_is_location(argument) && !address_open(job, &address, error))
+	target->agent = session->agent;
+	if (store_is_location(argument) && !address_open(&target->agent, &address, error))
 		return false;
-	return address_expand(job, &address, error);
+	return address_expand(&target->agent, &target->cache, &address, error);
 }
 
-static void release(const struct session *session, struct job *job)
+static void close_target(const struct session *session, struct target *target)
 {
-	if (job->store == session->job.store)
-		job->store = NULL;
-	address_close(job);
+	if (target->agent.store == session->agent.store)
+		target->agent.store = NULL;
+	address_close(&target->agent, &target->cache);
 }
 
-static bool remove_key(const struct job *job, json_t **records, struct error *error)
+static bool remove_key(const struct target *target, json_t **records, struct error *error)
 {
-	const char *key = store_has(job->store, STORE_ONE_OBJECT) ? "the archive" : job->key;
+	const struct agent *agent = &target->agent;
+	const char *key = store_has(agent->store, STORE_ONE_OBJECT) ? "the archive" : target->cache.key;
 	bool found = false;
 
-	if (job->read_only)
+	if (agent->read_only)
 		log_warning("not removing %s from %s: the store is read-only (--read-only)", key,
-			    store_name(job->store));
-	else if (!catalog_remove(job, &found, error))
+			    store_name(agent->store));
+	else if (!catalog_remove(agent, target->cache.key, &found, error))
 		return false;
 	else if (found)
-		log_info("Removed %s from %s", key, store_name(job->store));
+		log_info("Removed %s from %s", key, store_name(agent->store));
 	else
-		log_info("Nothing to remove: %s is not in %s", key, store_name(job->store));
-	record_append(records, json_pack("{so sb}", "key", escape_json(job->key), "removed", found));
+		log_info("Nothing to remove: %s is not in %s", key, store_name(agent->store));
+	record_append(records, json_pack("{so sb}", "key", escape_json(target->cache.key), "removed", found));
 	return true;
 }
 
 int keys_remove(struct session *session)
 {
 	const struct strings *keys = &session->options->arguments;
-	struct job *jobs = memory_new(keys->count, sizeof(*jobs));
+	struct target *targets = memory_new(keys->count, sizeof(*targets));
 	json_t *records = json_array();
 	struct error error;
 	bool ok = true;
-	size_t aimed = 0;
+	size_t found = 0;
 
 	/* A bad last key must stop the first from being removed. */
-	for (; ok && aimed < keys->count; aimed++)
-		ok = aim(session, keys->items[aimed], &jobs[aimed], &error);
-	for (size_t i = 0; i < aimed; i++) {
-		ok = ok && remove_key(&jobs[i], &records, &error);
-		release(session, &jobs[i]);
+	for (; ok && found < keys->count; found++)
+		ok = find_target(session, keys->items[found], &targets[found], &error);
+	for (size_t i = 0; i < found; i++) {
+		ok = ok && remove_key(&targets[i], &records, &error);
+		close_target(session, &targets[i]);
 	}
-	free(jobs);
+	free(targets);
 	if (ok)
 		output_json(&session->json, records);
 	else
@@ -282,7 +290,7 @@ static void show_pruning(struct session *session, const char *verb, const struct
 	json_t *rows = json_array();
 
 	log_info("%s %zu archive%s (%s) from %s, leaving %" PRIu64 " (%s)", verb, count, plural(count),
-		 units_size(pruning->removed_bytes).text, store_name(store_in_clear(session->job.store)),
+		 units_size(pruning->removed_bytes).text, store_name(store_in_clear(session->agent.store)),
 		 pruning->kept.count, units_size(pruning->kept.bytes).text);
 	if (pruning->foreign > 0)
 		log_info("Left alone %" PRIu64 " that cachepipe did not save", pruning->foreign);
@@ -321,7 +329,7 @@ int keys_prune(struct session *session)
 	if (options->read_only && !options->dry_run)
 		log_warning("removing nothing: the store is read-only (--read-only)");
 
-	bool ok = prefix && prune(&session->job, &rules, &pruning, &error);
+	bool ok = prefix && prune(&session->agent, &rules, &pruning, &error);
 
 	log_removals(verb, &pruning, rules.recursive);
 	if (ok)

@@ -15,7 +15,7 @@ static enum run_ending run_program(struct session *session, enum report_result r
 	struct strings variables = { 0 };
 	struct error error, unwatched;
 
-	results_variables(&session->caches, restored, &variables);
+	results_variables(&session->tasks, restored, &variables);
 	plan_variables(&session->plan, &variables);
 
 	bool started = child_run(options->program, options->directory, &variables, end, &error);
@@ -33,20 +33,23 @@ static enum run_ending run_program(struct session *session, enum report_result r
 	}
 	if (end->interrupted)
 		return RUN_INTERRUPTED;
-	return end->status == 0 || options->save_on_failure ? RUN_SUCCEEDED : RUN_FAILED;
+	if (end->status == 0)
+		return RUN_SUCCEEDED;
+	return options->save_on_failure ? RUN_FAILED_BUT_SAVES : RUN_FAILED;
 }
 
-static void save_caches(struct session *session, enum run_ending ending, bool has_succeeded)
+static void save_caches(struct session *session, enum run_ending ending)
 {
-	for (size_t i = 0; i < session->caches.count; i++) {
-		struct cache *cache = &session->caches.items[i];
-		const char *objection = run_prepare_save(cache, ending);
+	for (size_t i = 0; i < session->tasks.count; i++) {
+		struct task *task = &session->tasks.items[i];
+		const char *objection = run_objection(task, ending);
 
-		cache->job.use_is_partial = !has_succeeded;
-		if (objection && cache->name && ending == RUN_SKIPPED)
-			log_detail("Not saving %s: %s", cache->name, objection);
-		else if (objection && cache->name)
-			log_info("Not saving %s: %s", cache->name, objection);
+		task->save_request = run_save_request(&session->agent, task, ending);
+		task->save.passed_over = objection != NULL;
+		if (objection && task->name && ending == RUN_SKIPPED)
+			log_detail("Not saving %s: %s", task->name, objection);
+		else if (objection && task->name)
+			log_info("Not saving %s: %s", task->name, objection);
 		else if (objection)
 			log_info("Not saving: %s", objection);
 	}
@@ -55,9 +58,13 @@ static void save_caches(struct session *session, enum run_ending ending, bool ha
 
 static void save_nothing(struct session *session)
 {
+	const struct outcome skipped = { .command = COMMAND_SAVE,
+					 .agent = &session->agent,
+					 .cache = &session->cache,
+					 .report = &(struct report){ .result = REPORT_SKIPPED } };
+
 	log_info("Not saving: the cache could not be set up");
-	results_write_report(&session->json, "save",
-			     &(struct cache){ .job = session->job, .passed_over = true });
+	results_write_report(&session->json, &skipped);
 }
 
 int run_command(struct session *session)
@@ -68,16 +75,16 @@ int run_command(struct session *session)
 	bool is_set_up = session_open(session, &error);
 	int status = is_set_up ? transfer(session, COMMAND_RESTORE)
 			       : session_fail(session, COMMAND_RESTORE, &error);
-	enum report_result restored = is_set_up ? caches_result(&session->caches) : REPORT_ERROR;
+	enum report_result restored = is_set_up ? tasks_result(&session->tasks) : REPORT_ERROR;
 
 	if (status != STATUS_DONE)
 		return status;
-	if (is_set_up && options->skip_on_hit && caches_prove_work_done(&session->caches)) {
+	if (is_set_up && options->skip_on_hit && tasks_prove_work_done(&session->tasks)) {
 		log_info("Not running %s: the hit was exact (--skip-on-hit)", options->program[0]);
-		save_caches(session, RUN_SKIPPED, false);
+		save_caches(session, RUN_SKIPPED);
 		return STATUS_DONE;
 	}
-	address_hang_up(&session->job);
+	address_hang_up(&session->agent);
 	restore_make_directory(options->directory);
 	if (!session_pause(session))
 		return STATUS_DONE;
@@ -85,7 +92,7 @@ int run_command(struct session *session)
 	enum run_ending ending = run_program(session, restored, &end);
 
 	if (is_set_up)
-		save_caches(session, ending, end.status == 0);
+		save_caches(session, ending);
 	else
 		save_nothing(session);
 	return end.status;

@@ -1,32 +1,29 @@
 #include "cli/commands/transfer.h"
 
-#include "cachepipe/restore/restore.h"
-#include "cachepipe/save/save.h"
 #include "cli/commands/auto.h"
 #include "cli/output/log.h"
-#include "cli/output/outcome.h"
 #include "cli/output/progress.h"
-#include "cli/output/record.h"
 #include "cli/output/results.h"
 #include "cli/output/table.h"
 
 static const struct {
 	const char *verb;
-	void (*run)(const struct job *job, struct report *report);
-} jobs[] = {
-	[COMMAND_SAVE] = { "Saving", save },
-	[COMMAND_RESTORE] = { "Restoring", restore },
-	[COMMAND_VERIFY] = { "Verifying", restore_verify },
-	[COMMAND_EXPORT] = { "Exporting", restore_export },
+	enum task_action action;
+} transfers[] = {
+	[COMMAND_SAVE] = { "Saving", TASK_SAVE },
+	[COMMAND_RESTORE] = { "Restoring", TASK_RESTORE },
+	[COMMAND_VERIFY] = { "Verifying", TASK_VERIFY },
+	[COMMAND_EXPORT] = { "Exporting", TASK_EXPORT },
 };
 
-int transfer_conclude(const struct session *session, enum command command, const char *title,
-		      const struct job *job, const struct report *report, const struct summary_totals *io)
+int transfer_conclude(const struct session *session, const struct outcome *outcome)
 {
 	const struct options *options = session->options;
+	const struct report *report = outcome->report;
+	const char *title = outcome_title(outcome);
 	int status = report->result == REPORT_ERROR ? session_complain(session, &report->error) : STATUS_DONE;
 
-	outcome_log(command, title, job, report, io);
+	outcome_log(outcome);
 	if (options->fail_on_fallback &&
 	    (report->result == REPORT_MISS || report->result == REPORT_FALLBACK)) {
 		log_error("no exact match for %s (--fail-on-fallback)", title);
@@ -36,7 +33,7 @@ int transfer_conclude(const struct session *session, enum command command, const
 		log_error("no match for %s (--fail-on-miss)", title);
 		return STATUS_NO_MATCH;
 	}
-	if (command == COMMAND_EXPORT && report->result == REPORT_MISS) {
+	if (outcome->command == COMMAND_EXPORT && report->result == REPORT_MISS) {
 		log_error("no match for %s, so nothing was exported", title);
 		return STATUS_NO_MATCH;
 	}
@@ -54,50 +51,71 @@ static int graver(int status, int other)
 	return ranks[other] > ranks[status] ? other : status;
 }
 
-static void run_jobs(struct session *session, enum command command)
+static void run_tasks(struct session *session, enum command command)
 {
-	struct caches *caches = &session->caches;
+	struct tasks *tasks = &session->tasks;
+	enum task_action action = transfers[command].action;
 	bool is_automatic_restore = session->options->automatic && command == COMMAND_RESTORE;
 	struct progress progress;
 
-	progress_start(&progress, jobs[command].verb, caches, session->options);
-	session->watchdog.running = caches;
-	for (enum cache_turn turn = 0; turn < CACHE_TURN_COUNT; turn++) {
+	progress_start(&progress, transfers[command].verb, tasks, session->options);
+	session->watchdog.running = tasks;
+	for (enum task_turn turn = 0; turn < TASK_TURN_COUNT; turn++) {
 		if (is_automatic_restore)
 			auto_prepare_restore(session, turn);
-		caches_run(caches, turn, jobs[command].run);
+		tasks_run(tasks, &session->agent, action, turn);
 		if (is_automatic_restore)
 			auto_finish_restore(session, turn);
 	}
-	for (size_t i = 0; i < caches->count; i++)
-		if (caches->items[i].report.error.kind == ERROR_PARTIAL)
+	for (size_t i = 0; i < tasks->count; i++)
+		if (task_phase(&tasks->items[i], action)->report.error.kind == ERROR_PARTIAL)
 			session->watchdog.status = STATUS_PARTIAL;
 	session->watchdog.running = NULL;
 	progress_stop(&progress);
 
-	/* Each cache has counted its own requests. */
+	/* Each task has counted its own requests, so the session's count starts again. */
 	summary_take(&session->summary);
 }
 
-static int conclude(struct session *session, enum command command, struct cache *cache)
+/* The outcome borrows from the task. That of a task which was passed over is "skipped". */
+static struct outcome outcome_of(const struct session *session, enum command command, struct task *task)
 {
-	struct report *report = &cache->report;
-	bool has_moved = report->transferred && report->result != REPORT_ERROR;
-	const char *title = cache->name && session->options->verbosity <= 0 ? cache->name : cache->job.key;
-
-	*(command == COMMAND_SAVE ? &cache->save : &cache->restore) = (struct cache_outcome){
-		.was_tried = true,
-		.result = report->result,
-		.bytes = has_moved ? report->archive_bytes : 0,
-		.elapsed = ledger_elapsed(&report->ledger),
+	static const struct report skipped = { .result = REPORT_SKIPPED };
+	const struct task_phase *phase = task_phase(task, transfers[command].action);
+	struct outcome outcome = {
+		.command = command,
+		.agent = &session->agent,
+		.cache = &task->cache,
+		.name = task->name,
+		.hides_keys = task->name && session->options->verbosity <= 0,
+		.at_once = phase->at_once,
+		.report = phase->passed_over ? &skipped : &phase->report,
+		.io = phase->io,
 	};
-	if (cache->name && report->result == REPORT_ERROR)
-		error_set(&report->error, report->error.kind, "%s: %s", cache->name, report->error.message);
 
-	int status = transfer_conclude(session, command, title, &cache->job, report, &cache->io);
+	if (command == COMMAND_SAVE)
+		outcome.saved = task->saved;
+	else
+		outcome.restored = task->restored;
+	return outcome;
+}
 
-	if (cache->name)
-		auto_explain(session, command, cache);
+/* Tells people and scripts what became of one task, and returns the status that it calls for. */
+static int conclude(struct session *session, enum command command, struct task *task)
+{
+	struct task_phase *phase = task_phase(task, transfers[command].action);
+	struct error *error = &phase->report.error;
+	const struct outcome outcome = outcome_of(session, command, task);
+	int status = STATUS_DONE;
+
+	if (phase->has_run) {
+		if (task->name && phase->report.result == REPORT_ERROR)
+			error_set(error, error->kind, "%s: %s", task->name, error->message);
+		status = transfer_conclude(session, &outcome);
+		if (task->name)
+			auto_explain(session, command, task);
+	}
+	results_write_report(&session->json, &outcome);
 	return status;
 }
 
@@ -108,22 +126,17 @@ int transfer(struct session *session, enum command command)
 
 	if (is_automatic_save)
 		auto_prepare_save(session);
-	run_jobs(session, command);
+	run_tasks(session, command);
 	if (is_automatic_save)
 		auto_finish_save(session);
-	for (size_t i = 0; i < session->caches.count; i++) {
-		struct cache *cache = &session->caches.items[i];
-
-		if (!cache->passed_over)
-			status = graver(status, conclude(session, command, cache));
-		results_write_report(&session->json, options_commands[command].name, cache);
-	}
+	for (size_t i = 0; i < session->tasks.count; i++)
+		status = graver(status, conclude(session, command, &session->tasks.items[i]));
 	if (command == COMMAND_SAVE || session->options->command != COMMAND_RUN)
-		table_log(&session->caches);
+		table_log(&session->tasks);
 	if (command != COMMAND_RESTORE)
 		return status;
-	results_write_outputs(&session->outputs, &session->caches);
-	if (session->caches.count == 0 &&
+	results_write_outputs(&session->outputs, &session->tasks);
+	if (session->tasks.count == 0 &&
 	    (session->options->fail_on_miss || session->options->fail_on_fallback)) {
 		log_error("no match, since there is no cache to restore");
 		return STATUS_NO_MATCH;

@@ -91,14 +91,14 @@ static unsigned usable_cores(const struct advice_facts *facts)
 /* What the user gives is shared by the caches that are moved at once. */
 static unsigned sharers(const struct advice_facts *facts)
 {
-	return (unsigned)most(facts->job->at_once, 1);
+	return (unsigned)most(facts->at_once, 1);
 }
 
 static bool memory_limits_workers(const struct advice_facts *facts)
 {
-	const struct job *job = facts->job;
+	const struct agent *agent = facts->agent;
 
-	return facts->report->workers < (job->workers ? job->workers / sharers(facts) : facts->cores);
+	return facts->report->workers < (agent->workers ? agent->workers / sharers(facts) : facts->cores);
 }
 
 /* For a stage that computes, and has work for more threads. */
@@ -141,7 +141,7 @@ static void offer_waiting_workers(struct advisor *advisor)
 	offer_option(advisor, "more --workers", report->workers);
 	say(advisor, ", such as %" PRIu64 "%s, since the file calls wait",
 	    least(wanted, MOST_WORKERS) * sharers(facts),
-	    facts->job->memory || memory_limits_workers(facts) ? " with more --memory" : "");
+	    facts->agent->memory || memory_limits_workers(facts) ? " with more --memory" : "");
 }
 
 /* Leaving files out would be quicker too, but only the user knows which ones the build can do without. */
@@ -164,9 +164,9 @@ static bool lower_level_is_faster(const struct advice_facts *facts)
 	const struct report *report = facts->report;
 	bool mostly_hashed = report->reused_bytes > report->content_bytes / 2;
 
-	if (!facts->saving || mostly_hashed || facts->job->level_is_auto)
+	if (!facts->saving || mostly_hashed || facts->agent->level_is_auto)
 		return false;
-	return facts->job->level > (compresses(report) ? 1 : JOB_DEFAULT_LEVEL);
+	return facts->agent->level > (compresses(report) ? 1 : AGENT_DEFAULT_LEVEL);
 }
 
 static void advise_on_codec(struct advisor *advisor)
@@ -174,22 +174,22 @@ static void advise_on_codec(struct advisor *advisor)
 	const struct advice_facts *facts = advisor->facts;
 	const struct report *report = facts->report;
 	bool has_spare_frames =
-		report->content_bytes > (uint64_t)usable_cores(facts) * facts->job->frame_size;
+		report->content_bytes > (uint64_t)usable_cores(facts) * facts->agent->frame_size;
 
 	say(advisor, facts->saving ? "compression" : "decompression");
-	if (report->foreign) {
+	if (advisor->facts->foreign) {
 		offer(advisor, "saving it with cachepipe, whose archives decompress on every core");
 		return;
 	}
 	if (lower_level_is_faster(facts))
-		offer_option(advisor, "a lower --level", (unsigned)facts->job->level);
+		offer_option(advisor, "a lower --level", (unsigned)facts->agent->level);
 	if (has_spare_frames)
 		offer_parallelism(advisor);
 }
 
 static uint64_t connection_memory(const struct advice_facts *facts)
 {
-	if (!facts->saving && facts->job->part_size == 0)
+	if (!facts->saving && facts->agent->part_size == 0)
 		return DOWNLOAD_MEMORY;
 	return facts->io->largest_transfer + CONNECTION_MEMORY;
 }
@@ -211,7 +211,7 @@ static void offer_connections(struct advisor *advisor)
 	uint64_t lacking = needed - least(needed, report->transfer_memory);
 
 	/* A save keeps some of any more memory for spare frames. */
-	uint64_t spare = facts->saving ? (uint64_t)report->workers * facts->job->frame_size : 0;
+	uint64_t spare = facts->saving ? (uint64_t)report->workers * facts->agent->frame_size : 0;
 	uint64_t memory =
 		((report->memory + lacking + spare) * sharers(facts) / MEMORY_STEP + 1) * MEMORY_STEP;
 
@@ -235,12 +235,12 @@ static void offer_higher_level(struct advisor *advisor)
 	bool has_room = busy_cores(facts->report) < usable_cores(facts) / 3.0 &&
 			spent[STAGE_CODEC] < spent[STAGE_NETWORK] / 20;
 
-	if (facts->saving && facts->job->level_is_auto)
+	if (facts->saving && facts->agent->level_is_auto)
 		return;
 	if (!facts->saving)
 		offer(advisor, "saving at a higher --level");
-	else if (has_room && facts->job->level < HIGH_LEVEL)
-		offer_option(advisor, "a higher --level", (unsigned)facts->job->level);
+	else if (has_room && facts->agent->level < HIGH_LEVEL)
+		offer_option(advisor, "a higher --level", (unsigned)facts->agent->level);
 }
 
 /*
@@ -275,7 +275,7 @@ static void advise_on_network(struct advisor *advisor)
 
 	if (spill_is_slow(facts)) {
 		say(advisor, "the spill");
-		offer(advisor, facts->job->stage_in_file ? "--staging memory" : "more --memory");
+		offer(advisor, facts->agent->stage_in_file ? "--staging memory" : "more --memory");
 		offer(advisor, "a faster --spill-dir");
 		return;
 	}

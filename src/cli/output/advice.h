@@ -1,7 +1,7 @@
 /* What would make the next run faster. Only what can work, given how this one was run, is offered. */
 #pragma once
 
-#include "cachepipe/job/job.h"
+#include "cachepipe/job/agent.h"
 #include "cachepipe/job/report.h"
 #include "cachepipe/measure/summary.h"
 
@@ -13,10 +13,12 @@ enum advice_store {
 };
 
 struct advice_facts {
-	const struct job *job;
+	const struct agent *agent;
+	unsigned at_once; /* How many jobs divided the budget. */
 	const struct report *report;
 	const struct summary_totals *io;
 	bool saving;
+	bool foreign; /* The archive is another tool's. */
 	enum advice_store store;
 	unsigned cores;
 	uint64_t machine_memory;

@@ -6,4 +6,4 @@
 /*
  * After its restore: logs how its key differs from the match, or after a miss from the nearest in the stores.
  */
-void nearest_log(const struct cache *cache);
+void nearest_log(const struct agent *agent, const struct task *task);

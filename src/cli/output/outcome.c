@@ -34,22 +34,28 @@ static struct phrase place(const char *key, const char *preposition, const struc
 	return phrase;
 }
 
-/* Keys of --auto are mostly digests, so people are shown the cache's name in place of any. */
-static const char *title_of(const char *key, const char *title, const struct job *job)
+static const char *show_key(const struct outcome *outcome, const char *key)
 {
-	return title == job->key ? key : title;
+	return outcome->hides_keys ? outcome->name : key;
 }
 
-static void log_match(enum command command, const char *title, const struct job *job,
-		      const struct report *report)
+const char *outcome_title(const struct outcome *outcome)
 {
-	bool restored = command == COMMAND_RESTORE && report->transferred;
-	struct phrase match = place(title_of(report->matched_key, title, job), restored ? "from" : "in",
-				    report->matched_store);
-	const char *verb = restored ? "Restored" : "Found";
-	const char *aside = command == COMMAND_RESTORE && !restored ? "; nothing was restored" : "";
+	return show_key(outcome, outcome->cache->key);
+}
 
-	if (report->kept_existing)
+static void log_match(const struct outcome *outcome)
+{
+	enum command command = outcome->command;
+	const struct report *report = outcome->report;
+	const struct restored *restored = &outcome->restored;
+	bool was_restored = command == COMMAND_RESTORE && report->transferred;
+	struct phrase match = place(show_key(outcome, restored->matched_key), was_restored ? "from" : "in",
+				    restored->matched_store);
+	const char *verb = was_restored ? "Restored" : "Found";
+	const char *aside = command == COMMAND_RESTORE && !was_restored ? "; nothing was restored" : "";
+
+	if (restored->kept_existing)
 		aside = report->transferred ? "; the entries that were there already were left alone"
 					    : "; nothing was restored, because the paths are not empty";
 	if (command == COMMAND_VERIFY && report->transferred)
@@ -60,94 +66,103 @@ static void log_match(enum command command, const char *title, const struct job 
 		log_info("%s %s (exact hit)%s", verb, match.text, aside);
 	else if (report->result == REPORT_MISS)
 		log_info("%s %s%s", verb, match.text, aside);
-	else if (report->short_of_path && strcmp(report->matched_key, job->key) == 0)
+	else if (restored->short_of_path && strcmp(restored->matched_key, outcome->cache->key) == 0)
 		log_info("%s %s (a fallback: it was saved without some of the PATHs)%s", verb, match.text,
 			 aside);
-	else if (title == job->key)
-		log_info("%s %s (a fallback for %s)%s", verb, match.text, job->key, aside);
+	else if (!outcome->hides_keys)
+		log_info("%s %s (a fallback for %s)%s", verb, match.text, outcome->cache->key, aside);
 	else
 		log_info("%s %s (a fallback)%s", verb, match.text, aside);
 }
 
-static void log_damage(enum command command, const struct job *job, const struct report *report)
+static void log_damage(const struct outcome *outcome)
 {
-	const struct store *store = report->matched_store;
+	const struct restored *restored = &outcome->restored;
+	const struct store *store = restored->matched_store;
 
-	if (command == COMMAND_SAVE || !report->matched_key || store_has(store, STORE_ONE_OBJECT))
+	if (outcome->command == COMMAND_SAVE || !restored->matched_key || store_has(store, STORE_ONE_OBJECT))
 		return;
-	if (run_matched_own_key(job, report))
+	if (run_matched_own_key(outcome->agent, outcome->cache, &outcome->restored))
 		log_info("The next save of %s on this agent replaces it; so does any with --overwrite",
-			 report->matched_key);
+			 restored->matched_key);
 	else
 		log_info("To stop falling back to %s, remove it with cachepipe rm, or save it again with "
 			 "--overwrite",
-			 place(report->matched_key, "in", store).text);
+			 place(restored->matched_key, "in", store).text);
 }
 
-static void log_exists(const char *title, const struct job *job, const struct report *report)
+static void log_exists(const struct outcome *outcome)
 {
-	struct phrase own = place(title, "in", job->store);
+	const struct saved *saved = &outcome->saved;
+	struct phrase own = place(outcome_title(outcome), "in", outcome->agent->store);
 
-	if (!report->is_unchanged)
+	if (!saved->is_unchanged)
 		log_info("Not saved: %s already exists (--overwrite replaces it)", own.text);
-	else if (title != job->key)
-		log_info("Nothing to add to %s: it is up to date", title);
-	else if (report->parent_key && strcmp(report->parent_key, job->key) != 0)
-		log_info("Not saved: nothing has changed since %s was restored", report->parent_key);
+	else if (outcome->hides_keys)
+		log_info("Nothing to add to %s: it is up to date", outcome_title(outcome));
+	else if (saved->parent_key && strcmp(saved->parent_key, outcome->cache->key) != 0)
+		log_info("Not saved: nothing has changed since %s was restored", saved->parent_key);
 	else
-		log_info("Not saved: %s already exists, and nothing has changed", job->key);
+		log_info("Not saved: %s already exists, and nothing has changed", outcome->cache->key);
 }
 
-static void log_empty(const char *title, const struct job *job)
+static void log_empty(const struct outcome *outcome)
 {
-	size_t more = job->paths.count - 1;
+	const char *title = outcome_title(outcome);
+	const struct cache *cache = outcome->cache;
+	size_t more = cache->paths.count - 1;
 
-	if (!job->key_facts)
+	if (!cache->key_facts)
 		log_info("Not saving %s: every PATH is missing or left out",
-			 place(title, "to", job->store).text);
+			 place(title, "to", outcome->agent->store).text);
 	else if (more == 0)
-		log_info("Not saving %s: there is nothing in %s", title, job->paths.items[0]);
+		log_info("Not saving %s: there is nothing in %s", title, cache->paths.items[0]);
 	else
-		log_info("Not saving %s: there is nothing in %s, nor in %s%s", title, job->paths.items[0],
-			 job->paths.items[1], more > 1 ? " and its other paths" : "");
+		log_info("Not saving %s: there is nothing in %s, nor in %s%s", title, cache->paths.items[0],
+			 cache->paths.items[1], more > 1 ? " and its other paths" : "");
 }
 
-static void log_result(enum command command, const char *title, const struct job *job,
-		       const struct report *report)
+static void log_result(const struct outcome *outcome)
 {
+	const char *title = outcome_title(outcome);
+	const struct agent *agent = outcome->agent;
+	const struct report *report = outcome->report;
+	const struct saved *saved = &outcome->saved;
+
 	switch (report->result) {
 	case REPORT_HIT:
 	case REPORT_FALLBACK:
-		log_match(command, title, job, report);
+		log_match(outcome);
 		break;
 	case REPORT_MISS:
-		if (report->kept_existing)
-			log_match(command, title, job, report);
+		if (outcome->restored.kept_existing)
+			log_match(outcome);
 		else
-			log_info("Cache miss for %s", place(title, "in", job->store).text);
+			log_info("Cache miss for %s", place(title, "in", agent->store).text);
 		break;
 	case REPORT_SAVED:
-		log_info("Saved %s", place(title, "to", job->store).text);
-		if (report->trimmed_units > 0)
-			log_info("Left out %" PRIu64 " unused %s", report->trimmed_units,
-				 units_entries(report->trimmed_units));
-		if (report->has_no_files && !(job->key_facts && job->paths_are_optional))
+		log_info("Saved %s", place(title, "to", agent->store).text);
+		if (saved->trimmed_units > 0)
+			log_info("Left out %" PRIu64 " unused %s", saved->trimmed_units,
+				 units_entries(saved->trimmed_units));
+		if (report->has_no_files &&
+		    !(outcome->cache->key_facts && outcome->cache->paths_are_optional))
 			log_warning("the PATHs held directories but no file; a save with files will replace "
 				    "this one");
 		break;
 	case REPORT_EXISTS:
-		log_exists(title, job, report);
+		log_exists(outcome);
 		break;
 	case REPORT_EMPTY:
-		log_empty(title, job);
+		log_empty(outcome);
 		break;
 	case REPORT_SKIPPED:
-		log_info("Skipped saving %s: %s", place(title, "to", job->store).text,
-			 report->holds_secret ? "it holds a secret" : "the store is read-only (--read-only)");
+		log_info("Skipped saving %s: %s", place(title, "to", agent->store).text,
+			 saved->holds_secret ? "it holds a secret" : "the store is read-only (--read-only)");
 		break;
 	case REPORT_ERROR:
 		if (report->error.kind == ERROR_CORRUPT)
-			log_damage(command, job, report);
+			log_damage(outcome);
 		break;
 	}
 }
@@ -161,44 +176,51 @@ static enum advice_store kind_of(const struct store *store)
 	return store_has(store, STORE_PARTS) ? ADVICE_PARTS : ADVICE_HTTP;
 }
 
-static void log_reuse(const char *title, const struct job *job, const struct report *report)
+static void log_reuse(const struct outcome *outcome)
 {
+	const struct report *report = outcome->report;
 	struct units_text reused = units_size(report->reused_bytes), all = units_size(report->content_bytes);
 
-	if (report->parent_key)
+	if (outcome->saved.parent_key)
 		log_info("Reused %s of %s from %s", reused.text, all.text,
-			 title == job->key ? report->parent_key : "an earlier save");
+			 !outcome->hides_keys ? outcome->saved.parent_key : "an earlier save");
 	else if (report->reused_bytes > 0)
 		log_info("Reused %s of %s, which this agent had already", reused.text, all.text);
 }
 
-static void log_stalls(bool saving, const char *title, const struct job *job, const struct report *report,
-		       const struct summary_totals *io)
+static void log_stalls(const struct outcome *outcome)
 {
+	const struct report *report = outcome->report;
+	const struct restored *restored = &outcome->restored;
 	const struct spill *spill = &report->spill;
+	const struct report_split *split = &restored->split;
+	bool saving = outcome->command == COMMAND_SAVE;
 	struct advice_facts facts = { .report = report,
-				      .io = io,
+				      .io = &outcome->io,
 				      .saving = saving,
-				      .store = kind_of(saving ? job->store : report->matched_store),
-				      .job = job,
+				      .store = kind_of(saving ? outcome->agent->store
+							      : restored->matched_store),
+				      .agent = outcome->agent,
+				      .at_once = outcome->at_once,
+				      .foreign = restored->foreign,
 				      .cores = machine_cores(),
 				      .machine_memory = machine_memory() };
 
 	log_info("%s", stall_line(report, saving).text);
-	log_reuse(title, job, report);
+	log_reuse(outcome);
 	log_info("%s", advice_line(&facts).text);
 	if (spill->bytes > 0)
 		log_info("Spilled %s to %s - writing %.2fs, reading back %.2fs, processing %.2fs",
-			 units_size(spill->bytes).text, job->spill_directory, seconds(spill->write_time),
-			 seconds(spill->read_time), seconds(spill->process_time));
+			 units_size(spill->bytes).text, outcome->agent->spill_directory,
+			 seconds(spill->write_time), seconds(spill->read_time), seconds(spill->process_time));
 	log_detail("Workers: %u, connections: at most %u", report->workers, report->connections);
-	for (size_t i = 0; i < report->split.arm_count; i++)
+	for (size_t i = 0; i < split->arm_count; i++)
 		log_detail("Arm %zu: %" PRIu64 " %s from %" PRIu64 ", workers: %u, %.3fs", i + 1,
-			   report->split.arms[i].entries, units_entries(report->split.arms[i].entries),
-			   report->split.arms[i].first_entry, report->split.arms[i].workers,
-			   seconds(report->split.arms[i].elapsed));
-	if (report->split.arm_count > 0)
-		log_detail("Marshalling: %.3fs", seconds(report->split.marshal_time));
+			   split->arms[i].entries, units_entries(split->arms[i].entries),
+			   split->arms[i].first_entry, split->arms[i].workers,
+			   seconds(split->arms[i].elapsed));
+	if (split->arm_count > 0)
+		log_detail("Marshalling: %.3fs", seconds(split->marshal_time));
 }
 
 static void log_sources(const struct report_sources *sources)
@@ -228,22 +250,25 @@ void outcome_log_io(const struct summary_totals *io)
 		   units_size(summary_bandwidth(io)).text);
 }
 
-void outcome_log(enum command command, const char *title, const struct job *job, const struct report *report,
-		 const struct summary_totals *io)
+void outcome_log(const struct outcome *outcome)
 {
+	enum command command = outcome->command;
+	const struct report *report = outcome->report;
+	const struct restored *restored = &outcome->restored;
 	bool moved = report->transferred && report->result != REPORT_ERROR && report->result != REPORT_EXISTS;
 
-	log_result(command, title, job, report);
-	for (size_t i = 0; !store_has(job->store, STORE_ONE_OBJECT) && i < report->tried.count; i++)
-		(report->result == REPORT_MISS && title == job->key ? log_info : log_detail)(
-			"  tried %s", report->tried.items[i]);
+	log_result(outcome);
+	for (size_t i = 0; !store_has(outcome->agent->store, STORE_ONE_OBJECT) && i < restored->tried.count;
+	     i++)
+		(report->result == REPORT_MISS && !outcome->hides_keys ? log_info : log_detail)(
+			"  tried %s", restored->tried.items[i]);
 	if (moved && (command == COMMAND_SAVE || command == COMMAND_RESTORE))
-		log_stalls(command == COMMAND_SAVE, title, job, report, io);
-	if (report->sources.were_judged)
-		log_sources(&report->sources);
+		log_stalls(outcome);
+	if (restored->sources.were_judged)
+		log_sources(&restored->sources);
 	if (moved && command == COMMAND_VERIFY)
 		log_info("Every check passed: %" PRIu64 " %s, %s packed as %s, in %.2fs", report->entries,
 			 units_entries(report->entries), units_size(report->content_bytes).text,
 			 units_size(report->archive_bytes).text, seconds(ledger_elapsed(&report->ledger)));
-	outcome_log_io(io);
+	outcome_log_io(&outcome->io);
 }

@@ -50,12 +50,12 @@ static size_t terminal_width(void)
 }
 
 /* The total is known only once that of every cache which has moved anything is. */
-static void add_up(const struct caches *caches, struct job_progress *sum)
+static void add_up(const struct tasks *tasks, struct job_progress *sum)
 {
 	bool total_is_known = true;
 
-	for (size_t i = 0; i < caches->count; i++) {
-		const struct job_progress *counters = &caches->items[i].progress;
+	for (size_t i = 0; i < tasks->count; i++) {
+		const struct job_progress *counters = &tasks->items[i].progress;
 
 		sum->entries += counters->entries;
 		sum->content_bytes += counters->content_bytes;
@@ -78,7 +78,7 @@ static void display(void *context)
 		size_t width = terminal ? terminal_width() : sizeof(line);
 		struct job_progress sum = { 0 };
 
-		add_up(progress->caches, &sum);
+		add_up(progress->tasks, &sum);
 		progress_format(line, width < sizeof(line) ? width : sizeof(line), progress->verb, &sum,
 				clock_now() - progress->start, terminal);
 		log_status(line);
@@ -86,15 +86,15 @@ static void display(void *context)
 	log_clear_status();
 }
 
-void progress_start(struct progress *progress, const char *verb, struct caches *caches,
+void progress_start(struct progress *progress, const char *verb, struct tasks *tasks,
 		    const struct options *options)
 {
 	bool always = strcmp(options->progress, "always") == 0;
 	struct error ignored;
 
-	for (size_t i = 0; i < caches->count; i++)
-		caches->items[i].progress = (struct job_progress){ 0 };
-	*progress = (struct progress){ .verb = verb, .caches = caches, .start = clock_now() };
+	for (size_t i = 0; i < tasks->count; i++)
+		tasks->items[i].progress = (struct job_progress){ 0 };
+	*progress = (struct progress){ .verb = verb, .tasks = tasks, .start = clock_now() };
 	cancel_init(&progress->stop, NULL);
 	if (log_is_terminal())
 		progress->interval = TERMINAL_INTERVAL;

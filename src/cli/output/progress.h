@@ -7,14 +7,14 @@
 
 struct progress {
 	const char *verb;
-	const struct caches *caches;
+	const struct tasks *tasks;
 	int64_t start, interval;
 	struct cancel stop;
 	struct thread thread;
 };
 
 /* Zeroes the caches' counters, and shows their sums. A job does not fail for want of a display. */
-void progress_start(struct progress *progress, const char *verb, struct caches *caches,
+void progress_start(struct progress *progress, const char *verb, struct tasks *tasks,
 		    const struct options *options);
 void progress_stop(struct progress *progress);
 

@@ -84,30 +84,33 @@ static json_t *record_io(const struct summary_totals *io)
 		"errors", (json_int_t)io->errors);
 }
 
-static json_t *record_split(const struct report *report)
+static json_t *record_split(const struct report_split *split)
 {
 	json_t *arms = json_array();
 
-	for (size_t i = 0; i < report->split.arm_count; i++)
+	for (size_t i = 0; i < split->arm_count; i++)
 		record_append(&arms, json_pack("{sI sI sI so}",
-			"first_entry", (json_int_t)report->split.arms[i].first_entry,
-			"entries", (json_int_t)report->split.arms[i].entries,
-			"workers", (json_int_t)report->split.arms[i].workers,
-			"elapsed_s", seconds(report->split.arms[i].elapsed)));
-	return json_pack("{so so}", "marshal_s", seconds(report->split.marshal_time), "arms", arms);
+			"first_entry", (json_int_t)split->arms[i].first_entry,
+			"entries", (json_int_t)split->arms[i].entries,
+			"workers", (json_int_t)split->arms[i].workers,
+			"elapsed_s", seconds(split->arms[i].elapsed)));
+	return json_pack("{so so}", "marshal_s", seconds(split->marshal_time), "arms", arms);
 }
 
-json_t *record_report(const char *command, const struct job *job, const struct report *report,
-		      const struct summary_totals *io)
+json_t *record_report(const struct outcome *outcome)
 {
+	const struct report *report = outcome->report;
+	const struct saved *saved = &outcome->saved;
+	const char *command = outcome->command == COMMAND_NONE ? NULL : options_commands[outcome->command].name;
+
 	return json_pack("{so ss so so so so sb so so sI sI sI sI sI sI sI sb so so so so}",
 		"command", escape_json(command),
 		"result", record_result(report->result),
-		"key", without_secrets(job->key),
-		"matched_key", without_secrets(report->matched_key),
-		"parent_key", without_secrets(report->parent_key),
+		"key", without_secrets(outcome->cache->key),
+		"matched_key", without_secrets(outcome->restored.matched_key),
+		"parent_key", without_secrets(saved->parent_key),
 		"signer", escape_json(report->signer.text[0] ? report->signer.text : NULL),
-		"encrypted", job->encryption.identities.count > 0,
+		"encrypted", outcome->agent->encryption.identities.count > 0,
 		"error", without_secrets(report->result == REPORT_ERROR ? report->error.message : NULL),
 		"elapsed_s", seconds(ledger_elapsed(&report->ledger)),
 		"entries", (json_int_t)report->entries,
@@ -115,13 +118,13 @@ json_t *record_report(const char *command, const struct job *job, const struct r
 		"archive_bytes", (json_int_t)report->archive_bytes,
 		"content_bytes", (json_int_t)report->content_bytes,
 		"reused_bytes", (json_int_t)report->reused_bytes,
-		"trimmed_entries", (json_int_t)report->trimmed_units,
-		"withheld_entries", (json_int_t)(report->withheld_units + report->holds_secret),
-		"kept_existing", report->kept_existing,
+		"trimmed_entries", (json_int_t)saved->trimmed_units,
+		"withheld_entries", (json_int_t)(saved->withheld_units + saved->holds_secret),
+		"kept_existing", outcome->restored.kept_existing,
 		"stall", record_stall(&report->ledger),
 		"spill", record_spill(&report->spill),
-		"io", record_io(io),
-		"split", record_split(report));
+		"io", record_io(&outcome->io),
+		"split", record_split(&outcome->restored.split));
 }
 
 json_t *record_object(const struct store_object *object, const char *store)

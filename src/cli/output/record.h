@@ -3,13 +3,10 @@
 
 #include <jansson.h>
 
-#include "cachepipe/job/job.h"
-#include "cachepipe/job/report.h"
-#include "cachepipe/measure/summary.h"
+#include "cli/output/outcome.h"
 
-/* `command` and `key` may be NULL, where the command line did not get that far. */
-json_t *record_report(const char *command, const struct job *job, const struct report *report,
-		      const struct summary_totals *io);
+/* The command and the key are null if the command line did not get that far. */
+json_t *record_report(const struct outcome *outcome);
 
 /* A row of `ls` or `prune`. `store` may be NULL. */
 json_t *record_object(const struct store_object *object, const char *store);

@@ -4,77 +4,72 @@
 
 #include "cli/output/record.h"
 
-void results_write_report(struct output *json, const char *command, const struct cache *cache)
+void results_write_report(struct output *json, const struct outcome *outcome)
 {
-	static const struct report skipped = { .result = REPORT_SKIPPED };
-	static const struct summary_totals idle;
-
 	if (!json->file)
 		return;
 
-	json_t *record = cache->passed_over ? record_report(command, &cache->job, &skipped, &idle)
-					    : record_report(command, &cache->job, &cache->report, &cache->io);
+	json_t *record = record_report(outcome);
 
-	if (cache->name && json_object_set_new(record, "name", json_string(cache->name)) != 0) {
+	if (outcome->name && json_object_set_new(record, "name", json_string(outcome->name)) != 0) {
 		json_decref(record);
 		record = NULL;
 	}
 	output_json(json, record);
 }
 
-static bool has_match(const struct cache *cache)
+static bool has_match(const struct task *task)
 {
-	return cache->report.result == REPORT_HIT || cache->report.result == REPORT_FALLBACK;
+	return task->restore.report.result == REPORT_HIT || task->restore.report.result == REPORT_FALLBACK;
 }
 
 /*
  * As in actions/cache, `cache-hit` is empty when nothing matched. Several caches' keys are joined by commas.
  * No key can hold a line break.
  */
-static void write_outputs(FILE *file, const char *name, const struct caches *caches,
-			  enum report_result result)
+static void write_outputs(FILE *file, const char *name, const struct tasks *tasks, enum report_result result)
 {
 	const char *dash = *name ? "-" : "", *hit = "", *separator = "";
 
-	for (size_t i = 0; i < caches->count; i++)
-		if (has_match(&caches->items[i]))
+	for (size_t i = 0; i < tasks->count; i++)
+		if (has_match(&tasks->items[i]))
 			hit = result == REPORT_HIT ? "true" : "false";
 	fprintf(file, "%s%scache-hit=%s\n%s%scache-primary-key=", name, dash, hit, name, dash);
-	for (size_t i = 0; i < caches->count; i++)
-		fprintf(file, "%s%s", i > 0 ? "," : "", caches->items[i].job.key);
+	for (size_t i = 0; i < tasks->count; i++)
+		fprintf(file, "%s%s", i > 0 ? "," : "", tasks->items[i].cache.key);
 	fprintf(file, "\n%s%scache-matched-key=", name, dash);
-	for (size_t i = 0; i < caches->count; i++) {
-		if (has_match(&caches->items[i])) {
-			fprintf(file, "%s%s", separator, caches->items[i].report.matched_key);
+	for (size_t i = 0; i < tasks->count; i++) {
+		if (has_match(&tasks->items[i])) {
+			fprintf(file, "%s%s", separator, tasks->items[i].restored.matched_key);
 			separator = ",";
 		}
 	}
 	fputc('\n', file);
 }
 
-void results_write_outputs(struct output *outputs, const struct caches *caches)
+void results_write_outputs(struct output *outputs, const struct tasks *tasks)
 {
 	if (!outputs->file)
 		return;
-	write_outputs(outputs->file, "", caches, caches_result(caches));
-	for (size_t i = 0; i < caches->count; i++)
-		if (caches->items[i].name)
-			write_outputs(outputs->file, caches->items[i].name,
-				      &(struct caches){ .items = &caches->items[i], .count = 1 },
-				      caches->items[i].report.result);
+	write_outputs(outputs->file, "", tasks, tasks_result(tasks));
+	for (size_t i = 0; i < tasks->count; i++)
+		if (tasks->items[i].name)
+			write_outputs(outputs->file, tasks->items[i].name,
+				      &(struct tasks){ .items = &tasks->items[i], .count = 1 },
+				      tasks->items[i].restore.report.result);
 	fflush(outputs->file);
 }
 
-void results_variables(const struct caches *caches, enum report_result overall, struct strings *variables)
+void results_variables(const struct tasks *tasks, enum report_result overall, struct strings *variables)
 {
 	strings_addf(variables, "CACHEPIPE_RESULT=%s", record_result(overall));
-	for (size_t i = 0; i < caches->count; i++) {
-		const struct cache *cache = &caches->items[i];
+	for (size_t i = 0; i < tasks->count; i++) {
+		const struct task *task = &tasks->items[i];
 
-		if (!cache->name)
+		if (!task->name)
 			continue;
-		strings_addf(variables, "CACHEPIPE_RESULT_%s=%s", cache->name,
-			     record_result(cache->report.result));
+		strings_addf(variables, "CACHEPIPE_RESULT_%s=%s", task->name,
+			     record_result(task->restore.report.result));
 		for (char *at = variables->items[variables->count - 1]; *at != '='; at++)
 			*at = isalnum((unsigned char)*at) ? (char)toupper((unsigned char)*at) : '_';
 	}

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "cachepipe/command/task.h"
+#include "cli/output/outcome.h"
 #include "cli/output/output.h"
 
-/* One line. A cache that was passed over is "skipped". */
-void results_write_report(struct output *json, const char *command, const struct cache *cache);
+/* Writes one line. */
+void results_write_report(struct output *json, const struct outcome *outcome);
 
 /* After a restore: the three outputs of actions/cache, overall and then for each cache that has a name. */
-void results_write_outputs(struct output *outputs, const struct caches *caches);
+void results_write_outputs(struct output *outputs, const struct tasks *tasks);
 
 /*
  * After a restore: CACHEPIPE_RESULT=`overall`, and CACHEPIPE_RESULT_NAME= for each.
  */
-void results_variables(const struct caches *caches, enum report_result overall, struct strings *variables);
+void results_variables(const struct tasks *tasks, enum report_result overall, struct strings *variables);

@@ -6,7 +6,12 @@
 #include "cachepipe/base/text/units.h"
 #include "cli/output/log.h"
 
-void table_log(const struct caches *caches)
+static uint64_t bytes_moved(const struct report *report)
+{
+	return report->transferred && report->result != REPORT_ERROR ? report->archive_bytes : 0;
+}
+
+void table_log(const struct tasks *tasks)
 {
 	static const char *const words[] = {
 		[REPORT_ERROR] = "failed", [REPORT_HIT] = "hit",           [REPORT_FALLBACK] = "fallback",
@@ -15,24 +20,25 @@ void table_log(const struct caches *caches)
 	};
 	int width = (int)strlen("Cache");
 
-	if (caches->count < 2)
+	if (tasks->count < 2)
 		return;
-	for (size_t i = 0; i < caches->count; i++)
-		if ((int)strlen(caches->items[i].name) > width)
-			width = (int)strlen(caches->items[i].name);
+	for (size_t i = 0; i < tasks->count; i++)
+		if ((int)strlen(tasks->items[i].name) > width)
+			width = (int)strlen(tasks->items[i].name);
 	log_info("  %-*s  %-19s  %11s  %11s  %7s", width, "Cache", "Result", "Downloaded", "Uploaded",
 		 "Time");
-	for (size_t i = 0; i < caches->count; i++) {
-		const struct cache *cache = &caches->items[i];
-		const struct cache_outcome *restore = &cache->restore, *save = &cache->save;
+	for (size_t i = 0; i < tasks->count; i++) {
+		const struct task *task = &tasks->items[i];
+		const struct report *restore = &task->restore.report, *save = &task->save.report;
 		AUTO_FREE char *result =
-			text_printf("%s%s%s", restore->was_tried ? words[restore->result] : "",
-				    restore->was_tried && save->was_tried ? ", " : "",
-				    save->was_tried ? words[save->result] : "");
+			text_printf("%s%s%s", task->restore.has_run ? words[restore->result] : "",
+				    task->restore.has_run && task->save.has_run ? ", " : "",
+				    task->save.has_run ? words[save->result] : "");
 
-		log_info("  %-*s  %-19s  %11s  %11s  %6.2fs", width, cache->name,
-			 *result ? result : "passed over", units_size(restore->bytes).text,
-			 units_size(save->bytes).text,
-			 (double)(restore->elapsed + save->elapsed) / (double)SECOND);
+		log_info("  %-*s  %-19s  %11s  %11s  %6.2fs", width, task->name,
+			 *result ? result : "passed over", units_size(bytes_moved(restore)).text,
+			 units_size(bytes_moved(save)).text,
+			 (double)(ledger_elapsed(&restore->ledger) + ledger_elapsed(&save->ledger)) /
+				 (double)SECOND);
 	}
 }

@@ -70,9 +70,9 @@ static void raise_cancel(void *context)
 
 static bool is_publishing(const struct watchdog *watchdog)
 {
-	const struct caches *running = watchdog->running;
+	const struct tasks *running = watchdog->running;
 
-	return running && caches_are_publishing(running);
+	return running && tasks_are_publishing(running);
 }
 
 /* Keeps off stdio's streams, whose locks a stuck thread may hold. */

@@ -15,7 +15,7 @@ struct watchdog {
 	int signal;        /* The one that was caught, or 0. Read it once stopped. */
 
 	/* Those that are being saved or restored, or NULL. They get longer to clean up. */
-	const struct caches *_Atomic running;
+	const struct tasks *_Atomic running;
 
 	struct error reason;
 	int signals, stop;

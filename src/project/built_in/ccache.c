@@ -106,7 +106,7 @@ static char *make_script(const struct planner *planner, const char *ccache, cons
 
 static bool put_scripts_on_path(struct planner *planner, struct planned *cache, struct error *error)
 {
-	const char *state = planner->request.job->state_directory, *search_path = getenv("PATH");
+	const char *state = planner->request.agent->state_directory, *search_path = getenv("PATH");
 	CLEANUP(programs_free) struct programs programs = { 0 };
 	CLEANUP(strings_free) struct strings scripts = { 0 };
 	json_auto_t *facts = facts_new();

@@ -186,7 +186,8 @@ static bool add_item(struct builder *builder, const struct manifest_entry *next,
 	/* A link that became a copy adds to the bytes that the manifest admits to. */
 	if (item->fate != FATE_SKIP)
 		builder->wanted_bytes += least(item->size, UINT64_MAX - builder->wanted_bytes);
-	return budget_check_size(builder->sink->reading->job, entries->count, builder->wanted_bytes, error);
+	return budget_check_size(builder->sink->reading->job->agent, entries->count, builder->wanted_bytes,
+				 error);
 }
 
 static bool add_items(struct builder *builder, struct manifest_cursor *cursor, struct error *error)
@@ -204,7 +205,7 @@ static bool add_items(struct builder *builder, struct manifest_cursor *cursor, s
 
 static bool add_notes(struct entry_table *entries, const struct sink *sink, struct error *error)
 {
-	bool has_stamps = sink->type->tree && sink->reading->job->state_directory;
+	bool has_stamps = sink->type->tree && sink->reading->job->agent->state_directory;
 
 	entries->is_run_delivered = calloc(entries->runs.count + 1, sizeof(*entries->is_run_delivered));
 	entries->stamps = has_stamps ? calloc(entries->count + 1, sizeof(*entries->stamps)) : NULL;

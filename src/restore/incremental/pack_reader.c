@@ -101,7 +101,7 @@ static void close_fetch(struct fetch *fetch)
 /* Makes the cache a miss, and has this agent's next save upload again what the pack held. */
 static bool blame_pack(const struct pack_reader *reader, const char *name, struct error *error)
 {
-	state_note_damaged_pack(reader->reading->job, name);
+	state_note_damaged_pack(reader->reading->job->agent, name);
 	error->kind = ERROR_UNUSABLE;
 	return false;
 }
@@ -138,7 +138,7 @@ static bool start(struct pack_reader *reader, struct error *error)
 	reader->is_local = calloc(parts->count + 1, sizeof(*reader->is_local));
 	if (!reader->is_local)
 		return fail_memory(error);
-	packs_list_stores(reader->reading->job, reader->reading->archive.store, &reader->stores);
+	packs_list_stores(reader->reading->job->agent, reader->reading->archive.store, &reader->stores);
 	for (size_t i = 0; i < parts->count; i++) {
 		reader->is_local[i] = local_cache_has(cache, parts->items[i].digest, parts->items[i].size);
 		incoming += reader->is_local[i] ? 0 : parts->items[i].size;

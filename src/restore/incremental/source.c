@@ -279,7 +279,7 @@ static bool read_entries(struct sink *sink, bool (*feed)(struct manifest_source 
 	struct reading *reading = sink->reading;
 	const struct stats *stats = &reading->archive.manifest.stats;
 
-	if (!budget_check_size(reading->job, stats->entries, stats->content_bytes, error))
+	if (!budget_check_size(reading->job->agent, stats->entries, stats->content_bytes, error))
 		return false;
 	if (!source_prepare(sink, error))
 		return false;
@@ -309,7 +309,7 @@ static bool check_packs(struct sink *sink, struct error *error)
 {
 	struct reading *reading = sink->reading;
 	struct pack_check check = {
-		.job = reading->job,
+		.agent = reading->job->agent,
 		.holder = reading->archive.store,
 		.set = &reading->archive.manifest.set,
 		.count = reading->archive.manifest.set.packs.count,
@@ -325,7 +325,7 @@ static bool check_packs(struct sink *sink, struct error *error)
 	packs_fail_lost(check.lost->name, error);
 	if (sink->type->checks_all)
 		return false;
-	warning(reading->job->warnings, "this cache cannot be restored: %s", error->message);
+	warning(reading->job->agent->warnings, "this cache cannot be restored: %s", error->message);
 	return true;
 }
 

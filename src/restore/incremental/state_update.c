@@ -103,7 +103,7 @@ bool state_update_prepare(struct entry_table *entries, const struct worker_group
 		return false;
 
 	/* A restore that only adds leaves the job's files as they were, and so what is known of them. */
-	if (!reading->job->keep_existing)
+	if (!reading->request->keep_existing)
 		state_forget_unconfirmed(reading->state);
 	if (!add_new_stamps(reading->state, entries, &fresh_bytes) && has_same_origin(reading)) {
 		state_free(reading->state);
@@ -121,9 +121,9 @@ void state_update_write(struct sink *sink)
 	const struct state_origin origin = { reading->archive.key, store_name(reading->archive.store),
 					     .was_restored = true };
 	bool is_plain = !reading->foreign && !stored_archive_is_incremental(&reading->archive);
-	bool is_origin_wanted = reading->job->incremental || reading->job->keep_existing;
+	bool is_origin_wanted = reading->job->cache->incremental || reading->request->keep_existing;
 
-	if (!sink->type->tree || !reading->archive.key || !reading->job->state_directory)
+	if (!sink->type->tree || !reading->archive.key || !reading->job->agent->state_directory)
 		return;
 	if (reading->state) {
 		state_write(reading->state, &origin, &reading->archive.manifest.set, reading->stamped_at);

@@ -20,13 +20,13 @@ static bool tree_open(struct sink *sink, struct error *error)
 {
 	struct reading *reading = sink->reading;
 
-	if (reading->job->sources.count > 0)
+	if (reading->job->cache->sources.count > 0)
 		((struct tree_sink *)sink)->record =
 			stored_archive_want(&reading->archive, SOURCES_TAG, SOURCES_LIMIT);
-	if (use_is_recorded(reading->job))
+	if (use_is_recorded(reading->job->cache))
 		((struct tree_sink *)sink)->use_attachment =
 			stored_archive_want(&reading->archive, USE_TAG, USE_LIMIT);
-	return selection_open(selection_of(sink), reading->job, &reading->cancel, error);
+	return selection_open(selection_of(sink), reading->job, reading->request, &reading->cancel, error);
 }
 
 static bool tree_exists(struct sink *sink)
@@ -187,12 +187,12 @@ static bool make_way(struct tree_sink *tree, struct sink_worker *worker, struct 
  */
 static bool check_link(struct tree_sink *tree, const struct entry *entry, struct error *error)
 {
-	const struct job *job = tree->sink.reading->job;
+	const struct cache *cache = tree->sink.reading->job->cache;
 	const uint64_t *written = table_at_name(&tree->written, entry->link, strlen(entry->link));
 
 	if (!written)
 		return fail_memory(error);
-	return *written > 0 || job->paths.count + job->excludes.count == 0 ||
+	return *written > 0 || cache->paths.count + cache->excludes.count == 0 ||
 	       fail(error, ERROR_FAILED,
 		    "'%s' is a hard link to '%s', which the PATHs or excludes leave out (restore both)",
 		    entry->name, entry->link);
@@ -253,9 +253,9 @@ static struct state *tree_new_state(struct sink *sink)
 	const struct job *job = selection->job;
 	CLEANUP(strings_free) struct strings asked = { 0 };
 
-	for (size_t i = 0; i < job->paths.count; i++)
-		strings_add(&asked, selection->requests[i].names.items[0]);
-	return state_new(job, &selection->scope.places,
+	for (size_t i = 0; i < job->cache->paths.count; i++)
+		strings_add(&asked, selection->arguments[i].names.items[0]);
+	return state_new(job->agent, &selection->scope.places,
 			 asked.count > 0 ? &asked : &sink->reading->archive.header.asked);
 }
 
@@ -324,8 +324,8 @@ static bool will_be_replaced(const struct reading *reading)
 {
 	const struct job *job = reading->job;
 
-	return job->will_save && reading->archive.store == job->store && reading->archive.key &&
-	       strcmp(reading->archive.key, job->key) == 0;
+	return reading->request->will_save && reading->archive.store == job->agent->store &&
+	       reading->archive.key && strcmp(reading->archive.key, job->cache->key) == 0;
 }
 
 /* Sources are made newer first, so that a kill at any moment costs a rebuild at most. */

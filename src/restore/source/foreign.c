@@ -42,10 +42,11 @@ static bool take_entry(struct foreign *foreign, const struct entry *entry, struc
 
 	if (__builtin_add_overflow(foreign->content_bytes, entry->size, &foreign->content_bytes))
 		foreign->content_bytes = UINT64_MAX;
-	if (!budget_check_size(reading->job, ++foreign->entries, foreign->content_bytes, error))
+	if (!budget_check_size(reading->job->agent, ++foreign->entries, foreign->content_bytes, error))
 		return false;
 	if (entry->kind == ENTRY_SPECIAL) {
-		warning(reading->job->warnings, "skipping '%s': it is a socket, FIFO or device", entry->name);
+		warning(reading->job->agent->warnings, "skipping '%s': it is a socket, FIFO or device",
+			entry->name);
 		return true;
 	}
 

@@ -379,8 +379,8 @@ static bool next_in_order(struct frame_reader *frame_reader, struct frame *frame
 		frame_reader->content_bytes = UINT64_MAX;
 	*origin = FROM_STORE;
 	frame_reader->ended = frame->kind == FRAME_END;
-	if (!budget_check_size(reading->job, frame_reader->stream.reader.entries, frame_reader->content_bytes,
-			       error))
+	if (!budget_check_size(reading->job->agent, frame_reader->stream.reader.entries,
+			       frame_reader->content_bytes, error))
 		return false;
 	return !frame_reader->ended ||
 	       reader_end(&frame_reader->stream.reader, &reading->archive.index, error);
@@ -529,7 +529,7 @@ static bool read_indexed(struct sink *sink, struct error *error)
 	const struct stats *stats = &sink->reading->archive.index.stats;
 	struct job_progress *progress = sink->reading->job->progress;
 
-	if (!budget_check_size(sink->reading->job, stats->entries, stats->content_bytes, error))
+	if (!budget_check_size(sink->reading->job->agent, stats->entries, stats->content_bytes, error))
 		return false;
 	if (!source_prepare(sink, error))
 		return false;

@@ -14,12 +14,12 @@ bool source_prepare(struct sink *sink, struct error *error)
 
 bool source_should_split(const struct sink *sink)
 {
-	return sink->type->may_split && sink->reading->job->split != JOB_SPLIT_OFF;
+	return sink->type->may_split && sink->reading->request->split != RESTORE_SPLIT_OFF;
 }
 
 bool source_do_without_split(const struct sink *sink, const char *needs, struct error *error)
 {
-	if (source_should_split(sink) && !sink->reading->job->split_is_optional)
+	if (source_should_split(sink) && !sink->reading->request->split_is_optional)
 		return fail(error, ERROR_USAGE, "--split needs %s", needs);
 	return true;
 }

@@ -67,7 +67,7 @@ bool arms_run(const struct worker_group *whole, arms_deliver *deliver, const str
 	      size_t cost_count, struct error *error)
 {
 	struct reading *reading = whole->sink->reading;
-	const struct job *job = reading->job;
+	const struct restore_request *request = reading->request;
 	struct arm arms[SPLIT_ARMS] = { { *whole, deliver }, { *whole, deliver } };
 	struct split split = {
 		.shared = reading,
@@ -75,13 +75,13 @@ bool arms_run(const struct worker_group *whole, arms_deliver *deliver, const str
 		.merge = merge_arms,
 	};
 	struct split_timing timing;
-	double share = job->split_share, capacity = share;
+	double share = request->split_share, capacity = share;
 
-	if (job->split == JOB_SPLIT_AUTO) {
+	if (request->split == RESTORE_SPLIT_AUTO) {
 		capacity = whole->workers < 2 ? 0.5 : (double)portion(whole->workers, 0.5) / whole->workers;
 		share = split_balance(costs, cost_count, capacity);
 	}
-	if (!split_plan(&split.plan, whole->entries.count, share, job->split_granularity, error))
+	if (!split_plan(&split.plan, whole->entries.count, share, request->split_granularity, error))
 		return false;
 	divide(&arms[0].group, &arms[1].group, &split.plan, capacity);
 

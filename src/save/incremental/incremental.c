@@ -27,7 +27,7 @@ static bool fill_inventory(struct incremental *save, struct error *error)
 
 	inventory->parent_packs = save->parent.manifest.set.packs.count;
 	inventory->parent_frames = save->parent.manifest.set.frames.count;
-	save->known = state_new(saving->job, &saving->scope->places, &saving->saved_paths.asked);
+	save->known = state_new(saving->job->agent, &saving->scope->places, &saving->saved_paths.asked);
 	if (!save->known || !inventory_add_packs(inventory, &save->parent.manifest.set))
 		return fail_memory(error);
 	if (!save->parent.key)
@@ -35,7 +35,7 @@ static bool fill_inventory(struct incremental *save, struct error *error)
 
 	/* Age alone is no reason for an update to replace its key. */
 	if (!(save->parent.is_baseline && saving->replaces))
-		upkeep_retire_old(inventory, saving->job->refresh_after);
+		upkeep_retire_old(inventory, saving->request->refresh_after);
 	if (!parent_packs_read_tables(inventory, &save->parent, saving, error))
 		return false;
 	state_load_files(save->known, &inventory->set);
@@ -88,16 +88,16 @@ static bool second_pass(struct incremental *save, struct error *error)
 
 static bool keep_within_bounds(struct incremental *save, struct error *error)
 {
-	upkeep_retire_old(&save->inventory, save->saving->job->refresh_after);
+	upkeep_retire_old(&save->inventory, save->saving->request->refresh_after);
 	if (!upkeep_retire_wasteful(&save->inventory,
-				    store_has(save->saving->job->store, STORE_RATIONS_LOOKUPS), error))
+				    store_has(save->saving->job->agent->store, STORE_RATIONS_LOOKUPS), error))
 		return false;
 	return !upkeep_needs_pass(&save->inventory) || second_pass(save, error);
 }
 
 static bool describe(struct header *header, const struct pack_set *set, struct error *error)
 {
-	header->frame_size = JOB_MIN_FRAME_SIZE;
+	header->frame_size = AGENT_MIN_FRAME_SIZE;
 	for (size_t i = 0; i < set->frames.count; i++)
 		if (pack_is_used(set, &set->packs.items[set->frames.items[i].pack]))
 			header->frame_size = (uint32_t)most(header->frame_size, set->frames.items[i].size);
@@ -142,7 +142,7 @@ static enum store_result save_tree(struct incremental *save, struct stored *base
 	if (!first_pass(save, baseline, false, error))
 		return STORE_FAILED;
 	if (save->record.baseline) {
-		report->is_unchanged = true;
+		save->saving->saved->is_unchanged = true;
 		remember(save, save->parent.key, save->parent.store, !saving->replaces);
 		return STORE_EXISTS;
 	}
@@ -156,9 +156,9 @@ static enum store_result save_tree(struct incremental *save, struct stored *base
 
 	if (result == STORE_OK) {
 		report->reused_bytes = save->record.reused_bytes;
-		report->parent_key = save->parent.key;
+		save->saving->saved->parent_key = save->parent.key;
 		save->parent.key = NULL;
-		remember(save, saving->job->key, saving->job->store, false);
+		remember(save, saving->job->cache->key, saving->job->agent->store, false);
 	}
 	return result;
 }
@@ -173,7 +173,7 @@ static bool has_lost_the_key(struct incremental *save)
 	const struct buffer *ours = header_note(&save->saving->header, MANIFEST_PACKS_NOTE);
 	struct stored winner = { 0 };
 	struct error ignored;
-	bool is_open = stored_open_key(&winner, save->saving, job->store, job->key, &ignored);
+	bool is_open = stored_open_key(&winner, save->saving, job->agent->store, job->cache->key, &ignored);
 	const struct buffer *theirs = header_note(&winner.archive.header, MANIFEST_PACKS_NOTE);
 	bool is_ours =
 		theirs && theirs->size == ours->size && memcmp(theirs->data, ours->data, ours->size) == 0;
@@ -194,8 +194,8 @@ static void withdraw_packs(struct incremental *save, enum store_result result)
 	if (save->began_commit && !(result == STORE_EXISTS && has_lost_the_key(save)))
 		return;
 	for (size_t i = save->inventory.parent_packs; i < set->packs.count; i++)
-		store_remove(store_packs(saving->job->store), set->packs.items[i].name, saving->job->cancel,
-			     &ignored);
+		store_remove(store_packs(saving->job->agent->store), set->packs.items[i].name,
+			     saving->job->agent->cancel, &ignored);
 	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
 }
 

@@ -21,7 +21,7 @@ static bool begin_pack(struct pack_upload *packs, struct error *error)
 	packs->table.size = 0;
 
 	/* Nobody else has that name, so the store need not be asked to refuse a second writer. */
-	packs->upload = upload_open(store_packs(saving->job->store), packs->pack.name, true,
+	packs->upload = upload_open(store_packs(saving->job->agent->store), packs->pack.name, true,
 				    packs->size_bound, &saving->budget.transfer, packs->cancel, error);
 	ledger_tap(&saving->report->ledger, STAGE_NETWORK);
 	return packs->upload != NULL;

@@ -21,7 +21,7 @@ void parent_free(struct parent *parent)
 static void pass_over(const struct saving *saving, const char *key, const struct error *error)
 {
 	if (error->kind != ERROR_REPLACED && !cancel_raised(&saving->cancel))
-		warning(saving->job->warnings, "sharing nothing with %s: %s", key, error->message);
+		warning(saving->job->agent->warnings, "sharing nothing with %s: %s", key, error->message);
 }
 
 bool parent_read(struct parent *parent, struct stored *stored)
@@ -84,9 +84,9 @@ static bool is_cache(const struct parent *parent, const struct store *store, con
 /* The job's own key may serve though it is damaged, since a save checks all that it takes from that one. */
 static bool is_known_as_damaged(const struct job *job, const struct match *match)
 {
-	bool is_own_key = match->store == job->store && strcmp(match->key, job->key) == 0;
+	bool is_own_key = match->store == job->agent->store && strcmp(match->key, job->cache->key) == 0;
 
-	return !is_own_key && suspect_is_noted(job, match->store, match->key);
+	return !is_own_key && suspect_is_noted(job->agent, match->store, match->key);
 }
 
 /* Takes the first match that can be a parent, and closes `lookup`. A NULL lookup finds nothing. */
@@ -99,7 +99,7 @@ static void search(struct parent *parent, struct saving *saving, struct lookup *
 
 	while (!parent->key &&
 	       (found = lookup_next(lookup, &match, &saving->report->ledger, &error)) == STORE_OK) {
-		if (!store_is_encrypted_alike(match.store, saving->job->store)) {
+		if (!store_is_encrypted_alike(match.store, saving->job->agent->store)) {
 			match_free(&match);
 			lookup_skip_prefix(lookup);
 		} else if (is_known_as_damaged(saving->job, &match)) {
@@ -116,18 +116,22 @@ static void search(struct parent *parent, struct saving *saving, struct lookup *
 void parent_find(struct parent *parent, struct saving *saving)
 {
 	const struct job *job = saving->job;
-	struct origin origin = origin_find(job, &saving->scope->places, &saving->saved_paths.asked);
+	const struct save_request *request = saving->request;
+	bool follows_restore = request->restored.origin != RESTORED_UNKNOWN;
+	struct origin origin = origin_find(job->agent, &request->restored, &saving->scope->places,
+					   &saving->saved_paths.asked);
 
 	/* The restore of a `run` has made the same search, and what it passed over will not do. */
-	if (job->follows_restore || !job->seek_parent)
+	if (follows_restore || !request->seek_parent)
 		try_origin(parent, saving, &origin);
-	if (!parent->key && !job->follows_restore)
+	if (!parent->key && !follows_restore)
 		search(parent, saving, lookup_open(job, &saving->cancel));
-	if (!job->follows_restore && job->seek_parent)
+	if (!follows_restore && request->seek_parent)
 		try_origin(parent, saving, &origin);
 	if (!parent->key)
-		search(parent, saving, lookup_open_prefixes(job, &job->parent_prefixes, &saving->cancel));
-	parent->is_suspect = saving->replaces && is_cache(parent, job->store, job->key) &&
+		search(parent, saving,
+		       lookup_open_prefixes(job->agent, &job->cache->parent_prefixes, &saving->cancel));
+	parent->is_suspect = saving->replaces && is_cache(parent, job->agent->store, job->cache->key) &&
 			     !(origin.was_restored && is_cache(parent, origin.store, origin.key));
 	free(origin.key);
 }

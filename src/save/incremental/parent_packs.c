@@ -27,7 +27,7 @@ static bool is_retired(const struct pack_set *set, uint32_t pack)
 
 static void give_up(const struct fetch *fetch, size_t pack, const char *reason)
 {
-	warning(fetch->saving->job->warnings, "uploading again what %s had in one pack: %s",
+	warning(fetch->saving->job->agent->warnings, "uploading again what %s had in one pack: %s",
 		fetch->parent->key, reason);
 	inventory_retire_pack(fetch->inventory, pack);
 }
@@ -139,7 +139,8 @@ static bool fetch_all(struct fetch *fetch, struct error *error)
 	bool ok = true;
 
 	for (uint32_t i = 0; i < set->packs.count; i++)
-		if (!is_retired(set, i) && state_pack_is_damaged(saving->job, set->packs.items[i].name))
+		if (!is_retired(set, i) &&
+		    state_pack_is_damaged(saving->job->agent, set->packs.items[i].name))
 			give_up(fetch, i, "a restore found it damaged");
 	while (ok && fetch->next < set->packs.count)
 		ok = advance(fetch, &trouble);
@@ -150,7 +151,7 @@ static bool fetch_all(struct fetch *fetch, struct error *error)
 		return false;
 	}
 	if (!ok && !cancel_raised(&saving->cancel))
-		warning(saving->job->warnings, "uploading again what %s had: %s", fetch->parent->key,
+		warning(saving->job->agent->warnings, "uploading again what %s had: %s", fetch->parent->key,
 			trouble.message);
 	for (; fetch->next < set->packs.count; fetch->next++)
 		inventory_retire_pack(fetch->inventory, fetch->next);
@@ -167,7 +168,7 @@ bool parent_packs_read_tables(struct inventory *inventory, const struct parent *
 			       .objects = calloc(count + 1, sizeof(*fetch.objects)),
 			       .ranges = calloc(count + 1, sizeof(*fetch.ranges)) };
 
-	packs_list_stores(saving->job, parent->store, &fetch.stores);
+	packs_list_stores(saving->job->agent, parent->store, &fetch.stores);
 
 	bool ok = ((fetch.objects && fetch.ranges) || fail_memory(error)) && fetch_all(&fetch, error);
 
@@ -182,7 +183,7 @@ bool parent_packs_read_tables(struct inventory *inventory, const struct parent *
 bool parent_packs_check(const struct inventory *inventory, const struct parent *parent, struct saving *saving,
 			struct error *error)
 {
-	struct pack_check check = { .job = saving->job,
+	struct pack_check check = { .agent = saving->job->agent,
 				    .holder = parent->store,
 				    .set = &inventory->set,
 				    .count = inventory->parent_packs,

@@ -248,7 +248,7 @@ struct pass *pass_open(struct saving *saving, bool is_quiet)
 		.packs = { .saving = saving, .cancel = &pass->cancel },
 
 		/* A worker's memory for one frame of a plain archive holds a batch and a frame here. */
-		.framer.frame_size = saving->job->frame_size / 2,
+		.framer.frame_size = saving->job->agent->frame_size / 2,
 	};
 	cancel_init(&pass->cancel, &saving->cancel);
 	pass->frame_order = reorder_new(pass->window, &pass->cancel);

@@ -13,7 +13,7 @@ bool tree_record_open(struct tree_record *record, const struct saving *saving, s
 	*record = (struct tree_record){
 		.saving = saving,
 		.inventory = inventory,
-		.files = state_new(saving->job, &saving->scope->places, &saving->saved_paths.asked),
+		.files = state_new(saving->job->agent, &saving->scope->places, &saving->saved_paths.asked),
 		.baseline = baseline ? manifest_cursor_new(baseline, &ignored) : NULL,
 		.entries = manifest_writer_new(),
 	};
@@ -41,14 +41,14 @@ static bool are_same_bytes(const void *a, const void *b, size_t size)
  * In a cache with units, only what has become of the files is a change. Tools such as ccache and Go move the
  * mtimes of what they merely use, and make directories for files that are excluded.
  */
-static bool compares_exactly(const struct job *job)
+static bool compares_exactly(const struct cache *cache)
 {
-	return job->units.count == 0 && !use_is_recorded(job);
+	return cache->units.count == 0 && !use_is_recorded(cache);
 }
 
-static bool have_same_status(const struct job *job, const struct entry *a, const struct entry *b)
+static bool have_same_status(const struct cache *cache, const struct entry *a, const struct entry *b)
 {
-	if (compares_exactly(job) && !clock_equal(a->mtime, b->mtime))
+	if (compares_exactly(cache) && !clock_equal(a->mtime, b->mtime))
 		return false;
 	return a->kind == b->kind && a->mode == b->mode && a->size == b->size &&
 	       a->owner.user == b->owner.user && a->owner.group == b->owner.group;
@@ -66,36 +66,37 @@ static bool have_same_data(const struct manifest_entry *a, const struct manifest
 	       are_same_bytes(a->map->items, b->map->items, a->map->count * sizeof(*a->map->items));
 }
 
-static bool are_same(const struct job *job, const struct manifest_entry *a, const struct manifest_entry *b)
+static bool are_same(const struct cache *cache, const struct manifest_entry *a,
+		     const struct manifest_entry *b)
 {
 	if (!a->entry.name || !b->entry.name)
 		return a->entry.name == b->entry.name;
-	if (strcmp(a->entry.name, b->entry.name) != 0 || !have_same_status(job, &a->entry, &b->entry))
+	if (strcmp(a->entry.name, b->entry.name) != 0 || !have_same_status(cache, &a->entry, &b->entry))
 		return false;
 	if (a->entry.kind == ENTRY_SYMLINK)
 		return strcmp(a->entry.link, b->entry.link) == 0;
 	return a->link_number == b->link_number && have_same_data(a, b);
 }
 
-static bool is_compared(const struct job *job, const struct entry *entry)
+static bool is_compared(const struct cache *cache, const struct entry *entry)
 {
-	return entry->kind != ENTRY_DIRECTORY || !entry->name || compares_exactly(job);
+	return entry->kind != ENTRY_DIRECTORY || !entry->name || compares_exactly(cache);
 }
 
 /* Holds the next entry against the baseline's. An entry without a name is the end. */
 static void compare(struct tree_record *record, const struct manifest_entry *next)
 {
-	const struct job *job = record->saving->job;
+	const struct cache *cache = record->saving->job->cache;
 	struct manifest_entry old;
 	struct error ignored;
 	bool has_old;
 
-	if (!record->baseline || !is_compared(job, &next->entry))
+	if (!record->baseline || !is_compared(cache, &next->entry))
 		return;
 	do
 		has_old = manifest_next(record->baseline, &old, &ignored);
-	while (has_old && !is_compared(job, &old.entry));
-	if (has_old && are_same(job, &old, next))
+	while (has_old && !is_compared(cache, &old.entry));
+	if (has_old && are_same(cache, &old, next))
 		return;
 	manifest_cursor_free(record->baseline);
 	record->baseline = NULL;
@@ -203,7 +204,8 @@ static bool add_piece(struct tree_record *record, struct hashed_batch *hashed, s
 	/*
 	 * The file is counted after its last piece, and one past the limit must not be uploaded until then.
 	 */
-	if (!budget_check_size(saving->job, 0, record->stats.content_bytes + record->file.entry.size, error))
+	if (!budget_check_size(saving->job->agent, 0, record->stats.content_bytes + record->file.entry.size,
+			       error))
 		return false;
 	if (!add_parts(record, &hashed->parts, 0, hashed->parts.count, error))
 		return false;

@@ -25,9 +25,6 @@ struct secret_check {
 
 struct secret_check *secret_check_new(const struct job *job, const struct scope *scope)
 {
-	if (!job->check_secrets)
-		return NULL;
-
 	struct secret_check *check = memory_new(1, sizeof(*check));
 
 	check->job = job;
@@ -92,7 +89,7 @@ static void withhold_all_locked(struct secret_check *check, const char *what, co
 	AUTO_FREE char *shown = redact(check, what);
 
 	if (!check->withholds_all)
-		warning(check->job->warnings, "not saving the cache: %s holds %s", shown, secret);
+		warning(check->job->agent->warnings, "not saving the cache: %s holds %s", shown, secret);
 	check->withholds_all = true;
 	check->has_abandoned = true;
 }
@@ -124,7 +121,7 @@ static void withhold_locked(struct secret_check *check, const struct node *node,
 	AUTO_FREE char *shown = redact(check, read_path(node));
 
 	if (check->withheld.count <= MOST_WARNINGS)
-		warning(check->job->warnings, "not saving %s%s: it holds %s%s", shown,
+		warning(check->job->agent->warnings, "not saving %s%s: it holds %s%s", shown,
 			is_single_file(node, unit) ? "" : " or the rest of its entry", secret,
 			check->withheld.count == MOST_WARNINGS ? " (further entries are not named)" : "");
 }

@@ -13,7 +13,7 @@
 
 struct secret_check;
 
-/* NULL if the job asks for no check, or has no secrets. Only the functions that say so take NULL. */
+/* NULL if the agent has no secrets. Only the functions that say so take NULL. */
 struct secret_check *secret_check_new(const struct job *job, const struct scope *scope);
 
 /* NULL is fine. */

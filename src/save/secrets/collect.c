@@ -559,12 +559,12 @@ void secrets_collect(struct secrets *secrets, const struct job *job, const struc
 	for (char **variable = environ; variable && *variable; variable++)
 		secrets_add_variable(secrets, *variable);
 	add_own_credentials(secrets);
-	for (size_t i = 0; i < job->encryption.identities.count; i++)
+	for (size_t i = 0; i < job->agent->encryption.identities.count; i++)
 		add_secret(&(struct context){ secrets, "the encryption key", .is_prose = false },
-			   job->encryption.identities.items[i].text);
-	add_command(secrets, job->command);
-	for (size_t i = 0; i < job->credential_files.count; i++)
-		add_files(secrets, &scope->places, job->credential_files.items[i]);
+			   job->agent->encryption.identities.items[i].text);
+	add_command(secrets, job->agent->command);
+	for (size_t i = 0; i < job->cache->credential_files.count; i++)
+		add_files(secrets, &scope->places, job->cache->credential_files.items[i]);
 
 	/* A store may have got its credentials in exchange for what these hold. libcurl reads .netrc by
 	 * itself. */

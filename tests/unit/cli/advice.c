@@ -5,7 +5,7 @@
 #include "cachepipe/base/clock.h"
 #include "unit.h"
 
-static struct job job;
+static struct agent agent;
 static struct report report;
 static struct summary_totals io;
 static struct advice_facts facts;
@@ -24,13 +24,13 @@ static void blame(enum stage stage)
 				  .ledger.spent = { SECOND, SECOND, SECOND } };
 	report.ledger.spent[stage] = 5 * SECOND;
 	report.usage.cpu_time = stage == STAGE_NETWORK ? 4 * SECOND : 27 * SECOND;
-	job = (struct job){ .level = 3, .frame_size = 8 * MIB };
+	agent = (struct agent){ .level = 3, .frame_size = 8 * MIB };
 	io = (struct summary_totals){ .requests = 15,
 				      .data_requests = 13,
 				      .largest_transfer = 8 * MIB,
 				      .peak = 8,
 				      .busy = 5 * SECOND };
-	facts = (struct advice_facts){ .job = &job,
+	facts = (struct advice_facts){ .agent = &agent,
 				       .report = &report,
 				       .io = &io,
 				       .saving = true,
@@ -75,7 +75,7 @@ START_TEST(file_calls_that_wait_call_for_workers_if_the_files_are_small)
 	blame(STAGE_FILES);
 	report.usage = (struct machine_usage){ .cpu_time = 2 * SECOND, .sleeps = 90000, .preemptions = 50 };
 	ck_assert(says("more --workers (now 4), such as 16,") && says("faster disk") && !says("cores"));
-	job.memory = 160 * MIB;
+	agent.memory = 160 * MIB;
 	ck_assert(says("such as 16 with more --memory"));
 	report.entries = 200;
 	ck_assert(!says("--workers") && says("faster disk"));
@@ -103,7 +103,7 @@ START_TEST(slow_spill_is_not_blamed_on_the_link)
 	ck_assert(!says("spill"));
 	report.spill.write_time = 4 * SECOND;
 	ck_assert(says("the spill: try more --memory, or a faster --spill-dir") && !says("link"));
-	job.stage_in_file = true;
+	agent.stage_in_file = true;
 	ck_assert(says("--staging memory"));
 }
 END_TEST
@@ -140,11 +140,11 @@ START_TEST(more_workers_are_advised_only_with_idle_cores)
 {
 	blame(STAGE_CODEC);
 	ck_assert(!says("--workers") && says("more cores"));
-	job.workers = report.workers = 1;
+	agent.workers = report.workers = 1;
 	ck_assert(says("more --workers (now 1)") && !says("more cores"));
-	job.workers = 0;
+	agent.workers = 0;
 	ck_assert(says("more --memory (now 160.00 MiB") && !says("--workers"));
-	report.content_bytes = job.frame_size;
+	report.content_bytes = agent.frame_size;
 	ck_assert(!says("--memory") && !says("more cores"));
 }
 END_TEST
@@ -153,7 +153,7 @@ START_TEST(lower_level_is_advised_only_to_a_save_that_can_go_lower)
 {
 	blame(STAGE_CODEC);
 	ck_assert(says("a lower --level (now 3)"));
-	job.level = 1;
+	agent.level = 1;
 	ck_assert(!says("--level"));
 	blame(STAGE_CODEC);
 	facts.saving = false;
@@ -165,7 +165,7 @@ START_TEST(cores_are_not_advised_for_an_archive_that_one_thread_decodes)
 {
 	blame(STAGE_CODEC);
 	facts.saving = false;
-	report.foreign = true;
+	facts.foreign = true;
 	report.workers = 1;
 	ck_assert(says("saving it with cachepipe") && !says("--workers") && !says("more cores"));
 }
@@ -193,7 +193,7 @@ START_TEST(higher_level_is_advised_only_for_what_compresses)
 	blame(STAGE_NETWORK);
 	report.ledger.spent[STAGE_CODEC] = 100 * MILLISECOND;
 	ck_assert(says("a higher --level (now 3)"));
-	job.level = 19;
+	agent.level = 19;
 	ck_assert(!says("--level"));
 	facts.saving = false;
 	ck_assert(says("saving at a higher --level"));

@@ -124,7 +124,7 @@ WRAP(futimens, STAMP, int, -1, (int fd, const struct timespec *times), (fd, time
 
 struct scene {
 	const char *name;
-	void (*command)(const struct job *, struct report *);
+	void (*command)(const struct trial *, struct report *);
 	bool over_a_tree;
 	unsigned uncalled; /* A bit for each kind of call that this job need not make. */
 	struct trial trial;
@@ -145,10 +145,10 @@ static unsigned count_names(const char *path)
 
 static void reset(const struct scene *scene)
 {
-	trial_remove(scene->command == save ? "store" : "to");
+	trial_remove(scene->command == trial_save ? "store" : "to");
 	if (scene->over_a_tree)
 		trial_plant("to", true);
-	if (scene->trial.job.overwrite) {
+	if (scene->trial.save.overwrite) {
 		must(mkdir("store", 0755));
 		trial_write("store/key.tar.zst", "old", 3);
 	}
@@ -158,7 +158,7 @@ static unsigned long observe(const struct scene *scene)
 {
 	const struct timespec epoch[2] = { 0 };
 
-	if (scene->command != save)
+	if (scene->command != trial_save)
 		return trial_fingerprint("to");
 	utimensat(AT_FDCWD, "store/key.tar.zst", epoch, 0);
 	return trial_fingerprint("store");
@@ -180,7 +180,7 @@ static const char *judge(struct scene *scene, enum error_kind kind)
 		return observe(scene) == scene->before ? NULL : "it failed, and changed something";
 	if (!scene->over_a_tree || !is_marked())
 		return "it failed half-way, and left no marker";
-	if (trial_run(&scene->trial, restore).kind != ERROR_NONE || observe(scene) != scene->after)
+	if (trial_run(&scene->trial, trial_restore).kind != ERROR_NONE || observe(scene) != scene->after)
 		return "the next restore did not heal it";
 	return NULL;
 }
@@ -195,7 +195,7 @@ static bool try(struct scene *scene, struct fault wanted)
 
 	struct report report;
 
-	scene->command(&scene->trial.job, &report);
+	scene->command(&scene->trial, &report);
 	fault.nth = 0;
 
 	bool worked = report.result == REPORT_HIT || report.result == REPORT_SAVED;
@@ -210,7 +210,6 @@ static bool try(struct scene *scene, struct fault wanted)
 		wrong = "it left a file beside the destination";
 	require(!wrong, "%s, %s %u%s: %s (%s)", scene->name, kinds[wanted.kind].name, wanted.nth,
 		wanted.lasts ? " and on" : "", wrong, report.error.message);
-	report_free(&report);
 	scene->outcomes[kind] += calls >= wanted.nth;
 	return calls >= wanted.nth;
 }
@@ -219,7 +218,7 @@ static void open_scene(struct scene *scene)
 {
 	trial_enter();
 	trial_save_sample();
-	trial_open(&scene->trial, scene->command == save ? "from" : "to");
+	trial_open(&scene->trial, scene->command == trial_save ? "from" : "to");
 }
 
 /* Returns how many faults fired. A kind that never does is one whose calls have slipped past the wrappers. */
@@ -246,7 +245,7 @@ static void play(struct scene *scene)
 	scene->before = observe(scene);
 	ck_assert(scene->before != scene->after);
 	for (unsigned round = 0; round < trial_rounds; round++) {
-		scene->trial.job.workers = 1 + (round + 1) % 4;
+		scene->trial.agent.workers = 1 + (round + 1) % 4;
 		for (enum kind kind = 0; kind < KINDS; kind++)
 			for (int lasts = 0; lasts <= kinds[kind].may_last; lasts++)
 				total += try_each_call(scene, kind, lasts);
@@ -259,7 +258,9 @@ static void play(struct scene *scene)
 
 START_TEST(a_save_publishes_a_whole_archive_or_nothing)
 {
-	struct scene scene = { .name = "save", .command = save, .uncalled = 1U << STAMP | 1U << RENAME };
+	struct scene scene = { .name = "save",
+			       .command = trial_save,
+			       .uncalled = 1U << STAMP | 1U << RENAME };
 
 	open_scene(&scene);
 	play(&scene);
@@ -268,17 +269,19 @@ END_TEST
 
 START_TEST(so_does_one_that_overwrites)
 {
-	struct scene scene = { .name = "save with --overwrite", .command = save, .uncalled = 1U << STAMP };
+	struct scene scene = { .name = "save with --overwrite",
+			       .command = trial_save,
+			       .uncalled = 1U << STAMP };
 
 	open_scene(&scene);
-	scene.trial.job.overwrite = true;
+	scene.trial.save.overwrite = true;
 	play(&scene);
 }
 END_TEST
 
 START_TEST(a_restore_into_nothing_gives_the_tree_or_nothing)
 {
-	struct scene scene = { .name = "restore into nothing", .command = restore };
+	struct scene scene = { .name = "restore into nothing", .command = trial_restore };
 
 	open_scene(&scene);
 	play(&scene);
@@ -287,18 +290,20 @@ END_TEST
 
 START_TEST(a_merge_is_whole_or_not_begun_or_marked)
 {
-	struct scene scene = { .name = "split merge with --clean", .command = restore, .over_a_tree = true };
+	struct scene scene = { .name = "split merge with --clean",
+			       .command = trial_restore,
+			       .over_a_tree = true };
 
 	open_scene(&scene);
-	scene.trial.job.clean = true;
-	scene.trial.job.split = JOB_SPLIT_AUTO;
+	scene.trial.restore.clean = true;
+	scene.trial.restore.split = RESTORE_SPLIT_AUTO;
 	play(&scene);
 }
 END_TEST
 
 START_TEST(so_is_the_merge_of_a_foreign_archive)
 {
-	struct scene scene = { .name = "foreign merge", .command = restore, .over_a_tree = true };
+	struct scene scene = { .name = "foreign merge", .command = trial_restore, .over_a_tree = true };
 	char *tar[] = { "tar", "--posix", "-Sczf", "store/key.tar.zst", "-C", "from", "a", "b", NULL };
 	pid_t child;
 	int status;
@@ -306,14 +311,14 @@ START_TEST(so_is_the_merge_of_a_foreign_archive)
 	open_scene(&scene);
 	must(posix_spawnp(&child, tar[0], NULL, NULL, tar, environ) || waitpid(child, &status, 0) < 0 ||
 	     status);
-	scene.trial.job.paths.count = 0;
+	scene.trial.cache.paths.count = 0;
 	play(&scene);
 }
 END_TEST
 
 START_TEST(so_is_the_merge_of_an_incremental_cache)
 {
-	struct scene scene = { .name = "incremental merge", .command = restore, .over_a_tree = true };
+	struct scene scene = { .name = "incremental merge", .command = trial_restore, .over_a_tree = true };
 
 	open_scene(&scene);
 	trial_save_incrementally();

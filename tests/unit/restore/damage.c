@@ -34,11 +34,11 @@ static void open_bench(struct bench *bench, enum way way)
 	*bench = (struct bench){ .way = way };
 	trial_read(ARCHIVE, &bench->archive);
 	trial_open(&bench->trial, "to");
-	bench->trial.job.paths.count = way == SUBSET ? 1 : 2;
-	bench->trial.job.split = way == SPLIT ? JOB_SPLIT_SHARE : JOB_SPLIT_OFF;
-	bench->trial.job.split_share = 0.5;
+	bench->trial.cache.paths.count = way == SUBSET ? 1 : 2;
+	bench->trial.restore.split = way == SPLIT ? RESTORE_SPLIT_SHARE : RESTORE_SPLIT_OFF;
+	bench->trial.restore.split_share = 0.5;
 	reset();
-	ck_assert_str_eq(trial_run(&bench->trial, restore).message, "");
+	ck_assert_str_eq(trial_run(&bench->trial, trial_restore).message, "");
 	bench->after = trial_fingerprint("to");
 	reset();
 	bench->before = trial_fingerprint("to");
@@ -60,7 +60,7 @@ static bool try(struct bench *bench, size_t size, const char *damage, size_t pla
 {
 	trial_write(ARCHIVE, bench->archive.data, size);
 
-	struct error error = trial_run(&bench->trial, restore);
+	struct error error = trial_run(&bench->trial, trial_restore);
 	bool worked = error.kind == ERROR_NONE;
 
 	require(trial_fingerprint("to") == (worked ? bench->after : bench->before),
@@ -122,8 +122,7 @@ static bool try_incremental(struct bench *bench, const char *file, size_t place)
 {
 	struct report report;
 
-	restore(&bench->trial.job, &report);
-	report_free(&report);
+	trial_restore(&bench->trial, &report);
 
 	bool worked = report.result == REPORT_HIT;
 
@@ -185,8 +184,8 @@ START_TEST(damage_to_an_incremental_cache_gives_the_tree_or_changes_nothing)
 	ck_assert_uint_gt(damage_files(&bench, "store/@packs/*"), 0);
 
 	/* What is wrong in the local cache is fetched again. */
-	bench.trial.job.local_cache = "local";
-	bench.trial.job.local_cache_size = GIB;
+	bench.trial.agent.local_cache = "local";
+	bench.trial.agent.local_cache_size = GIB;
 	ck_assert(try_incremental(&bench, "nothing", 0));
 	ck_assert_uint_eq(damage_files(&bench, "local/*"), 0);
 	buffer_free(&bench.archive);

@@ -5,7 +5,9 @@
 #include "store/transfer/gauge.h"
 #include "unit.h"
 
-static struct job job;
+static struct agent agent;
+static struct cache cache;
+static const struct job job = { .agent = &agent, .cache = &cache };
 static struct budget budget;
 static struct ledger ledger;
 static struct effort effort;
@@ -28,7 +30,8 @@ size_t __wrap_upload_memory(const struct upload *upload)
 
 static void begin(void)
 {
-	job = (struct job){ .level = 3, .level_is_auto = true, .frame_size = 8 * MIB };
+	cache = (struct cache){ 0 };
+	agent = (struct agent){ .level = 3, .level_is_auto = true, .frame_size = 8 * MIB };
 	budget = (struct budget){ .memory = 128 * MIB, .workers = 2, .spare_frames = 2 };
 	ledger = (struct ledger){ 0 };
 	backlog = 0;
@@ -73,7 +76,7 @@ START_TEST(backlog_raises_it_before_anyone_waits)
 START_TEST(fixed_level_stays)
 {
 	begin();
-	job.level_is_auto = false;
+	agent.level_is_auto = false;
 	backlog = 10 * SECOND;
 	pass(10, STAGE_NETWORK, 8);
 	ck_assert(is(3, 8 * MIB) && effort_frame_limit(&effort) == 8 * MIB);
@@ -104,7 +107,7 @@ START_TEST(memory_that_the_upload_takes_is_given_up)
 START_TEST(packs_keep_their_frames_and_at_least_the_default)
 {
 	begin();
-	job.incremental = true;
+	cache.incremental = true;
 	pass(10, STAGE_CODEC, 8);
 	ck_assert(is(3, 8 * MIB));
 	pass(10, STAGE_NETWORK, 8);

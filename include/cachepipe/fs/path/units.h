@@ -22,7 +22,7 @@ struct unit_rules {
 	} globs;
 };
 
-/* Takes `job.units` and `job.is_one_unit`. Free the rules whatever the result. */
+/* Takes a cache's `units` and `is_one_unit`. Free the rules whatever the result. */
 bool unit_rules_init(struct unit_rules *rules, const struct places *places, const struct strings *typed,
 		     bool is_one_unit, struct error *error);
 void unit_rules_free(struct unit_rules *rules);
