@@ -865,3 +865,16 @@ caches:
     optional-tools: [cc --version, rustc --version]
     processor: true
     credential-files: ["${SCCACHE_CONF:-${XDG_CONFIG_HOME:-~/.config}/sccache/config}"]
+---
+preset: vcpkg
+detect-top: [vcpkg.json]
+named-by: [vcpkg install]
+caches:
+  # vcpkg names a binary by its port, its triplet and the compiler. A port may also look at the system's libraries.
+  - shared: true
+    kind: results
+    paths: ["${VCPKG_DEFAULT_BINARY_CACHE:-${XDG_CACHE_HOME:-~/.cache}/vcpkg/archives}"]
+    entries: ["{paths}/*/*"]
+    optional-files: [vcpkg.json, vcpkg-configuration.json]
+    env: [CC, CXX, CFLAGS, CXXFLAGS, LDFLAGS]
+    system: true

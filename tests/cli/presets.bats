@@ -59,6 +59,7 @@ carried() {
 	finds 'pyproject.toml=[tool.mypy]' -- mypy .mypy_cache
 	finds .golangci.yml -- golangci-lint '~/.cache/golangci-lint'
 	RUSTC_WRAPPER=sccache finds Cargo.toml -- sccache '~/.cache/sccache'
+	finds vcpkg.json -- vcpkg '~/.cache/vcpkg/archives'
 }
 
 @test "Terraform gets a cache directory that exists, but not under Terragrunt" {

@@ -181,6 +181,7 @@ survives_edit() {
 
 	use_tool bun/bin/bun
 	npm_project
+	put .gitignore node_modules bun.lock
 	put .cachepipe.yml 'caches: [{preset: bun, keep-unused: 1 saves}]'
 	SCRIPT='bun install >&2'
 	commit_all

@@ -200,3 +200,23 @@ mypy_project() {
 	guards_secret '~/.cache/sccache/?/?'
 	prepare_agent
 }
+
+@test "vcpkg: a port is built once, and again when it changes" {
+	use_tool vcpkg/bin/vcpkg
+	need cmake ninja zip unzip
+	export VCPKG_ROOT=$SCRATCH/vcpkg VCPKG_DISABLE_METRICS=1 VCPKG_FORCE_SYSTEM_BINARIES=1 NUGET_TOKEN=$SECRET
+	mkdir -p "$VCPKG_ROOT/ports"
+	cp -r "$TOOLCHAINS"/vcpkg/share/vcpkg/{scripts,triplets} "$VCPKG_ROOT"
+	touch "$VCPKG_ROOT/.vcpkg-root"
+	put .gitignore vcpkg_installed
+	put vcpkg.json '{"dependencies": ["dep"]}'
+	put ports/dep/vcpkg.json '{"name": "dep", "version": "1"}'
+	put ports/dep/portfile.cmake 'set(VCPKG_POLICY_EMPTY_PACKAGE enabled)' "file(APPEND $SCRATCH/sent built)" \
+		'file(WRITE ${CURRENT_PACKAGES_DIR}/share/dep/value first)'
+	SCRIPT='vcpkg install --overlay-ports=ports >&2; cat vcpkg_installed/*/share/dep/value'
+	cold_and_warm first built
+	sed -i s/first/other/ ports/dep/portfile.cmake
+	commit_all
+	gives other
+	guards_secret '~/.cache/vcpkg/archives/*'
+}
