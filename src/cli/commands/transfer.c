@@ -1,10 +1,14 @@
 #include "cli/commands/transfer.h"
 
+#include <string.h>
+
+#include "cachepipe/base/clock.h"
+#include "cachepipe/base/text/units.h"
+#include "cachepipe/command/task.h"
 #include "cli/commands/auto.h"
 #include "cli/output/log.h"
 #include "cli/output/progress.h"
 #include "cli/output/results.h"
-#include "cli/output/table.h"
 
 static const struct {
 	const char *verb;
@@ -119,6 +123,44 @@ static int conclude(struct session *session, enum command command, struct task *
 	return status;
 }
 
+static uint64_t bytes_moved(const struct report *report)
+{
+	return report->transferred && report->result != REPORT_ERROR ? report->archive_bytes : 0;
+}
+
+/* Logs a row for each cache: what became of it, the bytes that were moved, and the time. */
+static void log_table(const struct tasks *tasks)
+{
+	static const char *const words[] = {
+		[REPORT_ERROR] = "failed", [REPORT_HIT] = "hit",           [REPORT_FALLBACK] = "fallback",
+		[REPORT_MISS] = "miss",    [REPORT_SAVED] = "saved",       [REPORT_EXISTS] = "not saved",
+		[REPORT_EMPTY] = "empty",  [REPORT_SKIPPED] = "not saved",
+	};
+	int width = (int)strlen("Cache");
+
+	if (tasks->count < 2)
+		return;
+	for (size_t i = 0; i < tasks->count; i++)
+		if ((int)strlen(tasks->items[i].name) > width)
+			width = (int)strlen(tasks->items[i].name);
+	log_info("  %-*s  %-19s  %11s  %11s  %7s", width, "Cache", "Result", "Downloaded", "Uploaded",
+		 "Time");
+	for (size_t i = 0; i < tasks->count; i++) {
+		const struct task *task = &tasks->items[i];
+		const struct report *restore = &task->restore.report, *save = &task->save.report;
+		AUTO_FREE char *result =
+			text_printf("%s%s%s", task->restore.has_run ? words[restore->result] : "",
+				    task->restore.has_run && task->save.has_run ? ", " : "",
+				    task->save.has_run ? words[save->result] : "");
+
+		log_info("  %-*s  %-19s  %11s  %11s  %6.2fs", width, task->name,
+			 *result ? result : "passed over", units_size(bytes_moved(restore)).text,
+			 units_size(bytes_moved(save)).text,
+			 (double)(ledger_elapsed(&restore->ledger) + ledger_elapsed(&save->ledger)) /
+				 (double)SECOND);
+	}
+}
+
 int transfer(struct session *session, enum command command)
 {
 	bool is_automatic_save = session->options->automatic && command == COMMAND_SAVE;
@@ -132,7 +174,7 @@ int transfer(struct session *session, enum command command)
 	for (size_t i = 0; i < session->tasks.count; i++)
 		status = graver(status, conclude(session, command, &session->tasks.items[i]));
 	if (command == COMMAND_SAVE || session->options->command != COMMAND_RUN)
-		table_log(&session->tasks);
+		log_table(&session->tasks);
 	if (command != COMMAND_RESTORE)
 		return status;
 	results_write_outputs(&session->outputs, &session->tasks);
