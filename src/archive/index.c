@@ -175,7 +175,7 @@ bool index_footer_find(const struct buffer *tail, uint64_t size, struct index_fo
 	return true;
 }
 
-bool index_glimpse(const struct buffer *tail, uint64_t size, struct index *index, struct error *error)
+bool index_read_tail(const struct buffer *tail, uint64_t size, struct index *index, struct error *error)
 {
 	uint64_t tail_start = size - tail->size;
 	struct index_footer footer;

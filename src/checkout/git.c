@@ -273,7 +273,8 @@ static void refresh_repository(const char *directory, unsigned depth, struct can
 
 void git_refresh_index(const char *directory)
 {
-	/* Killing git here would leave index.lock behind, which would stop every later job in this checkout.
+	/*
+	 * Killing git here would leave index.lock behind, which would stop every later job in this checkout.
 	 */
 	struct cancel never;
 

@@ -11,7 +11,7 @@
 #include "cli/process/process.h"
 #include "cli/session.h"
 
-static int (*const jobs[])(struct session *) = {
+static int (*const commands[])(struct session *) = {
 	[COMMAND_SAVE] = transfer_command,    [COMMAND_RESTORE] = transfer_command,
 	[COMMAND_VERIFY] = transfer_command,  [COMMAND_EXPORT] = transfer_command,
 	[COMMAND_INSPECT] = describe_command, [COMMAND_PLAN] = plan_command,
@@ -50,7 +50,7 @@ static int dispatch(struct session *session)
 		return private_keys_generate(&error) ? STATUS_DONE : session_fail(session, command, &error);
 	if (command == COMMAND_RUN)
 		return run_command(session);
-	return session_open(session, &error) ? jobs[command](session)
+	return session_open(session, &error) ? commands[command](session)
 					     : session_fail(session, command, &error);
 }
 

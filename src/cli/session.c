@@ -230,7 +230,7 @@ static bool gather_paths(struct session *session, struct error *error)
 	for (size_t i = 0; i < options->excludes.count; i++)
 		strings_add(&cache->excludes, options->excludes.items[i]);
 
-	/* An empty list must not turn into leave to restore everything. */
+	/* A restore without PATHs takes everything, which an empty list does not ask for. */
 	if (cache->paths.count == 0 && options->path_lists.count > 0)
 		return fail(error, ERROR_USAGE, "the path list %s names no PATH",
 			    options->path_lists.items[0]);
@@ -289,7 +289,7 @@ static void remember_url(const char *location)
 		secret_remember("the store's URL", location);
 }
 
-/* A save looks for these. The stores add the credentials that they fetch themselves. */
+/* A save searches the tree for these secrets. The stores add the credentials that they fetch themselves. */
 static void remember_credentials(const struct options *options)
 {
 	const char *key_file = options->cert_key ? options->cert_key : options->cert;

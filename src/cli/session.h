@@ -26,8 +26,8 @@ struct session {
 	struct trace *trace;
 	struct output standard, json, outputs;
 	struct trace_file trace_file;
-	bool status_is_final; /* It is that of `run`'s command, and no failure of ours changes it. */
-	int signal;           /* To die of. */
+	bool status_is_final; /* `run`'s command has set the status, and no failure of ours changes it. */
+	int signal;           /* The signal that the process is to die of in the end; or 0. */
 };
 
 void session_init(struct session *session, const struct options *options);
@@ -41,8 +41,10 @@ bool session_open(struct session *session, struct error *error);
 /* Adds a task with the command line's cache and requests. It stays in place until the next is added. */
 struct task *session_add_task(struct session *session, const char *name);
 
-/* Starts the clock of --timeout again, with a new `agent.cancel`, after `session_pause`. `status` is the
- * watchdog's. */
+/*
+ * Starts the clock of --timeout again, with a new `agent.cancel`, after `session_pause`. `status` is the
+ * watchdog's.
+ */
 bool session_resume(struct session *session, int status, struct error *error);
 
 /* Stops the clock of --timeout. False if a signal has come, which is then in `signal`. */
@@ -51,10 +53,10 @@ bool session_pause(struct session *session);
 /* Prints an error, or a warning under --soft-fail, and returns the status that it calls for. */
 int session_complain(const struct session *session, const struct error *error);
 
-/* The same for a failure outside a job, which also gets a report in JSON, as `command`'s. */
+/* Complains of a failure outside any job, and writes it as `command`'s report in JSON. */
 int session_fail(struct session *session, enum command command, const struct error *error);
 
-/* The same for a command line that was not understood, in place of `session_open`. */
+/* Fails a command line that was not understood. Call this in place of `session_open`. */
 int session_refuse(struct session *session, const struct error *error);
 
 /* Releases everything and returns the status to exit with, unless there is a signal to die of. */

@@ -26,7 +26,7 @@ static struct store *open_store(const char *location, const struct store_config 
 	return store;
 }
 
-/* The first store is the job's own. Takes `store` over, which is NULL after an error. */
+/* The first store is the agent's own. Takes `store` over, which is NULL after an error. */
 static bool add_store(struct agent *agent, struct store *store)
 {
 	if (!store)
@@ -42,8 +42,8 @@ static bool add_store(struct agent *agent, struct store *store)
 }
 
 /*
- * Takes over a store that the user has named, which is NULL after an error. To a job with a key that stands
- * for the encrypted stores within it, of which the job gets those of its first `identity_count` identities.
+ * Takes over a store that the user has named, which is NULL after an error. An agent with a key gets
+ * the encrypted stores within it instead, one for each of its first `identity_count` identities.
  */
 static bool add_named_store(struct agent *agent, struct store *named, size_t identity_count)
 {

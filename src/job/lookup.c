@@ -40,7 +40,7 @@ struct lookup {
 	} steps;
 	size_t step; /* The one that is next, or under way. */
 
-	/* Of a prefix that is under way. */
+	/* The state of a search by prefix that is under way. */
 	bool is_listed;
 	struct store_listing listing;
 	size_t listed; /* The next of its keys. */
@@ -52,7 +52,7 @@ struct lookup {
 		size_t count, capacity;
 	} offers;
 
-	/* Of the call in progress. */
+	/* The arguments of the call to `lookup_next` that is in progress. */
 	struct ledger *ledger;
 	struct error *error;
 };
@@ -86,7 +86,7 @@ static void add_fallback_steps(struct lookup *lookup, const struct cache *cache,
 	}
 }
 
-/* The job's own store is number 0, and its fallback stores follow. */
+/* The agent's own store is number 0, and its fallback stores follow. */
 static struct store *store_number(const struct agent *agent, size_t number)
 {
 	return number == 0 ? agent->store : agent->fallback_stores[number - 1];
@@ -221,7 +221,7 @@ static enum store_result note_miss(struct lookup *lookup, const struct step *ste
 	return STORE_MISSING;
 }
 
-/* Of two as new, the greater key wins, so that every agent chooses alike. */
+/* Of two objects that are equally new, the greater key wins, so that every agent chooses alike. */
 static int newest_first(const void *left, const void *right)
 {
 	const struct store_object *a = left, *b = right;

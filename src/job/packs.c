@@ -4,7 +4,7 @@
 
 #include "cachepipe/base/thread.h"
 
-struct search {
+struct pack_search {
 	const struct pack_check *check;
 	struct pack_stores stores;
 	bool is_lost[PACK_LIMIT];
@@ -31,7 +31,7 @@ void packs_list_stores(const struct agent *agent, struct store *holder, struct p
 	}
 }
 
-static bool seek_pack(struct search *search, size_t number, struct error *error)
+static bool seek_pack(struct pack_search *search, size_t number, struct error *error)
 {
 	const struct pack_check *check = search->check;
 	const struct pack *pack = &check->set->packs.items[number];
@@ -60,7 +60,7 @@ static bool seek_packs(void *context, size_t first, size_t end, struct error *er
 
 bool packs_count_lost(struct pack_check *check, struct error *error)
 {
-	struct search search = { .check = check };
+	struct pack_search search = { .check = check };
 
 	packs_list_stores(check->agent, check->holder, &search.stores);
 

@@ -108,7 +108,8 @@ static bool looks_ours(const char *name)
 	return strlen(name) >= 16 && strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789") == strlen(name);
 }
 
-/* Ages are taken from the file that has just been written, since the file system may have a clock of its own.
+/*
+ * Ages are taken from the file that has just been written, since the file system may have a clock of its own.
  */
 static void remove_old_files(int folder, const char *newest)
 {

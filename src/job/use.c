@@ -184,7 +184,7 @@ static void digest_command(const struct agent *agent, char hex[2 * DIGEST_SIZE +
 
 /* Looking at the tree */
 
-struct survey {
+struct use_scan {
 	struct use *use;
 	const struct scope *scope;
 	int64_t now;
@@ -246,13 +246,13 @@ static bool reads_move_access_times(int directory)
 	return moves && directory_is_local(directory);
 }
 
-static bool device_shows_reads(struct survey *survey, int directory, const struct stat *status)
+static bool device_shows_reads(struct use_scan *scan, int directory, const struct stat *status)
 {
-	for (size_t i = 0; i < survey->devices.count; i++)
-		if (survey->devices.items[i].number == status->st_dev)
-			return survey->devices.items[i].shows_reads;
+	for (size_t i = 0; i < scan->devices.count; i++)
+		if (scan->devices.items[i].number == status->st_dev)
+			return scan->devices.items[i].shows_reads;
 
-	struct device *device = array_add(&survey->devices);
+	struct device *device = array_add(&scan->devices);
 
 	*device = (struct device){ status->st_dev, reads_move_access_times(directory) };
 	return device->shows_reads;
@@ -268,9 +268,9 @@ static void set_access_time_back(int at, const char *leaf, const struct stat *st
 	utimensat(at, leaf, times, AT_SYMLINK_NOFOLLOW);
 }
 
-static void note_use(struct survey *survey, const struct unit *unit, int64_t time)
+static void note_use(struct use_scan *scan, const struct unit *unit, int64_t time)
 {
-	struct use_record *seen = &survey->seen;
+	struct use_record *seen = &scan->seen;
 	uint32_t id = use_id_of(unit->label, unit->label_length);
 
 	/* The files of a unit mostly follow each other. */
@@ -283,13 +283,13 @@ static void note_use(struct survey *survey, const struct unit *unit, int64_t tim
 		known->time = in_milliseconds(time);
 }
 
-static void look_at(struct survey *survey, struct file_reader *reader, const struct node *node)
+static void look_at(struct use_scan *scan, struct file_reader *reader, const struct node *node)
 {
 	struct unit unit;
 	struct stat status;
 	const char *leaf;
 
-	unit_of(&survey->scope->units, node->entry.name, &unit);
+	unit_of(&scan->scope->units, node->entry.name, &unit);
 	if (node->entry.kind == ENTRY_DIRECTORY && !unit.is_matched)
 		return;
 
@@ -298,20 +298,20 @@ static void look_at(struct survey *survey, struct file_reader *reader, const str
 	if (at < 0 || fstatat(at, leaf, &status, AT_SYMLINK_NOFOLLOW) != 0)
 		return;
 
-	int64_t time = time_of_use(survey->use, &status);
+	int64_t time = time_of_use(scan->use, &status);
 
-	if (survey->is_for_restore) {
-		note_use(survey, &unit, time < survey->now ? time : survey->now);
-		if (survey->sets_times_back && !S_ISDIR(status.st_mode) && hides_reads(&status))
+	if (scan->is_for_restore) {
+		note_use(scan, &unit, time < scan->now ? time : scan->now);
+		if (scan->sets_times_back && !S_ISDIR(status.st_mode) && hides_reads(&status))
 			set_access_time_back(at, leaf, &status);
 	} else {
-		bool is_used = time != 0 || !device_shows_reads(survey, at, &status);
+		bool is_used = time != 0 || !device_shows_reads(scan, at, &status);
 
-		note_use(survey, &unit, is_used ? survey->now : 0);
+		note_use(scan, &unit, is_used ? scan->now : 0);
 	}
 }
 
-static bool look_at_all(struct survey *survey, const struct saved_paths *paths)
+static bool look_at_all(struct use_scan *scan, const struct saved_paths *paths)
 {
 	struct file_reader reader = { .saved_paths = paths };
 	struct error ignored;
@@ -322,7 +322,7 @@ static bool look_at_all(struct survey *survey, const struct saved_paths *paths)
 	while (!is_complete && !cancel_raised(paths->cancel) && walk_next(walk, &node, &ignored)) {
 		is_complete = !node.entry.name;
 		if (!is_complete && !node.gone)
-			look_at(survey, &reader, &node);
+			look_at(scan, &reader, &node);
 		read_free_node(&node);
 	}
 	read_close(&reader);
@@ -331,10 +331,10 @@ static bool look_at_all(struct survey *survey, const struct saved_paths *paths)
 }
 
 /* Brings the record up to date with the tree. False if the walk could not be completed. */
-static bool survey_tree(struct survey *survey)
+static bool scan_tree(struct use_scan *scan)
 {
-	const struct job *job = survey->use->job;
-	const struct scope *scope = survey->scope;
+	const struct job *job = scan->use->job;
+	const struct scope *scope = scan->scope;
 	struct saved_paths paths = { .excludes = &scope->excludes,
 				     .own = &scope->own,
 				     .no_follow = job->cache->no_follow,
@@ -342,13 +342,13 @@ static bool survey_tree(struct survey *survey)
 				     .cancel = job->agent->cancel };
 	struct error ignored;
 	bool is_complete = saved_paths_find(&paths, &scope->places, &job->cache->paths, &ignored) &&
-			   look_at_all(survey, &paths);
+			   look_at_all(scan, &paths);
 
 	if (is_complete)
-		use_record_observe(&survey->use->record, &survey->seen, in_milliseconds(survey->now));
+		use_record_observe(&scan->use->record, &scan->seen, in_milliseconds(scan->now));
 	saved_paths_free(&paths);
-	free(survey->seen.items);
-	free(survey->devices.items);
+	free(scan->seen.items);
+	free(scan->devices.items);
 	return is_complete;
 }
 
@@ -380,10 +380,10 @@ struct use *use_before_restore(const struct job *job)
 	 * To set an access time moves the ctime, so that an incremental save must read the file again. A
 	 * later step is spared that: what the job has used once stays used.
 	 */
-	struct survey survey = { use, &scope, clock_wall(), .is_for_restore = true,
+	struct use_scan scan = { use, &scope, clock_wall(), .is_for_restore = true,
 				 .sets_times_back = is_new_job };
 
-	if (!survey_tree(&survey)) {
+	if (!scan_tree(&scan)) {
 		free_use(use);
 		return NULL;
 	}
@@ -453,15 +453,15 @@ struct use *use_before_save(const struct job *job, const struct scope *scope, bo
 	if (!is_same_job(use))
 		begin_job(use);
 
-	struct survey survey = { use, scope, clock_wall(), .is_for_restore = false };
+	struct use_scan scan = { use, scope, clock_wall(), .is_for_restore = false };
 	bool counts = !is_partial && !use->job_is_counted;
 
-	if (!survey_tree(&survey)) {
+	if (!scan_tree(&scan)) {
 		free_use(use);
 		return NULL;
 	}
 	use->rules = (struct use_rules){
-		.now = in_milliseconds(survey.now),
+		.now = in_milliseconds(scan.now),
 		.keep_time = in_milliseconds(job->cache->keep_unused_time),
 		.keep_saves = job->cache->keep_unused_saves,
 		.counts_before = counts ? in_milliseconds(use->job_began) : 0,

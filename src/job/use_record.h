@@ -21,7 +21,8 @@ struct use_record {
 	size_t count, capacity;
 };
 
-/* A hash of a unit's label. Units that share an id count as one, which only keeps the less used for longer.
+/*
+ * A hash of a unit's label. Units that share an id count as one, which only keeps the less used for longer.
  */
 uint32_t use_id_of(const char *label, size_t length);
 
@@ -46,7 +47,7 @@ struct use_rules {
 
 	/* The save counts against each unit that was last used before this; 0 if it counts against none. */
 	int64_t counts_before;
-	bool spares_stored; /* It trims only what the cache in the store lacks already. */
+	bool spares_stored; /* Trim only the units that the stored cache lacks already. */
 };
 
 bool use_row_is_trimmed(const struct use_row *row, const struct use_rules *rules);
@@ -66,6 +67,7 @@ enum use_column {
 void use_record_encode(const struct use_record *record, enum use_column column, int64_t now,
 		       struct wire_out *out);
 
-/* Fills in the `known` uses of a zeroed record, with none later than `now`. Malformed input leaves it empty.
+/*
+ * Fills in the `known` uses of a zeroed record, with none later than `now`. Malformed input leaves it empty.
  */
 void use_record_decode(struct wire_in *in, int64_t now, struct use_record *record);

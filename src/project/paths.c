@@ -246,8 +246,8 @@ static bool add_entries(struct planner *planner, struct planned *cache, struct e
 {
 	const char *first = spec_text(cache->spec, FIELD_ENTRIES);
 
-	cache->is_one_entry = !kind_merges(cache->kind) || (first && strcmp(first, "none") == 0);
-	return cache->is_one_entry || paths_expand(planner, cache, FIELD_ENTRIES, &cache->entries, error);
+	cache->is_one_unit = !kind_merges(cache->kind) || (first && strcmp(first, "none") == 0);
+	return cache->is_one_unit || paths_expand(planner, cache, FIELD_ENTRIES, &cache->units, error);
 }
 
 bool paths_find(struct planner *planner, struct planned *cache, struct error *error)

@@ -291,7 +291,7 @@ static bool finish_cache(struct planner *planner, struct planned *cache, struct 
 static void free_planned(struct planned *cache)
 {
 	struct strings *lists[] = { &cache->fallbacks, &cache->meanings,         &cache->parent_prefixes,
-				    &cache->paths,     &cache->excludes,         &cache->entries,
+				    &cache->paths,     &cache->excludes,         &cache->units,
 				    &cache->sources,   &cache->credential_files, &cache->other_paths,
 				    &cache->withheld,  &cache->variables,        &cache->files,
 				    &cache->tools };

@@ -65,7 +65,8 @@ static const char *find_newest_file(const struct planner *planner, const struct 
 	return newest;
 }
 
-/* Whatever installs changes the tree, and so gives something near its top a later ctime than the lock file's.
+/*
+ * Whatever installs changes the tree, and so gives something near its top a later ctime than the lock file's.
  */
 const char *stale_since(const struct planner *planner, const struct planned *cache)
 {

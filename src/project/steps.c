@@ -19,7 +19,7 @@
 /* A note has these in this order, each as a part: the flags, the texts, and then each list. */
 struct flags {
 	struct step_notes notes;
-	bool reads_system, paths_are_optional, is_one_entry, is_nested;
+	bool reads_system, paths_are_optional, is_one_unit, is_nested;
 };
 
 enum text {
@@ -32,7 +32,7 @@ enum text {
 static const size_t noted_lists[] = {
 	offsetof(struct planned, fallbacks), offsetof(struct planned, parent_prefixes),
 	offsetof(struct planned, paths),     offsetof(struct planned, excludes),
-	offsetof(struct planned, entries),   offsetof(struct planned, sources),
+	offsetof(struct planned, units),     offsetof(struct planned, sources),
 	offsetof(struct planned, files),     offsetof(struct planned, credential_files),
 };
 
@@ -84,7 +84,7 @@ static void decode_list(const struct buffer *part, struct strings *list)
 void steps_remember(const struct plan *plan, const struct planned *cache)
 {
 	struct flags flags = { cache->notes, cache->reads_system, cache->paths_are_optional,
-			       cache->is_one_entry, cache->is_nested };
+			       cache->is_one_unit, cache->is_nested };
 	char *texts[TEXT_COUNT] = { cache->key, cache->facts, cache->commit };
 	struct buffer parts[PART_COUNT] = { { .data = (uint8_t *)&flags, .size = sizeof(flags) } };
 	char name[NAME_DIGITS + 1];
@@ -138,7 +138,7 @@ static bool recall(const struct planner *planner, struct planned *cache, enum wa
 		cache->notes = flags.notes;
 		cache->reads_system = flags.reads_system;
 		cache->paths_are_optional = flags.paths_are_optional;
-		cache->is_one_entry = flags.is_one_entry;
+		cache->is_one_unit = flags.is_one_unit;
 		cache->is_nested = flags.is_nested;
 		replace_text(&cache->key, texts.items[TEXT_KEY]);
 		replace_text(&cache->facts, texts.items[TEXT_FACTS]);
@@ -165,7 +165,7 @@ void steps_find_maker(const struct plan *plan, struct planned *cache)
 {
 	/* An installed tree stands for the one command that made it, so later steps have no share in it. */
 	if (cache->kind == KIND_INSTALLED || !recall(plan->planner, cache, NOTE_ANY))
-		cache->notes.is_foreign = true;
+		cache->notes.predates_job = true;
 	paths_add_found(plan->planner, cache);
 	cache->notes.is_closed = false;
 }
@@ -184,8 +184,8 @@ void steps_describe_cache(const struct planned *planned, struct cache *cache)
 	cache->withheld = planned->withheld;
 	cache->sources = planned->sources;
 	cache->not_sources = planned->other_paths;
-	cache->units = planned->entries;
-	cache->is_one_unit = planned->is_one_entry;
+	cache->units = planned->units;
+	cache->is_one_unit = planned->is_one_unit;
 	cache->credential_files = planned->credential_files;
 	units_parse_retention(planned->keep_unused ? planned->keep_unused : "forever",
 			      &cache->keep_unused_time, &cache->keep_unused_saves, &ignored);
@@ -193,10 +193,10 @@ void steps_describe_cache(const struct planned *planned, struct cache *cache)
 
 bool steps_restores_everything(const struct planned *cache)
 {
-	return spec_text(cache->spec, FIELD_FOUND_BY) && !cache->notes.is_foreign;
+	return spec_text(cache->spec, FIELD_FOUND_BY) && !cache->notes.predates_job;
 }
 
-bool steps_may_replace(const struct planned *cache)
+bool steps_any_match_will_do(const struct planned *cache)
 {
 	return cache->kind == KIND_INSTALLED && spec_switch(cache->spec, FIELD_SAME_FILES, true);
 }
@@ -211,7 +211,7 @@ bool steps_before_restore(const struct plan *plan, struct planned *cache, struct
 	const struct built_in *built_in = built_in_of(cache);
 
 	if (cache->kind == KIND_RESULTS && cache->reads_system)
-		cache->notes.is_foreign = !stale_check_results(plan->planner, cache);
+		cache->notes.predates_job = !stale_check_results(plan->planner, cache);
 	return !built_in->before_restore || built_in->before_restore(plan->planner, cache, error);
 }
 
@@ -221,7 +221,8 @@ static bool check_same_tools(struct planner *planner, const struct planned *cach
 {
 	json_auto_t *now = facts_new();
 
-	/* An install may fetch an interpreter. That is harmless, unless the next job would skip the install.
+	/*
+	 * An install may fetch an interpreter. That is harmless, unless the next job would skip the install.
 	 */
 	bool with_optional = cache->kind != KIND_INSTALLED || cache->is_the_install;
 
@@ -274,7 +275,7 @@ static bool check_installed(struct planner *planner, const struct planned *cache
 
 	if (cache->notes.was_hit || cache->notes.has_saved)
 		return fail(objection, ERROR_FAILED, "the hit was exact");
-	if (cache->notes.is_foreign && !may_have_reinstalled)
+	if (cache->notes.predates_job && !may_have_reinstalled)
 		return fail(objection, ERROR_FAILED, "it was there before the job's first step");
 
 	const char *file = stale_since(planner, cache);
@@ -289,7 +290,7 @@ static bool check_outputs(const struct plan *plan, const struct planned *cache, 
 {
 	const char *commit = plan->revision.commit;
 
-	if (cache->notes.is_foreign)
+	if (cache->notes.predates_job)
 		return fail(objection, ERROR_FAILED, "it was there before the job's first step");
 	if (cache->notes.is_final)
 		return fail(objection, ERROR_FAILED,
@@ -302,7 +303,7 @@ static bool check_outputs(const struct plan *plan, const struct planned *cache, 
 static bool check_results(const struct planner *planner, const struct planned *cache, struct error *objection)
 {
 	bool is_sound =
-		cache->notes.was_restored ? !cache->notes.is_foreign : stale_check_results(planner, cache);
+		cache->notes.was_restored ? !cache->notes.predates_job : stale_check_results(planner, cache);
 
 	return is_sound ||
 	       fail(objection, ERROR_FAILED,

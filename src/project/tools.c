@@ -53,7 +53,8 @@ static const char *const plain_output[] = {
 #define NPM_VARIABLE_PREFIX "npm_config_"
 #define LARGEST_NPMRC MIB
 
-/* Whether a text names the cache, or a setting that leads to other files. A variable could stand for either.
+/*
+ * Whether a text names the cache, or a setting that leads to other files. A variable could stand for either.
  */
 static bool may_matter(const char *text)
 {
@@ -119,7 +120,8 @@ static char *locate(const char *program)
 	return NULL;
 }
 
-/* The prefix of both programs, as a new string. NULL if they share none, as with a version manager's shims.
+/*
+ * The prefix of both programs, as a new string. NULL if they share none, as with a version manager's shims.
  */
 static char *find_npm_prefix(void)
 {

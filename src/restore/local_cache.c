@@ -36,7 +36,7 @@ struct local_cache {
 	int64_t opened; /* By the clock of the files' times. */
 
 	pthread_mutex_t lock; /* Guards all below. */
-	uint64_t room;        /* That has been made, and not yet filled. */
+	uint64_t room;        /* Bytes that have been freed, and not yet filled. */
 	uint64_t expected;    /* What room was asked for, and has not been written. */
 	bool has_warned;
 };

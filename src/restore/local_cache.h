@@ -15,7 +15,7 @@
 
 struct local_cache;
 
-/* NULL if the job has none, or it cannot be used. */
+/* NULL if the agent has no local cache, or it cannot be used. */
 struct local_cache *local_cache_open(const struct agent *agent);
 
 /* Brings the directory within its size. */

@@ -13,25 +13,31 @@ struct reading {
 	const struct job *job;
 	const struct restore_request *request;
 	struct cancel cancel;
-	struct ledger *ledger; /* The main thread's. */
+	struct ledger *ledger; /* That of the thread which runs the job. */
 	struct spill *spill;
+
+	/* The search sets these before the source runs. */
 	struct stored_archive archive;
+	bool foreign;                    /* The object is another tool's archive. */
 	struct local_cache *local_cache; /* Or NULL. */
 
-	/* What the reading comes to. The other counts are in the job's progress. */
-	bool foreign;
-	size_t lost_packs; /* Counted only where no entry is read. */
+	/* The source chooses this before it starts any worker. */
 	struct budget budget;
+
+	/* Workers add their tallies to these, and to the job's progress. */
 	struct median *median;
 	_Atomic uint64_t files;
 	_Atomic int64_t newest;        /* The latest mtime among the entries that were counted. */
 	_Atomic uint64_t reused_bytes; /* Content that did not have to be fetched. */
+
+	/* The source leaves these for whoever finishes the sink. */
+	size_t lost_packs; /* Counted only where no entry is read. */
 	struct report_split split;
-	struct state *state; /* For the state directory, with its `moment`; or NULL. */
-	int64_t stamped_at;
+	struct state *state; /* What is to be written to the state directory; or NULL. */
+	int64_t stamped_at;  /* When the stamps in `state` were taken. */
 };
 
-/* Close it whatever the result. */
+/* Close the reading whatever the result. */
 void reading_open(struct reading *reading, const struct job *job, const struct restore_request *request,
 		  struct ledger *ledger, struct spill *spill);
 void reading_close(struct reading *reading);
@@ -51,10 +57,10 @@ bool reading_count(struct reading *reading, struct tally *tally, const struct en
 /* Adds a tally to the job's progress, and zeroes it. */
 void reading_add_tally(struct reading *reading, struct tally *tally);
 
-/* Those of the tree, once the index or the manifest has been read. */
+/* The statistics of the tree, once the index or the manifest has been read. */
 const struct stats *reading_stats(const struct reading *reading);
 
-/* Whether the index, which has been read, is that of an archive of directories alone. */
+/* Whether the archive holds only directories. Its index must have been read. */
 bool reading_has_no_files(const struct reading *reading);
 
 /* The size of all the object. Where the store does not tell it, that is what has been read. */

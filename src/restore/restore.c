@@ -1,8 +1,7 @@
 /*
  *	store ─▶ connections ─▶ source ─▶ workers ─▶ sink
  *
- * A command chooses the sink. Which source feeds it depends on what the search finds; see search.h
- * and attempt.h.
+ * Each command chooses a sink. search.c finds a match, and picks the source that suits it.
  */
 #include "cachepipe/restore/restore.h"
 
@@ -20,7 +19,8 @@
 #include "restore/sink/verifier.h"
 
 /*
- * To go on as after a plain miss or failure would build on a tree that an earlier restore left half merged.
+ * Fails the restore if an earlier one has left a PATH half merged. The job would otherwise build on that
+ * tree, as it does after an ordinary miss or failure.
  */
 static void check_left_behind(const struct job *job, struct report *report)
 {

@@ -8,7 +8,6 @@
 #include "cachepipe/job/packs.h"
 #include "cachepipe/job/suspect.h"
 #include "restore/incremental/state_update.h"
-#include "restore/sink/sink.h"
 #include "restore/sink/verifier.h"
 #include "restore/source/source.h"
 
@@ -22,13 +21,12 @@ struct search {
 	struct sink *sink;
 	struct report *report;
 	struct restored restored;
-	bool lacks_packs; /* The match was restored from what this agent had, and no other could restore it.
-			   */
+	bool lacks_packs; /* The store lacks packs of the match, which this agent could do without. */
 
 	struct sink *open_sink; /* Or NULL. While one is open, so is the reading. */
 	struct reading reading;
 
-	struct match damaged; /* The latest such, which is the search's error unless another match follows. */
+	struct match damaged; /* The last damaged match. It is the error unless another follows. */
 	struct error damage;
 	bool is_damage_told;
 	struct match fileless; /* The first fallback that held only directories. */
@@ -145,7 +143,7 @@ static bool read_foreign(struct sink *sink, struct error *error)
 {
 	const struct reading *reading = sink->reading;
 
-	/* It has no header, and so claims no signer. */
+	/* Another tool's archive has no header, and so claims no signer. */
 	if (!stored_archive_check_claim(&reading->archive, error))
 		return false;
 	return source_foreign.read(sink, error);
@@ -181,7 +179,7 @@ static void close_sink(struct search *search)
 	search->open_sink = NULL;
 }
 
-/* Does nothing if this one is open already. */
+/* Does nothing if this sink is open already. */
 static bool open_sink(struct search *search, struct sink *sink)
 {
 	struct report *report = search->report;
@@ -210,7 +208,7 @@ static bool is_to_be_read(const struct search *search, const struct match *match
 }
 
 /* A cache without files is most likely what a failed job left, and an older one is worth more. */
-static bool should_yield(const struct search *search, const struct match *match)
+static bool may_have_better_match(const struct search *search, const struct match *match)
 {
 	return search->purpose == SEARCH_TO_USE && !is_exact(search, match) && match != &search->fileless;
 }
@@ -263,7 +261,7 @@ static enum verdict fill_sink(struct search *search, const struct match *match, 
 
 	if (!read_match(sink, &report->error))
 		return VERDICT_FAILED;
-	if (reading_has_no_files(sink->reading) && should_yield(search, match))
+	if (reading_has_no_files(sink->reading) && may_have_better_match(search, match))
 		return VERDICT_FILELESS;
 	if (search->purpose == SEARCH_TO_USE && sink == search->sink && is_exact(search, match))
 		search->lacks_packs = may_lack_packs(sink->reading);
@@ -280,7 +278,7 @@ static enum verdict fill_sink(struct search *search, const struct match *match, 
 	return VERDICT_TAKEN;
 }
 
-/* Uses the match's download up. */
+/* Reads a match into a sink, and closes its download. */
 static enum verdict read_once(struct search *search, struct match *match, struct sink *sink,
 			      bool *may_be_mixed)
 {
@@ -327,8 +325,10 @@ static bool is_manifest(const struct match *match)
 	return head && header_starts_manifest(head, size);
 }
 
-/* A server may answer any request with a login page. The store's own look tells that from another tool's
- * archive. */
+/*
+ * A server may answer any request with a login page. The store's own look tells that from another tool's
+ * archive.
+ */
 static enum verdict rule_out_login_page(struct search *search, const struct match *match)
 {
 	struct store_object object;
@@ -386,8 +386,8 @@ static void tell_of_damage(struct search *search)
 	search->is_damage_told = true;
 }
 
-/* Moves a match into a place where it outlives its turn. */
-static void keep(struct match *place, struct match *match)
+/* Moves a match to `place`, so that the search can come back to it. */
+static void set_aside(struct match *place, struct match *match)
 {
 	match_free(place);
 	download_close(match->download);
@@ -423,7 +423,7 @@ static bool pass_over(struct search *search, struct match *match)
 	if (error->kind == ERROR_CORRUPT && !trust_is_required(&agent->trust)) {
 		search->damage = *error;
 		search->is_damage_told = false;
-		keep(&search->damaged, match);
+		set_aside(&search->damaged, match);
 	} else {
 		warn_of(search, match, error);
 	}
@@ -446,7 +446,7 @@ static void report_match(struct search *search, struct match *match, enum verdic
 }
 
 /* Whether this match ends the search, as its result or as its error. */
-static bool settles(struct search *search, struct match *match)
+static bool ends_search(struct search *search, struct match *match)
 {
 	tell_of_damage(search);
 	search->lacks_packs = false;
@@ -454,7 +454,7 @@ static bool settles(struct search *search, struct match *match)
 	enum verdict verdict = try_match(search, match);
 
 	if (verdict == VERDICT_FILELESS && !search->fileless.key)
-		keep(&search->fileless, match);
+		set_aside(&search->fileless, match);
 	if (verdict == VERDICT_FILELESS || verdict == VERDICT_GONE)
 		return false;
 	if (verdict == VERDICT_FAILED && pass_over(search, match))
@@ -463,9 +463,9 @@ static bool settles(struct search *search, struct match *match)
 	return true;
 }
 
-static void make_do(struct search *search)
+static void end_without_match(struct search *search)
 {
-	if (search->fileless.key && settles(search, &search->fileless))
+	if (search->fileless.key && ends_search(search, &search->fileless))
 		return;
 	if (search->damaged.key) {
 		search->report->error = search->damage;
@@ -475,7 +475,7 @@ static void make_do(struct search *search)
 	}
 }
 
-static void go_through(struct search *search, struct lookup *lookup)
+static void try_matches(struct search *search, struct lookup *lookup)
 {
 	struct report *report = search->report;
 	enum store_result found = STORE_OK;
@@ -485,11 +485,11 @@ static void go_through(struct search *search, struct lookup *lookup)
 		struct match match;
 
 		found = lookup_next(lookup, &match, &report->ledger, &report->error);
-		is_settled = found == STORE_OK && settles(search, &match);
+		is_settled = found == STORE_OK && ends_search(search, &match);
 		match_free(&match);
 	}
 	if (found == STORE_MISSING)
-		make_do(search);
+		end_without_match(search);
 	else
 		tell_of_damage(search);
 }
@@ -504,7 +504,7 @@ struct restored search(const struct job *job, const struct restore_request *requ
 
 	/* The sink opens before any request, so that a mistake in the call shows on a miss too. */
 	if (open_sink(&search, sink))
-		go_through(&search, lookup);
+		try_matches(&search, lookup);
 	close_sink(&search);
 	search.restored.tried = lookup_take_tried(lookup);
 	lookup_close(lookup);

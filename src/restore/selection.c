@@ -608,7 +608,7 @@ bool selection_overlaps(const struct selection *selection, const char *first_nam
 struct candidate {
 	const char *name;
 	size_t length;
-	const char *glob; /* That matched it, if one did. */
+	const char *glob; /* The glob that matched the name, if one did. */
 };
 
 static struct candidate match_one(const char *asked, const char *name)

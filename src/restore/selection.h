@@ -39,7 +39,7 @@ struct selection {
 	const struct job *job;
 	const struct restore_request *request;
 	struct scope scope;
-	struct path_argument *arguments; /* As many as the job has PATHs. */
+	struct path_argument *arguments; /* One for each of the cache's PATHs. */
 	struct destination destination;
 	bool short_of_path;
 

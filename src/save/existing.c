@@ -41,7 +41,7 @@ static enum ending read_ending(uint64_t size, const struct buffer *tail, struct 
 
 	if (size > 0 && tail->size == 0)
 		return ENDING_UNSEEN;
-	if (size == 0 || !index_glimpse(tail, size, index, &ignored))
+	if (size == 0 || !index_read_tail(tail, size, index, &ignored))
 		return ENDING_BROKEN;
 	if (index->records.count == 0)
 		return ENDING_UNSEEN;
@@ -123,27 +123,27 @@ static bool tree_has_files(const struct judge *judge)
  * Tells from the report of a reading whether the cache is gone or at fault, and charges its time to the save.
  * A cache that could not be read for another reason, such as a refusal or an outage, keeps its key.
  */
-static bool has_failed(const struct judge *judge, const struct report *reading, const struct restored *found)
+static bool has_failed(const struct judge *judge, const struct report *report, const struct restored *found)
 {
 	const struct job *job = judge->job;
 
-	for (size_t stage = 0; stage < COUNT_OF(reading->ledger.spent); stage++)
-		judge->ledger->spent[stage] += reading->ledger.spent[stage];
-	judge->ledger->until += ledger_elapsed(&reading->ledger);
+	for (size_t stage = 0; stage < COUNT_OF(report->ledger.spent); stage++)
+		judge->ledger->spent[stage] += report->ledger.spent[stage];
+	judge->ledger->until += ledger_elapsed(&report->ledger);
 
 	/*
 	 * The fallback stores are searched since packs may lie there, but their caches say nothing of ours.
 	 */
-	if (reading->result == REPORT_MISS ||
+	if (report->result == REPORT_MISS ||
 	    (found->matched_store && found->matched_store != job->agent->store))
 		return true;
-	if (reading->result != REPORT_ERROR)
+	if (report->result != REPORT_ERROR)
 		return false;
 
-	bool is_at_fault = trust_rejects(&job->agent->trust, &reading->error);
+	bool is_at_fault = trust_rejects(&job->agent->trust, &report->error);
 
 	warning(job->agent->warnings, "%s what %s holds: %s", is_at_fault ? "replacing" : "cannot check",
-		job->cache->key, reading->error.message);
+		job->cache->key, report->error.message);
 	return is_at_fault;
 }
 
@@ -151,17 +151,17 @@ static bool fails_inspection(const struct judge *judge)
 {
 	const struct job *job = judge->job;
 	struct inspection inspection;
-	struct report reading;
+	struct report report;
 	const char *fault = NULL;
 	CLEANUP(restored_free)
 	struct restored found = inspect(judge->reader, &(struct restore_request){ 0 },
-					&(struct inspect_listener){ 0 }, &inspection, &reading);
-	bool failed = has_failed(judge, &reading, &found);
-	bool was_read = !failed && reading.result == REPORT_HIT;
+					&(struct inspect_listener){ 0 }, &inspection, &report);
+	bool failed = has_failed(judge, &report, &found);
+	bool was_read = !failed && report.result == REPORT_HIT;
 
 	if (!failed && inspection.lost_packs > 0)
 		fault = "a pack of it is missing or cut short";
-	else if (was_read && reading.has_no_files && tree_has_files(judge))
+	else if (was_read && report.has_no_files && tree_has_files(judge))
 		fault = "it has no files";
 	else if (was_read && judge->has_paths &&
 		 !path_lists_are_equal(&inspection.asked_names, &judge->paths.asked))
@@ -174,15 +174,15 @@ static bool fails_inspection(const struct judge *judge)
 
 static bool is_useless(const struct judge *judge)
 {
-	struct report reading;
+	struct report report;
 
 	if (!needs_verifying(judge))
 		return needs_inspecting(judge) && fails_inspection(judge);
 
 	CLEANUP(restored_free)
-	struct restored found = restore_verify(judge->reader, &(struct restore_request){ 0 }, &reading);
-	bool failed = has_failed(judge, &reading, &found);
-	bool is_sound = !failed && reading.result == REPORT_HIT;
+	struct restored found = restore_verify(judge->reader, &(struct restore_request){ 0 }, &report);
+	bool failed = has_failed(judge, &report, &found);
+	bool is_sound = !failed && report.result == REPORT_HIT;
 
 	/* Another tool's archive has no index to inspect. */
 	bool goes_on = is_sound && !found.foreign && !judge->request->update;

@@ -6,7 +6,7 @@
 
 struct origin {
 	char *key;           /* NULL if none is known. The caller frees it. */
-	struct store *store; /* One of the job's. */
+	struct store *store; /* One of the agent's. */
 	bool was_restored;   /* Rather than saved. */
 };
 
@@ -14,5 +14,5 @@ struct origin {
 struct origin origin_find(const struct agent *agent, const struct restored *restored,
 			  const struct places *places, const struct strings *asked);
 
-/* Whether a restore with the job's key and fallbacks could find it again. */
+/* Whether a restore with the cache's key and fallbacks could find the origin again. */
 bool origin_is_in_reach(const struct origin *origin, const struct cache *cache);

@@ -92,7 +92,7 @@ bool saving_open(struct saving *saving, struct error *error)
 	cancel_init(&saving->cancel, job->agent->cancel);
 	job->progress->archive_bytes = 0;
 	if (!saved_paths_find_settled(&saving->saved_paths, &scope->places, &job->cache->paths, error)) {
-		/* It is not this save that has left the tree so. */
+		/* An earlier restore left the tree half merged. The save itself has changed nothing. */
 		if (error->kind == ERROR_PARTIAL)
 			error->kind = ERROR_FAILED;
 		return false;

@@ -18,7 +18,7 @@ enum reservation {
 	RESERVATION_LOST, /* Another job is saving the key, and this save has been cancelled for that. */
 };
 
-/* It stays in place for all the attempts of a save. */
+/* One save, which stays in place for all its attempts. */
 struct saving {
 	/* The caller sets these before the first attempt. */
 	const struct job *job;
@@ -43,7 +43,7 @@ struct saving {
 	enum reservation reservation;
 };
 
-/* The job's rules for finding its PATHs, with none found yet. */
+/* The rules for finding the cache's PATHs, with none found yet. */
 struct saved_paths saving_path_rules(const struct cache *cache, const struct save_request *request,
 				     const struct scope *scope, const struct warnings *warnings,
 				     struct cancel *cancel);
@@ -52,7 +52,7 @@ struct saved_paths saving_path_rules(const struct cache *cache, const struct sav
 bool saving_open(struct saving *saving, struct error *error);
 void saving_close(struct saving *saving);
 
-/* Adds an entry to the statistics and the progress. Fails once the tree passes the job's limits. */
+/* Adds an entry to the statistics and the progress. Fails once the tree passes the agent's limits. */
 bool saving_count(const struct saving *saving, struct stats *stats, const struct node *node,
 		  struct error *error);
 

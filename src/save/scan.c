@@ -101,7 +101,8 @@ static bool add_group(struct scan *scan, struct file_reader *reader, struct erro
 	return ok;
 }
 
-/* Offers the batcher what has been examined, until a batch is complete. CUT_TAKEN means that it needs more.
+/*
+ * Offers the batcher what has been examined, until a batch is complete. CUT_TAKEN means that it needs more.
  */
 static enum cut cut_groups(struct scan *scan, struct error *error)
 {
@@ -272,8 +273,10 @@ static bool read_entry(const struct node_taker *taker, struct node *node, struct
 		if (!read_examine(&taker->worker->reader, node, FRAME_EXTENT_LIMIT, error))
 			return false;
 
-		/* A file can take a new size in its place, but not holes, and its hard links count on its old
-		 * bytes. */
+		/*
+		 * A file can take a new size in its place, but not holes, and its hard links count on its old
+		 * bytes.
+		 */
 		if (was_shared || (!node->gone && node->map))
 			return read_fail_changed(node, ERROR_CHANGED, error);
 		if (node->gone)

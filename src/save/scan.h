@@ -5,7 +5,8 @@
  *
  * A worker takes the next batch, reserves the batch's slot, and fills it; it may read the files before or
  * after it reserves. The scan keeps the batch in the slot, and the caller keeps what it makes of the batch in
- * an array of its own with `window` items. No byte that holds one of the job's secrets reaches the consumer.
+ * an array of its own with `window` items. No byte that holds one of the agent's secrets reaches the
+ *consumer.
  */
 #pragma once
 

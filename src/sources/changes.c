@@ -33,7 +33,7 @@ struct comparison {
 		struct lost_file *items;
 		size_t count, capacity;
 	} losses;
-	const struct source *stray;
+	const struct source_file *stray;
 };
 
 void changes_mark_all(struct source_list *list)
@@ -42,7 +42,7 @@ void changes_mark_all(struct source_list *list)
 		list->items[i].is_changed = true;
 }
 
-static size_t index_of(const struct comparison *comparison, const struct source *source)
+static size_t index_of(const struct comparison *comparison, const struct source_file *source)
 {
 	return (size_t)(source - comparison->list->items);
 }
@@ -55,7 +55,7 @@ static uint64_t suffix_of(const char *path)
 	return dot && dot != leaf ? name_hash(dot, strlen(dot), 0) : 0;
 }
 
-static bool is_as_recorded(const struct source *source, const struct recorded *recorded)
+static bool is_as_recorded(const struct source_file *source, const struct recorded *recorded)
 {
 	static const uint8_t unread[DIGEST_SIZE];
 
@@ -68,7 +68,7 @@ static bool is_as_recorded(const struct source *source, const struct recorded *r
 static void note_loss(struct comparison *comparison, char *path)
 {
 	uint64_t suffix = suffix_of(path);
-	const struct source *directory = NULL;
+	const struct source_file *directory = NULL;
 
 	if (source_scope_leaves_out(comparison->scope, path))
 		return;
@@ -90,7 +90,7 @@ static void note_loss(struct comparison *comparison, char *path)
 static void compare_one(struct comparison *comparison, const char *root, const struct recorded *recorded)
 {
 	AUTO_FREE char *path = name_join(root, recorded->name);
-	struct source *source = source_list_find(comparison->list, path);
+	struct source_file *source = source_list_find(comparison->list, path);
 	bool was_file = recorded->kind == ENTRY_FILE || recorded->kind == ENTRY_SYMLINK;
 	bool is_gone =
 		was_file && (!source || source->kind == ENTRY_DIRECTORY || source->kind == ENTRY_SPECIAL);
@@ -146,7 +146,7 @@ static bool compare(struct comparison *comparison, const struct buffer *record, 
 
 static void mark_children(const struct comparison *comparison, size_t directory)
 {
-	struct source *sources = comparison->list->items;
+	struct source_file *sources = comparison->list->items;
 
 	for (size_t child = directory + 1; child < sources[directory].end; child = sources[child].end)
 		sources[child].is_changed = true;
@@ -170,7 +170,7 @@ static bool find_lonely_suffixes(const struct comparison *comparison, struct tab
 	bool ok = true;
 
 	for (size_t i = 0; ok && i < list->count; i++) {
-		const struct source *source = &list->items[i];
+		const struct source_file *source = &list->items[i];
 
 		if (source->kind != ENTRY_DIRECTORY && comparison->findings[source->parent].has_lost_file)
 			ok = set_add(&left, source->parent, suffix_of(source->path));
@@ -201,7 +201,7 @@ static bool spread_losses(const struct comparison *comparison, struct error *err
 	return ok;
 }
 
-static void mark_all_below(const struct comparison *comparison, const struct source *top)
+static void mark_all_below(const struct comparison *comparison, const struct source_file *top)
 {
 	size_t first = index_of(comparison, top);
 
@@ -227,14 +227,14 @@ static bool may_look_old(const struct comparison *comparison, const char *target
 	return S_ISDIR(status.st_mode) || stamp_of(&status).mtime <= comparison->newest;
 }
 
-static void follow(struct comparison *comparison, const struct source *link)
+static void follow(struct comparison *comparison, const struct source_file *link)
 {
 	char *target = path_resolve(link->path);
 
 	if (!target)
 		return; /* No build can follow the link either. */
 
-	const struct source *source = source_list_find(comparison->list, target);
+	const struct source_file *source = source_list_find(comparison->list, target);
 
 	if (source)
 		mark_all_below(comparison, source);
@@ -254,7 +254,7 @@ static void follow_links(struct comparison *comparison)
 	for (bool has_followed = true; has_followed;) {
 		has_followed = false;
 		for (size_t i = 0; i < list->count; i++) {
-			const struct source *source = &list->items[i];
+			const struct source_file *source = &list->items[i];
 
 			if (source->kind != ENTRY_SYMLINK || !source->is_changed ||
 			    comparison->findings[i].is_followed)
@@ -266,7 +266,7 @@ static void follow_links(struct comparison *comparison)
 }
 
 bool changes_find(struct source_list *list, const struct source_scope *scope, const struct buffer *record,
-		  int64_t newest, const struct source **stray, struct error *error)
+		  int64_t newest, const struct source_file **stray, struct error *error)
 {
 	struct comparison comparison = { .list = list,
 					 .scope = scope,
@@ -288,7 +288,7 @@ bool changes_find(struct source_list *list, const struct source_scope *scope, co
 }
 
 /* A restore works in the directories above its PATHs, so their ctimes prove nothing. */
-static bool leads_to_outputs(const struct source_scope *scope, const struct source *directory)
+static bool leads_to_outputs(const struct source_scope *scope, const struct source_file *directory)
 {
 	for (size_t i = 0; i < scope->left_out.count; i++)
 		if (path_within(scope->left_out.items[i], directory->path))
@@ -296,7 +296,7 @@ static bool leads_to_outputs(const struct source_scope *scope, const struct sour
 	return false;
 }
 
-static bool is_backdated(const struct source *source, const struct registry *registry)
+static bool is_backdated(const struct source_file *source, const struct registry *registry)
 {
 	if (source->stamp.ctime <= source->stamp.mtime)
 		return false;
@@ -311,7 +311,7 @@ static bool is_backdated(const struct source *source, const struct registry *reg
 void changes_find_backdated(struct source_list *list, const struct registry *registry)
 {
 	for (size_t i = 0; i < list->count; i++) {
-		struct source *source = &list->items[i];
+		struct source_file *source = &list->items[i];
 
 		source->backdated_at = source->parent == i ? 0 : list->items[source->parent].backdated_at;
 		if (source->parent != i && source->stamp.ctime > source->backdated_at &&

@@ -21,7 +21,7 @@
  * than that. No time that we may set can tell a build of that change.
  */
 bool changes_find(struct source_list *list, const struct source_scope *scope, const struct buffer *record,
-		  int64_t newest, const struct source **stray, struct error *error);
+		  int64_t newest, const struct source_file **stray, struct error *error);
 
 /* Marks every source as changed, which is all that can be said without a record. */
 void changes_mark_all(struct source_list *list);

@@ -9,7 +9,7 @@
 /* The kinds, in the order of their numbers in a record. */
 static const enum entry_kind kinds[] = { ENTRY_FILE, ENTRY_DIRECTORY, ENTRY_SYMLINK, ENTRY_SPECIAL };
 
-static uint64_t kind_and_mode(const struct source *source)
+static uint64_t kind_and_mode(const struct source_file *source)
 {
 	uint64_t number = 0;
 
@@ -28,10 +28,10 @@ static size_t shared_length(const char *a, const char *b)
 }
 
 /* The sources at and below a root. There are none if all of it is cached. */
-static const struct source *sources_of(const struct source_list *list, const struct source_root *root,
-				       size_t *count)
+static const struct source_file *sources_of(const struct source_list *list, const struct source_root *root,
+					    size_t *count)
 {
-	const struct source *first = source_list_find(list, root->path);
+	const struct source_file *first = source_list_find(list, root->path);
 
 	*count = first ? first->end - (size_t)(first - list->items) : 0;
 	return first;
@@ -41,7 +41,7 @@ static void encode_root(const struct source_list *list, const struct source_root
 {
 	const char *previous = "";
 	size_t count;
-	const struct source *sources = sources_of(list, root, &count);
+	const struct source_file *sources = sources_of(list, root, &count);
 
 	wire_put_string(out, root->name);
 	wire_put_varint(out, count);
@@ -74,7 +74,7 @@ static void digest_root(const struct source_list *list, const struct source_root
 			struct digester *digester)
 {
 	size_t count;
-	const struct source *sources = sources_of(list, root, &count);
+	const struct source_file *sources = sources_of(list, root, &count);
 
 	for (size_t i = 0; i < count; i++) {
 		const char *name = path_within(sources[i].path, root->path);

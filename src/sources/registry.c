@@ -581,7 +581,8 @@ static int64_t checkout_clock(const struct registry *registry)
 	int lock = registry->directories.items[0].lock;
 	struct stat status;
 
-	/* Since Linux 6.13 a file gets a finer time, later than any other, if its old one has been asked for.
+	/*
+	 * Since Linux 6.13 a file gets a finer time, later than any other, if its old one has been asked for.
 	 */
 	if (lock < 0 || fstat(lock, &status) != 0 || futimens(lock, NULL) != 0 || fstat(lock, &status) != 0)
 		return clock_wall();

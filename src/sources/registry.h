@@ -21,8 +21,10 @@ struct cache_facts {
 	bool is_exposed;
 	int64_t newest; /* The latest time among the outputs that were last restored. */
 
-	/* A source with a later ctime than this was changed by the job, and not by a restore. 0 before a
-	 * restore. */
+	/*
+	 * A source with a later ctime than this was changed by the job, and not by a restore. 0 before a
+	 * restore.
+	 */
 	int64_t watched_since;
 };
 

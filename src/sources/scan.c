@@ -256,12 +256,12 @@ struct source_walk {
 static bool add_source(struct source_list *list, char *path, size_t parent, bool is_directory,
 		       struct error *error)
 {
-	struct source *source = array_add(list);
+	struct source_file *source = array_add(list);
 
-	*source = (struct source){ .path = path,
-				   .parent = parent,
-				   .end = list->count,
-				   .kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE };
+	*source = (struct source_file){ .path = path,
+					.parent = parent,
+					.end = list->count,
+					.kind = is_directory ? ENTRY_DIRECTORY : ENTRY_FILE };
 	return strlen(path) <= NAME_LIMIT ||
 	       fail(error, ERROR_FAILED, "the path of the source %s is longer than %d bytes", path,
 		    NAME_LIMIT);
@@ -300,7 +300,7 @@ static bool add_child(struct source_walk *walk, size_t parent, const struct list
 
 static bool digest_names(const struct source_list *list, size_t index, struct error *error)
 {
-	struct source *directory = &list->items[index];
+	struct source_file *directory = &list->items[index];
 	struct digester digester;
 
 	digester_begin(&digester);
@@ -373,7 +373,7 @@ static bool walk_root(struct source_list *list, const struct source_scope *scope
 }
 
 /* A file that cannot be read, or that has shrunk since it was examined, is left without a digest. */
-static bool digest_file(struct source *source, struct source_place place, const struct cancel *cancel,
+static bool digest_file(struct source_file *source, struct source_place place, const struct cancel *cancel,
 			struct error *error)
 {
 	int fd = openat(place.directory, place.leaf,
@@ -402,7 +402,7 @@ static bool digest_file(struct source *source, struct source_place place, const 
 	return ok;
 }
 
-static bool digest_link(struct source *source, struct source_place place, struct error *error)
+static bool digest_link(struct source_file *source, struct source_place place, struct error *error)
 {
 	char text[NAME_LIMIT + 1];
 	ssize_t length = readlinkat(place.directory, place.leaf, text, sizeof(text));
@@ -419,7 +419,7 @@ static enum entry_kind kind_of(mode_t mode)
 	return S_ISLNK(mode) ? ENTRY_SYMLINK : ENTRY_SPECIAL;
 }
 
-static bool examine(void *context, struct source *source, struct source_place place, struct error *error)
+static bool examine(void *context, struct source_file *source, struct source_place place, struct error *error)
 {
 	struct stat status;
 
@@ -456,17 +456,17 @@ void source_list_free(struct source_list *list)
 	*list = (struct source_list){ 0 };
 }
 
-struct source *source_list_find(const struct source_list *list, const char *path)
+struct source_file *source_list_find(const struct source_list *list, const char *path)
 {
 	if (list->count == 0)
 		return NULL;
-	return bsearch((const void *)&path, list->items, list->count, sizeof(struct source),
+	return bsearch((const void *)&path, list->items, list->count, sizeof(struct source_file),
 		       name_compare_indirect);
 }
 
 struct visit {
 	const struct source_list *list;
-	bool (*is_wanted)(void *context, const struct source *source);
+	bool (*is_wanted)(void *context, const struct source_file *source);
 	source_visitor *visitor;
 	void *context;
 	int top; /* The root of the file system. */
@@ -479,7 +479,7 @@ static bool visit_share(void *context, size_t first, size_t end, struct error *e
 	bool ok = true;
 
 	for (size_t i = first; ok && i < end; i++) {
-		struct source *source = &visit->list->items[i];
+		struct source_file *source = &visit->list->items[i];
 		struct source_place place;
 
 		if (visit->is_wanted && !visit->is_wanted(visit->context, source))
@@ -493,8 +493,8 @@ static bool visit_share(void *context, size_t first, size_t end, struct error *e
 }
 
 bool source_list_visit(const struct source_list *list, const struct agent *agent,
-		       bool (*is_wanted)(void *context, const struct source *source), source_visitor *visitor,
-		       void *context, struct error *error)
+		       bool (*is_wanted)(void *context, const struct source_file *source),
+		       source_visitor *visitor, void *context, struct error *error)
 {
 	struct visit visit = { list, is_wanted, visitor, context, directory_open(AT_FDCWD, "/") };
 	unsigned workers = agent->workers ? agent->workers : machine_cores();
@@ -508,7 +508,7 @@ bool source_list_visit(const struct source_list *list, const struct agent *agent
 	return ok;
 }
 
-bool source_is_current(const struct source *source, struct source_place place)
+bool source_is_current(const struct source_file *source, struct source_place place)
 {
 	struct stat status;
 

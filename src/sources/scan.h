@@ -47,14 +47,15 @@ bool source_scope_open(struct source_scope *scope, const struct job *job, const 
 		       struct error *error);
 void source_scope_free(struct source_scope *scope);
 
-/* Whether the absolute `path` lies at, below or above one of the roots. A glob counts for all it could match.
+/*
+ * Whether the absolute `path` lies at, below or above one of the roots. A glob counts for all it could match.
  */
 bool source_scope_overlaps(const struct source_scope *scope, const char *path);
 
 /* Whether `path` is at or below a path that is left out. Ask only after a scan. */
 bool source_scope_leaves_out(const struct source_scope *scope, const char *path);
 
-struct source {
+struct source_file {
 	char *path;    /* Absolute. */
 	size_t parent; /* The index of its directory. A root is its own parent. */
 	size_t end;    /* The index after all that lies below it. */
@@ -75,7 +76,7 @@ struct source {
 
 /* In the order of `name_compare`, so each directory is followed by what is below it. Starts zeroed. */
 struct source_list {
-	struct source *items;
+	struct source_file *items;
 	size_t count, capacity;
 };
 
@@ -84,7 +85,7 @@ bool source_list_scan(struct source_list *list, struct source_scope *scope, stru
 void source_list_free(struct source_list *list);
 
 /* The source with this path, or NULL. */
-struct source *source_list_find(const struct source_list *list, const char *path);
+struct source_file *source_list_find(const struct source_list *list, const char *path);
 
 /* A source's open directory, reached without following a symlink, and its name in there. */
 struct source_place {
@@ -93,13 +94,13 @@ struct source_place {
 };
 
 /* Does something with one source. Many threads call the visitor at once. */
-typedef bool source_visitor(void *context, struct source *source, struct source_place place,
+typedef bool source_visitor(void *context, struct source_file *source, struct source_place place,
 			    struct error *error);
 
 /* Visits each source for which `is_wanted` holds, or all of them if that is NULL. */
 bool source_list_visit(const struct source_list *list, const struct agent *agent,
-		       bool (*is_wanted)(void *context, const struct source *source), source_visitor *visitor,
-		       void *context, struct error *error);
+		       bool (*is_wanted)(void *context, const struct source_file *source),
+		       source_visitor *visitor, void *context, struct error *error);
 
 /* Whether the source still has the stamp that the scan saw. */
-bool source_is_current(const struct source *source, struct source_place place);
+bool source_is_current(const struct source_file *source, struct source_place place);

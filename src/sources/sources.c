@@ -45,14 +45,14 @@ static bool mark_missed_changes(struct sources_snapshot *snapshot, const struct 
 {
 	struct source_list *list = &snapshot->list;
 	struct buffer record = { 0 };
-	const struct source *stray;
+	const struct source_file *stray;
 	bool ok = true;
 
 	if (registry_read_record(registry, &record) &&
 	    !changes_find(list, &snapshot->scope, &record, registry->own.newest, &stray, error))
 		ok = error->kind == ERROR_CORRUPT; /* More sources are then marked than need be. */
 	for (size_t i = 0; i < list->count; i++) {
-		struct source *source = &list->items[i];
+		struct source_file *source = &list->items[i];
 		bool looks_old = source->is_changed && source->stamp.mtime <= registry->own.newest;
 
 		source->is_changed = looks_old || registry->own.is_exposed;
@@ -151,7 +151,8 @@ bool sources_snapshot_check_output(struct sources_snapshot *snapshot, const stru
  * A source in doubt is recorded as of now, which is later than every output that has been read. A backdated
  * source is recorded as later than the outputs that were there when it arrived.
  */
-static bool date_source(void *context, struct source *source, struct source_place place, struct error *error)
+static bool date_source(void *context, struct source_file *source, struct source_place place,
+			struct error *error)
 {
 	const int64_t *now = context;
 
@@ -249,7 +250,7 @@ static bool set_time(struct source_place place, struct timespec mtime)
 	return place.directory >= 0 && utimensat(place.directory, place.leaf, both, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-static bool set_recorded_time(const struct source *source, struct source_place place)
+static bool set_recorded_time(const struct source_file *source, struct source_place place)
 {
 	int64_t rest = (source->recorded_time % SECOND + SECOND) % SECOND;
 	int64_t seconds = source->recorded_time / SECOND - (source->recorded_time % SECOND < 0);
@@ -261,8 +262,8 @@ static bool set_recorded_time(const struct source *source, struct source_place p
  * Gives a source the present time, and sees that it is later than `than`: the file system's clock may be
  * coarser than ours, or a server's.
  */
-static bool make_newer(struct source *source, struct source_place place, int64_t than, struct cancel *cancel,
-		       struct error *error)
+static bool make_newer(struct source_file *source, struct source_place place, int64_t than,
+		       struct cancel *cancel, struct error *error)
 {
 	int64_t deadline = clock_now() + LONGEST_WAIT + TICK;
 	struct stat status;
@@ -281,7 +282,7 @@ static bool make_newer(struct source *source, struct source_place place, int64_t
 		    "its files are newer than the clock of the file system that holds %s", source->path);
 }
 
-static bool is_too_old(void *context, const struct source *source)
+static bool is_too_old(void *context, const struct source_file *source)
 {
 	const struct sources_times *times = context;
 
@@ -291,7 +292,8 @@ static bool is_too_old(void *context, const struct source *source)
 				  : source->stamp.mtime < source->recorded_time;
 }
 
-static bool advance_one(void *context, struct source *source, struct source_place place, struct error *error)
+static bool advance_one(void *context, struct source_file *source, struct source_place place,
+			struct error *error)
 {
 	struct sources_times *times = context;
 	struct cancel *cancel = times->scope.job->agent->cancel;
@@ -333,7 +335,7 @@ static bool await_clock(const struct agent *agent, int64_t newest, struct error 
 
 static bool find_changes(struct sources_times *times, const struct attachment *record, struct error *error)
 {
-	const struct source *stray = NULL;
+	const struct source_file *stray = NULL;
 
 	times->has_record = attachment_is_present(record);
 	if (!times->has_record)
@@ -396,7 +398,7 @@ static bool renew_backdated(struct sources_times *times, bool is_exact, struct e
 	bool found = false;
 
 	for (size_t i = 0; i < times->list.count; i++) {
-		struct source *source = &times->list.items[i];
+		struct source_file *source = &times->list.items[i];
 
 		if (source->backdated_at > 0 &&
 		    (!is_exact || registry_is_held(&times->registry, source->path))) {
@@ -431,7 +433,7 @@ bool sources_after_miss(const struct job *job, struct error *error)
 }
 
 /* Publishing may have changed a directory's time since the scan. */
-static bool is_to_go_back(void *context, const struct source *source)
+static bool is_to_go_back(void *context, const struct source_file *source)
 {
 	(void)context;
 	if (source->is_changed || source->kind == ENTRY_SPECIAL)
@@ -439,7 +441,8 @@ static bool is_to_go_back(void *context, const struct source *source)
 	return source->kind == ENTRY_DIRECTORY || source->stamp.mtime > source->recorded_time;
 }
 
-static bool put_back_one(void *context, struct source *source, struct source_place place, struct error *error)
+static bool put_back_one(void *context, struct source_file *source, struct source_place place,
+			 struct error *error)
 {
 	struct sources_times *times = context;
 	bool is_directory = source->kind == ENTRY_DIRECTORY;
@@ -462,7 +465,7 @@ static void count_sources(const struct sources_times *times, struct report_sourc
 {
 	*report = (struct report_sources){ .were_judged = true };
 	for (size_t i = 0; i < times->list.count; i++) {
-		const struct source *source = &times->list.items[i];
+		const struct source_file *source = &times->list.items[i];
 
 		if (source->kind != ENTRY_FILE && source->kind != ENTRY_SYMLINK)
 			continue;

@@ -11,24 +11,24 @@
 #include "store/transfer/encryption.h"
 
 /* An operation that one thread carries out alone. It must stay in place. */
-struct task {
+struct lone_operation {
 	struct operation operation;
 	struct call call;
 	const struct driver *driver;
 };
 
-static bool start(struct task *task, struct store *store, const char *key, const char *method,
+static bool start(struct lone_operation *lone, struct store *store, const char *key, const char *method,
 		  struct cancel *cancel, struct error *error)
 {
-	task->call = (struct call){ .operation = &task->operation, .cancel = cancel, .error = error };
-	task->driver = store->backend->driver;
+	lone->call = (struct call){ .operation = &lone->operation, .cancel = cancel, .error = error };
+	lone->driver = store->backend->driver;
 	return cancel_check(cancel, error) &&
-	       operation_start(&task->operation, store, key, method, SPAN_METADATA, error);
+	       operation_start(&lone->operation, store, key, method, SPAN_METADATA, error);
 }
 
-static enum store_result finish(struct task *task, enum store_result result)
+static enum store_result finish(struct lone_operation *lone, enum store_result result)
 {
-	operation_finish(&task->operation, result == STORE_FAILED ? task->call.error : NULL);
+	operation_finish(&lone->operation, result == STORE_FAILED ? lone->call.error : NULL);
 	return result;
 }
 
@@ -60,9 +60,9 @@ static enum store_result look_once(struct call *call, struct look *look)
 	return result == STORE_FAILED ? call_explain_denial(call) : result;
 }
 
-static enum store_result look_with_retries(struct task *task, struct look *look)
+static enum store_result look_with_retries(struct lone_operation *lone, struct look *look)
 {
-	struct call call = call_aside(&task->call, task->call.error);
+	struct call call = call_aside(&lone->call, lone->call.error);
 
 	return CALL_WITH_RETRIES(&call, look_once(&call, look));
 }
@@ -104,19 +104,19 @@ enum store_result store_stat_tail(struct store *store, const char *key, struct s
 {
 	bool is_encrypted = store_is_encrypted(store);
 	struct look look = { .tail_size = is_encrypted ? 0 : size, .tail = tail };
-	struct task task;
+	struct lone_operation lone;
 
 	*object = (struct store_object){ 0 };
-	if (!start(&task, store, key, "stat", cancel, error))
+	if (!start(&lone, store, key, "stat", cancel, error))
 		return STORE_FAILED;
 
-	enum store_result result = look_with_retries(&task, &look);
+	enum store_result result = look_with_retries(&lone, &look);
 
 	if (result == STORE_OK) {
 		object->size = look.version.size == STORE_UNSIZED ? 0 : look.version.size;
 		object->modified = look.version.modified;
 	}
-	if (finish(&task, result) != STORE_OK || !is_encrypted)
+	if (finish(&lone, result) != STORE_OK || !is_encrypted)
 		return result;
 	object->size = encryption_plain_size(object->size);
 	return size > 0 ? read_encrypted_tail(store, key, object, size, tail, cancel, error) : STORE_OK;
@@ -131,13 +131,13 @@ enum store_result store_stat(struct store *store, const char *key, struct store_
 enum store_result store_match(struct store *store, struct strings *prefixes, char **matched,
 			      struct cancel *cancel, struct error *error)
 {
-	struct task task;
+	struct lone_operation lone;
 
 	*matched = NULL;
-	if (!start(&task, store, NULL, "match", cancel, error))
+	if (!start(&lone, store, NULL, "match", cancel, error))
 		return STORE_FAILED;
-	return finish(&task,
-		      CALL_WITH_RETRIES(&task.call, task.driver->match(&task.call, prefixes, matched)));
+	return finish(&lone,
+		      CALL_WITH_RETRIES(&lone.call, lone.driver->match(&lone.call, prefixes, matched)));
 }
 
 enum store_result store_reserve(struct store *store, const char *key, bool replaces, uint64_t bytes,
@@ -145,53 +145,53 @@ enum store_result store_reserve(struct store *store, const char *key, bool repla
 {
 	const struct multipart_driver *driver = store->backend->driver->multipart;
 	struct multipart upload = { .size = STORE_UNSIZED, .overwrite = replaces };
-	struct task task;
+	struct lone_operation lone;
 
 	if (!driver || !driver->reserve)
 		return STORE_OK;
-	if (!start(&task, store, key, "reserve", cancel, error))
+	if (!start(&lone, store, key, "reserve", cancel, error))
 		return STORE_FAILED;
 
-	enum store_result result = CALL_WITH_RETRIES(&task.call, driver->reserve(&task.call, &upload, bytes));
+	enum store_result result = CALL_WITH_RETRIES(&lone.call, driver->reserve(&lone.call, &upload, bytes));
 
 	free(upload.id);
-	return finish(&task, result);
+	return finish(&lone, result);
 }
 
 /* Most servers would remove any version, so each attempt looks first. */
-static enum store_result try_to_remove(struct task *task, const struct store_version *only)
+static enum store_result try_to_remove(struct lone_operation *lone, const struct store_version *only)
 {
-	struct call *call = &task->call;
+	struct call *call = &lone->call;
 	struct look look = { 0 };
 
 	if (!only)
-		return task->driver->remove(call, NULL);
+		return lone->driver->remove(call, NULL);
 
-	enum store_result result = task->driver->stat(call, &look);
+	enum store_result result = lone->driver->stat(call, &look);
 
 	if (result != STORE_OK)
 		return result;
-	return driver_same_version(only, &look.version) ? task->driver->remove(call, only) : STORE_EXISTS;
+	return driver_same_version(only, &look.version) ? lone->driver->remove(call, only) : STORE_EXISTS;
 }
 
 enum store_result store_remove_version(struct store *store, const char *key,
 				       const struct store_version *version, struct cancel *cancel,
 				       struct error *error)
 {
-	struct task task;
+	struct lone_operation lone;
 
 	if (store_has(store, STORE_IMMUTABLE)) {
 		error_set(error, ERROR_FAILED, "cannot remove anything from %s: %s", store->name,
 			  store_limitation(store));
 		return STORE_FAILED;
 	}
-	if (!start(&task, store, key, "remove", cancel, error))
+	if (!start(&lone, store, key, "remove", cancel, error))
 		return STORE_FAILED;
 
-	enum store_result result = CALL_WITH_RETRIES(&task.call, try_to_remove(&task, version));
+	enum store_result result = CALL_WITH_RETRIES(&lone.call, try_to_remove(&lone, version));
 
 	/* After an attempt whose reply was lost, it is gone because of that attempt. */
-	return finish(&task, result == STORE_MISSING && task.call.retry.retries > 0 ? STORE_OK : result);
+	return finish(&lone, result == STORE_MISSING && lone.call.retry.retries > 0 ? STORE_OK : result);
 }
 
 enum store_result store_remove(struct store *store, const char *key, struct cancel *cancel,
@@ -204,13 +204,13 @@ bool store_sweep(struct store *store, const char *prefix, int64_t before, bool d
 		 struct cancel *cancel, struct error *error)
 {
 	struct sweep sweep = { .prefix = prefix, .before = before, .dry_run = dry_run, .swept = swept };
-	struct task task;
+	struct lone_operation lone;
 
 	if (!store->backend->driver->sweep || store_has(store, STORE_ONE_OBJECT))
 		return true;
-	if (!start(&task, store, NULL, "sweep", cancel, error))
+	if (!start(&lone, store, NULL, "sweep", cancel, error))
 		return false;
-	return finish(&task, task.driver->sweep(&task.call, &sweep) ? STORE_OK : STORE_FAILED) == STORE_OK;
+	return finish(&lone, lone.driver->sweep(&lone.call, &sweep) ? STORE_OK : STORE_FAILED) == STORE_OK;
 }
 
 enum store_result store_list_encrypted(struct store *clear, struct strings *fingerprints,

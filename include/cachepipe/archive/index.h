@@ -70,7 +70,7 @@ bool index_decode(struct index *index, const struct index_footer *footer,
  * is decoded if it is among them, and else left empty. It has not been tied to a header: restore nothing by
  * it.
  */
-bool index_glimpse(const struct buffer *tail, uint64_t size, struct index *index, struct error *error);
+bool index_read_tail(const struct buffer *tail, uint64_t size, struct index *index, struct error *error);
 
 /* The footer from the same bytes, if it points to an index within the object. */
 bool index_footer_find(const struct buffer *tail, uint64_t size, struct index_footer *footer,

@@ -8,8 +8,10 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/cancel.h"
 
-/* The nearest directory at or above `directory` that holds a .git, as a new string ("" for the root); or
- * NULL. */
+/*
+ * The nearest directory at or above `directory` that holds a .git, as a new string ("" for the root); or
+ * NULL.
+ */
 char *git_find_top(const char *directory);
 
 /* Whether `directory` or one above it holds a .git. This runs nothing. */
@@ -34,7 +36,8 @@ bool git_list_tracked(const char *directory, struct git_names *names, struct can
 bool git_list_ignored(const char *directory, struct git_names *names, struct cancel *cancel,
 		      struct error *error);
 
-/* What git neither tracks nor ignores. A directory stands for all that is in it, if git tracks none of that.
+/*
+ * What git neither tracks nor ignores. A directory stands for all that is in it, if git tracks none of that.
  */
 bool git_list_untracked(const char *directory, struct git_names *names, struct cancel *cancel,
 			struct error *error);

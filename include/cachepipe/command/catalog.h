@@ -10,7 +10,7 @@ struct catalog_request {
 	const char *prefix; /* Only the keys that start with this are listed, in each store. */
 	bool recursive;
 	bool wants_packs, wants_marks;
-	bool of_other_identities; /* Only the encrypted stores whose identity the job lacks. */
+	bool of_other_identities; /* Only the encrypted stores whose identity the agent lacks. */
 };
 
 /* What one store holds. Each listing is sorted by name, as bytes. */
@@ -21,7 +21,7 @@ struct listed_store {
 };
 
 /*
- * The named store and those nested in it, by name. For a job with a key, each of them stands for the
+ * The named store and those nested in it, by name. For an agent with a key, each of them stands for the
  * encrypted stores of the agent's identities within it.
  */
 struct catalog {

@@ -1,7 +1,7 @@
 /*
  * Removing archives, and the packs and marks that are then of no use. An object under a key counts, and can
  * go, only once cachepipe's header has been seen in it; and it goes only if it is still the one that was
- * seen. An encrypted store whose identity the job lacks cannot be looked into, so it goes only as a whole.
+ * seen. An encrypted store whose identity the agent lacks cannot be looked into, so it goes only as a whole.
  */
 #pragma once
 

@@ -1,10 +1,10 @@
-/* The keys with which a job encrypts what it saves, and decrypts what it reads. */
+/* The keys with which an agent encrypts what it saves, and decrypts what it reads. */
 #pragma once
 
 #include "cachepipe/archive/encryption/identity.h"
 #include "cachepipe/base/buffer.h"
 
-/* Starts zeroed, which is a job in the clear. */
+/* Starts zeroed, which means no encryption. */
 struct encryption {
 	struct age_identities identities;
 	char *key_file; /* Where they came from, which no save may pack; NULL if they came as text. */

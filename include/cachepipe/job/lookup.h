@@ -14,7 +14,7 @@
 
 struct match {
 	char *key;
-	struct store *store;       /* One of the job's. */
+	struct store *store;       /* One of the agent's. */
 	uint64_t size;             /* DOWNLOAD_END if the store does not say. */
 	struct download *download; /* Opened in the round trip that found the match. */
 };
@@ -27,7 +27,7 @@ struct lookup;
 /* Asks no store yet. `job` and `cancel` must outlive it. */
 struct lookup *lookup_open(const struct job *job, struct cancel *cancel);
 
-/* Opens a search of the job's stores for keys that start with `prefixes`, which must outlive it. */
+/* Opens a search of the agent's stores for keys that start with `prefixes`, which must outlive it. */
 struct lookup *lookup_open_prefixes(const struct agent *agent, const struct strings *prefixes,
 				    struct cancel *cancel);
 

@@ -1,4 +1,5 @@
-/* Where the packs of a manifest are: in the store that held it, or else in one of the agent's other stores.
+/*
+ * Where the packs of a manifest are: in the store that held it, or else in one of the agent's other stores.
  */
 #pragma once
 

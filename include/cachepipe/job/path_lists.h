@@ -9,5 +9,5 @@
 /* In any order. */
 bool path_lists_are_equal(const struct strings *left, const struct strings *right);
 
-/* Tells the user of the list that the job's key was saved with, of the job's own, and of the cure. */
+/* Warns that the key was saved with the PATHs `saved`, which are not the job's, and says what to do. */
 void path_lists_warn(const struct job *job, const struct strings *saved);

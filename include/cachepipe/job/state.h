@@ -28,7 +28,7 @@ struct state;
 
 /*
  * An empty state for these PATHs, given as names: the header's `asked`, or those of the PATHs that a restore
- * was given. Their order does not matter. NULL if out of memory. `job` must outlive it.
+ * was given. Their order does not matter. NULL if out of memory. `agent` must outlive the state.
  */
 struct state *state_new(const struct agent *agent, const struct places *places, const struct strings *asked);
 
@@ -40,7 +40,7 @@ const struct state_origin *state_load_origin(struct state *state);
 
 /*
  * Adds the files that the directory knows, with their runs renumbered for `set`. Those with bytes in other
- * frames are left out. A job that signs or checks signatures gets none: the directory is not signed.
+ * frames are left out. An agent that signs or checks signatures gets none: the directory is not signed.
  */
 void state_load_files(struct state *state, const struct pack_set *set);
 

@@ -80,7 +80,10 @@ void stored_stream_open(struct stored_stream *stream, struct stored_archive *arc
 bool stored_stream_fetch(struct stored_stream *stream, const struct download_range *ranges, size_t count,
 			 const struct store_budget *budget, struct cancel *cancel, struct error *error);
 
-/* Both of those, for all that follows the header, within the archive's own budget. Close it either way. */
+/*
+ * Both of those, for all that follows the header, within the archive's own budget. Close the archive either
+ * way.
+ */
 bool stored_stream_open_rest(struct stored_stream *stream, struct stored_archive *archive,
 			     struct error *error);
 

@@ -1,5 +1,5 @@
 /*
- * Whose caches a job accepts, and whose signature it puts on its own.
+ * Whose caches an agent accepts, and whose signature it puts on its own.
  *
  * The checks fail with ERROR_UNUSABLE and a reason that can follow a cache's name: "it is unsigned". Where
  * nobody is trusted in particular, everybody is, and they pass.

@@ -24,7 +24,7 @@ static inline bool use_is_recorded(const struct cache *cache)
 
 /*
  * Notes what has been used of the files that are there already, and sets their access times back. NULL if the
- * job keeps no record, and every function below takes that.
+ * cache has no record, and every function below takes NULL.
  */
 struct use *use_before_restore(const struct job *job);
 

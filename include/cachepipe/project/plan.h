@@ -40,7 +40,8 @@ enum kind {
 
 extern const char *const plan_kinds[KIND_COUNT];
 
-/* Whether a cache of this kind gains the entries that it lacks. The others are restored whole or not at all.
+/*
+ * Whether a cache of this kind gains the entries that it lacks. The others are restored whole or not at all.
  */
 static inline bool kind_merges(enum kind kind)
 {
@@ -58,7 +59,7 @@ enum planned_state {
 /* What a step's restore learned about a cache. The state directory carries it to the job's later steps. */
 struct step_notes {
 	bool was_restored; /* The job has had a restore, whatever that found. */
-	bool is_foreign;   /* Its paths held files before the job's first step, which are not ours to save. */
+	bool predates_job; /* Its paths held files before the job's first step, which are not ours to save. */
 	bool was_hit;      /* The key itself was restored. */
 	bool has_saved;    /* An earlier step saved the key. */
 	bool is_final;  /* The key stands for one command that may be skipped, so no other step saves it. */
@@ -80,11 +81,11 @@ struct planned {
 	char *facts;                    /* What went into the key; see difference.h. */
 
 	/* As a command line in the request's directory would give them. */
-	struct strings paths, excludes, entries, sources, credential_files;
+	struct strings paths, excludes, units, sources, credential_files;
 	struct strings other_paths; /* Those of the other caches, which are no sources. */
 	struct strings withheld;    /* What only this save leaves out. */
 	bool paths_are_optional;    /* A preset gave them, or members did, so some may well not exist. */
-	bool is_one_entry;
+	bool is_one_unit;
 	bool is_nested;           /* It lies in a part that another cache leaves out. */
 	const char *keep_unused;  /* As typed; NULL if nothing is trimmed. */
 	const char *fresh_every;  /* As typed; or NULL. */

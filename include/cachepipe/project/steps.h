@@ -16,14 +16,14 @@ void steps_describe_cache(const struct planned *planned, struct cache *cache);
 bool steps_restores_everything(const struct planned *cache);
 
 /* Whether every match is as good as the key, so that it may replace a tree whose install is then skipped. */
-bool steps_may_replace(const struct planned *cache);
+bool steps_any_match_will_do(const struct planned *cache);
 
-/* Whether such a restore also removes what the cache lacks. */
+/* Whether a restore that replaces a tree also removes what the cache lacks. */
 bool steps_replaces_clean(const struct planned *cache);
 
 /*
  * For outputs or an installed tree whose paths already hold files. If an earlier step of this job made them,
- * the cache takes that step's key. Otherwise they are marked as foreign.
+ * the cache takes that step's key. Otherwise the files predate the job, which the notes then say.
  */
 void steps_find_maker(const struct plan *plan, struct planned *cache);
 

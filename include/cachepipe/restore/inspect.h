@@ -26,7 +26,7 @@ struct inspection {
 	uint64_t archive_bytes; /* What a restore into an empty directory fetches. */
 	bool is_incremental;
 	uint64_t manifest_bytes, packs, pack_bytes; /* Zero unless it is. */
-	uint64_t lost_packs; /* Those that no store of the job has; not counted if entries are wanted. */
+	uint64_t lost_packs; /* Those that no store of the agent has; not counted if entries are wanted. */
 	uint64_t entries, files, content_bytes, median_file_size;
 	uint64_t directories, symlinks, hardlinks;
 	uint64_t histogram[INSPECT_BUCKETS];

@@ -61,7 +61,8 @@ struct restored restore_export(const struct job *job, const struct restore_reque
 
 void restored_free(struct restored *restored);
 
-/* Whether anything but directories and excluded files is at the cache's PATHs. In doubt, the answer is yes.
+/*
+ * Whether anything but directories and excluded files is at the cache's PATHs. In doubt, the answer is yes.
  */
 bool restore_paths_hold_files(const struct agent *agent, const struct cache *cache);
 

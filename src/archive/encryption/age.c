@@ -98,7 +98,8 @@ static EVP_CIPHER_CTX *new_cipher(const uint8_t key[AGE_KEY_SIZE], bool seals)
 	return NULL;
 }
 
-/* The nonce is the chunk's number in eleven bytes, big-endian, and a byte that says whether it is the last.
+/*
+ * The nonce is the chunk's number in eleven bytes, big-endian, and a byte that says whether it is the last.
  */
 static bool start_chunk(EVP_CIPHER_CTX *cipher, uint64_t number, bool is_last)
 {

@@ -55,7 +55,7 @@ void auto_warn_if_idle(const struct session *session)
 		log_warning("caching %s, not even %s: %s%s", amount, unasked->name, unasked->trouble.message,
 			    unasked->kind == KIND_OUTPUTS ? " (for C and C++, --ccache is safer)" : "");
 	else if (plan->count > 0)
-		return; /* Each has been given its own reason. */
+		return; /* The reason for leaving out each cache is logged anyway. */
 	else if (plan->file)
 		log_warning("%s names no cache", plan->file);
 	else if (plan->has_makefile)
@@ -139,7 +139,7 @@ static void prepare_restore(struct session *session, struct task *task, struct p
 {
 	const struct plan *plan = &session->plan;
 	struct restore_request *request = &task->restore_request;
-	bool replaces = steps_may_replace(planned) && settles_the_skip(session, task);
+	bool replaces = steps_any_match_will_do(planned) && settles_the_skip(session, task);
 
 	request->keep_existing = !replaces && !session->options->clean;
 	request->clean = session->options->clean || (replaces && steps_replaces_clean(planned));
@@ -147,7 +147,7 @@ static void prepare_restore(struct session *session, struct task *task, struct p
 	    restore_paths_hold_files(&session->agent, &task->cache)) {
 		steps_find_maker(plan, planned);
 		steps_describe_cache(planned, &task->cache);
-		if (!planned->notes.is_foreign) {
+		if (!planned->notes.predates_job) {
 			log_info("Not restoring %s: an earlier step of this job has made it", task->name);
 			pass_over_restore(task);
 			return;
@@ -163,6 +163,8 @@ static void prepare_restore(struct session *session, struct task *task, struct p
 		pass_over_restore(task);
 		return;
 	}
+
+	/* A restore without PATHs takes all that the archive has. The save describes the cache anew. */
 	if (steps_restores_everything(planned) && !request->clean)
 		task->cache.paths = (struct strings){ 0 };
 	if (!request->lookup_only && !steps_before_restore(plan, planned, &planned->trouble))
@@ -195,16 +197,17 @@ static void finish_restore(const struct session *session, struct task *task, str
 	struct report *report = &task->restore.report;
 	bool is_match = report->result == REPORT_HIT || report->result == REPORT_FALLBACK;
 
-	/* The base branch's tree was made by the same command from the same files, so it is as good as ours.
+	/*
+	 * The base branch's tree was made by the same command from the same files, so it is as good as ours.
 	 */
-	if (is_match && steps_may_replace(planned) && !task->restored.short_of_path)
+	if (is_match && steps_any_match_will_do(planned) && !task->restored.short_of_path)
 		report->result = REPORT_HIT;
-	if (is_match && planned->is_one_entry && task->restored.kept_existing && !report->transferred)
+	if (is_match && planned->is_one_unit && task->restored.kept_existing && !report->transferred)
 		report->result = REPORT_MISS;
 	planned->notes.was_restored = true;
 	planned->notes.was_hit = report->result == REPORT_HIT && !report->has_no_files;
 	if (planned->notes.was_hit && !kind_merges(planned->kind))
-		planned->notes.is_foreign = false;
+		planned->notes.predates_job = false;
 	steps_remember(&session->plan, planned);
 }
 
@@ -243,7 +246,8 @@ static void prepare_save(const struct session *session, struct task *task, struc
 		!request->overwrite && (notes->was_hit || task->role == TASK_SPARES_WORK ||
 					(planned->kind == KIND_OUTPUTS && !session->options->skip_on_hit));
 
-	/* A package manager may have made the tree of the very files that it downloaded, so those go first.
+	/*
+	 * A package manager may have made the tree of the very files that it downloaded, so those go first.
 	 */
 	task->save.turn = planned->kind == KIND_INSTALLED ? TASK_TURN_SECOND : TASK_TURN_FIRST;
 }

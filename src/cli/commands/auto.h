@@ -1,4 +1,4 @@
-/* --auto: turning a project's plan into the session's caches, and taking them through a step of the job. */
+/* --auto: turning a project's plan into the session's tasks, and taking them through a step of the job. */
 #pragma once
 
 #include "cli/session.h"
@@ -6,7 +6,7 @@
 /* Makes `session->plan`, as the options ask for it. */
 bool auto_make_plan(struct session *session, struct error *error);
 
-/* Then adds its caches to the session, and logs those that are left out. */
+/* Adds a task for each cache of the plan, and logs the caches that are left out. */
 bool auto_add_caches(struct session *session, struct error *error);
 
 /* Warns if a plan has no cache that this job can use, and says what to do about it. */

@@ -39,14 +39,14 @@ static void print_search(const struct planned *cache)
 
 static bool is_restored_clean(const struct planned *cache)
 {
-	return cache->state == PLANNED_READY && steps_may_replace(cache) && steps_replaces_clean(cache);
+	return cache->state == PLANNED_READY && steps_any_match_will_do(cache) && steps_replaces_clean(cache);
 }
 
 static const char *describe_restore(const struct planned *cache)
 {
-	if (steps_may_replace(cache))
+	if (steps_any_match_will_do(cache))
 		return "only into empty paths, or in place of an install that is skipped";
-	return cache->is_one_entry ? "only into empty paths" : "adds the entries that are absent";
+	return cache->is_one_unit ? "only into empty paths" : "adds the entries that are absent";
 }
 
 static void print_cache(const struct planned *cache, bool in_full)
@@ -59,7 +59,7 @@ static void print_cache(const struct planned *cache, bool in_full)
 	}
 	print_list("paths", &cache->paths, in_full);
 	print_list("without", &cache->excludes, in_full);
-	print_list("entries", &cache->entries, in_full);
+	print_list("entries", &cache->units, in_full);
 	print_list("sources", &cache->sources, in_full);
 	print_list("files", &cache->files, in_full);
 	print_list("tools", &cache->tools, in_full);
@@ -128,7 +128,7 @@ static json_t *record_cache(const struct planned *cache)
 		"files", record_strings(&cache->files),
 		"tools", record_strings(&cache->tools),
 		"clean", is_restored_clean(cache),
-		"entries", record_strings(&cache->entries),
+		"entries", record_strings(&cache->units),
 		"keep_unused", escape_json(cache->keep_unused),
 		"set_env", record_variables(&cache->variables),
 		"fresh_every", escape_json(cache->fresh_every));

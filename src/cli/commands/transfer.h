@@ -1,4 +1,5 @@
-/* The commands that move whole archives: save, restore, verify and export. All return a status to exit with.
+/*
+ * The commands that move whole archives: save, restore, verify and export. All return a status to exit with.
  */
 #pragma once
 
@@ -7,7 +8,8 @@
 
 int transfer_command(struct session *session);
 
-/* Runs one of those commands for the session's tasks, with a display of their progress, and reports on each.
+/*
+ * Runs one of those commands for the session's tasks, with a display of their progress, and reports on each.
  */
 int transfer(struct session *session, enum command command);
 

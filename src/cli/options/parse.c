@@ -11,7 +11,6 @@
 #include "cachepipe/base/text/suggest.h"
 #include "cachepipe/base/text/units.h"
 #include "cli/options/conflicts.h"
-#include "cli/options/options.h"
 
 struct parser {
 	char **next;
@@ -158,8 +157,9 @@ static bool set_field(void *field, const struct option_spec *option, const char 
 }
 
 /*
- * `text` must outlive `options`. For a switch it is a variable's "true" or "false", or NULL if the option was
- * given. `origin` is what an error calls the option. A bad value is ERROR_USAGE.
+ * Turns an option's text, which must outlive `options`, into its field. For a switch the text is a variable's
+ * "true" or "false", or NULL if the option was given. `origin` is what an error calls the option. A bad value
+ * is ERROR_USAGE.
  */
 static bool value_set(struct options *options, const struct option_spec *option, const char *origin,
 		      const char *text, struct error *error)
@@ -389,7 +389,7 @@ static bool take_environment(const struct parser *parser, struct error *error)
 		    !parser->given[option->field] && !take_variable(options, option, error))
 			return false;
 	}
-	/* It has no option, which would show it to every user of the machine. */
+	/* This variable has no option, since a command line shows to every user of the machine. */
 	read_variable(options, "CACHEPIPE_TOKEN", &token);
 	options->token = token;
 	options->has_sign_key_variable = getenv("CACHEPIPE_SIGN_KEY") != NULL;

@@ -4,6 +4,7 @@
 #include "cachepipe/command/task.h"
 
 /*
- * After its restore: logs how its key differs from the match, or after a miss from the nearest in the stores.
+ * After a restore: logs how the task's key differs from the match, or after a miss from the nearest key in
+ * the stores.
  */
 void nearest_log(const struct agent *agent, const struct task *task);

@@ -24,7 +24,8 @@ struct outcome {
 /* What messages call the cache. */
 const char *outcome_title(const struct outcome *outcome);
 
-/* Logs the result line, and after a transfer the stalls, the advice and the spill. It does not log an error.
+/*
+ * Logs the result line, and after a transfer the stalls, the advice and the spill. It does not log an error.
  */
 void outcome_log(const struct outcome *outcome);
 

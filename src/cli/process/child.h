@@ -7,7 +7,7 @@
 
 struct child_end {
 	int status; /* As a shell gives it: 128 + `signal`, 127 if not found, 126 if it cannot be run. */
-	int signal; /* That it died of, or 0. */
+	int signal; /* The signal that the command died of, or 0. */
 	bool interrupted; /* We were told to stop while it ran. */
 };
 

@@ -14,7 +14,7 @@ struct watchdog {
 	atomic_int status; /* To exit with if the main thread cannot. */
 	int signal;        /* The one that was caught, or 0. Read it once stopped. */
 
-	/* Those that are being saved or restored, or NULL. They get longer to clean up. */
+	/* The tasks that are running, or NULL. While one publishes, the process gets longer to clean up. */
 	const struct tasks *_Atomic running;
 
 	struct error reason;

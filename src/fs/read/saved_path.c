@@ -224,7 +224,8 @@ static bool add_path(struct saved_paths *saved_paths, const struct places *place
 	return true;
 }
 
-/* Where a symlink was both named and matched, the named one comes first, since only that has been followed.
+/*
+ * Where a symlink was both named and matched, the named one comes first, since only that has been followed.
  */
 static int compare_spelled(const void *a, const void *b)
 {

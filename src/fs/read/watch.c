@@ -113,7 +113,8 @@ bool watch_note_directory(struct watch *watch, const struct node *node, int fd, 
 	if (!watch)
 		return true;
 
-	/* A save may walk the tree several times. A directory's first listing shows all that it loses later.
+	/*
+	 * A save may walk the tree several times. A directory's first listing shows all that it loses later.
 	 */
 	uint64_t *is_noted = table_at_name(&watch->names, node->entry.name, strlen(node->entry.name));
 

@@ -157,7 +157,8 @@ static bool clean_away(const struct merge *merge, int at, const char *directory,
 	return !check.is_blocked;
 }
 
-/* For a directory of the destination that is not kept: the archive has nothing there, a directory or a file.
+/*
+ * For a directory of the destination that is not kept: the archive has nothing there, a directory or a file.
  */
 static bool survey_collision(const struct merge *merge, const char *directory, struct location from,
 			     struct location to, struct strings *below, struct error *error)

@@ -178,7 +178,8 @@ enum move_result move_directory(struct location from, struct location to)
 	return errno == EEXIST || errno == ENOTEMPTY ? MOVE_BLOCKED : MOVE_FAILED;
 }
 
-/* NFS and some sandboxes refuse the flag. A hard link never replaces a file, nor a rename a full directory.
+/*
+ * NFS and some sandboxes refuse the flag. A hard link never replaces a file, nor a rename a full directory.
  */
 static bool rename_to_new_name(struct location from, struct location to)
 {

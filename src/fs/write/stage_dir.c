@@ -259,7 +259,8 @@ bool stage_dir_fail(const struct stage_dir *stage_dir, const char *name, struct 
 		name);
 }
 
-/* How long a claim whose lock we would not see may go unrenewed. Nobody waits for a sweep, so this is long.
+/*
+ * How long a claim whose lock we would not see may go unrenewed. Nobody waits for a sweep, so this is long.
  */
 #define SWEEP_PATIENCE (600 * SECOND)
 

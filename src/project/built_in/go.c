@@ -1,5 +1,7 @@
-/* Go's build cache. Go finds a result by the bytes of its inputs, but for two kinds of input that it cannot
- * see. */
+/*
+ * Go's build cache. Go finds a result by the bytes of its inputs, but for two kinds of input that it cannot
+ * see.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>

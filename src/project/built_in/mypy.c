@@ -20,7 +20,8 @@ static bool examine_source(const struct planner *planner, const char *name, stru
 	return stat(path, status) == 0;
 }
 
-/* A job that sets its sources' times back, as for a reproducible build, may give each commit the same ones.
+/*
+ * A job that sets its sources' times back, as for a reproducible build, may give each commit the same ones.
  */
 static bool add_backdated_sources(struct planner *planner, struct planned *cache, struct strings *files,
 				  struct error *error)

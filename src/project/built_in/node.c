@@ -69,7 +69,8 @@ static bool check_local_packages(const json_t *package, struct error *obstacle)
 	return true;
 }
 
-/* Whether the install takes in the package.json at `within`, a name that starts at the project's `directory`.
+/*
+ * Whether the install takes in the package.json at `within`, a name that starts at the project's `directory`.
  */
 static bool is_workspace_member(const struct planner *planner, const char *directory, const char *within)
 {
@@ -147,8 +148,10 @@ static bool check_own_packages(struct planner *planner, const struct planned *ca
 	return true;
 }
 
-/* A setting or an override can have a package copied too, and then only the lock file tells, as
- * NAME@file:PATH. */
+/*
+ * A setting or an override can have a package copied too, and then only the lock file tells, as
+ * NAME@file:PATH.
+ */
 static bool check_locked_copies(const struct planner *planner, const struct planned *cache,
 				struct error *obstacle)
 {
@@ -213,8 +216,10 @@ static bool is_installed_package(const char *path)
 	return last && strcmp(last + strcspn(last, "/"), "/package.json") == 0;
 }
 
-/* pnpm and Bun can be told to keep the packages in their stores, which a job that skips its install would
- * lack. */
+/*
+ * pnpm and Bun can be told to keep the packages in their stores, which a job that skips its install would
+ * lack.
+ */
 static bool check_links_stay_inside(const struct planner *planner, const struct planned *cache,
 				    struct error *objection)
 {

@@ -21,7 +21,8 @@ static bool is_index_page(const struct buffer *response)
 	return false;
 }
 
-/* An index page would hide a version that has been published since. Its file's name does not tell it apart.
+/*
+ * An index page would hide a version that has been published since. Its file's name does not tell it apart.
  */
 static bool exclude_index_pages(struct planner *planner, struct planned *cache, struct error *objection)
 {

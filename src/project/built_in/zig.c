@@ -1,4 +1,5 @@
-/* Zig can be told to keep a project's own cache in its global one, as the usual way to set it up in CI does.
+/*
+ * Zig can be told to keep a project's own cache in its global one, as the usual way to set it up in CI does.
  */
 #include <string.h>
 

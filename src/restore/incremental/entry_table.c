@@ -247,10 +247,10 @@ static const char *spell(const struct entry_table *entries, const struct item *i
 }
 
 struct entry entry_table_entry(const struct entry_table *entries, const struct item *item,
-			       struct spelling *spelling)
+			       struct entry_names *names)
 {
 	struct entry entry = {
-		.name = spell(entries, item, spelling->name),
+		.name = spell(entries, item, names->name),
 		.kind = item->kind,
 		.mode = item->mode,
 		.size = item->size,
@@ -261,7 +261,7 @@ struct entry entry_table_entry(const struct entry_table *entries, const struct i
 	if (item->kind == ENTRY_SYMLINK)
 		entry.link = text_at(entries, item->symlink);
 	else if (item->kind == ENTRY_HARDLINK)
-		entry.link = spell(entries, &entries->items[item->shares], spelling->link);
+		entry.link = spell(entries, &entries->items[item->shares], names->link);
 	return entry;
 }
 
@@ -299,7 +299,7 @@ bool entry_writer_take_entry(struct entry_writer *writer, const struct item *ite
 	/* A file that is one hole has a size, and no data. */
 	const struct payload payload = {
 		.kind = item->size > 0 ? PAYLOAD_FIRST_PIECE : PAYLOAD_WHOLE,
-		.entry = entry_table_entry(writer->entries, item, &writer->spelling),
+		.entry = entry_table_entry(writer->entries, item, &writer->names),
 	};
 
 	return writer->sink->type->take(writer->sink, &writer->worker, &payload, error);
@@ -322,7 +322,7 @@ bool entry_writer_take_run(struct entry_writer *writer, const struct item *file,
 {
 	struct payload payload = {
 		.kind = PAYLOAD_WHOLE,
-		.entry = entry_table_entry(writer->entries, file, &writer->spelling),
+		.entry = entry_table_entry(writer->entries, file, &writer->names),
 		.data = bytes,
 	};
 

@@ -11,10 +11,10 @@
 #include "restore/sink/sink.h"
 
 enum fate {
-	FATE_SKIP,    /* The sink does not want it. */
-	FATE_DELIVER, /* The sink gets it. */
+	FATE_SKIP,    /* The sink does not want the entry. */
+	FATE_DELIVER, /* The sink gets the entry. */
 	FATE_COMPARE, /* The destination has a file there, which must be read to tell. */
-	FATE_KEEP,    /* The destination has it right already. */
+	FATE_KEEP,    /* The file at the destination is right already. */
 };
 
 /* There may be millions, so names are offsets into the entry table's `text`. */
@@ -47,12 +47,12 @@ struct entry_table {
 		size_t count, capacity;
 	} maps;
 
-	bool *is_run_delivered; /* For each run, whether it has been, from bytes that the destination had. */
+	bool *is_run_delivered; /* For each run: whether it was copied from the old file. */
 	struct stamp *stamps;   /* For each item; zero where unknown. NULL if no state will be written. */
 };
 
 /* Room for the names of one entry. */
-struct spelling {
+struct entry_names {
 	char name[NAME_LIMIT + 1], link[NAME_LIMIT + 1];
 };
 
@@ -60,9 +60,9 @@ struct spelling {
 bool entry_table_read(struct entry_table *entries, struct sink *sink, struct error *error);
 void entry_table_free(struct entry_table *entries);
 
-/* The entry points into `spelling`. */
+/* The entry points into `names`. */
 struct entry entry_table_entry(const struct entry_table *entries, const struct item *item,
-			       struct spelling *spelling);
+			       struct entry_names *names);
 
 /* Notes that the file with this stamp has the item's bytes, if the entry table keeps stamps. */
 void entry_table_stamp(const struct entry_table *entries, const struct item *file, struct stamp stamp);
@@ -74,15 +74,13 @@ void entry_table_stamp(const struct entry_table *entries, const struct item *fil
 bool entry_table_place_data(const struct entry_table *entries, const struct item *file, uint64_t offset,
 			    uint64_t size, struct extents *places);
 
-/* One worker's means of handing the items of an entry table to the sink. */
-
-/* Set the first two, and zero the rest. */
+/* Hands items to the sink for one worker. Set the first two fields, and zero the rest. */
 struct entry_writer {
 	struct sink *sink;
 	const struct entry_table *entries;
 
 	struct sink_worker worker;
-	struct spelling spelling;
+	struct entry_names names;
 	struct extents places;
 };
 
@@ -95,7 +93,7 @@ bool entry_writer_take_entry(struct entry_writer *writer, const struct item *ite
 bool entry_writer_take_run(struct entry_writer *writer, const struct item *file, uint64_t offset,
 			   const uint8_t *bytes, size_t size, struct error *error);
 
-/* After a batch of those: tells the job's progress, and charges their time. */
+/* After a batch of entries or runs: adds them to the job's progress, and their time to the ledger. */
 void entry_writer_report(struct entry_writer *writer, struct ledger *ledger);
 
 void entry_writer_close(struct entry_writer *writer);

@@ -124,8 +124,10 @@ static bool copy_runs(struct entry_writer *writer, const struct tables *tables, 
 	return true;
 }
 
-/* Hands the sink the runs of `file` that the old file `fd` has, each held to the tables' digests, and marks
- * them as delivered. Trouble with the old file is no failure. */
+/*
+ * Hands the sink the runs of `file` that the old file `fd` has, each held to the tables' digests, and marks
+ * them as delivered. Trouble with the old file is no failure.
+ */
 static bool old_chunks_copy(struct entry_writer *writer, const struct tables *tables, const struct item *file,
 			    int fd, struct ledger *ledger, struct error *error)
 {
@@ -229,7 +231,7 @@ static bool examine_all(struct comparison *comparison, examine_batch *examine, s
 /* The entry holds until the examiner's entry writer is used again. */
 static struct entry entry_of(struct examiner *examiner, const struct item *file)
 {
-	return entry_table_entry(examiner->writer.entries, file, &examiner->writer.spelling);
+	return entry_table_entry(examiner->writer.entries, file, &examiner->writer.names);
 }
 
 static bool find_old(struct examiner *examiner, const struct entry *entry, struct old_file *old)
@@ -328,7 +330,7 @@ static bool take_sample(struct examiner *examiner, struct item *file, int fd, co
 }
 
 /*
- * False if it could not be read. A difference that shows on the way changes its fate, and ends the reading.
+ * False if the file could not be read. A difference changes the file's fate, and ends the reading.
  */
 static bool sample_file(struct examiner *examiner, struct item *file, int fd)
 {
@@ -383,11 +385,11 @@ static bool reuse_old_chunks(struct examiner *examiner, const struct item *file,
 
 static bool read_batch(struct examiner *examiner, struct batch batch, struct error *error)
 {
-	bool was_in_doubt[BATCH_ITEMS];
+	bool was_compared[BATCH_ITEMS];
 
 	for (size_t i = 0; i < batch.count; i++) {
-		was_in_doubt[i] = batch.items[i].fate == FATE_COMPARE;
-		if (was_in_doubt[i])
+		was_compared[i] = batch.items[i].fate == FATE_COMPARE;
+		if (was_compared[i])
 			read_file(examiner, &batch.items[i], &examiner->old_files[i]);
 	}
 	hash_samples(examiner);
@@ -396,7 +398,7 @@ static bool read_batch(struct examiner *examiner, struct batch batch, struct err
 
 		if (file->fate == FATE_COMPARE && !keep(examiner, file, &examiner->old_files[i], error))
 			return false;
-		if (was_in_doubt[i] && file->fate == FATE_DELIVER && !reuse_old_chunks(examiner, file, error))
+		if (was_compared[i] && file->fate == FATE_DELIVER && !reuse_old_chunks(examiner, file, error))
 			return false;
 	}
 	return true;
@@ -416,17 +418,17 @@ static bool second_pass(struct comparison *comparison, struct error *error)
 {
 	const struct pack_set *set = &comparison->group->sink->reading->archive.manifest.set;
 	struct entry_table *entries = comparison->entries;
-	bool is_wanted[PACK_LIMIT] = { false }, is_any_in_doubt = false;
+	bool is_wanted[PACK_LIMIT] = { false }, has_files_to_compare = false;
 
 	for (const struct item *item = entries->items; item < entries->items + entries->count; item++) {
 		if (item->fate != FATE_COMPARE)
 			continue;
-		is_any_in_doubt = true;
+		has_files_to_compare = true;
 		for (uint32_t i = 0; i < item->run_count; i++)
 			is_wanted[set->frames.items[entries->runs.items[item->first_run + i].frame].pack] =
 				true;
 	}
-	if (!is_any_in_doubt)
+	if (!has_files_to_compare)
 		return true;
 	comparison->next = 0;
 	return tables_fetch(&comparison->tables, comparison->group, is_wanted, error) &&

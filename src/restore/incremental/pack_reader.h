@@ -1,6 +1,6 @@
 /*
  * Brings parts of a manifest's packs to the workers of one worker group. A part comes from the local cache if
- * that has it; else from the store that held the manifest; else from the job's other stores.
+ * that has it; else from the store that held the manifest; else from the agent's other stores.
  */
 #pragma once
 

@@ -29,7 +29,7 @@
 /* The entries that a worker looks through at a time, for those without data. */
 #define ENTRY_BATCH 1024
 
-struct use {
+struct frame_use {
 	uint32_t item, run;
 	uint64_t offset; /* In the file's data. */
 };
@@ -39,21 +39,21 @@ struct unpacking {
 	const struct entry_table *entries;
 	size_t end; /* Of the worker group's entries. */
 
-	struct use *uses;  /* Frame by frame. */
-	size_t *first_use; /* For each frame, and for the end. */
+	struct frame_use *uses; /* Frame by frame. */
+	size_t *first_use;      /* For each frame, and for the end. */
 	struct parts frames;
 	struct pack_reader *reader;
 	atomic_size_t next_entry;
 };
 
 /* Counts each use in `places`, by its frame; and with `uses`, puts it there at that count. */
-static void go_through_uses(const struct unpacking *unpacking, size_t *places, struct use *uses)
+static void go_through_uses(const struct unpacking *unpacking, size_t *places, struct frame_use *uses)
 {
 	const struct entry_table *entries = unpacking->entries;
 
 	for (size_t i = (size_t)unpacking->group->entries.first; i < unpacking->end; i++) {
 		const struct item *item = &entries->items[i];
-		struct use use = { .item = (uint32_t)i, .run = item->first_run };
+		struct frame_use use = { .item = (uint32_t)i, .run = item->first_run };
 
 		for (; item->fate == FATE_DELIVER && use.run < item->first_run + item->run_count; use.run++) {
 			const struct run *run = &entries->runs.items[use.run];
@@ -91,8 +91,8 @@ static bool sort_uses(struct unpacking *unpacking, const struct pack_set *set, s
 	return true;
 }
 
-static bool deliver_bare_entries(struct unpacking *unpacking, struct entry_writer *writer,
-				 struct ledger *ledger, struct error *error)
+static bool deliver_entries_without_data(struct unpacking *unpacking, struct entry_writer *writer,
+					 struct ledger *ledger, struct error *error)
 {
 	for (size_t first;
 	     (first = atomic_fetch_add(&unpacking->next_entry, ENTRY_BATCH)) < unpacking->end;) {
@@ -100,9 +100,9 @@ static bool deliver_bare_entries(struct unpacking *unpacking, struct entry_write
 			return false;
 		for (size_t i = first; i < least(first + ENTRY_BATCH, unpacking->end); i++) {
 			const struct item *item = &unpacking->entries->items[i];
-			bool is_bare = item->fate == FATE_DELIVER && item->run_count == 0;
+			bool is_due = item->fate == FATE_DELIVER && item->run_count == 0;
 
-			if (is_bare && !entry_writer_take_entry(writer, item, error))
+			if (is_due && !entry_writer_take_entry(writer, item, error))
 				return false;
 		}
 		entry_writer_report(writer, ledger);
@@ -118,7 +118,7 @@ static bool deliver_uses(const struct unpacking *unpacking, struct entry_writer 
 	uint64_t size = 0;
 
 	for (size_t i = unpacking->first_use[frame]; i < unpacking->first_use[frame + 1]; i++) {
-		const struct use *use = &unpacking->uses[i];
+		const struct frame_use *use = &unpacking->uses[i];
 		const struct run *run = &entries->runs.items[use->run];
 
 		if (!cancel_check(unpacking->group->cancel, error))
@@ -160,7 +160,7 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 {
 	struct unpacking *unpacking = context;
 	struct entry_writer writer = { .sink = unpacking->group->sink, .entries = unpacking->entries };
-	bool ok = deliver_bare_entries(unpacking, &writer, ledger, error) &&
+	bool ok = deliver_entries_without_data(unpacking, &writer, ledger, error) &&
 		  deliver_frames(unpacking, &writer, ledger, error);
 
 	entry_writer_close(&writer);
@@ -233,8 +233,10 @@ static bool deliver_in_two_arms(const struct worker_group *group, const struct e
 	return ok;
 }
 
-/* `verify` checks the packs' tables too, since a restore over an existing tree and the next save rely on
- * them. */
+/*
+ * `verify` checks the packs' tables too, since a restore over an existing tree and the next save rely on
+ * them.
+ */
 static bool check_tables(const struct worker_group *group, struct error *error)
 {
 	struct tables tables = { 0 };

@@ -43,7 +43,7 @@ static bool stamp_late(void *context, size_t first, size_t end, struct error *er
 	const struct stamping *stamping = context;
 	const struct entry_table *entries = stamping->entries;
 	struct sink_worker worker = { 0 };
-	struct spelling spelling;
+	struct entry_names names;
 	struct stamp stamp;
 
 	(void)error;
@@ -51,7 +51,7 @@ static bool stamp_late(void *context, size_t first, size_t end, struct error *er
 		if (!is_stamped_late(item))
 			continue;
 
-		const char *name = entry_table_entry(entries, item, &spelling).name;
+		const char *name = entry_table_entry(entries, item, &names).name;
 
 		if (stamping->sink->type->tree->stamp_staged(stamping->sink, &worker, name, &stamp))
 			entry_table_stamp(entries, item, stamp);
@@ -60,7 +60,9 @@ static bool stamp_late(void *context, size_t first, size_t end, struct error *er
 	return true;
 }
 
-/* Returns whether there were any. `fresh_bytes` gets the size of the files whose stamps have yet to settle.
+/*
+ * Returns whether any stamp was added. `fresh_bytes` gets the size of the files whose stamps are too new to
+ * be trusted.
  */
 static bool add_new_stamps(struct state *state, const struct entry_table *entries, uint64_t *fresh_bytes)
 {

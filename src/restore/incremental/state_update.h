@@ -14,11 +14,11 @@
 /* For a sink that writes a tree: leaves in the reading what the state directory knows of that tree. */
 bool state_update_recall(struct sink *sink, struct error *error);
 
-/* After the last entry: has that sink complete what it has staged, and adds the new stamps to that state. */
+/* After the last entry: completes what is staged, and adds the new stamps to the reading's state. */
 bool state_update_prepare(struct entry_table *entries, const struct worker_group *group, struct error *error);
 
 /*
- * Once any sink has finished: writes that state, if there is one. Of a plain archive only the origin is
- * noted, and only for a job that saves incrementally or keeps what exists, as --auto does.
+ * Once any sink has finished: writes the reading's state, if it has one. Of a plain archive only the origin
+ * is noted, and only for a job that saves incrementally or keeps what exists, as --auto does.
  */
 void state_update_write(struct sink *sink);

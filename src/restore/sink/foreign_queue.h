@@ -22,5 +22,5 @@ bool foreign_queue_send(struct foreign_queue *foreign_queue, struct stage_dir *s
 /* Waits until all that was sent has been written. */
 bool foreign_queue_drain(struct foreign_queue *foreign_queue, struct error *error);
 
-/* The same; then ends the workers and frees all. After a failure, cancel the job first. */
+/* Drains the queue, then ends the workers and frees it. After a failure, cancel the job first. */
 bool foreign_queue_finish(struct foreign_queue *foreign_queue, struct error *error);

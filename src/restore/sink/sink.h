@@ -33,12 +33,12 @@ struct sink_worker {
 struct sink {
 	const struct sink_type *type;
 	struct reading *reading; /* Set before `open`. */
-	bool in_order;           /* It must be fed by one worker. */
+	bool in_order;           /* The sink must be fed by one worker. */
 };
 
 /*
- * What a sink that writes a tree can do for a source that would rather not fetch what is there already. All
- * these come after `prepare`. Those that take a worker are as their namesakes in fs/write/keep.h.
+ * What a sink that writes a tree can do for a source that would rather not fetch what is there already. These
+ * calls come after `prepare`. fs/write/keep.h describes the ones that take a worker, under the same names.
  */
 struct sink_tree_type {
 	/* Whether any of the tree is there, and whether files of it may be kept. */
@@ -57,7 +57,8 @@ struct sink_tree_type {
 		     const struct old_file *old, struct error *error);
 	void (*note_pass)(struct sink *sink, int64_t began);
 
-	/* After the last entry: completes what is staged. Then `stamp_staged` gives a file's stamp, if any.
+	/*
+	 * After the last entry: completes what is staged. Then `stamp_staged` gives a file's stamp, if any.
 	 */
 	bool (*complete)(struct sink *sink, struct error *error);
 	bool (*stamp_staged)(struct sink *sink, struct sink_worker *worker, const char *name,
@@ -68,7 +69,7 @@ struct sink_type {
 	enum stage stage; /* What the time in `take` counts as. */
 	bool may_split;
 	bool may_use_local_cache;
-	bool checks_all; /* It has the source check also what no entry needs. */
+	bool checks_all; /* The source must also check the bytes that no entry needs. */
 
 	/* Before the lookup, so that a mistake in the call shows on a miss too. */
 	bool (*open)(struct sink *sink, struct error *error);
@@ -79,12 +80,13 @@ struct sink_type {
 	/* Before the first entry. The budget is known, and the index if the source starts from it. */
 	bool (*prepare)(struct sink *sink, struct error *error);
 
-	/* Whether it needs any name from `first` to `last`. */
+	/* Whether the sink needs any name from `first` to `last`. */
 	bool (*wants)(struct sink *sink, const char *first, const char *last);
 
 	/*
-	 * The same for one entry of an incremental cache, before any is taken: SINK_NO_VOLUME, or a number
-	 * that it shares with those that it may be a hard link to. Any other link comes as a file of its own.
+	 * Asked of each entry of an incremental cache before any is taken. SINK_NO_VOLUME means that the sink
+	 * does not need the entry. Entries with the same number can be hard links to each other, and a link
+	 * between two volumes comes as a file of its own.
 	 */
 	uint32_t (*volume_of)(struct sink *sink, const struct entry *entry);
 

@@ -60,8 +60,8 @@ static bool tree_prepare(struct sink *sink, struct error *error)
 	const struct reading *reading = sink->reading;
 	const struct stats *stats = reading_stats(reading);
 
-	/* To keep files is to risk having to read the archive again, which a stream does not allow. */
-	bool may_keep = !destination->units && !tree->has_kept_in_vain &&
+	/* If a kept file changes, the archive must be read again, which a pipe does not allow. */
+	bool may_keep = !destination->units && !tree->kept_file_changed &&
 			!store_has(reading->archive.store, STORE_PIPE);
 
 	destination->workers = reading->budget.workers;
@@ -105,7 +105,7 @@ static uint32_t tree_volume_of(struct sink *sink, const struct entry *entry)
 											  : SINK_NO_VOLUME;
 }
 
-/* What lies in an excluded directory goes with it, so only a target need ask about those above it. */
+/* An excluded directory is removed with all in it, so only a target need ask whether a parent is excluded. */
 static bool is_excluded(const struct selection *selection, const struct target *target,
 			const struct entry *entry)
 {
@@ -388,7 +388,7 @@ static void tree_close(struct sink *sink)
 {
 	struct tree_sink *tree = (struct tree_sink *)sink;
 
-	tree->has_kept_in_vain |= tree->selection.destination.kept.has_changed;
+	tree->kept_file_changed |= tree->selection.destination.kept.has_changed;
 	tree->skips_present = false;
 	table_free(&tree->written);
 	selection_free(&tree->selection);

@@ -11,14 +11,14 @@ struct tree_sink {
 	struct selection selection;
 	bool short_of_path; /* What was published had been saved without one of the PATHs. */
 	bool kept_existing; /* A unit was not added, because something of it was there. */
-	bool added_nothing; /* That unit is the whole cache, so nothing was even published. */
-	bool skips_present; /* The entries of such units are not even staged. */
+	bool added_nothing; /* The whole cache is one such unit, so nothing was published. */
+	bool skips_present; /* The entries of units that are there already are not staged. */
 
 	/* For a job with sources. Once the archive is published, the caller settles and closes the times. */
 	const struct attachment *record;
 	struct sources_times *times;
-	bool is_exact;         /* The PATHs hold the archive and nothing else. */
-	bool has_kept_in_vain; /* In an earlier attempt, a file that was to be kept changed. */
+	bool is_exact;          /* The PATHs hold the archive and nothing else. */
+	bool kept_file_changed; /* In an earlier attempt, a file that was to be kept changed. */
 
 	/* For a job that trims by use. Once the archive is published, the record is the caller's to free. */
 	const struct attachment *use_attachment;
@@ -32,7 +32,7 @@ struct tree_sink {
 struct tree_sink tree_sink(void);
 
 /*
- * Between publishing and closing: whether the PATHs now hold all of the archive and nothing else. In doubt,
- * and for another tool's archive, they do not.
+ * Between publishing and closing: whether the PATHs now hold all of the archive and nothing else. The
+ * answer is no if that is not known, as for another tool's archive.
  */
 bool tree_holds_exactly(const struct tree_sink *tree);

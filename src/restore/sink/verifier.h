@@ -16,10 +16,10 @@ struct verifier {
 
 struct verifier verifier_sink(void);
 
-/* One that is content with the header and the index, where those can be had alone. */
+/* A verifier that is content with the header and the index, where those can be had alone. */
 struct verifier verifier_of_index(void);
 
-/* Its steps, for the sinks that verify and do more. Such a sink starts with a `struct verifier`. */
+/* A verifier's steps, for the sinks that verify and do more. Such a sink starts with a `struct verifier`. */
 bool verifier_take(struct sink *sink, struct sink_worker *worker, const struct payload *payload,
 		   struct error *error);
 bool verifier_take_foreign(struct sink *sink, struct sink_worker *worker, const struct entry *entry,

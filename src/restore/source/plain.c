@@ -213,7 +213,8 @@ static bool local_frame_is_sound(const struct buffer *bytes, const struct index_
 	       digest_matches(bytes->data + descriptor.size, bytes->size - descriptor.size, record->digest);
 }
 
-/* Fills `bytes` with what the archive has at this record, held to its digests. False if they are not there.
+/*
+ * Fills `bytes` with what the archive has at this record, held to its digests. False if they are not there.
  */
 static bool local_frame_read(const struct reading *reading, const struct index_record *record,
 			     struct buffer *bytes)

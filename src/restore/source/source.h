@@ -6,9 +6,9 @@
 struct source {
 	enum source_index {
 		SOURCE_HAS_NO_INDEX,
-		SOURCE_NEEDS_INDEX,    /* It must have been read before `read` is called. */
-		SOURCE_MEETS_INDEX,    /* `read` comes to it at the end, and checks it. */
-		SOURCE_NEEDS_MANIFEST, /* The same as SOURCE_NEEDS_INDEX, with all of the manifest. */
+		SOURCE_NEEDS_INDEX,    /* The index must have been read before `read` is called. */
+		SOURCE_MEETS_INDEX,    /* `read` comes to the index at the end, and checks it. */
+		SOURCE_NEEDS_MANIFEST, /* All of the manifest must have been read before then. */
 	} index;
 
 	/* Chooses the reading's budget, and feeds the sink. */
@@ -20,14 +20,14 @@ extern const struct source source_indexed;    /* Only the frames that are needed
 extern const struct source source_index_only; /* No entries at all. */
 extern const struct source source_foreign;    /* Another tool's tar. */
 
-/* The same three depths for an incremental cache: with the files' bytes, without, and no entries at all. */
+/* For an incremental cache: the entries with their bytes, the entries alone, and no entries at all. */
 extern const struct source source_manifest, source_manifest_names, source_manifest_only;
 
 /* For an archive of ours: chooses the reading's budget, and has the sink prepare. */
 bool source_prepare(struct sink *sink, struct error *error);
 
-/* Whether the job asks for a split, and the sink can take one. */
+/* Whether the request asks for a split, and the sink can take one. */
 bool source_should_split(const struct sink *sink);
 
-/* For a source that cannot split. Fails if the job insists, saying that it `needs` something else. */
+/* For a source that cannot split. Fails if the request insists, saying that it `needs` something else. */
 bool source_do_without_split(const struct sink *sink, const char *needs, struct error *error);

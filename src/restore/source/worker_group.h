@@ -19,7 +19,7 @@ struct worker_group {
 	const void *context;   /* The source's own. */
 };
 
-/* One that has the reading's whole budget, for the first so many `entries`. */
+/* A group for all of an archive's `entries`, with the reading's whole budget. */
 struct worker_group worker_group_for_all(struct sink *sink, uint64_t entries);
 
 /* Runs `work` on each of the workers, and waits for them. */

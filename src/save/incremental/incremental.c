@@ -75,8 +75,10 @@ static bool first_pass(struct incremental *save, struct stored *baseline, bool o
 	return finish_pass(save, may_be_equal ? &parent->manifest : NULL, only_compares, error);
 }
 
-/* The second pass reads only the files with bytes in retired frames. The others are as the first pass found
- * them. */
+/*
+ * The second pass reads only the files with bytes in retired frames. The others are as the first pass found
+ * them.
+ */
 static bool second_pass(struct incremental *save, struct error *error)
 {
 	save->known = save->record.files;

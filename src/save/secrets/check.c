@@ -203,5 +203,5 @@ size_t secret_check_count(const struct secret_check *check)
 bool secret_check_fail(struct error *error)
 {
 	return fail(error, ERROR_CHANGED,
-		    "files with the job's secrets kept appearing while the tree was being saved");
+		    "files with the agent's secrets kept appearing while the tree was being saved");
 }

@@ -1,5 +1,5 @@
 /*
- * The search for the job's secrets in a save, and the units that are withheld for holding one.
+ * The search for the agent's secrets in a save, and the units that are withheld for holding one.
  *
  * Files are searched as they are read, before any of their bytes goes further. A file that is a unit by
  * itself is simply left out. Otherwise other parts of its unit may be on their way to the store already, so

@@ -318,7 +318,8 @@ static void read_url(const struct context *context, const char *start)
 	}
 }
 
-/* `text` follows the BEGIN line of a private key. Its line breaks may be spelled "\n", as they are in JSON.
+/*
+ * `text` follows the BEGIN line of a private key. Its line breaks may be spelled "\n", as they are in JSON.
  */
 static void read_private_key(const struct context *context, const char *text)
 {
@@ -451,7 +452,8 @@ static void read_text(const struct context *context, const char *text)
 
 /* Where the text comes from */
 
-/* A variable such as GOOGLE_APPLICATION_CREDENTIALS or VAULT_TOKEN_FILE names the file that holds a secret.
+/*
+ * A variable such as GOOGLE_APPLICATION_CREDENTIALS or VAULT_TOKEN_FILE names the file that holds a secret.
  */
 static void add_named_file(struct secrets *secrets, const char *name, const char *path)
 {
@@ -566,8 +568,10 @@ void secrets_collect(struct secrets *secrets, const struct job *job, const struc
 	for (size_t i = 0; i < job->cache->credential_files.count; i++)
 		add_files(secrets, &scope->places, job->cache->credential_files.items[i]);
 
-	/* A store may have got its credentials in exchange for what these hold. libcurl reads .netrc by
-	 * itself. */
+	/*
+	 * A store may have got its credentials in exchange for what these hold. libcurl reads .netrc by
+	 * itself.
+	 */
 	add_files(secrets, &scope->places, "~/.aws/credentials");
 	add_files(secrets, &scope->places, "~/.config/gcloud/application_default_credentials.json");
 	add_files(secrets, &scope->places, "~/.netrc");

@@ -1,4 +1,4 @@
-/* Which strings a save looks for: the job's secrets, each in the spellings that tools write it in. */
+/* Which strings a save looks for: the agent's secrets, each in the spellings that tools write it in. */
 #pragma once
 
 #include "cachepipe/base/table.h"
@@ -11,7 +11,7 @@ struct secrets {
 	struct table seen;      /* The spellings, so that each is listed once. */
 };
 
-/* Adds those of cachepipe's own credentials, the environment, the command and the job's credential files. */
+/* Adds the secrets in cachepipe's own credentials, the environment, the command and the credential files. */
 void secrets_collect(struct secrets *secrets, const struct job *job, const struct scope *scope);
 
 /* Adds the secrets in one "NAME=value". */

@@ -18,7 +18,7 @@
 #define REAL_PROGRESS (64 * KIB)
 
 /* Enough of an object's start to tell it from a web page. */
-#define GLIMPSE_SIZE 127
+#define PREFIX_SIZE 127
 
 /* From a server that ignores ranges, an object of this size is still read to get its tail. */
 #define SMALL_OBJECT (64 * KIB)
@@ -107,7 +107,7 @@ static bool accept_reply(struct receiver *receiver, const struct transport_reply
 	}
 	if (receiver->suffix) {
 		fetch->start = range.start;
-		fetch->end = has_ranges || range.total <= SMALL_OBJECT ? range.end : GLIMPSE_SIZE;
+		fetch->end = has_ranges || range.total <= SMALL_OBJECT ? range.end : PREFIX_SIZE;
 	} else if (reply->status == 200 && (fetch->start > 0 || fetch->end < range.total)) {
 		remote->backend.features |= DRIVER_IGNORES_RANGES;
 	}
@@ -306,7 +306,7 @@ enum store_result remote_look(struct remote_request *request, struct look *look)
 	const struct remote_dialect *dialect = remote_of(request->call)->dialect;
 	size_t suffix = dialect->lacks_suffix_ranges ? 0 : look->tail_size;
 	struct buffer seen = { 0 };
-	struct remote_fetch fetch = { .end = suffix ? suffix : GLIMPSE_SIZE,
+	struct remote_fetch fetch = { .end = suffix ? suffix : PREFIX_SIZE,
 				      .deliver = collect,
 				      .context = &seen };
 

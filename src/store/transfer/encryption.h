@@ -17,8 +17,10 @@ uint64_t encryption_plain_size(uint64_t stored_size);
 
 struct encryptor;
 
-/* Begins an object under a new file key, and under `name` unless that is NULL. Takes the memory that it needs
- * out of `budget`. */
+/*
+ * Begins an object under a new file key, and under `name` unless that is NULL. Takes the memory that it needs
+ * out of `budget`.
+ */
 struct encryptor *encryptor_open(const struct age_identity *identity, const char *name,
 				 struct store_budget *budget, struct cancel *cancel, struct error *error);
 
@@ -65,7 +67,8 @@ struct decryption {
 	struct encrypted_object *objects;
 	size_t object_count;
 
-	/* For a stream that cannot go back: where one decryptor leaves its last chunk for the next. Or NULL.
+	/*
+	 * For a stream that cannot go back: where one decryptor leaves its last chunk for the next. Or NULL.
 	 */
 	struct plain_chunk *carried;
 };

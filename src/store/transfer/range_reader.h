@@ -25,7 +25,8 @@ struct range_plan {
 	enum store_result (*get)(void *context, size_t object, struct call *call, struct remote_fetch *fetch);
 	void *context;
 
-	/* NULL for objects in the clear. Otherwise `ranges` are plain, and all else here is of stored bytes.
+	/*
+	 * NULL for objects in the clear. Otherwise `ranges` are plain, and all else here is of stored bytes.
 	 */
 	const struct decryption *decryption;
 };

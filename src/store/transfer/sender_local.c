@@ -3,12 +3,12 @@
 
 #include "store/transfer/sender.h"
 
-#define DETOUR_SIZE MIB
+#define STAGING_SIZE MIB
 
 struct local_upload {
 	struct upload upload;
 	struct local_file file;
-	struct staging *detour;
+	struct staging *staging;
 	uint8_t *read_back;
 };
 
@@ -25,12 +25,12 @@ static bool open_local(struct upload *upload, uint64_t size_bound, struct error 
 	(void)size_bound;
 	local->file.fd = -1;
 	if (upload->budget.spill->always) {
-		local->read_back = malloc(DETOUR_SIZE);
+		local->read_back = malloc(STAGING_SIZE);
 		if (!local->read_back)
 			return fail_memory(error);
-		local->detour =
-			staging_open(DETOUR_SIZE, DETOUR_SIZE, upload->budget.spill, &upload->cancel, error);
-		if (!local->detour)
+		local->staging = staging_open(STAGING_SIZE, STAGING_SIZE, upload->budget.spill,
+					      &upload->cancel, error);
+		if (!local->staging)
 			return false;
 	}
 	return driver_of(upload)->create(&call, &local->file);
@@ -56,15 +56,15 @@ static bool write_local(struct upload *upload, const void *data, size_t size, st
 {
 	struct local_upload *local = (struct local_upload *)upload;
 
-	if (!local->detour)
+	if (!local->staging)
 		return write_out(local, upload->size, data, size, error);
 	for (size_t done = 0, step; done < size; done += step) {
-		step = size - done < DETOUR_SIZE ? size - done : DETOUR_SIZE;
-		if (!staging_pass(local->detour, (const uint8_t *)data + done, local->read_back, step, ledger,
-				  error) ||
+		step = size - done < STAGING_SIZE ? size - done : STAGING_SIZE;
+		if (!staging_pass(local->staging, (const uint8_t *)data + done, local->read_back, step,
+				  ledger, error) ||
 		    !write_out(local, upload->size + done, local->read_back, step, error))
 			return false;
-		staging_processed(local->detour);
+		staging_processed(local->staging);
 	}
 	return true;
 }
@@ -89,7 +89,7 @@ static void close_local(struct upload *upload)
 	struct local_upload *local = (struct local_upload *)upload;
 
 	driver_of(upload)->close(&local->file);
-	staging_close(local->detour);
+	staging_close(local->staging);
 	free(local->read_back);
 }
 

@@ -14,7 +14,7 @@ static struct error error;
 static struct source_scope scope;
 static struct source_list list;
 static struct buffer record;
-static const struct source *stray;
+static const struct source_file *stray;
 
 static void scan(void)
 {

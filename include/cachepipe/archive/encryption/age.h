@@ -15,7 +15,8 @@
 #define AGE_TAG_SIZE ((size_t)16)
 #define AGE_SEALED_CHUNK_SIZE (AGE_CHUNK_SIZE + AGE_TAG_SIZE)
 
-/* These count the payload's nonce as part of the header. The usual one has a single recipient, and no name.
+/*
+ * These count the payload's nonce as part of the header. The usual one has a single recipient, and no name.
  */
 #define AGE_USUAL_HEADER_SIZE ((size_t)184)
 #define AGE_NAMED_HEADER_SIZE ((size_t)245)

@@ -1,5 +1,7 @@
-/* The keys of the age format (c2sp.org/age). An identity is an X25519 private key, and its recipient the
- * public one. */
+/*
+ * The keys of the age format (c2sp.org/age). An identity is an X25519 private key, and its recipient the
+ * public one.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -21,7 +23,8 @@ struct age_identity {
 	char text[75];      /* AGE-SECRET-KEY-1... */
 	char recipient[63]; /* age1... */
 
-	/* The first hexadecimal digits of the SHA-256 of `recipient`, which do not give the recipient away.
+	/*
+	 * The first hexadecimal digits of the SHA-256 of `recipient`, which do not give the recipient away.
 	 */
 	char fingerprint[AGE_FINGERPRINT_LENGTH + 1];
 };

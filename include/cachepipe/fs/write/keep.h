@@ -44,7 +44,8 @@ struct old_file {
 	struct stat status;
 	bool is_on_overlay;
 
-	/* These are found by `keep_open_to_compare`. A stamp that the state directory knows rules them out.
+	/*
+	 * These are found by `keep_open_to_compare`. A stamp that the state directory knows rules them out.
 	 */
 	bool has_attributes, has_writers;
 	bool is_fit_for_stamp;
