@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachepipe/base/clock.h"
@@ -16,6 +17,10 @@
 /* A version manager may fetch the whole tool on its first use. Once one tool has hung, patience is short. */
 #define MOST_SECONDS 18
 #define MOST_SECONDS_AFTER_A_HANG 3
+
+/* A rustup that is stopped while it fetches the project's toolchain leaves a broken one, and the job fails.
+ */
+#define MOST_SECONDS_FOR_RUSTUP 900
 
 #define LARGEST_ANSWER (64 * MIB)
 
@@ -193,6 +198,21 @@ static bool run_tool(struct tools *tools, struct program *tool, struct buffer *o
 	return ok;
 }
 
+/* rustup stands in for cargo and rustc through links to itself, which may be hard ones. */
+static bool is_rustup(const char *program)
+{
+	AUTO_FREE char *path = locate(program);
+	struct stat own, beside;
+
+	if (!path || stat(path, &own) != 0)
+		return false;
+	path_to_parent(path);
+
+	AUTO_FREE char *rustup = name_join(path, "rustup");
+
+	return stat(rustup, &beside) == 0 && own.st_dev == beside.st_dev && own.st_ino == beside.st_ino;
+}
+
 static bool ask(struct tools *tools, const char *directory, const char *command, struct buffer *output,
 		struct error *error)
 {
@@ -216,6 +236,8 @@ static bool ask(struct tools *tools, const char *directory, const char *command,
 		return false;
 	if (strings_have(&tools->silent, words.items[0]))
 		return fail(error, ERROR_FAILED, "%s does not answer", words.items[0]);
+	if (is_rustup(words.items[0]))
+		tool.most_seconds = MOST_SECONDS_FOR_RUSTUP;
 	return run_tool(tools, &tool, output, error);
 }
 
