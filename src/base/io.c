@@ -1,7 +1,9 @@
 #include "cachepipe/base/io.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachepipe/base/clock.h"
@@ -62,6 +64,18 @@ void io_close(int fd)
 	if (fd >= 0)
 		close(fd);
 	errno = saved;
+}
+
+bool io_make_parents(char *path, mode_t mode)
+{
+	bool ok = true;
+
+	for (char *slash = path; ok && (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		ok = access(path, F_OK) == 0 || mkdir(path, mode) == 0 || errno == EEXIST;
+		*slash = '/';
+	}
+	return ok;
 }
 
 void io_random_name(char *name, size_t length)

@@ -132,25 +132,15 @@ static void remove_old_files(int folder, const char *newest)
 	listing_free(&listing);
 }
 
-/* What is missing of a path is made for this user alone, as the XDG rules ask. */
-static bool make_directories(char *path)
-{
-	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-		*slash = '\0';
-		mkdir(path, 0700); /* If this one fails, so does the last. */
-		*slash = '/';
-	}
-	return mkdir(path, 0700) == 0 || errno == EEXIST;
-}
-
 void state_file_write(const struct agent *agent, const char *folder, const char *name,
 		      const struct buffer *parts, size_t count)
 {
 	if (!agent->state_directory)
 		return;
 
-	char *path = text_printf("%s/%s", agent->state_directory, folder);
-	int directory = make_directories(path) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	/* What is missing of the path is made for this user alone, as the XDG rules ask. */
+	char *path = text_printf("%s/%s/", agent->state_directory, folder);
+	int directory = io_make_parents(path, 0700) ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
 	if (directory >= 0 && replace(directory, name, parts, count))
 		remove_old_files(directory, name);

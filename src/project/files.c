@@ -91,11 +91,8 @@ bool files_write(const char *path, const char *text, mode_t mode, struct error *
 
 	AUTO_FREE char *temporary = text_printf("%s.%s", path, suffix);
 
-	for (char *slash = temporary; (slash = strchr(slash + 1, '/'));) {
-		*slash = '\0';
-		mkdir(temporary, 0777); /* If that fails and matters, so does the next call. */
-		*slash = '/';
-	}
+	if (!io_make_parents(temporary, 0777))
+		return fail_errno(error, "cannot write %s", path);
 
 	int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 	bool is_written = fd >= 0 && io_write(fd, text, strlen(text));

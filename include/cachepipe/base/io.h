@@ -16,5 +16,8 @@ ssize_t io_read_at(int fd, void *data, size_t size, uint64_t offset);
 /* Closes a descriptor whose errors cannot matter, if it is one. Keeps `errno`. */
 void io_close(int fd);
 
+/* Makes the missing directories up to the last slash of `path`, which is changed for a moment. */
+bool io_make_parents(char *path, mode_t mode);
+
 /* Fills `name` with `length` random letters and digits and a NUL, for temporary files. */
 void io_random_name(char *name, size_t length);
