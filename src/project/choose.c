@@ -109,6 +109,11 @@ static const char *find_deleter(const struct planner *planner, const struct spec
 	return NULL;
 }
 
+bool choose_command_deletes(const struct planner *planner, const struct spec *spec)
+{
+	return find_deleter(planner, spec) != NULL;
+}
+
 static void choose_installed(struct planner *planner, struct planned *cache, bool is_asked_for)
 {
 	const struct plan_request *request = &planner->request;

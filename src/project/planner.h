@@ -37,6 +37,9 @@ bool choose_is_selected(const struct planner *planner, const struct spec *spec);
 /* Whether one of the command's words, or a word of a script in one, is `word` or a path to it. */
 bool choose_command_names(const struct planner *planner, const char *word);
 
+/* Whether the command starts by deleting the installed tree, as `npm ci` does. */
+bool choose_command_deletes(const struct planner *planner, const struct spec *spec);
+
 /* Leaves the cache ready, or says why this job does not use it. */
 void choose_use(struct planner *planner, struct planned *cache);
 

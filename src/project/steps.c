@@ -278,6 +278,12 @@ static bool check_installed(struct planner *planner, const struct planned *cache
 	if (cache->notes.predates_job && !may_have_reinstalled)
 		return fail(objection, ERROR_FAILED, "it was there before the job's first step");
 
+	/* Most installs leave alone what an earlier step or job has generated or patched in the tree. */
+	if (cache->notes.predates_job && has_known_install && !planner->request.reuse_outputs &&
+	    !choose_command_deletes(planner, cache->spec))
+		return fail(objection, ERROR_FAILED,
+			    "it may hold more than the install made, since it was there before");
+
 	const char *file = stale_since(planner, cache);
 
 	if (file)

@@ -293,6 +293,15 @@ second_job() {
 	contains "$output" 'since @own/lib is a local package'
 }
 
+@test "a tree that was there before its install is saved only if the install deletes it first" {
+	use_fake_npm
+	put node_modules/.generated/client.js ''
+	run -0 auto run --skip-on-hit -- npm install
+	contains "$output" 'it may hold more than the install made'
+	run -0 auto run --skip-on-hit -- npm ci
+	contains "$output" 'Saved npm-modules'
+}
+
 @test "an install that rewrites its lock file is not skipped" {
 	use_fake_npm
 	echo 'echo more >>package-lock.json' >>"$SCRATCH/tools/npm"
@@ -412,7 +421,10 @@ unit() {
 	unit triple/release c 3 ~/.cargo/git/checkouts/c-1/abcdef0/src/lib.rs
 	unit debug own 4 src/lib.rs
 	unit debug vendored 5 "$PWD/vendor/vendored/src/lib.rs"
-	put target/debug/build/a-b-6000000000000000/output ''
+	put target/debug/build/a-b-6000000000000000/output 'cargo:rustc-link-search=/usr/lib' \
+		"cargo:rustc-link-search=native=$PWD/target/debug/build/a-b-6000000000000000/out"
+	put target/debug/build/a-b-8000000000000000/output "cargo:rustc-link-search=native=$HOME/.cache/fetched"
+	put target/debug/build/a-b-9000000000000000/output "cargo::rustc-link-search=$PWD/target/debug/beside"
 	put target/debug/build/own-7000000000000000/output ''
 	put target/debug/program ''
 	put target/doc/own/index.html ''

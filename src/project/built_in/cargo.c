@@ -143,6 +143,50 @@ static void judge_units(struct selection *selection, const char *profile)
 	}
 }
 
+/* Whether a directory is part of a published crate or of a build script's OUT_DIR, or is the system's. */
+static bool is_there_in_next_job(const struct selection *selection, const char *directory)
+{
+	const struct planner *planner = selection->planner;
+	const struct strings *paths = &selection->cache->paths;
+	struct error ignored;
+	AUTO_FREE char *home = paths_absolute(planner, "~/", &ignored);
+
+	if (text_starts_with(directory, selection->registry) ||
+	    text_starts_with(directory, selection->checkouts))
+		return true;
+	for (size_t i = 0; i < paths->count; i++) {
+		AUTO_FREE char *top = paths_absolute(planner, paths->items[i], &ignored);
+		const char *within = top ? path_within(directory, top) : NULL;
+
+		if (within)
+			return pattern_match("**/build/*/out", within) ||
+			       pattern_match("**/build/*/out/**", within);
+	}
+	return !path_within(directory, planner->top ? planner->top : planner->places.work.resolved) &&
+	       !(home && path_within(directory, home)) && !path_within(directory, "/tmp");
+}
+
+/* Some scripts fetch a library into the home directory, or next to the programs. Those have to run again. */
+static bool links_only_what_stays(const struct selection *selection, const char *output)
+{
+	CLEANUP(buffer_free) struct buffer content = { 0 };
+
+	if (!files_read(selection->planner, output, &content))
+		return false;
+	for (char *rest = (char *)content.data, *line; (line = strsep(&rest, "\n"));) {
+		const char *start = strchr(line, '/');
+
+		if (!start || !text_starts_with(line, "cargo:") || !strstr(line, ":rustc-link-search="))
+			continue;
+
+		AUTO_FREE char *directory = path_normal(start);
+
+		if (!is_there_in_next_job(selection, directory))
+			return false;
+	}
+	return true;
+}
+
 /* When cross-compiling, a build script is compiled in one profile and run in another, so this comes last. */
 static void judge_script_runs(struct selection *selection, const char *profile)
 {
@@ -150,6 +194,8 @@ static void judge_script_runs(struct selection *selection, const char *profile)
 
 	files_match(selection->planner, profile, "build/*/output", &outputs);
 	for (size_t i = 0; i < outputs.count; i++) {
+		if (!links_only_what_stays(selection, outputs.items[i]))
+			continue;
 		path_to_parent(outputs.items[i]);
 
 		const char *leaf = name_leaf(outputs.items[i]), *hash = hash_in(leaf);
