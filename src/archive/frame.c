@@ -10,6 +10,10 @@
 /* Stock tars refuse a larger window. zstd shrinks it to the size of each frame. */
 #define WINDOW_LOG 27
 
+/* An odd number of runs does not fall in with the size of a block. */
+#define SAMPLE_RUNS ((size_t)509)
+#define SAMPLE_RUN_SIZE 64
+
 static bool is_piece(const struct frame *frame)
 {
 	return frame->kind == FRAME_FIRST_PIECE || frame->kind == FRAME_NEXT_PIECE;
@@ -178,24 +182,50 @@ static bool set(ZSTD_CCtx *compressor, ZSTD_cParameter parameter, int value)
 /*
  * At the default level zstd's two tables take 768 KiB, and spill out of many a core's cache. A quarter of the
  * one for short matches saves up to a tenth of the time, for about 1% in size. Halving the other too is
- * faster still, but costs 6% on some text.
+ * faster still, but costs 6% on some text, so only --level auto does that.
  */
-static bool set_tables(ZSTD_CCtx *compressor, int level)
+static bool tune(ZSTD_CCtx *compressor, int level, enum frame_tuning tuning)
 {
-	return level != ZSTD_CLEVEL_DEFAULT || set(compressor, ZSTD_c_chainLog, 14);
+	switch (tuning) {
+	case FRAME_USUAL:
+		return level != ZSTD_CLEVEL_DEFAULT || set(compressor, ZSTD_c_chainLog, 14);
+	case FRAME_LIGHT:
+		return set(compressor, ZSTD_c_chainLog, 14) && set(compressor, ZSTD_c_hashLog, 16);
+	case FRAME_FAR:
+		return set(compressor, ZSTD_c_enableLongDistanceMatching, 1);
+	case FRAME_REPEATS_ONLY:
+		/* A negative level codes no literals. Its own table would forget repeats that level 3 finds.
+		 */
+		return set(compressor, ZSTD_c_compressionLevel, -1) && set(compressor, ZSTD_c_hashLog, 16);
+	}
+	return false;
 }
 
-ZSTD_CCtx *frame_compressor(int level, bool far, struct error *error)
+ZSTD_CCtx *frame_compressor(int level, enum frame_tuning tuning, struct error *error)
 {
 	ZSTD_CCtx *compressor = ZSTD_createCCtx();
 
 	if (compressor && set(compressor, ZSTD_c_compressionLevel, level) &&
-	    set(compressor, ZSTD_c_windowLog, WINDOW_LOG) &&
-	    (far ? set(compressor, ZSTD_c_enableLongDistanceMatching, 1) : set_tables(compressor, level)))
+	    set(compressor, ZSTD_c_windowLog, WINDOW_LOG) && tune(compressor, level, tuning))
 		return compressor;
 	ZSTD_freeCCtx(compressor);
 	(void)fail_memory(error);
 	return NULL;
+}
+
+/* Two random bytes are equal one time in 256. The margin lets through data that would shrink by 2% at most.
+ */
+bool frame_looks_random(const struct buffer *data)
+{
+	const uint64_t sampled = SAMPLE_RUNS * SAMPLE_RUN_SIZE, expected = sampled * (sampled - 1) / 256;
+	uint64_t counts[256] = { 0 }, equal_pairs = 0;
+
+	if (data->size < sampled)
+		return false;
+	for (size_t run = 0; run < SAMPLE_RUNS; run++)
+		for (size_t i = 0; i < SAMPLE_RUN_SIZE; i++)
+			equal_pairs += 2 * counts[data->data[data->size / SAMPLE_RUNS * run + i]]++;
+	return equal_pairs <= expected + expected / 64;
 }
 
 bool frame_is_slow(int level)

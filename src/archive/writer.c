@@ -69,7 +69,7 @@ static bool put_end_marker(struct writer *writer, struct error *error)
 	uint8_t zeros[TAR_END_SIZE] = { 0 };
 	const struct buffer tar = { .data = zeros, .size = sizeof(zeros) };
 	struct frame frame = { .kind = FRAME_END };
-	ZSTD_CCtx *compressor = frame_compressor(1, false, error);
+	ZSTD_CCtx *compressor = frame_compressor(1, FRAME_USUAL, error);
 	bool ok = compressor && frame_pack(&frame, compressor, &tar, NULL, error) &&
 		  writer_frame(writer, &frame, error);
 

@@ -441,7 +441,7 @@ static bool rebuild_write(struct spool_index *index, struct spool *spool, const 
 				       .batcher.rules.size = FRAME_SIZE };
 
 	if (packer_open(&rebuilder.packer, FRAME_SIZE, read_spooled, &rebuilder, error))
-		rebuilder.compressor = frame_compressor(reading->job->agent->level, false, error);
+		rebuilder.compressor = frame_compressor(reading->job->agent->level, FRAME_USUAL, error);
 
 	bool ok = rebuilder.compressor && write_rebuilt(&rebuilder, error);
 
@@ -573,7 +573,8 @@ static bool recompress(struct replay *replay, const struct reading *reading, str
 	size_t size;
 	const uint8_t *head = download_head(reading->archive.download, &size);
 	struct decoder *decoder = decoder_new(head, size, (struct stream_in){ read_replay, replay }, error);
-	ZSTD_CCtx *compressor = decoder ? frame_compressor(reading->job->agent->level, false, error) : NULL;
+	ZSTD_CCtx *compressor =
+		decoder ? frame_compressor(reading->job->agent->level, FRAME_USUAL, error) : NULL;
 	bool ok = compressor;
 
 	/* Nothing else vouches for these bytes. */

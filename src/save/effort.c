@@ -26,13 +26,15 @@ struct rung {
 static const struct rung ladder[] = {
 	{ 1, false, 1 * MIB, 0 },
 	{ AGENT_DEFAULT_LEVEL, false, 1 * MIB, 0 },
+	{ AGENT_DEFAULT_LEVEL, false, 1 * MIB, 0 },
 	{ AGENT_DEFAULT_LEVEL, true, 4 * MIB, 200 * MILLISECOND },
 	{ 6, true, 6 * MIB, 500 * MILLISECOND },
 	{ 7, true, 9 * MIB, 1000 * MILLISECOND },
 	{ 9, true, 15 * MIB, 1500 * MILLISECOND },
 };
 
-#define DEFAULT_RUNG 1
+#define LIGHT_RUNG 1 /* The default level, as FRAME_LIGHT. */
+#define DEFAULT_RUNG 2
 #define TOP_RUNG (COUNT_OF(ladder) - 1)
 
 void effort_init(struct effort *effort, const struct job *job, const struct budget *budget,
@@ -117,6 +119,7 @@ static void settle(struct effort *effort, size_t wanted, double ratio, size_t up
 		wanted--;
 	effort->rung = wanted;
 	effort->level = ladder[wanted].level;
+	effort->is_light = wanted == LIGHT_RUNG;
 	effort->frame_size = frame_size;
 }
 
@@ -134,7 +137,7 @@ void effort_review(struct effort *effort, const struct frame *frame, struct uplo
 
 	/* There the ledger counts hashing as zstd, and a pack is fetched by many more jobs than wrote it. */
 	if (effort->job->cache->incremental)
-		wanted = most(wanted, DEFAULT_RUNG);
+		wanted = most(wanted, LIGHT_RUNG);
 	settle(effort, wanted, ratio, upload_memory(upload));
 }
 
@@ -144,18 +147,28 @@ void effort_free_compressor(struct compressor *compressor)
 	compressor->context = NULL;
 }
 
+static enum frame_tuning choose_tuning(const struct effort *effort, int level, const struct buffer *data)
+{
+	const struct agent *agent = effort->job->agent;
+
+	if (agent->frame_size > AGENT_DEFAULT_FRAME_SIZE || data->size > agent->frame_size + FRAME_SLACK)
+		return FRAME_FAR;
+	if (level <= AGENT_DEFAULT_LEVEL && frame_looks_random(data))
+		return FRAME_REPEATS_ONLY;
+	return level == AGENT_DEFAULT_LEVEL && effort->is_light ? FRAME_LIGHT : FRAME_USUAL;
+}
+
 bool effort_pack(const struct effort *effort, struct compressor *compressor, const struct buffer *data,
 		 struct frame *frame, const struct cancel *cancel, struct error *error)
 {
 	const struct agent *agent = effort->job->agent;
 	int level = effort->level;
-	bool far =
-		agent->frame_size > AGENT_DEFAULT_FRAME_SIZE || data->size > agent->frame_size + FRAME_SLACK;
+	enum frame_tuning tuning = choose_tuning(effort, level, data);
 
 	/* A new one, so that the tables of a higher level are given back. */
-	if (!compressor->context || compressor->level != level || compressor->far != far) {
+	if (!compressor->context || compressor->level != level || compressor->tuning != tuning) {
 		effort_free_compressor(compressor);
-		*compressor = (struct compressor){ frame_compressor(level, far, error), level, far };
+		*compressor = (struct compressor){ frame_compressor(level, tuning, error), level, tuning };
 		if (!compressor->context)
 			return false;
 	}

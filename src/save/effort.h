@@ -16,6 +16,7 @@ struct effort {
 	/* For any thread to read. */
 	const struct job *job;
 	_Atomic int level;
+	_Atomic bool is_light;
 	_Atomic size_t frame_size;
 
 	/* The main thread's. */
@@ -41,7 +42,7 @@ void effort_review(struct effort *effort, const struct frame *frame, struct uplo
 struct compressor {
 	ZSTD_CCtx *context;
 	int level;
-	bool far;
+	enum frame_tuning tuning;
 };
 
 /* Packs `data` into `frame`, with the effort of the moment. */

@@ -59,8 +59,20 @@ uint64_t frame_piece_size(const struct frame *frame);
 bool frame_encode(struct frame *frame, struct error *error);
 bool frame_decode(struct frame *frame, uint32_t frame_size, struct error *error);
 
-/* A compressor for one worker. With `far`, it looks for matches across the whole of a large frame. */
-ZSTD_CCtx *frame_compressor(int level, bool far, struct error *error);
+/* How a compressor departs from what zstd does at its level. */
+enum frame_tuning {
+	FRAME_USUAL,
+	FRAME_FAR,          /* It looks for matches across the whole of a large frame. */
+	FRAME_LIGHT,        /* For the default level: it takes a sixth less time, for 1% or 2% in size. */
+	FRAME_REPEATS_ONLY, /* Whatever the level, it finds long repeats and nothing else, in half the time.
+			     */
+};
+
+/* A compressor for one worker. */
+ZSTD_CCtx *frame_compressor(int level, enum frame_tuning tuning, struct error *error);
+
+/* Whether a sample of the data has all bytes about equally often, so that only repeats can shrink it. */
+bool frame_looks_random(const struct buffer *data);
 
 /* Whether a frame may take longer to compress than a signal can wait. */
 bool frame_is_slow(int level);

@@ -287,7 +287,7 @@ static bool pack_text(const struct entry *entry, struct frame *frame, struct err
 	buffer_printf(&frame->first_name, TEXT_NAME);
 	buffer_printf(&frame->last_name, TEXT_NAME);
 
-	ZSTD_CCtx *compressor = frame_compressor(1, false, error);
+	ZSTD_CCtx *compressor = frame_compressor(1, FRAME_USUAL, error);
 	bool ok = compressor && tar_text(entry, &tar, error) &&
 		  frame_pack(frame, compressor, &tar, NULL, error);
 

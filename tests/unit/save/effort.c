@@ -109,9 +109,32 @@ START_TEST(packs_keep_their_frames_and_at_least_the_default)
 	begin();
 	cache.incremental = true;
 	pass(10, STAGE_CODEC, 8);
-	ck_assert(is(3, 8 * MIB));
+	ck_assert(is(3, 8 * MIB) && effort.is_light);
 	pass(10, STAGE_NETWORK, 8);
-	ck_assert(is(9, 8 * MIB));
+	ck_assert(is(9, 8 * MIB) && !effort.is_light);
+}
+
+/* The packed size, in hundredths, of random bytes below `values` that repeat after `period`. */
+static size_t pack_random(unsigned values, size_t period, enum frame_tuning expected)
+{
+	CLEANUP(effort_free_compressor) struct compressor compressor = { 0 };
+	CLEANUP(buffer_free) struct buffer data = { .data = memory_new(2 * MIB, 1), .size = 2 * MIB };
+	CLEANUP(frame_free) struct frame frame = { 0 };
+	struct error error;
+
+	for (size_t i = 0; i < data.size; i++)
+		data.data[i] = i < period ? (uint8_t)(random() % values) : data.data[i - period];
+	ck_assert(effort_pack(&effort, &compressor, &data, &frame, NULL, &error));
+	ck_assert_int_eq(compressor.tuning, expected);
+	return frame.packed_size * (size_t)100 / data.size;
+}
+
+START_TEST(random_data_is_packed_quickly_and_still_loses_its_repeats)
+{
+	begin();
+	ck_assert_uint_eq(pack_random(256, 2 * MIB, FRAME_REPEATS_ONLY), 100);
+	ck_assert_uint_le(pack_random(256, MIB + 77, FRAME_REPEATS_ONLY), 53);
+	ck_assert_uint_le(pack_random(128, 2 * MIB, FRAME_USUAL), 88);
 }
 
 START_TEST(link_is_measured_only_while_it_has_something_to_send)
@@ -155,5 +178,6 @@ START_TEST(link_is_behind_only_if_more_connections_do_not_help)
 UNIT_MAIN("effort", effort_follows_the_wait, backlog_raises_it_before_anyone_waits, fixed_level_stays,
 	  nothing_is_spent_on_what_does_not_compress, memory_that_the_upload_takes_is_given_up,
 	  packs_keep_their_frames_and_at_least_the_default,
+	  random_data_is_packed_quickly_and_still_loses_its_repeats,
 	  link_is_measured_only_while_it_has_something_to_send,
 	  link_is_behind_only_if_more_connections_do_not_help)
