@@ -119,7 +119,7 @@ json_t *record_report(const struct outcome *outcome)
 		"content_bytes", (json_int_t)report->content_bytes,
 		"reused_bytes", (json_int_t)report->reused_bytes,
 		"trimmed_entries", (json_int_t)saved->trimmed_units,
-		"withheld_entries", (json_int_t)(saved->withheld_units + saved->holds_secret),
+		"withheld_entries", (json_int_t)saved->withheld_units + saved->holds_secret,
 		"kept_existing", outcome->restored.kept_existing,
 		"stall", record_stall(&report->ledger),
 		"spill", record_spill(&report->spill),

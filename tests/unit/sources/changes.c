@@ -27,7 +27,8 @@ static void record_tree(void)
 	static const char *const files[] = { "a.c",     "b.c",     "doc/x.txt", "doc/y.md",
 					     "lib/c.c", "lib/d.h", "z.txt" };
 	static const struct agent agent = { .cancel = &cancel, .workers = 1 };
-	static const struct job job = { .agent = &agent };
+	static const struct cache cache;
+	static const struct job job = { .agent = &agent, .cache = &cache };
 
 	sandbox_enter();
 	ck_assert(mkdir("tree", 0700) == 0 && chdir("tree") == 0);
