@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "cachepipe/archive/frame.h"
-#include "cachepipe/base/machine.h"
 #include "cachepipe/base/number.h"
+#include "cachepipe/base/os/machine.h"
 #include "cachepipe/base/text/units.h"
 
 #define BASE_MEMORY (96 * MIB)

@@ -13,8 +13,8 @@
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
-#include "cachepipe/base/machine.h"
 #include "cachepipe/base/number.h"
+#include "cachepipe/base/os/machine.h"
 #include "cachepipe/base/text/units.h"
 
 /* Asking the kernel about memory costs more than taking less than this. */

@@ -12,10 +12,10 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
-#include "cachepipe/base/machine.h"
 #include "cachepipe/base/memory.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/number.h"
+#include "cachepipe/base/os/machine.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/checkout/git.h"
 #include "cachepipe/fs/path/path.h"

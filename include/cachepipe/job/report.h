@@ -6,7 +6,7 @@
 
 #include "cachepipe/archive/signature/ed25519.h"
 #include "cachepipe/base/error.h"
-#include "cachepipe/base/machine.h"
+#include "cachepipe/base/os/machine.h"
 #include "cachepipe/measure/ledger.h"
 #include "cachepipe/pipeline/spill.h"
 

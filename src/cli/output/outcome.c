@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cachepipe/base/clock.h"
-#include "cachepipe/base/machine.h"
+#include "cachepipe/base/os/machine.h"
 #include "cachepipe/base/text/units.h"
 #include "cachepipe/command/run.h"
 #include "cli/output/advice.h"

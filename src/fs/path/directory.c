@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
-#include "cachepipe/base/linux.h"
+#include "cachepipe/base/os/linux.h"
 
 /* ZFS is no part of Linux, and so not in its headers. */
 #define ZFS_SUPER_MAGIC 0x2fc12fc1

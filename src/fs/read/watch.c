@@ -7,8 +7,8 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
-#include "cachepipe/base/linux.h"
 #include "cachepipe/base/listing.h"
+#include "cachepipe/base/os/linux.h"
 #include "cachepipe/base/table.h"
 #include "cachepipe/fs/protocol.h"
 

@@ -16,7 +16,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
-#include "cachepipe/base/linux.h"
+#include "cachepipe/base/os/linux.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/fs/write/write.h"
 #include "fs/write/keep_record.h"

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
-#include "cachepipe/base/linux.h"
 #include "cachepipe/base/listing.h"
+#include "cachepipe/base/os/linux.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/write/stage_dir.h"
 #include "fs/share/claim.h"

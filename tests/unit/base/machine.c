@@ -1,4 +1,4 @@
-#include "cachepipe/base/machine.h"
+#include "cachepipe/base/os/machine.h"
 
 #include <sched.h>
 #include <sys/resource.h>

@@ -4,7 +4,7 @@
  * full path, but has only its own group mounted. Nothing here allocates, since it is asked when memory is
  * short.
  */
-#include "cachepipe/base/machine.h"
+#include "cachepipe/base/os/machine.h"
 
 #include <ctype.h>
 #include <fcntl.h>
