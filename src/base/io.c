@@ -2,11 +2,10 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cachepipe/base/clock.h"
+#include "cachepipe/base/os/process.h"
 
 /* In place of an offset: the descriptor's own position. */
 #define HERE UINT64_MAX
@@ -81,11 +80,7 @@ bool io_make_parents(char *path, mode_t mode)
 void io_random_name(char *name, size_t length)
 {
 	static const char alphabet[] = "abcdefghijklmnopqrstuvwxyz234567";
-	uint64_t state;
-
-	/* Names are created exclusively, so the clock will do where getrandom is blocked. */
-	if (getrandom(&state, sizeof(state), GRND_NONBLOCK) != sizeof(state))
-		state = (uint64_t)clock_wall() ^ (uint64_t)getpid() << 40;
+	uint64_t state = os_random();
 	for (size_t i = 0; i < length; i++) {
 		state = state * 6364136223846793005U + 1442695040888963407U;
 		name[i] = alphabet[state >> 59];

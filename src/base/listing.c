@@ -6,12 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
-
-_Static_assert(offsetof(struct dirent, d_name) == 19, "build with -D_FILE_OFFSET_BITS=64");
+#include "cachepipe/base/os/files.h"
 
 static bool is_directory(int fd, const struct dirent *found)
 {
@@ -36,16 +34,16 @@ static bool add(struct listing *listing, int fd, const struct dirent *found)
 	return true;
 }
 
-/* readdir would double the calls for a small directory. With 64-bit offsets its records are the kernel's. */
+/* readdir would double the calls for a small directory. */
 static bool read_all(struct listing *listing, int fd)
 {
 	struct dirent records[64];
-	long size;
+	ssize_t size;
 
-	while ((size = syscall(SYS_getdents64, fd, records, sizeof(records))) > 0) {
+	while ((size = os_read_directory(fd, records, sizeof(records))) > 0) {
 		const struct dirent *found;
 
-		for (long at = 0; at < size; at += found->d_reclen) {
+		for (ssize_t at = 0; at < size; at += found->d_reclen) {
 			found = (const void *)((const char *)records + at);
 			if (!add(listing, fd, found))
 				return false;

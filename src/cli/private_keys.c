@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachepipe/base/memory.h"
+#include "cachepipe/base/os/process.h"
 #include "cachepipe/base/secret.h"
 #include "cli/output/log.h"
 
@@ -49,7 +49,7 @@ void private_keys_hide(struct options *options)
 /* No core dump holds a key then, and the command of `run` cannot read one from this process. */
 static bool guard_memory(struct error *error)
 {
-	return prctl(PR_SET_DUMPABLE, 0) == 0 ||
+	return os_hide_memory() ||
 	       fail(error, ERROR_USAGE, "cannot keep the private key from other processes: %m");
 }
 

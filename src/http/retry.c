@@ -5,9 +5,8 @@
  */
 #include "cachepipe/http/retry.h"
 
-#include <sys/random.h>
-
 #include "cachepipe/base/clock.h"
+#include "cachepipe/base/os/process.h"
 #include "cachepipe/http/reply.h"
 
 #define FIRST_BACKOFF (100 * MILLISECOND)
@@ -124,15 +123,6 @@ int64_t retry_backoff(unsigned retry, uint32_t chance)
 	return wait / 2 + (int64_t)((double)wait / 2 * chance / UINT32_MAX);
 }
 
-static uint32_t draw(void)
-{
-	uint32_t chance;
-
-	if (getrandom(&chance, sizeof(chance), GRND_NONBLOCK) != sizeof(chance))
-		chance = (uint32_t)clock_wall() * 2654435761U;
-	return chance;
-}
-
 static bool has_retries_left(const struct retry *retry, struct retry_policy *policy)
 {
 	if (retry->silent && has_only_been_silent(policy)) {
@@ -162,7 +152,7 @@ static void announce(struct retry_policy *policy, int64_t wait, const struct err
 static bool wait_to_retry(struct retry *retry, struct retry_policy *policy, struct cancel *cancel,
 			  struct error *error)
 {
-	int64_t wait = retry_backoff(++retry->retries, draw());
+	int64_t wait = retry_backoff(++retry->retries, (uint32_t)os_random());
 
 	if (retry->retries > policy->retries)
 		wait = shorter(wait, RESTART_BACKOFF);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cachepipe/base/name.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/fs/path/path.h"
 
 static void add_own(struct scope *scope, const char *path)
@@ -24,11 +25,10 @@ static void add_own(struct scope *scope, const char *path)
 
 static void find_own(struct scope *scope, const struct agent *agent, int stream)
 {
-	char alias[32];
+	/* The archive may be a file in the tree, as in `cachepipe save - . > cache.tar.zst`. */
+	const struct os_alias alias = os_alias_of(stream);
 
-	/* As in `cachepipe save - . > cache.tar.zst`. */
-	snprintf(alias, sizeof(alias), "/proc/self/fd/%d", stream);
-	add_own(scope, store_has(agent->store, STORE_PIPE) ? alias : store_local_path(agent->store));
+	add_own(scope, store_has(agent->store, STORE_PIPE) ? alias.path : store_local_path(agent->store));
 	add_own(scope, agent->state_directory);
 	add_own(scope, agent->local_cache);
 	for (size_t i = 0; i < agent->fallback_store_count; i++)

@@ -12,6 +12,7 @@
 
 #include "cachepipe/archive/wire.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/machine.h"
 #include "cachepipe/base/slots.h"
 #include "cachepipe/base/table.h"
 #include "cachepipe/job/state_file.h"
@@ -242,9 +243,9 @@ static void decode_runs(struct wire_in *in, const uint32_t *numbers, size_t fram
 
 static void decode_files(struct state *state, struct wire_in *in, const struct pack_set *set)
 {
-	char boot[STAMP_BOOT_SIZE];
+	char boot[MACHINE_BOOT_ID_SIZE];
 
-	if (!stamp_boot(boot) || !wire_take_label(in, boot))
+	if (!machine_boot_id(boot) || !wire_take_label(in, boot))
 		return;
 
 	size_t frame_count = wire_get_count(in, DIGEST_SIZE);
@@ -302,9 +303,9 @@ static void encode_file(const struct state *state, const struct known_file *file
 static void encode_files(const struct state *state, const struct pack_set *set, int64_t moment,
 			 struct wire_out *out)
 {
-	char boot[STAMP_BOOT_SIZE];
+	char boot[MACHINE_BOOT_ID_SIZE];
 
-	stamp_boot(boot);
+	machine_boot_id(boot);
 	wire_put_string(out, boot);
 	wire_put_u32(out, (uint32_t)set->frames.count);
 	for (size_t i = 0; i < set->frames.count; i++)

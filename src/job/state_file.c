@@ -11,6 +11,7 @@
 #include "cachepipe/base/digest.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
+#include "cachepipe/base/small_file.h"
 
 #define KEPT_SECONDS (30 * 24 * 3600)
 
@@ -65,41 +66,32 @@ bool state_file_read_part(int fd, struct buffer *part)
 	return digest_of(part->data, size, digest, &ignored) && memcmp(digest, stored, DIGEST_SIZE) == 0;
 }
 
-static bool write_part(int fd, const struct buffer *part)
-{
-	uint8_t digest[DIGEST_SIZE];
-	struct error ignored;
-
-	if (!digest_of(part->data, part->size, digest, &ignored)) {
-		errno = ENOMEM;
-		return false;
-	}
-	return io_write(fd, &part->size, sizeof(part->size)) && io_write(fd, part->data, part->size) &&
-	       io_write(fd, digest, DIGEST_SIZE);
-}
-
-/* Nothing is synced: what a crash tears fails its digest. */
+/* Each part is stored as its size, its bytes and their digest, which shows whether a crash has torn it. */
 static bool replace(int folder, const char *name, const struct buffer *parts, size_t count)
 {
+	AUTO_FREE struct buffer *pieces = memory_new(3 * count, sizeof(*pieces));
+	AUTO_FREE uint8_t *digests = memory_new(count, DIGEST_SIZE);
 	char temporary[17];
+	struct error ignored;
 
+	for (size_t i = 0; i < count; i++) {
+		uint8_t *digest = digests + i * DIGEST_SIZE;
+
+		if (!digest_of(parts[i].data, parts[i].size, digest, &ignored)) {
+			errno = ENOMEM;
+			return false;
+		}
+		pieces[3 * i] = (struct buffer){ .data = (uint8_t *)&parts[i].size, .size = sizeof(size_t) };
+		pieces[3 * i + 1] = parts[i];
+		pieces[3 * i + 2] = (struct buffer){ .data = digest, .size = DIGEST_SIZE };
+	}
 	io_random_name(temporary, sizeof(temporary) - 1);
 
-	int fd = openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	bool ok = true;
+	const struct small_file file = {
+		.directory = folder, .name = name, .temporary = temporary, .mode = 0600
+	};
 
-	if (fd < 0)
-		return false;
-	for (size_t i = 0; ok && i < count; i++)
-		ok = write_part(fd, &parts[i]);
-	if (close(fd) == 0 && ok && renameat(folder, temporary, folder, name) == 0)
-		return true;
-
-	int cause = errno;
-
-	unlinkat(folder, temporary, 0);
-	errno = cause;
-	return false;
+	return small_file_replace(&file, pieces, 3 * count);
 }
 
 /* Only names such as ours are touched, in case the directory was chosen badly. */

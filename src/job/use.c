@@ -14,12 +14,12 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/digest.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/fs/read/walk.h"
 #include "cachepipe/fs/stamp.h"
 #include "cachepipe/job/state_file.h"
@@ -229,8 +229,7 @@ static int64_t time_of_use(const struct use *use, const struct stat *status)
 static bool reads_move_access_times(int directory)
 {
 	static const struct timespec long_ago[2] = { { .tv_sec = 1 }, { .tv_nsec = UTIME_OMIT } };
-	int fd = openat(directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	struct statvfs mount;
+	int fd = os_open_unnamed(directory, ".", O_RDWR | O_CLOEXEC, 0600);
 	struct stat status;
 	char byte = 0;
 	bool moves;
@@ -239,11 +238,11 @@ static bool reads_move_access_times(int directory)
 	    io_read_at(fd, &byte, 1, 0) == 1)
 		moves = fstat(fd, &status) == 0 && status.st_atim.tv_sec != long_ago[0].tv_sec;
 	else
-		moves = fstatvfs(directory, &mount) == 0 && !(mount.f_flag & (ST_NOATIME | ST_RDONLY));
+		moves = os_mount_keeps_access_times(directory);
 	io_close(fd);
 
 	/* A client of a network file system reads from its own cache, and need not tell the server. */
-	return moves && directory_is_local(directory);
+	return moves && os_is_local(directory);
 }
 
 static bool device_shows_reads(struct use_scan *scan, int directory, const struct stat *status)

@@ -14,6 +14,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/number.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/base/os/machine.h"
 #include "cachepipe/base/text/units.h"
 
@@ -141,9 +142,9 @@ static bool fail_to_spill(const struct staging *staging, struct error *error)
 
 static int create_unlinked(const char *directory)
 {
-	int file = open(directory, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+	int file = os_open_unnamed(AT_FDCWD, directory, O_RDWR | O_EXCL | O_CLOEXEC, 0600);
 
-	if (file >= 0 || (errno != EOPNOTSUPP && errno != EISDIR && errno != EINVAL))
+	if (file >= 0 || errno != EOPNOTSUPP)
 		return file;
 
 	AUTO_FREE char *path = text_printf("%s/.cachepipe-spill-XXXXXX", directory);

@@ -8,6 +8,7 @@
 
 #include "cachepipe/base/digest.h"
 #include "cachepipe/base/name.h"
+#include "cachepipe/base/os/machine.h"
 #include "cachepipe/base/secret.h"
 #include "cachepipe/base/text/escape.h"
 #include "cachepipe/base/text/textfile.h"
@@ -324,18 +325,8 @@ bool facts_add_system(struct planner *planner, json_t *facts, struct error *erro
 
 void facts_add_processor(json_t *facts)
 {
-	static const char *const labels[] = { "\nmodel name", "\nflags", "\nCPU part",
-					      "\nFeatures",   "\nisa",   "\ncpu\t" };
-	CLEANUP(buffer_free) struct buffer all = { 0 }, first_core = { 0 };
+	CLEANUP(buffer_free) struct buffer processor = { 0 };
 
-	/* On a machine with very many cores the reading stops early, with the first core's lines in hand. */
-	textfile_read("/proc/cpuinfo", 4 * MIB, &all);
-	for (size_t i = 0; i < COUNT_OF(labels); i++) {
-		const char *line = strstr(buffer_text(&all), labels[i]);
-		const char *value = line ? strchr(line, ':') : NULL;
-
-		if (value)
-			buffer_printf(&first_core, "%.*s\n", (int)strcspn(value + 2, "\n"), value + 2);
-	}
-	facts_add_text(facts, "the processor", buffer_text(&first_core), true);
+	machine_describe_processor(&processor);
+	facts_add_text(facts, "the processor", buffer_text(&processor), true);
 }

@@ -7,6 +7,8 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/name.h"
+#include "cachepipe/base/os/files.h"
+#include "cachepipe/base/small_file.h"
 #include "cachepipe/fs/path/glob.h"
 #include "cachepipe/key/files.h"
 #include "project/planner.h"
@@ -63,14 +65,8 @@ bool files_read(const struct planner *planner, const char *path, struct buffer *
 {
 	AUTO_FREE char *absolute =
 		*path == '/' ? text_copy(path) : text_printf("%s/%s", planner->places.work.resolved, path);
-	int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-	int fd = open(absolute, flags | O_NOATIME);
+	int fd = os_open_sparing_atime(AT_FDCWD, absolute, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat status;
-
-	/* Only a file's owner may spare its access time. */
-	if (fd < 0 && errno == EPERM)
-		fd = open(absolute, flags);
-
 	bool ok = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
 		  (uint64_t)status.st_size <= LARGEST_FILE &&
 		  buffer_renew(content, (size_t)status.st_size + 1);
@@ -94,14 +90,12 @@ bool files_write(const char *path, const char *text, mode_t mode, struct error *
 	if (!io_make_parents(temporary, 0777))
 		return fail_errno(error, "cannot write %s", path);
 
-	int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	bool is_written = fd >= 0 && io_write(fd, text, strlen(text));
+	const struct small_file file = {
+		.directory = AT_FDCWD, .name = path, .temporary = temporary, .mode = mode
+	};
+	const struct buffer content = { .data = (uint8_t *)text, .size = strlen(text) };
 
-	if (fd >= 0 && close(fd) == 0 && is_written && rename(temporary, path) == 0)
-		return true;
-	error_set_errno(error, "cannot write %s", path);
-	unlink(temporary);
-	return false;
+	return small_file_replace(&file, &content, 1) || fail_errno(error, "cannot write %s", path);
 }
 
 bool files_hold(const struct planner *planner, const char *path, const char *text)

@@ -12,6 +12,8 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
 #include "cachepipe/base/number.h"
+#include "cachepipe/base/os/files.h"
+#include "cachepipe/base/small_file.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
 
@@ -32,7 +34,6 @@
 struct local_cache {
 	const struct agent *agent;
 	int directory;
-	mode_t file_mode;
 	int64_t opened; /* By the clock of the files' times. */
 
 	pthread_mutex_t lock; /* Guards all below. */
@@ -116,24 +117,18 @@ struct local_cache *local_cache_open(const struct agent *agent)
 
 	struct local_cache *cache = memory_new(1, sizeof(*cache));
 	int directory = make_and_open(agent->local_cache);
-	struct timespec now = { 0 };
-	struct stat status;
 
-	if (directory < 0 || fstat(directory, &status) != 0) {
+	if (directory < 0) {
 		warning(agent->warnings, "cannot use the local cache %s: %s", agent->local_cache,
 			strerror(errno));
 		io_close(directory);
 		free(cache);
 		return NULL;
 	}
-	clock_gettime(CLOCK_REALTIME_COARSE, &now);
-
-	/* Whom the directory admits may read its files and mark them as used, whatever the umask. */
 	*cache = (struct local_cache){
 		.agent = agent,
 		.directory = directory,
-		.file_mode = status.st_mode & 0666,
-		.opened = nanoseconds(now),
+		.opened = nanoseconds(os_file_time_now()),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	return cache;
@@ -294,17 +289,13 @@ static bool take_room(struct local_cache *cache, uint64_t size)
 	return fits;
 }
 
-/* Nothing is synced: what a crash tears fails its digest. */
-static bool write_file(const struct local_cache *cache, const char *name, const struct buffer *pieces,
-		       size_t count)
+/* Whom the directory admits may read its files and mark them as used, whatever the umask. */
+static void admit_like_directory(int fd, int directory)
 {
-	int fd = openat(cache->directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	bool ok = fd >= 0 && fchmod(fd, cache->file_mode) == 0;
+	struct stat status;
 
-	for (size_t i = 0; ok && i < count; i++)
-		ok = io_write(fd, pieces[i].data, pieces[i].size);
-	io_close(fd);
-	return ok;
+	if (fstat(directory, &status) == 0)
+		fchmod(fd, status.st_mode & 0666);
 }
 
 void local_cache_write(struct local_cache *cache, const uint8_t digest[DIGEST_SIZE],
@@ -321,14 +312,20 @@ void local_cache_write(struct local_cache *cache, const uint8_t digest[DIGEST_SI
 	stpcpy(suffix + 1 + RANDOM_LENGTH, TEMPORARY_SUFFIX);
 
 	const struct file_name temporary = name_file(digest, suffix), name = name_file(digest, SUFFIX);
+	const struct small_file file = { .directory = cache->directory,
+					 .name = name.text,
+					 .temporary = temporary.text,
+					 .mode = 0600,
+					 .set_access = admit_like_directory };
 
-	if (!write_file(cache, temporary.text, pieces, count))
-		warn_once(cache, "cannot write to", strerror(errno));
-	else if (renameat(cache->directory, temporary.text, cache->directory, name.text) == 0)
+	if (small_file_replace(&file, pieces, count))
 		return;
 
-	/* A rename fails where another user has just put the same bytes into a sticky directory. */
-	unlinkat(cache->directory, temporary.text, 0);
+	/* The rename is refused where another user has just put the same bytes into a sticky directory. */
+	int cause = errno;
+
+	if (faccessat(cache->directory, name.text, F_OK, 0) != 0)
+		warn_once(cache, "cannot write to", strerror(cause));
 }
 
 struct store_budget local_cache_refetch_budget(const struct store_budget *transfer)

@@ -21,6 +21,8 @@
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/memory.h"
 #include "cachepipe/base/name.h"
+#include "cachepipe/base/os/files.h"
+#include "cachepipe/base/small_file.h"
 #include "cachepipe/base/text/textfile.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/sources/sources.h"
@@ -125,27 +127,27 @@ static void close_directory(struct registry_directory *place)
 }
 
 /* Whoever may change the checkout may change the registry, even where root has made it. */
-static void share_like(int fd, const struct stat *parent, mode_t most)
+static void share_like_directory(int fd, int directory)
 {
-	if (geteuid() == 0 && fchown(fd, parent->st_uid, parent->st_gid) != 0)
+	struct stat parent, own;
+
+	if (fstat(directory, &parent) != 0 || fstat(fd, &own) != 0)
 		return;
-	fchmod(fd, parent->st_mode & most);
+	if (geteuid() == 0 && fchown(fd, parent.st_uid, parent.st_gid) != 0)
+		return;
+	fchmod(fd, parent.st_mode & (S_ISDIR(own.st_mode) ? 02777 : 0666));
 }
 
 /* Creates a file or a directory in `directory`, with its owner and mode; or -1 and `errno`. */
 static int create_in(int directory, const char *name, bool is_directory)
 {
-	struct stat parent;
 	int fd = -1;
-
-	if (fstat(directory, &parent) != 0)
-		return -1;
 	if (!is_directory)
 		fd = openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	else if (mkdirat(directory, name, 0777) == 0)
 		fd = openat(directory, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (fd >= 0)
-		share_like(fd, &parent, is_directory ? 02777 : 0666);
+		share_like_directory(fd, directory);
 	return fd;
 }
 
@@ -158,7 +160,7 @@ static int make_directory(const struct registry_directory *place)
 {
 	const char *leaf = name_leaf(place->path);
 	AUTO_FREE char *above = text_copy_part(place->path, (size_t)(leaf - place->path));
-	int parent = open(above, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	int parent = open(above, OS_SEARCH_ONLY | O_DIRECTORY | O_CLOEXEC);
 	int fd = parent < 0 ? -1 : create_in(parent, leaf, true);
 
 	if (parent >= 0 && fd < 0 && errno == EEXIST)
@@ -219,17 +221,16 @@ static bool read_file(const struct registry_directory *place, const char *name, 
 
 static bool replace_in(int directory, const char *name, const struct buffer *content)
 {
-	static const char temporary[] = "new"; /* Only the holder of the lock writes. */
+	const struct small_file file = {
+		.directory = directory,
+		.name = name,
+		.temporary = "new", /* Only the holder of the lock writes. */
+		.mode = 0666,
+		.set_access = share_like_directory,
+	};
 
-	unlinkat(directory, temporary, 0);
-
-	int fd = create_in(directory, temporary, false);
-
-	if (fd < 0 || !io_write(fd, content->data, content->size)) {
-		io_close(fd);
-		return false;
-	}
-	return close(fd) == 0 && renameat(directory, temporary, directory, name) == 0;
+	unlinkat(directory, file.temporary, 0);
+	return small_file_replace(&file, content, 1);
 }
 
 static bool write_file(const struct registry_directory *place, const char *name, const struct buffer *content,

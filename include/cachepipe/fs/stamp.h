@@ -70,15 +70,7 @@ int64_t stamp_clock(void);
 /* Rule 3: whether the ctime is so much older than `moment`, a `stamp_clock`, that any change since shows. */
 bool stamp_is_settled(const struct stamp *stamp, int64_t moment);
 
-/* Rule 4: a text that differs after each restart. False if the kernel does not tell. */
-#define STAMP_BOOT_SIZE 37
-bool stamp_boot(char boot[STAMP_BOOT_SIZE]);
-
-/*
- * Whether an open file has an extended attribute, such as a capability or an ACL, that a new file in the
- * directory `at` would not have. In doubt, it has.
- */
-bool stamp_has_attributes(int at, int fd);
+/* For rule 4, whoever stores a stamp stores `machine_boot_id` with it. */
 
 /* The files that a save has read and found unfit for a stamp. Set `lock`, and zero the rest. */
 struct stamp_rejects {

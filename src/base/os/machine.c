@@ -1,8 +1,8 @@
 /*
  * A limit may be set on our cgroup or on any above it, so each question is put to every level up to the root
  * of the mount. Levels that are not there are passed over: a container without a cgroup namespace is told its
- * full path, but has only its own group mounted. Nothing here allocates, since it is asked when memory is
- * short.
+ * full path, but has only its own group mounted. Finding a limit allocates nothing, since it is
+ * asked for when memory is short.
  */
 #include "cachepipe/base/os/machine.h"
 
@@ -20,6 +20,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/number.h"
+#include "cachepipe/base/text/textfile.h"
 
 #define UNLIMITED UINT64_MAX
 #define TEXT_SIZE 8192
@@ -219,6 +220,33 @@ bool machine_memory_is_short(uint64_t more)
 			return true;
 	} while (climb(&group));
 	return false;
+}
+
+bool machine_boot_id(char id[MACHINE_BOOT_ID_SIZE])
+{
+	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+	bool ok = fd >= 0 && io_read(fd, id, MACHINE_BOOT_ID_SIZE - 1) == MACHINE_BOOT_ID_SIZE - 1;
+
+	id[ok ? MACHINE_BOOT_ID_SIZE - 1 : 0] = '\0';
+	io_close(fd);
+	return ok;
+}
+
+void machine_describe_processor(struct buffer *text)
+{
+	static const char *const labels[] = { "\nmodel name", "\nflags", "\nCPU part",
+					      "\nFeatures",   "\nisa",   "\ncpu\t" };
+	CLEANUP(buffer_free) struct buffer all = { 0 };
+
+	/* On a machine with very many cores the reading stops early, with the first core's lines in hand. */
+	textfile_read("/proc/cpuinfo", 4 * MIB, &all);
+	for (size_t i = 0; i < COUNT_OF(labels); i++) {
+		const char *line = strstr(buffer_text(&all), labels[i]);
+		const char *value = line ? strchr(line, ':') : NULL;
+
+		if (value)
+			buffer_printf(text, "%.*s\n", (int)strcspn(value + 2, "\n"), value + 2);
+	}
 }
 
 unsigned machine_descriptors(void)

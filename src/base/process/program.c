@@ -8,12 +8,12 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/process.h"
 #include "cachepipe/base/thread.h"
 
 #define LARGEST_COMPLAINT (4 * KIB)
@@ -175,7 +175,7 @@ static int spawn(struct child *child)
 
 static bool start(struct child *child, struct error *error)
 {
-	child->stopped = eventfd(0, EFD_CLOEXEC);
+	child->stopped = os_event_open();
 	if (child->stopped >= 0 && pipe2(child->output, O_CLOEXEC) == 0 &&
 	    pipe2(child->errors, O_CLOEXEC) == 0)
 		errno = spawn(child);
@@ -195,7 +195,7 @@ static void kill_child(void *context)
 	const struct child *child = context;
 
 	kill(child->own_group ? -child->pid : child->pid, SIGKILL);
-	eventfd_write(child->stopped, 1);
+	os_event_raise(child->stopped);
 }
 
 static void keep_deadline(void *context)

@@ -6,11 +6,11 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "cachepipe/base/home.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/process.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define CHUNK (64 * KIB)
@@ -113,7 +113,7 @@ bool pathlist_parse(const uint8_t *data, size_t size, struct strings *paths, str
 
 static void wake(void *context)
 {
-	eventfd_write(*(int *)context, 1);
+	os_event_raise(*(int *)context);
 }
 
 static bool read_until_woken(int fd, int woken, struct buffer *content, const struct cancel *cancel,
@@ -145,7 +145,7 @@ static bool read_until_woken(int fd, int woken, struct buffer *content, const st
 /* The list may be a pipe whose writer never finishes. */
 static bool read_all(int fd, struct buffer *content, struct cancel *cancel, struct error *error)
 {
-	int woken = eventfd(0, EFD_CLOEXEC);
+	int woken = os_event_open();
 	struct cancel_watch watch;
 
 	if (woken < 0)

@@ -1,12 +1,11 @@
 #include "cli/process/process.h"
 
 #include <fcntl.h>
-#include <malloc.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "cachepipe/base/buffer.h"
+#include "cachepipe/base/os/process.h"
 
 /* With SIGCHLD ignored, the kernel would discard a child's status. */
 static struct {
@@ -31,24 +30,10 @@ static void fill_standard_descriptors(void)
 			return;
 }
 
-/*
- * glibc reserves 64 MiB of addresses for each thread's heap, which `ulimit -v` counts as if they were
- * used.
- */
-static void share_one_heap_if_limited(void)
-{
-#ifdef M_ARENA_MAX
-	struct rlimit addresses;
-
-	if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY)
-		mallopt(M_ARENA_MAX, 1);
-#endif
-}
-
 void process_init(void)
 {
 	fill_standard_descriptors();
-	share_one_heap_if_limited();
+	os_share_heap_if_limited();
 	if (getrlimit(RLIMIT_NOFILE, &original_descriptors) == 0) {
 		struct rlimit most = { original_descriptors.rlim_max, original_descriptors.rlim_max };
 
@@ -106,7 +91,7 @@ noreturn void process_die_of(int number)
 {
 	sigset_t only;
 
-	prctl(PR_SET_DUMPABLE, 0);
+	os_hide_memory();
 	signal(number, SIG_DFL);
 	sigemptyset(&only);
 	sigaddset(&only, number);

@@ -2,13 +2,12 @@
 
 #include <poll.h>
 #include <stdio.h>
-#include <sys/eventfd.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "cachepipe/base/buffer.h"
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/process.h"
 #include "cli/output/log.h"
 #include "cli/process/process.h"
 #include "cli/status.h"
@@ -34,12 +33,14 @@ static enum event await(struct watchdog *watchdog, int64_t deadline)
 
 	for (int64_t left; (left = deadline - clock_now()) > 0;) {
 		struct timespec timeout = { .tv_sec = left / SECOND, .tv_nsec = left % SECOND };
-		struct signalfd_siginfo caught;
 
 		if (ppoll(waits, COUNT_OF(waits), deadline == NEVER ? NULL : &timeout, NULL) <= 0)
 			continue;
-		if (waits[1].revents && read(watchdog->signals, &caught, sizeof(caught)) == sizeof(caught)) {
-			watchdog->signal = (int)caught.ssi_signo;
+
+		int caught = waits[1].revents ? os_signals_take(watchdog->signals) : 0;
+
+		if (caught) {
+			watchdog->signal = caught;
 			return EVENT_SIGNAL;
 		}
 		if (waits[0].revents)
@@ -137,9 +138,9 @@ bool watchdog_start(struct watchdog *watchdog, int64_t timeout, int status, stru
 {
 	*watchdog = (struct watchdog){ .timeout = timeout, .status = status, .stop = -1 };
 	cancel_init(&watchdog->cancel, NULL);
-	watchdog->signals = signalfd(-1, process_ending_signals(), SFD_CLOEXEC | SFD_NONBLOCK);
+	watchdog->signals = os_signals_open(process_ending_signals());
 	if (watchdog->signals >= 0)
-		watchdog->stop = eventfd(0, EFD_CLOEXEC);
+		watchdog->stop = os_event_open();
 	if (watchdog->stop < 0)
 		error_set_errno(error, "cannot watch for signals");
 	else if (thread_start(&watchdog->thread, "watchdog", 1, watch, watchdog, error))
@@ -154,7 +155,7 @@ void watchdog_stop(struct watchdog *watchdog)
 {
 	if (!watchdog->thread.running)
 		return;
-	eventfd_write(watchdog->stop, 1);
+	os_event_raise(watchdog->stop);
 	thread_join(&watchdog->thread);
 	io_close(watchdog->stop);
 	io_close(watchdog->signals);

@@ -2,23 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <linux/openat2.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
-#include "cachepipe/base/os/linux.h"
+#include "cachepipe/base/os/files.h"
 
-/* ZFS is no part of Linux, and so not in its headers. */
-#define ZFS_SUPER_MAGIC 0x2fc12fc1
-
-#define OPEN_FLAGS (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define OPEN_FLAGS (OS_SEARCH_ONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 static int open_component(int at, const char *name, bool make)
 {
@@ -60,8 +53,7 @@ int directory_open(int at, const char *path)
 	if (at != AT_FDCWD && strcmp(path, ".") == 0)
 		return fcntl(at, F_DUPFD_CLOEXEC, 0);
 	if (!atomic_load_explicit(&unusable, memory_order_relaxed)) {
-		struct open_how how = { .flags = OPEN_FLAGS, .resolve = RESOLVE_NO_SYMLINKS };
-		int fd = (int)syscall(SYS_openat2, at, path, &how, sizeof(how));
+		int fd = os_open_without_symlinks(at, path, OPEN_FLAGS);
 
 		if (fd >= 0 || errno == ENOENT || errno == ENOTDIR)
 			return fd;
@@ -97,13 +89,11 @@ int directory_make_parent(const char *path)
 
 bool directory_chmod(int fd, mode_t mode)
 {
-	char alias[32];
 
-	/* fchmod refuses an O_PATH descriptor, and "." cannot be looked up in what cannot be searched. */
+	/* fchmod refuses such a descriptor, and "." cannot be looked up in what cannot be searched. */
 	if (fchmodat(fd, ".", mode, 0) == 0)
 		return true;
-	snprintf(alias, sizeof(alias), "/proc/self/fd/%d", fd);
-	return errno == EACCES && chmod(alias, mode) == 0;
+	return errno == EACCES && chmod(os_alias_of(fd).path, mode) == 0;
 }
 
 bool directory_grant(int fd, struct stat *before)
@@ -114,46 +104,6 @@ bool directory_grant(int fd, struct stat *before)
 	}
 	return (before->st_mode & S_IRWXU) != S_IRWXU &&
 	       directory_chmod(fd, (before->st_mode & 07777) | S_IRWXU);
-}
-
-bool directory_mount(int fd, uint64_t *mount)
-{
-	struct statx extended;
-	struct stat status;
-
-	if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &extended) == 0 && extended.stx_mask & STATX_MNT_ID) {
-		/* A btrfs subvolume differs only in its device, and nothing can be renamed out of one. */
-		*mount = extended.stx_mnt_id << 32 ^ (uint64_t)extended.stx_dev_major << 20 ^
-			 extended.stx_dev_minor;
-		return true;
-	}
-	if (fstat(fd, &status) != 0)
-		return false;
-	*mount = status.st_dev;
-	return true;
-}
-
-bool directory_has_mounted(int at, const char *leaf)
-{
-	struct statx status;
-
-	return statx(at, leaf, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, 0, &status) == 0 &&
-	       status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
-}
-
-bool directory_is_local(int fd)
-{
-	static const uint32_t local[] = { EXT4_SUPER_MAGIC,     XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-					  F2FS_SUPER_MAGIC,     ZFS_SUPER_MAGIC, TMPFS_MAGIC,
-					  OVERLAYFS_SUPER_MAGIC };
-	struct statfs system;
-
-	if (fstatfs(fd, &system) != 0)
-		return false;
-	for (size_t i = 0; i < COUNT_OF(local); i++)
-		if ((uint32_t)system.f_type == local[i])
-			return true;
-	return false;
 }
 
 bool directory_is_lost_and_found(int at, const char *leaf)
@@ -172,7 +122,7 @@ bool directory_is_lost_and_found(int at, const char *leaf)
 
 	AUTO_FREE char *parent = text_printf("%s/..", leaf);
 
-	return status.st_uid == 0 && directory_has_mounted(at, parent);
+	return status.st_uid == 0 && os_is_mount_point(at, parent);
 }
 
 int directory_seek(struct cursor *cursor, int root, const char *name, bool make, const char **leaf)

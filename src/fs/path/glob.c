@@ -7,6 +7,7 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/pattern.h"
 
@@ -89,7 +90,7 @@ static void drop_lost_and_found(struct listing *listing, int fd)
 static bool read_names(const struct glob_walk *walk, struct listing *listing, struct error *error)
 {
 	const char *path = walk->path.size > 0 ? buffer_text(&walk->path) : "/";
-	int fd = walk->follows_links ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)
+	int fd = walk->follows_links ? open(path, OS_SEARCH_ONLY | O_DIRECTORY | O_CLOEXEC)
 				     : directory_open(AT_FDCWD, path);
 	bool ok = fd >= 0 && listing_read(listing, fd);
 

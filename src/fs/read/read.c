@@ -9,17 +9,16 @@
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/files.h"
 #include "fs/read/watch.h"
 
 /* Never a wait or a terminal, should a FIFO or a device have taken the file's place. */
 #define OPEN_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
 
-/* Access times tell which files a job has used, and only a file's owner may read it without moving that. */
+/* Access times tell which files a job has used, so a save must not move them. */
 static int open_file(int at, const char *leaf)
 {
-	int fd = openat(at, leaf, OPEN_FLAGS | O_NOATIME);
-
-	return fd >= 0 || errno != EPERM ? fd : openat(at, leaf, OPEN_FLAGS);
+	return os_open_sparing_atime(at, leaf, OPEN_FLAGS);
 }
 
 static void forget_details(struct node *node)

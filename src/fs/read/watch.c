@@ -8,7 +8,7 @@
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
-#include "cachepipe/base/os/linux.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/base/table.h"
 #include "cachepipe/fs/protocol.h"
 
@@ -85,25 +85,12 @@ static bool is_during_save(const struct watch *watch, struct timespec time)
 	return !clock_before(time, watch->start) && !clock_before(now(), time);
 }
 
-/* When an entry was made, where the file system records that. */
-static bool find_birth(int at, const char *leaf, struct timespec *birth)
-{
-	struct statx status;
-
-	if (statx(at, leaf, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_BTIME, &status) != 0 ||
-	    !(status.stx_mask & STATX_BTIME))
-		return false;
-	*birth = (struct timespec){ .tv_sec = (time_t)status.stx_btime.tv_sec,
-				    .tv_nsec = status.stx_btime.tv_nsec };
-	return true;
-}
-
 /* For an empty directory: whether it was there before the save, and has changed since. */
 static bool was_emptied(const struct watch *watch, int fd, const struct stat *status)
 {
 	struct timespec birth;
 
-	return is_during_save(watch, status->st_mtim) && find_birth(fd, "", &birth) &&
+	return is_during_save(watch, status->st_mtim) && os_birth_time(fd, "", &birth) &&
 	       clock_before(birth, watch->start);
 }
 
@@ -146,8 +133,8 @@ void watch_note_file(struct watch *watch, int at, const char *leaf, const struct
 	 * One that was only renamed is no younger than its mtime. A server's clock cannot be compared with
 	 * ours.
 	 */
-	if (has_arrived_with_old_time && find_birth(at, leaf, &birth) &&
-	    clock_before(status->st_mtim, birth) && directory_is_local(at))
+	if (has_arrived_with_old_time && os_birth_time(at, leaf, &birth) &&
+	    clock_before(status->st_mtim, birth) && os_is_local(at))
 		watch->met_restored_file = true;
 }
 

@@ -6,16 +6,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/files.h"
+#include "cachepipe/base/os/machine.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/stamp.h"
@@ -42,14 +42,13 @@ struct claim {
  */
 static void find_scope(int fd, char scope[SCOPE_SIZE])
 {
-	struct statfs system;
 	struct stat status;
-	char boot[STAMP_BOOT_SIZE];
+	char boot[MACHINE_BOOT_ID_SIZE];
 
-	snprintf(scope, SCOPE_SIZE, "%s", directory_is_local(fd) ? LOCAL : LEASE_ONLY);
-	if (fstatfs(fd, &system) != 0 || system.f_type != NFS_SUPER_MAGIC || fstat(fd, &status) != 0)
+	snprintf(scope, SCOPE_SIZE, "%s", os_is_local(fd) ? LOCAL : LEASE_ONLY);
+	if (os_file_system_of(fd) != OS_NFS || fstat(fd, &status) != 0)
 		return;
-	if (stamp_boot(boot))
+	if (machine_boot_id(boot))
 		snprintf(scope, SCOPE_SIZE, HEADING "nfs %s %jx\n", boot, (uintmax_t)status.st_dev);
 }
 

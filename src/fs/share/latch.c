@@ -11,28 +11,17 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/fs/path/directory.h"
 
 #define PATIENCE (2 * SECOND)
-
-static bool is_contended(int fd)
-{
-	struct flock ours = { .l_type = F_RDLCK, .l_len = 1 }, others = { .l_type = F_WRLCK, .l_len = 1 };
-
-	if (fcntl(fd, F_OFD_SETLK, &ours) != 0 || fcntl(fd, F_OFD_GETLK, &others) != 0 ||
-	    others.l_type == F_UNLCK)
-		return false;
-	ours.l_type = F_UNLCK;
-	fcntl(fd, F_OFD_SETLK, &ours);
-	return true;
-}
 
 int latch_take(int directory)
 {
 	int cause = errno, fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	/* The pauses differ, so that two who stepped back for each other do not meet again. */
-	for (int64_t waited = 0; fd >= 0 && waited < PATIENCE && is_contended(fd);) {
+	for (int64_t waited = 0; fd >= 0 && waited < PATIENCE && !os_take_sole_read_lock(fd);) {
 		const struct timespec pause = { .tv_nsec = (long)(clock_now() % MILLISECOND) + 1 };
 
 		nanosleep(&pause, NULL);

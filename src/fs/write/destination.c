@@ -9,6 +9,7 @@
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/write/stage_dir.h"
@@ -58,7 +59,7 @@ static bool stage_beside(const struct target *target, uint64_t mount, size_t *ba
 	const char *leaf;
 	uint64_t parent_mount;
 	int parent = directory_open_parent(AT_FDCWD, target->path, &leaf);
-	bool ok = parent >= 0 && directory_mount(parent, &parent_mount);
+	bool ok = parent >= 0 && os_mount_of(parent, &parent_mount);
 
 	if (ok && parent_mount == mount && faccessat(parent, ".", W_OK, 0) == 0)
 		*base_length = leaf - target->path > 1 ? (size_t)(leaf - target->path) - 1 : 1;
@@ -72,7 +73,7 @@ bool destination_open_stage_dir(struct destination *destination, struct target *
 	uint64_t mount;
 	size_t base_length;
 	int base = destination_nearest(target->path, &base_length);
-	bool ok = base >= 0 && directory_mount(base, &mount) && stage_beside(target, mount, &base_length);
+	bool ok = base >= 0 && os_mount_of(base, &mount) && stage_beside(target, mount, &base_length);
 
 	io_close(base);
 	if (!ok)

@@ -6,17 +6,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
-#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
-#include "cachepipe/base/os/linux.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/base/thread.h"
 #include "cachepipe/fs/write/write.h"
 #include "fs/write/keep_record.h"
@@ -44,13 +41,12 @@ static const char *leaf_of(const struct target *target, const struct entry *entr
 
 static void learn_file_system(struct keeper *keeper, dev_t device)
 {
-	struct statfs system;
 
 	if (keeper->device == device)
 		return;
 	keeper->device = device;
-	keeper->is_local = directory_is_local(keeper->fd);
-	keeper->is_overlay = fstatfs(keeper->fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+	keeper->is_local = os_is_local(keeper->fd);
+	keeper->is_overlay = os_file_system_of(keeper->fd) == OS_OVERLAYFS;
 }
 
 /* Opens the destination's directory that would hold an entry. That it is absent is remembered too. */
@@ -95,10 +91,8 @@ bool keep_find(struct keeper *keeper, const struct target *target, const struct 
 int keep_open(const struct keeper *keeper, const struct target *target, const struct entry *entry)
 {
 	const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-	int fd = openat(keeper->fd, leaf_of(target, entry), flags | O_NOATIME);
 
-	/* Only its owner may leave a file's atime alone. */
-	return fd < 0 && errno == EPERM ? openat(keeper->fd, leaf_of(target, entry), flags) : fd;
+	return os_open_sparing_atime(keeper->fd, leaf_of(target, entry), flags);
 }
 
 /* A write within the same tick as the last would leave the ctime as it is, so let that tick pass. */
@@ -158,7 +152,7 @@ int keep_open_to_compare(struct keeper *keeper, const struct target *target, con
 	enum stamp_writers writers = keeper->is_local ? stamp_find_writers(fd) : STAMP_WRITERS_UNKNOWN;
 
 	old->has_writers = writers == STAMP_WRITERS;
-	old->has_attributes = stamp_has_attributes(keeper->fd, fd);
+	old->has_attributes = os_has_own_attributes(keeper->fd, fd);
 	old->is_fit_for_stamp = writers == STAMP_NO_WRITERS && !old->has_attributes &&
 				stamp_suits_device(&keeper->stamps, fd, old->status.st_dev);
 	return fd;
@@ -288,17 +282,17 @@ void kept_free(struct kept *kept)
 	kept->count = kept->capacity = 0;
 }
 
-/* Waiting for a disk would cost more than writing to the page cache. tmpfs refuses the flag, and has none. */
-static ssize_t read_from_memory(struct keeper *keeper, int fd, const struct iovec *chunk, size_t offset)
+/* Waiting for a disk would cost more than writing to the page cache. tmpfs has no disk, and refuses. */
+static ssize_t read_from_memory(struct keeper *keeper, int fd, void *data, size_t size, size_t offset)
 {
 	if (!keeper->plain_reads) {
-		ssize_t count = preadv2(fd, chunk, 1, (off_t)offset, RWF_NOWAIT);
+		ssize_t count = os_read_cached(fd, data, size, offset);
 
 		if (count >= 0 || errno != EOPNOTSUPP)
 			return count;
 		keeper->plain_reads = true;
 	}
-	return preadv(fd, chunk, 1, (off_t)offset);
+	return pread(fd, data, size, (off_t)offset);
 }
 
 static bool has_bytes_of(struct keeper *keeper, int fd, const struct payload *payload)
@@ -307,9 +301,8 @@ static bool has_bytes_of(struct keeper *keeper, int fd, const struct payload *pa
 	size_t size = (size_t)payload->entry.size;
 
 	for (size_t done = 0; done < size;) {
-		const struct iovec chunk = { bytes,
-					     size - done < sizeof(bytes) ? size - done : sizeof(bytes) };
-		ssize_t count = read_from_memory(keeper, fd, &chunk, done);
+		size_t wanted = size - done < sizeof(bytes) ? size - done : sizeof(bytes);
+		ssize_t count = read_from_memory(keeper, fd, bytes, wanted, done);
 
 		if (count <= 0 || memcmp(bytes, payload->data + done, (size_t)count) != 0)
 			return false;
@@ -532,7 +525,7 @@ bool kept_are_undisturbed_in(const struct kept *kept, int directory)
 {
 	struct stat status;
 
-	if (!directory_is_local(directory) || fstat(directory, &status) != 0)
+	if (!os_is_local(directory) || fstat(directory, &status) != 0)
 		return false;
 
 	const struct stamp stamp = stamp_of(&status);
@@ -567,7 +560,7 @@ bool kept_update(struct destination *destination, const struct kept_item *item, 
 
 	/* A file that is mounted here is somebody else's, and is for the next attempt to spare. */
 	bool ok = fd >= 0 && fstat(fd, &status) == 0 && is_as_found(item, &status) &&
-		  !directory_has_mounted(fd, "") &&
+		  !os_is_mount_point(fd, "") &&
 		  write_file_status(target->stage_dir, fd, &entry, status.st_mode & 0777);
 
 	io_close(fd);

@@ -17,6 +17,7 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/path/path.h"
 #include "cachepipe/fs/write/stage_dir.h"
@@ -88,7 +89,7 @@ static bool is_precious(void *context, const char *path, bool is_directory)
 
 	if (check->dry_run && strcmp(leaf, MARKER_NAME) == 0)
 		look_for_turn(check, path);
-	return (is_directory ? strcmp(leaf, ".git") == 0 : directory_has_mounted(AT_FDCWD, path)) ||
+	return (is_directory ? strcmp(leaf, ".git") == 0 : os_is_mount_point(AT_FDCWD, path)) ||
 	       path_is_among(check->merge->destination->own, path, ".");
 }
 

@@ -2,14 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
-#include "cachepipe/base/os/linux.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/fs/path/directory.h"
 #include "cachepipe/fs/write/stage_dir.h"
 #include "fs/share/claim.h"
@@ -124,7 +122,7 @@ enum move_result move_by_exchange(struct location from, struct location to)
 	struct stat status;
 
 	if (fstatat(to.at, to.leaf, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(status.st_mode) ||
-	    renameat2(from.at, from.leaf, to.at, to.leaf, RENAME_EXCHANGE) != 0)
+	    !os_rename_exchanging(from.at, from.leaf, to.at, to.leaf))
 		return move_file(from, to);
 
 	/* If the old file stays in the stage directory, it goes with that. */
@@ -134,9 +132,7 @@ enum move_result move_by_exchange(struct location from, struct location to)
 
 bool move_prefers_exchange(int directory)
 {
-	struct statfs system;
-
-	return fstatfs(directory, &system) == 0 && system.f_type == EXT4_SUPER_MAGIC;
+	return os_file_system_of(directory) == OS_EXT4;
 }
 
 /* Giving a directory a new parent rewrites its "..", which takes write access to it. */
@@ -178,14 +174,12 @@ enum move_result move_directory(struct location from, struct location to)
 	return errno == EEXIST || errno == ENOTEMPTY ? MOVE_BLOCKED : MOVE_FAILED;
 }
 
-/*
- * NFS and some sandboxes refuse the flag. A hard link never replaces a file, nor a rename a full directory.
- */
+/* Where the system has no such rename: a hard link never replaces a file, nor a rename a full directory. */
 static bool rename_to_new_name(struct location from, struct location to)
 {
 	struct stat status;
 
-	if (renameat2(from.at, from.leaf, to.at, to.leaf, RENAME_NOREPLACE) == 0)
+	if (os_rename_unless_taken(from.at, from.leaf, to.at, to.leaf))
 		return true;
 	if (errno != EINVAL && errno != ENOSYS && errno != EPERM)
 		return false;

@@ -8,6 +8,7 @@
 
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/listing.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/fs/path/directory.h"
 
 struct level {
@@ -52,7 +53,7 @@ static bool enter(struct remover *remover, const char *leaf, const char *name)
 	if (fd < 0)
 		return errno == ENOENT;
 
-	bool ok = directory_mount(fd, &mount) && array_grow(remover);
+	bool ok = os_mount_of(fd, &mount) && array_grow(remover);
 
 	if (!ok || mount != remover->mount) {
 		io_close(fd);
@@ -146,7 +147,7 @@ static bool step(struct remover *remover)
 bool remove_tree(int at, const char *leaf, const char *name, bool is_directory, struct removal *removal)
 {
 	struct remover remover = { .removal = removal, .top = at, .fd = at };
-	bool ok = (!is_directory || directory_mount(at, &remover.mount)) &&
+	bool ok = (!is_directory || os_mount_of(at, &remover.mount)) &&
 		  remove_entry(&remover, leaf, name, is_directory);
 
 	while (ok && remover.count > 0)

@@ -18,6 +18,7 @@
 #include "cachepipe/base/listing.h"
 #include "cachepipe/base/memory.h"
 #include "cachepipe/base/number.h"
+#include "cachepipe/base/os/files.h"
 #include "cachepipe/http/url.h"
 #include "store/registry.h"
 
@@ -250,7 +251,7 @@ static enum store_result list_objects(struct call *call, const struct page_reque
 	call_start_request(call, &span, "readdir", SPAN_METADATA, 0, 0);
 
 	char *path = naming_join(call->operation->backend->name, request->directory);
-	int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	int directory = open(path, OS_SEARCH_ONLY | O_DIRECTORY | O_CLOEXEC);
 	bool ok = (directory >= 0 ? read_entries(directory, page) : errno == ENOENT) ||
 		  fail_errno(call->error, "cannot list %s", path_of(call));
 
@@ -379,10 +380,9 @@ static bool make_parents(const struct call *call, const char *path)
 
 static bool create_in(const struct call *call, const char *directory, struct local_file *file)
 {
-	/* A file without a name can be given one only through /proc. */
-	if (access("/proc/self/fd", X_OK) == 0) {
-		file->fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-		if (file->fd >= 0 || (errno != EOPNOTSUPP && errno != EISDIR && errno != EINVAL))
+	if (os_can_link_unnamed()) {
+		file->fd = os_open_unnamed(AT_FDCWD, directory, O_WRONLY | O_CLOEXEC, 0666);
+		if (file->fd >= 0 || errno != EOPNOTSUPP)
 			return file->fd >= 0;
 	}
 
@@ -420,23 +420,15 @@ static bool write_object(struct call *call, struct local_file *file, const void 
 		return fail_to_write(call);
 	file->written += size;
 	if (file->written / WRITE_BACK_STEP > steps)
-		(void)sync_file_range(file->fd, (off_t)(steps * WRITE_BACK_STEP), 0, SYNC_FILE_RANGE_WRITE);
+		os_start_write_back(file->fd, steps * WRITE_BACK_STEP);
 	return true;
-}
-
-static bool link_unnamed(const struct local_file *file, const char *path)
-{
-	char self[32];
-
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", file->fd);
-	return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
 }
 
 /* Fails with EEXIST if the name is taken. */
 static bool place_new(const struct local_file *file, const char *path)
 {
 	if (!file->temporary)
-		return link_unnamed(file, path);
+		return os_link_unnamed(file->fd, path);
 	if (link(file->temporary, path) == 0)
 		return true;
 	if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS)
@@ -455,7 +447,7 @@ static bool replace(const struct call *call, struct local_file *file)
 	if (!file->temporary) {
 		char *path = temporary_path(call);
 
-		if (!link_unnamed(file, path)) {
+		if (!os_link_unnamed(file->fd, path)) {
 			free(path);
 			return false;
 		}

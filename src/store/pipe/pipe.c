@@ -5,12 +5,13 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cachepipe/base/io.h"
+#include "cachepipe/base/os/files.h"
+#include "cachepipe/base/os/process.h"
 #include "store/registry.h"
 
 /* The usual 64 KiB would have the two processes take turns. */
@@ -29,7 +30,7 @@ static struct pipe_store *pipe_of(const struct call *call)
 
 static void ring(void *context)
 {
-	(void)eventfd_write(*(int *)context, 1);
+	os_event_raise(*(int *)context);
 }
 
 static bool await(struct call *call, int fd, short events)
@@ -40,7 +41,7 @@ static bool await(struct call *call, int fd, short events)
 	if (poll(fds, 1, 0) > 0)
 		return cancel_check(call->cancel, call->error);
 
-	int bell = fds[1].fd = eventfd(0, EFD_CLOEXEC);
+	int bell = fds[1].fd = os_event_open();
 
 	if (bell < 0)
 		return fail_errno(call->error, "cannot wait for the pipe");
@@ -66,7 +67,7 @@ static enum store_result open_input(struct call *call, struct local_file *file)
 			  "will not read an archive from a terminal (redirect standard input)");
 		return STORE_FAILED;
 	}
-	(void)fcntl(STDIN_FILENO, F_SETPIPE_SZ, PIPE_CAPACITY);
+	os_enlarge_pipe(STDIN_FILENO, PIPE_CAPACITY);
 	file->fd = STDIN_FILENO;
 	file->version.size = STORE_UNSIZED;
 	return STORE_OK;
@@ -107,10 +108,10 @@ static bool open_output(struct call *call, struct local_file *file)
 	pipe->write_limit = SSIZE_MAX;
 	if (!S_ISFIFO(status.st_mode))
 		return true;
-	(void)fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_CAPACITY);
+	os_enlarge_pipe(STDOUT_FILENO, PIPE_CAPACITY);
 
 	/* O_NONBLOCK on the inherited descriptor would change it for other processes too. */
-	int own = open("/proc/self/fd/1", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+	int own = open(os_alias_of(STDOUT_FILENO).path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
 
 	if (own >= 0)
 		file->fd = own;

@@ -1,8 +1,18 @@
-/* What this process may really use, which in a container is less than the machine has. */
+/* The machine, and how much of it this process may use, which in a container is less than there is. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "cachepipe/base/buffer.h"
+
+#define MACHINE_BOOT_ID_SIZE 37
+
+/* Gives a text that differs after each restart. If the kernel does not tell, the text is empty. */
+bool machine_boot_id(char id[MACHINE_BOOT_ID_SIZE]);
+
+/* Appends the processor's model and features, a line each. */
+void machine_describe_processor(struct buffer *text);
 
 /* The cores in the affinity mask, capped by the cgroup's quota (v1 or v2, ancestors too). At least 1. */
 unsigned machine_cores(void);
@@ -19,8 +29,8 @@ unsigned machine_descriptors(void);
 /* What all the threads of this process have used so far. */
 struct machine_usage {
 	int64_t cpu_time;
-	uint64_t sleeps;      /* How often one gave its core up, to wait. */
-	uint64_t preemptions; /* How often one lost its core to another. */
+	uint64_t sleeps;      /* How often a thread gave its core up, to wait. */
+	uint64_t preemptions; /* How often a thread lost its core to another. */
 };
 
 struct machine_usage machine_usage(void);

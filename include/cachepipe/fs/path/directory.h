@@ -2,7 +2,7 @@
  * Reaching directories without ever following a symlink. Everything that fs/ does to a file is an
  * `*at()` call on a descriptor from here, which is what keeps a restore inside its destination.
  *
- * On failure `errno` says why; a symlink in the way is ENOTDIR. Descriptors are O_PATH.
+ * On failure `errno` says why; a symlink in the way is ENOTDIR. Descriptors are OS_SEARCH_ONLY.
  */
 #pragma once
 
@@ -28,17 +28,6 @@ bool directory_chmod(int fd, mode_t mode);
  * always.
  */
 bool directory_grant(int fd, struct stat *before);
-
-/* Tells mounts apart, bind mounts too where the kernel can (since 5.8). */
-bool directory_mount(int fd, uint64_t *mount);
-
-/* Whether something is mounted on the entry, or with "" on `at`. Kernels before 5.8 always say no. */
-bool directory_has_mounted(int at, const char *leaf);
-
-/*
- * Whether `fd` is on a file system of this machine's own, so that its locks and its clock are this kernel's.
- */
-bool directory_is_local(int fd);
 
 /* Whether the entry is the lost+found that mkfs made, rather than a directory that only has that name. */
 bool directory_is_lost_and_found(int at, const char *leaf);

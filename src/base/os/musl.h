@@ -1,6 +1,6 @@
 /*
- * statx, renameat2 and preadv2, with their constants. glibc has them, and most versions of musl do not.
- * Include this, and call them as their manual pages say.
+ * glibc has statx, renameat2 and preadv2 with their constants, and most versions of musl do not. This header
+ * supplies them where they are missing.
  */
 #pragma once
 
