@@ -68,6 +68,16 @@ void cancel_unwatch(struct cancel *cancel, struct cancel_watch *watch)
 	pthread_mutex_unlock(&cancel->lock);
 }
 
+/* Works like `gate_wait`, but also returns false once `clock_now` has reached `deadline`. */
+static bool gate_wait_until(struct gate *gate, int64_t deadline)
+{
+	struct timespec until = { .tv_sec = deadline / SECOND, .tv_nsec = deadline % SECOND };
+
+	return !cancel_raised(gate->cancel) &&
+	       pthread_cond_timedwait(&gate->changed, &gate->lock, &until) != ETIMEDOUT &&
+	       !cancel_raised(gate->cancel);
+}
+
 bool cancel_sleep(struct cancel *cancel, int64_t duration)
 {
 	int64_t deadline = clock_now() + duration;
@@ -128,13 +138,4 @@ bool gate_wait(struct gate *gate)
 	if (!cancel_raised(gate->cancel))
 		pthread_cond_wait(&gate->changed, &gate->lock);
 	return !cancel_raised(gate->cancel);
-}
-
-bool gate_wait_until(struct gate *gate, int64_t deadline)
-{
-	struct timespec until = { .tv_sec = deadline / SECOND, .tv_nsec = deadline % SECOND };
-
-	return !cancel_raised(gate->cancel) &&
-	       pthread_cond_timedwait(&gate->changed, &gate->lock, &until) != ETIMEDOUT &&
-	       !cancel_raised(gate->cancel);
 }

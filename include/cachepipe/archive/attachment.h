@@ -10,12 +10,12 @@
 /* One section of an attachment, as the index lists it. */
 struct attachment_record {
 	char tag[SECTION_TAG_SIZE];
-	uint64_t offset; /* In the archive. */
-	uint64_t size;   /* Of the whole section. */
+	uint64_t offset; /* Where it starts in the archive. */
+	uint64_t size;   /* The size of the whole section. */
 	uint8_t checksum[DIGEST_SIZE];
 };
 
-/* In the order of their offsets. Starts zeroed; free `items`. */
+/* The records are in the order of their offsets. The list starts zeroed, and its owner frees `items`. */
 struct attachment_records {
 	struct attachment_record *items;
 	size_t count, capacity;
@@ -24,7 +24,7 @@ struct attachment_records {
 /* An attachment that a reader wants. Set `tag` and `limit`, and zero the rest. */
 struct attachment {
 	const char *tag;
-	uint64_t limit; /* On its size. A larger one is refused. */
+	uint64_t limit; /* A larger attachment than this is refused. */
 
 	struct buffer data;             /* The bodies of its sections, joined. */
 	struct attachment_records seen; /* Those sections; none if the archive has no such attachment. */
@@ -44,11 +44,14 @@ bool attachment_owns(const struct attachment *attachment, const struct attachmen
 bool attachment_add(struct attachment *attachment, const struct buffer *section, uint64_t offset,
 		    struct error *error);
 
-/* Fails unless the sections added are exactly those that the index lists. Believe nothing in it before. */
+/*
+ * Fails unless the sections added are exactly those that the index lists. Until this has succeeded, the
+ * attachment's data is not to be trusted.
+ */
 bool attachment_check(const struct attachment *attachment, const struct attachment_records *listed,
 		      struct error *error);
 
-/* Lists a section that stands at `offset`. False means out of memory. */
+/* Lists a section that stands at `offset`. Returns false if memory is short. */
 bool attachment_records_add(struct attachment_records *records, const struct buffer *section,
 			    uint64_t offset);
 

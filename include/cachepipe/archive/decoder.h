@@ -12,7 +12,8 @@ struct decoder *decoder_new(const uint8_t *head, size_t head_size, struct stream
 void decoder_free(struct decoder *decoder);
 
 /*
- * Lends the next bytes of tar until it is called again; none once the input has ended, whole and with its
- * checksums right. Meeting a section of ours is ERROR_CORRUPT: that is our own archive, with a damaged start.
+ * Points `data` at the next bytes of tar, which stay valid until the next call. The size is 0 once the input
+ * has ended and its checksums have matched. A section of cachepipe's own in the input is ERROR_CORRUPT, since
+ * it shows that this is one of cachepipe's archives with a damaged start.
  */
 bool decoder_read(struct decoder *decoder, const void **data, size_t *size, struct error *error);

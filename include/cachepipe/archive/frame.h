@@ -12,7 +12,7 @@
 
 #define FRAME_SIZE_LIMIT (128 * MIB)
 
-/* Beyond the frame size: room for the map of a sparse file, or for files that grew since the walk. */
+/* A frame may pass its size by this much, for the map of a sparse file or for files that have grown. */
 #define FRAME_SLACK (2 * MIB)
 
 /* The most runs of data that one file's map holds. */
@@ -29,12 +29,12 @@ enum frame_kind {
 struct frame_piece {
 	uint64_t file_size;
 	uint64_t data_total;
-	uint64_t data_before;   /* In earlier pieces. */
-	uint32_t data_start;    /* Within this frame's tar. */
+	uint64_t data_before;   /* How much data came in earlier pieces. */
+	uint32_t data_start;    /* Where the data starts in this frame's tar. */
 	struct extents extents; /* The places in the file of this piece's data. */
 };
 
-/* Starts zeroed, and can be reused. */
+/* A frame starts zeroed, and can be reused. */
 struct frame {
 	uint64_t sequence;
 	enum frame_kind kind;
@@ -43,7 +43,7 @@ struct frame {
 	uint64_t content_bytes;
 	uint32_t tar_size;
 	uint32_t packed_size;
-	uint8_t digest[DIGEST_SIZE]; /* Of `packed`. */
+	uint8_t digest[DIGEST_SIZE]; /* The digest of `packed`. */
 	struct buffer first_name, last_name;
 	struct frame_piece piece;
 
@@ -55,7 +55,7 @@ void frame_free(struct frame *frame);
 
 uint64_t frame_piece_size(const struct frame *frame);
 
-/* From the fields to `descriptor`, and back. Decoding checks all that one descriptor can show. */
+/* These turn the fields into `descriptor`, and back. Decoding checks all that one descriptor can show. */
 bool frame_encode(struct frame *frame, struct error *error);
 bool frame_decode(struct frame *frame, uint32_t frame_size, struct error *error);
 
@@ -68,7 +68,7 @@ enum frame_tuning {
 			     */
 };
 
-/* A compressor for one worker. */
+/* Makes a compressor for one worker. With `far`, it looks for matches across the whole of a large frame. */
 ZSTD_CCtx *frame_compressor(int level, enum frame_tuning tuning, struct error *error);
 
 /* Whether a sample of the data has all bytes about equally often, so that only repeats can shrink it. */
@@ -78,8 +78,8 @@ bool frame_looks_random(const struct buffer *data);
 bool frame_is_slow(int level);
 
 /*
- * From `tar` to `packed`, its digest and the two sizes; and back, with each of them checked. Given a
- * `cancel`, packing heeds it between slices, which costs a copy of `tar`.
+ * Packing compresses `tar` into `packed`, and sets the digest and the two sizes. Unpacking reverses that, and
+ * checks all three. Given a `cancel`, packing looks at it between slices, which costs a copy of `tar`.
  */
 bool frame_pack(struct frame *frame, ZSTD_CCtx *compressor, const struct buffer *tar,
 		const struct cancel *cancel, struct error *error);

@@ -51,24 +51,24 @@ struct header {
 /* Whether an object with these first bytes is an archive of ours. */
 bool header_starts(const uint8_t *head, size_t size);
 
-/* Whether it also claims to be a manifest. The header's checksum is not checked. */
+/* Whether those bytes also claim to start a manifest. The header's checksum is not checked. */
 bool header_starts_manifest(const uint8_t *head, size_t size);
 
 /* Appends the lead and the section. */
 bool header_encode(const struct header *header, struct buffer *out, struct error *error);
 
-/* Into a zeroed header, which the caller frees whatever the result. */
+/* Decodes a section into a zeroed header, which the caller frees whatever the result. */
 bool header_decode(const struct buffer *section, struct header *header, struct error *error);
 
 void header_add_path(struct header *header, const char *name, enum entry_kind kind);
 
-/* The saved path that `name` lies within, or NULL. */
+/* Returns the saved path that `name` lies within, or NULL. */
 const struct header_path *header_path_of(const struct header *header, const char *name);
 
-/* Copies the value. No two notes may have one name. */
+/* Adds a note with a copy of the value. No two notes may have the same name. */
 void header_add_note(struct header *header, const char *name, const void *value, size_t size);
 
-/* The value of a note, or NULL. */
+/* Returns the value of a note, or NULL if the header has none of that name. */
 const struct buffer *header_note(const struct header *header, const char *name);
 
 void header_free(struct header *header);

@@ -8,13 +8,13 @@
 
 #define INDEX_FOOTER_SIZE (SECTION_OVERHEAD + 16 + DIGEST_SIZE)
 
-/* The last bytes of an archive that hold its index and its footer, up to about 150 frames. */
+/* So many of an archive's last bytes hold its index and its footer, if it has up to about 150 frames. */
 #define INDEX_USUAL_TAIL (32 * KIB)
 
 /* What the index knows of one frame. The pointers lead into the index's section. */
 struct index_record {
-	uint64_t offset; /* Of the descriptor. */
-	uint64_t size;   /* Of the descriptor and the frame. */
+	uint64_t offset; /* Where the descriptor starts. */
+	uint64_t size;   /* The size of the descriptor and the frame. */
 	uint64_t first_entry;
 	uint32_t entries;
 	uint64_t content_bytes;
@@ -24,7 +24,7 @@ struct index_record {
 	size_t encoded_size;
 };
 
-/* Starts zeroed. */
+/* An index starts zeroed. */
 struct index {
 	struct buffer section;
 	struct {
@@ -33,8 +33,8 @@ struct index {
 	} records;
 	struct stats stats;
 	struct attachment_records attachments;
-	uint8_t digest[DIGEST_SIZE]; /* The footer's, which vouches for the whole archive. */
-	struct signature signature;  /* Over that digest; not checked yet. */
+	uint8_t digest[DIGEST_SIZE]; /* The footer's digest, which vouches for the whole archive. */
+	struct signature signature;  /* It signs that digest, and has not been checked yet. */
 };
 
 struct index_footer {
@@ -51,7 +51,7 @@ bool index_record_encode(const struct frame *frame, uint64_t offset, struct buff
 bool index_encode(const struct buffer *records, uint64_t count, const struct stats *stats,
 		  const struct attachment_records *attachments, struct buffer *out, struct error *error);
 
-/* The footer for an index that stands at `offset`. Its digest vouches for every byte before it. */
+/* Makes the footer for an index that stands at `offset`. Its digest vouches for every byte before it. */
 bool index_footer_make(const struct buffer *index_section, uint64_t offset,
 		       const uint8_t header_checksum[DIGEST_SIZE], struct index_footer *footer,
 		       struct error *error);
@@ -66,13 +66,13 @@ bool index_decode(struct index *index, const struct index_footer *footer,
 		  const uint8_t header_checksum[DIGEST_SIZE], struct error *error);
 
 /*
- * From the last bytes of an object of `size` bytes alone: fails unless it ends as an archive does. The index
- * is decoded if it is among them, and else left empty. It has not been tied to a header: restore nothing by
- * it.
+ * Looks only at `tail`, the last bytes of an object of `size` bytes, and fails unless they end as an archive
+ * does. The index is decoded if it lies within them, and is otherwise left empty. It has not been checked
+ * against a header, so nothing may be restored by it.
  */
 bool index_read_tail(const struct buffer *tail, uint64_t size, struct index *index, struct error *error);
 
-/* The footer from the same bytes, if it points to an index within the object. */
+/* Decodes the footer at the end of `tail`, and fails unless it points to an index within the object. */
 bool index_footer_find(const struct buffer *tail, uint64_t size, struct index_footer *footer,
 		       struct error *error);
 

@@ -9,8 +9,8 @@ struct median;
 struct median *median_new(void);
 void median_free(struct median *median);
 
-/* From any thread. False if out of memory. */
+/* Adds a size, from any thread. Returns false if memory is short. */
 bool median_add(struct median *median, uint64_t size);
 
-/* The lower median, or 0 for no sizes. After the last `median_add`. */
+/* Returns the lower median, or 0 if there are no sizes. Call it after the last `median_add`. */
 uint64_t median_get(struct median *median);

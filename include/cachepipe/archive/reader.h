@@ -1,7 +1,7 @@
 /*
- * Reading an archive's frames, without unpacking them, and checking that each follows from the one before.
- * Either forward, through all of them to the footer; or by the index, from a stream of just the frames
- * wanted.
+ * Reading an archive's frames, without unpacking them, and checking that each follows from the one before. A
+ * *forward* read goes through all of them to the footer. An *indexed* read is given a stream of only the
+ * frames that are wanted, and checks each against its record in the index.
  */
 #pragma once
 
@@ -27,30 +27,30 @@ struct reader {
 	struct signature signature;
 	struct {
 		uint64_t size, data_total, data_seen, end;
-	} file; /* The one that is coming in pieces. */
+	} file; /* The large file whose pieces are being read. */
 };
 
-/* The size of the lead and the header together, from the first bytes of an archive of ours. */
+/* Finds the size of the lead and the header together, from the first bytes of one of cachepipe's archives. */
 bool reader_header_size(const uint8_t *head, uint64_t *size, struct error *error);
 
 bool reader_header(struct reader *reader, struct header *header, struct error *error);
 
-/* The next frame, up to and including the one of kind FRAME_END. */
+/* Reads the next frame of a forward read. The last frame is of the kind FRAME_END. */
 bool reader_next(struct reader *reader, struct frame *frame, struct error *error);
 
-/* What follows that frame. Only when this has passed is the archive known to be whole. */
+/* Reads what follows the last frame. Only when this has succeeded is the archive known to be whole. */
 bool reader_end(struct reader *reader, struct index *index, struct error *error);
 
-/* The frame that `record` describes, which must be next in the stream. Needs only `frame_size` set. */
+/* Reads the frame that `record` describes, which must be next in the stream. Set `frame_size` first. */
 bool reader_indexed(struct reader *reader, const struct index_record *record, struct frame *frame,
 		    struct error *error);
 
-/* After the last of those: fails if a file is left with pieces missing. */
+/* Ends an indexed read, and fails if a file is left with pieces missing. */
 bool reader_indexed_end(const struct reader *reader, struct error *error);
 
 /*
- * The section that the index's `record` lists, which must be next in the stream. After the last one, call
- * `attachment_check`.
+ * Reads the section that the index's `record` lists, which must be next in the stream. After the last one,
+ * call `attachment_check`.
  */
 bool reader_attachment(struct reader *reader, const struct attachment_record *record,
 		       struct attachment *attachment, struct error *error);

@@ -1,6 +1,6 @@
 /*
- * A section is all that an archive holds besides tar: a skippable zstd frame, which other tools pass over,
- * with a tag and a checksum of its own. cachepipe-format(5) has the bytes.
+ * Everything in an archive that is not tar is in a section. A section is a skippable zstd frame, which other
+ * tools pass over, with a tag and a checksum of its own. cachepipe-format(5) specifies the bytes.
  */
 #pragma once
 
@@ -29,18 +29,15 @@ size_t section_limit(enum section_type type);
 /* Whether these SECTION_PREFIX_SIZE bytes start a section of ours. */
 bool section_starts(const uint8_t *prefix);
 
-/*
- * The type and the whole size of the section with this prefix, which must be within the limit for the
- * type.
- */
+/* Finds a section's type and whole size from its prefix. Fails if the size passes the limit for the type. */
 bool section_measure(const uint8_t *prefix, enum section_type *type, size_t *size, struct error *error);
 
 /* Checks that `section` is one whole section of this type, and points `body` at what it holds. */
 bool section_open(const struct buffer *section, enum section_type type, struct wire_in *body,
 		  struct error *error);
 
-/* The SECTION_TAG_SIZE bytes of the tag, of a section that starts the buffer. */
+/* Returns the SECTION_TAG_SIZE bytes of the tag of the section that starts the buffer. */
 const char *section_tag(const struct buffer *section);
 
-/* Of the section that ends the buffer. */
+/* Returns the checksum of the section that ends the buffer. */
 const uint8_t *section_checksum(const struct buffer *section);

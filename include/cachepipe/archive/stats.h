@@ -22,7 +22,7 @@ struct stats_rows {
 	size_t count, capacity;
 };
 
-/* Starts zeroed. */
+/* Statistics start zeroed. */
 struct stats {
 	uint64_t entries, files, directories, symlinks, hardlinks;
 	uint64_t content_bytes;
@@ -31,19 +31,21 @@ struct stats {
 	struct stats_rows paths;
 	struct stats_rows largest; /* Directories below the paths, largest first. */
 
-	/* While counting. */
+	/* These are used only while counting. */
 	struct median *median;
 	struct stats_rows open; /* The directories that hold the last entry, outermost first. */
 };
 
 /* Counts the next entry, which lies within the saved path `path`. Returns false if out of memory. */
 bool stats_add(struct stats *stats, const char *path, const struct entry *entry);
+
+/* Completes the statistics after the last entry. */
 void stats_finish(struct stats *stats);
 
 void stats_encode(const struct stats *stats, struct wire_out *out);
 void stats_decode(struct wire_in *in, struct stats *stats);
 
-/* Whether they count nothing but directories. */
+/* Whether the statistics count nothing but directories. */
 static inline bool stats_has_no_files(const struct stats *stats)
 {
 	return stats->entries == stats->directories;

@@ -1,4 +1,7 @@
-/* Little-endian numbers and counted strings. A failure sticks, so it is checked once, after the last call. */
+/*
+ * Writing and reading little-endian numbers and counted strings. A failure is remembered, so the caller
+ * checks only once, after the last call.
+ */
 #pragma once
 
 #include "cachepipe/base/buffer.h"
@@ -6,14 +9,14 @@
 /* A varint has seven bits in a byte, the lowest first, and the top bit set in each byte but its last. */
 #define VARINT_MORE 0x80U
 
-/* One that is being read. Starts zeroed. */
+/* A varint that is being read. It starts zeroed. */
 struct varint {
 	uint64_t value;
 	unsigned shift;
 	bool overflowed;
 };
 
-/* Takes its next byte, and tells whether another is wanted. */
+/* Adds a varint's next byte, and returns whether another must follow. */
 static inline bool varint_add(struct varint *varint, uint8_t byte)
 {
 	varint->overflowed = varint->shift == 63 && byte > 1;
@@ -24,7 +27,7 @@ static inline bool varint_add(struct varint *varint, uint8_t byte)
 
 struct wire_out {
 	struct buffer *buffer;
-	bool failed; /* Out of memory. */
+	bool failed; /* Memory ran out. */
 };
 
 void wire_put_u32(struct wire_out *out, uint32_t value);
@@ -47,20 +50,20 @@ uint64_t wire_get_u64(struct wire_in *in);
 uint64_t wire_get_varint(struct wire_in *in);
 void wire_get_bytes(struct wire_in *in, void *bytes, size_t size);
 
-/* The next `size` bytes where they lie in the input, or NULL. */
+/* Returns the next `size` bytes where they lie in the input, or NULL if it has fewer. */
 const uint8_t *wire_get_span(struct wire_in *in, size_t size);
 
 /* Whether the input goes on with this string, which is then taken. It marks a field that may be absent. */
 bool wire_take_label(struct wire_in *in, const char *label);
 
-/* Points into the input. */
+/* Returns a string that points into the input. */
 const char *wire_get_string(struct wire_in *in);
 void wire_get_strings(struct wire_in *in, struct strings *strings);
 
-/* A count of items, refused unless the input has `item_size` bytes for each. */
+/* Reads a count of items. It is malformed unless the input has `item_size` bytes left for each. */
 size_t wire_get_count(struct wire_in *in, size_t item_size);
 
-/* Whether all went well; if not, the error says that `what` is malformed. */
+/* Fails if any read has failed. The error then says that `what` is malformed. */
 bool wire_check(const struct wire_in *in, const char *what, struct error *error);
 
 #define fail_damaged(error, ...) fail(error, ERROR_CORRUPT, "the archive is damaged: " __VA_ARGS__)

@@ -1,6 +1,6 @@
 /*
- * Cancellation. The first error of a job cancels it, which wakes every waiter; signals and deadlines take
- * the same road. Cancelling a parent cancels its children, with the same error.
+ * Cancellation. The first error of a job cancels it, which wakes every waiter; signals and deadlines cancel
+ * it in the same way. Cancelling a parent cancels its children, with the same error.
  */
 #pragma once
 
@@ -19,8 +19,8 @@ struct cancel_watch {
 
 struct cancel {
 	pthread_mutex_t lock;
-	struct cancel_watch *watches; /* Under `lock`. */
-	struct error error;           /* Written once, before `raised`. */
+	struct cancel_watch *watches; /* `lock` guards the list. */
+	struct error error;           /* It is written once, before `raised` is set. */
 	atomic_bool raised;
 	struct cancel *parent;
 	struct cancel_watch on_parent;
@@ -30,7 +30,7 @@ struct cancel {
 void cancel_init(struct cancel *cancel, struct cancel *parent);
 void cancel_destroy(struct cancel *cancel);
 
-/* Only the first error is kept. Never call it while holding the lock of a gate. */
+/* Cancels the job, unless an earlier error has done so. Never call it while holding the lock of a gate. */
 void cancel_raise(struct cancel *cancel, const struct error *error);
 
 static inline bool cancel_raised(const struct cancel *cancel)
@@ -38,7 +38,7 @@ static inline bool cancel_raised(const struct cancel *cancel)
 	return atomic_load_explicit(&cancel->raised, memory_order_acquire);
 }
 
-/* True if work may go on; otherwise false, with the first error copied to `error`. */
+/* Returns true if work may go on. Otherwise it copies the job's first error to `error`. */
 bool cancel_check(const struct cancel *cancel, struct error *error);
 
 /* Calls `wake` on cancellation, or now if that has happened; never after `cancel_unwatch` has returned. */
@@ -68,8 +68,5 @@ void gate_lock(struct gate *gate);
 void gate_unlock(struct gate *gate);
 void gate_broadcast(struct gate *gate);
 
-/* Waits for a broadcast. False if the job is cancelled. */
+/* Waits for a broadcast. Returns false if the job is cancelled. */
 bool gate_wait(struct gate *gate);
-
-/* The same, but also false once `clock_now` has reached `deadline`. */
-bool gate_wait_until(struct gate *gate, int64_t deadline);

@@ -8,10 +8,10 @@
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
 
-/* The monotonic clock. */
+/* Reads the monotonic clock. */
 int64_t clock_now(void);
 
-/* Since the epoch. */
+/* Reads the wall clock, which counts from the epoch. */
 int64_t clock_wall(void);
 
 /* These compare the times of files, which may lie further off than 64 bits of nanoseconds reach. */

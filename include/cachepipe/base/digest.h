@@ -11,7 +11,7 @@
 
 bool digest_of(const void *data, size_t size, uint8_t digest[DIGEST_SIZE], struct error *error);
 
-/* False too if it could not be computed. */
+/* Whether the data has this digest. If no digest can be computed, the answer is false. */
 bool digest_matches(const void *data, size_t size, const uint8_t digest[DIGEST_SIZE]);
 
 /* Writes 2 * `size` lower-case digits and a NUL. */

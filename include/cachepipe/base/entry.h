@@ -1,4 +1,4 @@
-/* One name in a tree: what the file system and the archive have in common. */
+/* An entry is one name in a tree, with what both a file system and an archive know about it. */
 #pragma once
 
 #include <stddef.h>
@@ -13,17 +13,17 @@ enum entry_kind {
 	ENTRY_SPECIAL, /* A socket, FIFO or device, which is skipped. */
 };
 
-/* Numeric ids. Both are 0 unless the save was asked to keep owners. */
+/* An entry's owner, by numeric ids. Both are 0 unless the save was asked to keep owners. */
 struct owner {
 	uint32_t user, group;
 };
 
 struct entry {
-	const char *name; /* In the archive; see name.h. */
+	const char *name; /* The name in the archive; see name.h. */
 	const char *link; /* A symlink's text, or the name of the entry that a hard link shares. */
 	enum entry_kind kind;
 	unsigned mode; /* The nine rwx bits. */
-	uint64_t size; /* Of a file, holes included. */
+	uint64_t size; /* A file's size, with its holes. */
 	struct timespec mtime;
 	struct owner owner;
 };

@@ -18,10 +18,9 @@ enum error_kind {
 	ERROR_TOO_NEW,  /* The archive needs a later cachepipe. */
 	ERROR_PARTIAL,  /* The destination is partly updated. */
 	ERROR_CHANGED,  /* The tree on disk changed under the job, which may start again. */
-	ERROR_REPLACED, /* A stored object was replaced or removed since it was found. It may be read afresh.
-			 */
+	ERROR_REPLACED, /* The stored object was replaced or removed, and may be read afresh. */
 	ERROR_REUPLOAD, /* The upload cannot go on as it began, but a new one may succeed. */
-	ERROR_CANCELLED, /* A signal or a deadline. */
+	ERROR_CANCELLED, /* A signal arrived, or a deadline passed. */
 };
 
 struct error {
@@ -33,10 +32,10 @@ struct error {
 /* Fills `error` in. A message that is too long loses its middle. `error->message` may be an argument. */
 void error_set(struct error *error, enum error_kind kind, const char *format, ...) PRINTF_LIKE(3);
 
-/* ERROR_FAILED, with ": " and the text of `errno` after the message. Keeps `errno`. */
+/* Sets ERROR_FAILED, and puts ": " and the text of `errno` after the message. `errno` is kept. */
 void error_set_errno(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 
-/* The same as expressions that are false. */
+/* These set the error and are false, so that a function can return them. */
 #define fail(...) (error_set(__VA_ARGS__), error_false())
 #define fail_errno(...) (error_set_errno(__VA_ARGS__), error_false())
 #define fail_memory(error) fail(error, ERROR_FAILED, "out of memory")
@@ -46,7 +45,7 @@ static inline bool error_false(void)
 	return false;
 }
 
-/* Where the lower layers, which never print, send their warnings. Called from any thread. */
+/* The lower layers never print, and send their warnings here. Any thread may call `emit`. */
 struct warnings {
 	void (*emit)(void *context, const char *message);
 	void *context;

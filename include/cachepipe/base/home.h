@@ -3,15 +3,16 @@
 
 #include "cachepipe/base/error.h"
 
-/* $HOME, or where that is unset or empty the one in the user database. NULL if neither has one. */
+/* Returns $HOME, or else the directory in the user database. Returns NULL if neither names one. */
 const char *home_directory(void);
 
 /*
- * A copy of `path` with a leading "~/" replaced by the home directory, since no shell does that in
- * `--store=~/cache` or in a variable that a CI system sets. Needing a home and having none is ERROR_USAGE.
+ * Returns a copy of `path` in which a leading "~/" is replaced by the home directory. No shell does that in
+ * `--store=~/cache`, or in a variable that a CI system sets. If there is no home directory to put in, the
+ * error is ERROR_USAGE.
  */
 char *home_expand(const char *path, struct error *error);
 
-/* cachepipe's own directories, as new strings, by the XDG Base Directory rules. They need not exist. */
+/* These return cachepipe's own directories by the XDG rules, as new strings. They need not exist. */
 char *home_cache_directory(struct error *error);
 char *home_state_directory(struct error *error);

@@ -9,11 +9,11 @@
 bool io_write(int fd, const void *data, size_t size);
 bool io_write_at(int fd, const void *data, size_t size, uint64_t offset);
 
-/* The number of bytes read, which is less than `size` only at the end of the file; or -1. */
+/* These return the number of bytes read, or -1. It is less than `size` only at the end of the file. */
 ssize_t io_read(int fd, void *data, size_t size);
 ssize_t io_read_at(int fd, void *data, size_t size, uint64_t offset);
 
-/* Closes a descriptor whose errors cannot matter, if it is one. Keeps `errno`. */
+/* Closes a descriptor whose errors cannot matter. A negative `fd` is ignored, and `errno` is kept. */
 void io_close(int fd);
 
 /* Makes the missing directories up to the last slash of `path`, which is changed for a moment. */

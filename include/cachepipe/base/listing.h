@@ -6,10 +6,10 @@
 struct listing_item {
 	const char *name;
 	bool is_directory;
-	bool is_regular; /* False too where the file system does not say. */
+	bool is_regular; /* It is also false where the file system does not say. */
 };
 
-/* Starts zeroed, and can be reused. */
+/* A listing starts zeroed, and can be filled again and again. */
 struct listing {
 	struct listing_item *items;
 	size_t count, capacity;
@@ -20,10 +20,10 @@ struct listing {
 bool listing_read(struct listing *listing, int fd);
 bool listing_read_path(struct listing *listing, const char *path);
 
-/* By the bytes of the names. */
+/* Sorts the items by the bytes of their names. */
 void listing_sort(struct listing *listing);
 
-/* In a sorted listing. */
+/* Whether the listing, which must be sorted, has this name. */
 bool listing_has(const struct listing *listing, const char *name);
 
 void listing_free(struct listing *listing);

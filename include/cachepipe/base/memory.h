@@ -8,13 +8,13 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-/* Zeroed room for `count` items. */
+/* Returns zeroed room for `count` items. */
 void *memory_new(size_t count, size_t size) __attribute__((returns_nonnull));
 
-/* Like reallocarray: the new part is not zeroed. */
+/* Works like reallocarray, so the new part is not zeroed. */
 void *memory_resize(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 
-/* For a library's small allocation that has failed. */
+/* Ends the process. Call it when a library's small allocation has failed. */
 _Noreturn void memory_exhausted(void);
 
 /* Has `release` called with the variable's address when it goes out of scope. */

@@ -1,6 +1,7 @@
 /*
  * A hash index over an array that its caller keeps, at 8 to 32 bytes an item: for millions of items, where a
- * `table` would take too much. Items are known by their numbers, and are never removed. Starts zeroed.
+ * `table` would take too much. Items are known by their numbers, and are never removed. The index starts
+ * zeroed.
  */
 #pragma once
 
@@ -9,19 +10,19 @@
 #include <stdint.h>
 
 struct slots {
-	uint32_t *cells; /* An item's number plus 1, or 0. */
+	uint32_t *cells; /* Each holds an item's number plus 1, or 0 if it is free. */
 	size_t count, capacity;
 };
 
-/* The hash of an item, with good low bits. */
+/* Returns the hash of an item. Its low bits must be well mixed. */
 typedef uint64_t slots_hash(const void *context, uint32_t number);
 
-/* Adds the item whose number is `count`. False means out of memory. */
+/* Adds the caller's next item, whose number is `count`. Returns false if memory is short. */
 bool slots_add(struct slots *slots, slots_hash *hash, const void *context);
 
 /*
- * Gives the items that may have some hash, one a call; among those that do, the earliest comes first.
- * `*probe` starts as that hash.
+ * Finds the items that may have a given hash, one at each call, and returns false after the last. Set
+ * `*probe` to that hash before the first call. Of the items that do have it, the earliest comes first.
  */
 static inline bool slots_next(const struct slots *slots, uint64_t *probe, uint32_t *number)
 {

@@ -1,4 +1,4 @@
-/* A hash table from pairs of numbers to numbers. Starts zeroed. */
+/* A hash table from pairs of numbers to numbers. It starts zeroed. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,24 +12,27 @@ struct table {
 };
 
 /*
- * The value for a key, which is 0 if the key is new: the caller then sets it to something else. The pointer
- * holds until the next call. NULL if out of memory.
+ * Returns a pointer to the value of a key, or NULL if memory is short. The value of a new key is 0, and the
+ * caller must set it to something else. The pointer is valid until the next call.
  */
 uint64_t *table_at(struct table *table, uint64_t high, uint64_t low);
 
-/* 128 bits of hash over the first `length` bytes of a name, under a key that is secret to this process. */
+/*
+ * A name's key is a 128-bit hash of its first `length` bytes. The hash is seeded with a secret of this
+ * process, so nobody can make two names collide.
+ */
 struct table_key {
 	uint64_t high, low;
 };
 
 struct table_key table_key_of(const char *name, size_t length);
 
-/* `table_at` for such a key. */
+/* Works like `table_at`, with the key of a name. */
 uint64_t *table_at_name(struct table *table, const char *name, size_t length);
 
 bool table_has(const struct table *table, uint64_t high, uint64_t low);
 
-/* The value for a name, or 0. It changes nothing, so several threads may look at once. */
+/* Returns the value of a name, or 0. It changes nothing, so several threads may call it at once. */
 uint64_t table_find_name(const struct table *table, const char *name, size_t length);
 
 void table_free(struct table *table);

@@ -9,15 +9,17 @@
 #include "cachepipe/base/error.h"
 
 /*
- * On whose behalf a thread works. A thread starts with a copy of its starter's, so all the threads of one job
- * share it, and jobs that run at once in one process do not mix.
+ * The owner says which job a thread works for. A thread inherits the owner of the thread that started it, so
+ * all the threads of one job agree, and jobs that run at once in one process do not mix.
  */
 struct thread_owner {
 	const char *job;          /* The name of the cache; NULL where the process handles only one. */
-	struct monitor *monitors; /* Who hears of its work; see measure/monitor.h. */
+	struct monitor *monitors; /* These are told of the thread's work; see measure/monitor.h. */
 };
 
-/* The calling thread's, which it may change for itself and for the threads that it starts afterwards. */
+/*
+ * Returns the calling thread's owner. A change to it also applies to the threads that it starts afterwards.
+ */
 struct thread_owner *thread_owner(void);
 
 struct thread {
@@ -29,20 +31,20 @@ struct thread {
 	void *context;
 };
 
-/* Starts "`role` `number`", such as "worker 2". `thread` must stay in place until it is joined. */
+/* Starts a thread with a name such as "worker 2". `thread` must stay in place until it is joined. */
 bool thread_start(struct thread *thread, const char *role, unsigned number, void (*run)(void *),
 		  void *context, struct error *error);
 
-/* Does nothing to a zeroed thread, or one that did not start. */
+/* Waits for a thread to end. It does nothing if `thread` is zeroed, or did not start. */
 void thread_join(struct thread *thread);
 
-/* In place of joining a thread that may be stuck, when the process is about to end. */
+/* Lets go of a thread that may be stuck. Use it only when the process is about to end. */
 void thread_detach(struct thread *thread);
 
-/* The calling thread's name, which is its track in a trace; "main" unless it was started here. */
+/* Returns the calling thread's name, which labels its track in a trace. The first thread is "main". */
 const char *thread_name(void);
 
-/* One share of a loop: the items from `first` up to `end`. */
+/* Does one share of a loop, which is the items from `first` up to but not including `end`. */
 typedef bool thread_loop_body(void *context, size_t first, size_t end, struct error *error);
 
 /*

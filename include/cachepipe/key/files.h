@@ -14,5 +14,5 @@
 bool key_files_find(const char *glob, const char *directory, const struct key_context *context,
 		    struct strings *names, struct error *error);
 
-/* Where the file of such a name is, as a new string. */
+/* Returns the path of a file that `key_files_find` has named, as a new string. */
 char *key_files_path(const char *name, const char *directory, struct error *error);

@@ -11,7 +11,7 @@ struct key_context {
 	const struct strings *paths; /* The PATHs as typed, for {paths}; may be NULL. */
 	struct cancel *cancel;
 	const struct warnings *warnings;
-	const struct warnings *details; /* Hears the name of each file that is hashed; may be NULL. */
+	const struct warnings *details; /* It is told of each file that is hashed; may be NULL. */
 	bool follows_no_links;          /* No wildcard leads through a symlink. */
 	bool skips_unreadable;          /* Wildcards pass over a directory that this user may not read. */
 
@@ -26,6 +26,6 @@ void key_context_free(struct key_context *context);
  */
 char *key_expand(const char *template, struct key_context *context, struct error *error);
 
-/* The same for a fallback, which is added to `prefixes`: twice, if {base-branch} could be either of two. */
+/* Expands a fallback and adds it to `prefixes`. It adds two if {base-branch} could be either of two. */
 bool key_expand_fallback(const char *template, struct key_context *context, struct strings *prefixes,
 			 struct error *error);

@@ -1,10 +1,11 @@
 /*
- * Stall attribution along the critical path.
+ * Measuring what a job was waiting for: files, compression or the network.
  *
- * Every thread keeps a ledger: three counters whose sum is its own clock since the job began. Whatever
- * another thread may wait for (a buffer, freed space, a completion) carries a copy of its maker's ledger.
- * One who really had to wait adopts that copy; one who did not keeps their own. The main thread adopts the
- * last finisher's, so what it prints sums to the elapsed time and names what that time depended on.
+ * Every thread keeps a ledger, which has a counter for each of those stages. The counters add up to the time
+ * since the job began. Whatever another thread may wait for (a buffer, freed space, a completion) carries a
+ * copy of the ledger of the thread that made it. A thread that really had to wait *adopts* that copy in place
+ * of its own, and a thread that did not keeps its own. The main thread adopts the ledger of the last thread
+ * to finish. So its figures follow the critical path, and add up to the elapsed time.
  */
 #pragma once
 
@@ -25,10 +26,13 @@ struct ledger {
 
 void ledger_start(struct ledger *ledger);
 
-/* The tap: charges the time since the last tap to the stage just left. */
+/* Charges the time since the last call to `stage`, which the thread has just left. Such a call is a *tap*. */
 void ledger_tap(struct ledger *ledger, enum stage stage);
 
-/* Ends a real wait: takes over the history of whoever ended it, and charges the wake-up to their stage. */
+/*
+ * Ends a real wait. It copies the ledger of the thread that ended the wait, and charges the time since then
+ * to the stage that the other thread was in.
+ */
 void ledger_adopt(struct ledger *ledger, const struct ledger *maker);
 
 /* Adopts `other` only if it reaches further than `ledger`, as when joining a thread that ended later. */

@@ -7,7 +7,7 @@
 #include "cachepipe/measure/monitor.h"
 
 struct summary_totals {
-	int64_t busy; /* The union of the requests' spans. */
+	int64_t busy; /* The time in which at least one request was in flight. */
 	uint64_t operations;
 	uint64_t requests;
 	uint64_t data_requests; /* Those that carry the archive; only they count towards the bytes. */
@@ -32,8 +32,8 @@ struct summary {
 void summary_init(struct summary *summary);
 void summary_destroy(struct summary *summary);
 
-/* The totals since the last call. No request may be in flight. */
+/* Returns the totals since the last call. No request may be in flight. */
 struct summary_totals summary_take(struct summary *summary);
 
-/* Bytes a second while busy: the store's speed, not the job's. */
+/* Returns the bytes moved per second of busy time, which is the store's speed and not the job's. */
 uint64_t summary_bandwidth(const struct summary_totals *totals);

@@ -16,5 +16,5 @@ struct trace;
 /* Starts listening. `file` stays the caller's, who learns of write errors when closing it. */
 struct trace *trace_open(FILE *file, enum trace_format format, const struct cancel *cancel);
 
-/* Stops listening and ends the document. Fails if an event was lost for lack of memory. NULL is fine. */
+/* Stops listening and ends the document. Fails if an event was lost for lack of memory. NULL is ignored. */
 bool trace_close(struct trace *trace, struct error *error);

@@ -1,4 +1,4 @@
-/* A queue between two stages. It never fills, for it has room for every item that exists. */
+/* A queue between two stages. A put never waits, so `capacity` must cover every item that exists. */
 #pragma once
 
 #include "cachepipe/base/cancel.h"
@@ -11,11 +11,11 @@ void channel_free(struct channel *channel);
 
 void channel_put(struct channel *channel, void *item, const struct ledger *ledger);
 
-/* No more items will come. */
+/* Tells the takers that no more items will come. */
 void channel_close(struct channel *channel, const struct ledger *ledger);
 
 /*
- * The oldest item; NULL once the channel is closed and empty, or the job is cancelled. A caller who had to
- * wait adopts the ledger of whoever ended the wait.
+ * Waits for the oldest item. Returns NULL once the channel is closed and empty, or the job is cancelled. A
+ * thread that had to wait adopts the ledger of the thread that ended the wait.
  */
 void *channel_take(struct channel *channel, struct ledger *ledger);

@@ -6,7 +6,7 @@
 
 struct pool;
 
-/* A worker's whole life. If it fails, its error cancels the job. */
+/* Each worker calls this once, and ends when it returns. If it fails, its error cancels the job. */
 typedef bool pool_work(void *context, struct ledger *ledger, struct error *error);
 
 /*

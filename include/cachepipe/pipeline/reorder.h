@@ -2,7 +2,8 @@
  * Puts the results of parallel work back in order. Work is numbered from 0, and result N goes into the
  * caller's slot N % window; so at most `window` results exist at once, and their memory is reused.
  *
- * The waits return false if the job is cancelled. One who had to wait adopts the ledger that ended the wait.
+ * The waits return false if the job is cancelled. A thread that had to wait adopts the ledger of the thread
+ * that ended the wait (see measure/ledger.h).
  */
 #pragma once
 
@@ -23,8 +24,8 @@ bool reorder_take(struct reorder *reorder, struct ledger *ledger);
 void reorder_release(struct reorder *reorder, const struct ledger *ledger);
 
 /*
- * Instead of one consumer, the producers may take that part in turns. This is true if the slot for the next
- * number is filled and nobody else has claimed it. The claim ends with `reorder_release`, or with
+ * Instead of one consumer, the producers may take that part in turns. A claim succeeds if the slot for the
+ * next number is filled and nobody else has claimed it. The claim ends with `reorder_release`, or with
  * `reorder_put_back` if something is left in the slot.
  */
 bool reorder_claim(struct reorder *reorder, uint64_t *number);

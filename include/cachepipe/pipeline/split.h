@@ -1,6 +1,6 @@
 /*
- * Runs two arms at once over the two ends of a list, and merges their results. It knows nothing of what the
- * arms do: the first gets the leading items, the second the rest.
+ * Runs two functions, the *arms*, at once over two parts of a list, and merges their results. The first arm
+ * gets the leading items and the second gets the rest. This module knows nothing of what they do.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct split_range {
 	uint64_t count;
 };
 
-/* To be read, not written: `split_run` refuses one that `split_plan` would not have made. */
+/* Callers only read a plan. `split_run` refuses one that `split_plan` would not have made. */
 struct split_plan {
 	uint64_t count;
 	double share;
@@ -41,8 +41,8 @@ struct split_chunk {
 };
 
 /*
- * The share with which the arms are predicted to finish together, if the first has `capacity` (0 to 1) of the
- * workers. Creating an entry is taken to cost as much as writing SPLIT_ENTRY_COST bytes.
+ * Returns the share with which the arms are predicted to finish together, if the first has `capacity` (0 to
+ * 1) of the workers. Creating an entry is taken to cost as much as writing SPLIT_ENTRY_COST bytes.
  */
 #define SPLIT_ENTRY_COST 16384
 double split_balance(const struct split_chunk *chunks, size_t count, double capacity);
@@ -52,10 +52,10 @@ struct split_part {
 	unsigned arm; /* 0 or 1. */
 	struct split_range range;
 	const void *items;     /* The range's first item in the caller's own list; NULL with a bare range. */
-	void *shared;          /* The same for both arms. */
-	void *context;         /* The arm's own, where it leaves its result. */
+	void *shared;          /* Both arms get the same pointer. */
+	void *context;         /* Each arm leaves its result in its own. */
 	struct cancel *cancel; /* Raised when either arm fails, and with the caller's. */
-	struct ledger *ledger; /* The arm's own, which starts as a copy of the caller's. */
+	struct ledger *ledger; /* It starts as a copy of the caller's. */
 };
 
 struct split_arm {
@@ -79,7 +79,7 @@ struct split_timing {
 	int64_t elapsed; /* The whole call. */
 	int64_t marshal; /* Before the first arm began and after the last ended, the merge included. */
 
-	/* Only the arms that ran. */
+	/* Only the arms that ran are listed. */
 	struct split_arm_timing {
 		unsigned arm;
 		struct split_range range;

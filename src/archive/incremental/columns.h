@@ -40,7 +40,7 @@ enum {
 /* In COLUMN_RUN_SIZES: all that is left of the file's data. */
 #define SIZE_THE_REST 0
 
-/* A difference, modulo 2^64, as a number that is small if the difference is, either way: 0, -1, 1, -2, ... */
+/* Maps a difference, modulo 2^64, to a number that is small if the difference is: 0, -1, 1, -2 and so on. */
 static inline uint64_t zigzag(uint64_t difference)
 {
 	return difference << 1 ^ -(difference >> 63);
@@ -51,10 +51,10 @@ static inline uint64_t unzigzag(uint64_t number)
 	return number >> 1 ^ -(number & 1);
 }
 
-/* So that a reader needs little memory for all the columns at once. */
+/* The window is small so that a reader needs little memory for all the columns at once. */
 #define COLUMN_WINDOW_LOG 21
 
-/* Decompresses a column as it is read. Starts zeroed. A failure sticks, and gives zeros from then on. */
+/* Decompresses a column as it is read. It starts zeroed. After a failure it gives only zeros. */
 struct column_reader {
 	ZSTD_DCtx *decompressor;
 	ZSTD_inBuffer packed;
@@ -66,10 +66,10 @@ struct column_reader {
 void column_open(struct column_reader *column, const uint8_t *packed, size_t size);
 void column_close(struct column_reader *column);
 
-/* A varint, which is malformed if it passes `limit`. */
+/* Reads a varint. The column is malformed if the number passes `limit`. */
 uint64_t column_number(struct column_reader *column, uint64_t limit);
 
-/* A string, which with its NUL must fit in `size` bytes. */
+/* Reads a string. The column is malformed unless the string and its NUL fit in `size` bytes. */
 void column_string(struct column_reader *column, char *text, size_t size);
 
 /* Marks the column as malformed unless all of it has been read. */

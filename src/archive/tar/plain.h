@@ -12,12 +12,12 @@
 
 bool tar_plain_fits(const struct entry *entry);
 
-/* Appends the header. False if out of memory. */
+/* Appends the header of a plain entry. Returns false if memory is short. */
 bool tar_plain_header(const struct entry *entry, struct buffer *out);
 
 /*
  * If `bytes` start with exactly the header that `tar_plain_header` makes for some entry with a valid name,
- * gives that entry, with its name in `name`, and the header's size. Otherwise 0, which says nothing against
- * them.
+ * this gives that entry, with its name in `name`, and returns the header's size. Otherwise it returns 0, and
+ * the bytes may still be a valid header of another form.
  */
 size_t tar_plain_recognize(const uint8_t *bytes, size_t size, struct entry *entry, char name[NAME_LIMIT + 2]);

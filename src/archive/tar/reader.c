@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "archive/tar/dialect.h"
 #include "cachepipe/archive/wire.h"
 #include "cachepipe/base/name.h"
 #include "cachepipe/base/number.h"
@@ -22,7 +21,7 @@ struct tar_reader {
 	bool source_failed;
 	struct error source_error;
 
-	/* Of a tar from a source, for dialect.h: what that lent last, and the bytes just before. */
+	/* For the checks of raw blocks: what the source lent last, and the bytes just before. */
 	const uint8_t *lent;
 	size_t lent_size;
 	uint64_t lent_from; /* Their place in the tar. */
@@ -31,6 +30,101 @@ struct tar_reader {
 	char name[NAME_LIMIT + 1];
 	char link[NAME_LIMIT + 1];
 };
+
+/*
+ * libarchive misreads two things that some tars write, and says nothing: a sparse file in star's format, and
+ * a later volume of several. So the raw blocks are searched for both, and such an archive is refused by name.
+ */
+
+/* Where the fields of a header are. */
+#define NAME_SIZE 100
+#define SIZE_AT 124
+#define SIZE_SIZE 12
+#define CHECKSUM_AT 148
+#define CHECKSUM_SIZE 8
+#define TYPE_AT 156
+#define MAGIC_AT 257
+
+#define GNU_MAGIC "ustar  "
+
+static uint64_t octal(const uint8_t *field, size_t size)
+{
+	char text[SIZE_SIZE + 1] = "";
+
+	memcpy(text, field, size);
+	return strtoull(text, NULL, 8);
+}
+
+/* Some tars sum the bytes as signed. */
+static bool is_header(const uint8_t *block)
+{
+	int64_t stored = (int64_t)octal(block + CHECKSUM_AT, CHECKSUM_SIZE), sum = 0, signed_sum = 0;
+
+	for (size_t i = 0; i < TAR_BLOCK; i++) {
+		uint8_t byte = i >= CHECKSUM_AT && i < CHECKSUM_AT + CHECKSUM_SIZE ? ' ' : block[i];
+
+		sum += byte;
+		signed_sum += byte < 128 ? byte : byte - 256;
+	}
+	return stored == sum || stored == signed_sum;
+}
+
+/* Whether the text has `words`, followed by a number of at least `lowest`. */
+static bool has_number(const uint8_t *text, size_t size, const char *words, unsigned lowest)
+{
+	const uint8_t *found = memmem(text, size, words, strlen(words));
+	char digits[12] = "";
+
+	if (!found)
+		return false;
+	found += strlen(words);
+	memcpy(digits, found, least(sizeof(digits) - 1, (size_t)(text + size - found)));
+	return strtoul(digits, NULL, 10) >= lowest;
+}
+
+static bool fail_later_volume(struct error *error)
+{
+	return fail(error, ERROR_CORRUPT,
+		    "the archive is a later volume of a multi-volume tar, and cannot be restored by itself");
+}
+
+/* Looks at the first bytes of a tar, where a volume says that it is a later one. */
+static bool check_raw_start(const uint8_t *bytes, size_t size, struct error *error)
+{
+	if (size < TAR_BLOCK || !is_header(bytes))
+		return true;
+	if (bytes[TYPE_AT] == 'V' && has_number(bytes, NAME_SIZE, " Volume ", 2))
+		return fail_later_volume(error);
+	if (bytes[TYPE_AT] != 'g')
+		return true;
+
+	const uint8_t *records = bytes + TAR_BLOCK;
+	size_t length = (size_t)least(octal(bytes + SIZE_AT, SIZE_SIZE), size - TAR_BLOCK);
+	bool continues_a_file = has_number(records, length, " GNU.volume.offset=", 0);
+	bool has_later_label = has_number(records, length, " GNU.volume.label=", 0) &&
+			       has_number(records, length, " Volume ", 2);
+
+	if (continues_a_file || has_later_label || has_number(records, length, " SCHILY.volhdr.volno=", 2))
+		return fail_later_volume(error);
+	return true;
+}
+
+/* Looks at the last block that was read for the entry `name`, which need not be a header. */
+static bool check_raw_header(const uint8_t block[TAR_BLOCK], const char *name, struct error *error)
+{
+	bool is_continued = block[TYPE_AT] == 'M';
+	bool is_sparse_by_star =
+		block[TYPE_AT] == 'S' && memcmp(block + MAGIC_AT, GNU_MAGIC, sizeof(GNU_MAGIC)) != 0;
+
+	if (!(is_continued || is_sparse_by_star) || !is_header(block))
+		return true;
+	if (is_continued)
+		return fail_later_volume(error);
+	return fail(error, ERROR_CORRUPT,
+		    "'%s' is a sparse file in star's format, which cachepipe does not read (pack it without "
+		    "-sparse, or with GNU tar)",
+		    name);
+}
 
 /* Slides the window over what was lent, before the source takes that back. */
 static void remember_lent(struct tar_reader *reader)
@@ -73,7 +167,7 @@ static bool borrow(struct tar_reader *reader, const void **data, size_t *size)
 
 	if (reader->lent_from >= WINDOW_SIZE || !recall(reader, 0, start_size, start))
 		return true;
-	return dialect_check_start(start, start_size, &reader->source_error);
+	return check_raw_start(start, start_size, &reader->source_error);
 }
 
 static la_ssize_t supply(struct archive *archive, void *context, const void **data)
@@ -224,7 +318,7 @@ static bool check_dialect(const struct tar_reader *reader, struct error *error)
 
 	if (!reader->source || !recall(reader, tar_reader_position(reader) - TAR_BLOCK, TAR_BLOCK, block))
 		return true;
-	return dialect_check_header(block, reader->name, error);
+	return check_raw_header(block, reader->name, error);
 }
 
 bool tar_reader_next(struct tar_reader *reader, struct entry *entry, struct error *error)

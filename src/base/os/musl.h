@@ -23,15 +23,6 @@
 #include <linux/fs.h>
 #include <linux/stat.h>
 
-#ifndef AT_STATX_FORCE_SYNC
-#define AT_STATX_FORCE_SYNC 0x2000
-#define AT_STATX_DONT_SYNC 0x4000
-#endif
-
-#ifndef S_BLKSIZE
-#define S_BLKSIZE 512
-#endif
-
 static inline int statx(int at, const char *path, int flags, unsigned mask, struct statx *status)
 {
 	return (int)syscall(SYS_statx, at, path, flags, mask, status);

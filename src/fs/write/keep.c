@@ -21,6 +21,9 @@
 /* After this many files in a row that were not in memory, or not equal, only one in so many is compared. */
 #define VAIN_LIMIT 16
 
+/* The unit of `st_blocks`, whatever the size of the file system's blocks. */
+#define STAT_BLOCK_SIZE 512
+
 /* The longest tick of the clock that dates files. */
 #define TICK (10 * MILLISECOND)
 
@@ -123,7 +126,8 @@ static bool has_holes_as_mapped(int fd, const struct stat *status, const struct 
 
 	/* Few blocks may also mean that the file system compresses. */
 	if (!map)
-		return status->st_blocks * S_BLKSIZE >= status->st_size || is_free_of(fd, SEEK_HOLE, 0, size);
+		return status->st_blocks * STAT_BLOCK_SIZE >= status->st_size ||
+		       is_free_of(fd, SEEK_HOLE, 0, size);
 	for (const struct extent *data = map->items; data < map->items + map->count; data++) {
 		if (!is_free_of(fd, SEEK_DATA, start, data->offset))
 			return false;

@@ -33,78 +33,78 @@ struct foreign_queue {
 
 static bool work(void *context, struct ledger *ledger, struct error *error)
 {
-	struct foreign_queue *foreign_queue = context;
+	struct foreign_queue *queue = context;
 	struct cursor cursor = { 0 };
 	bool ok = true;
 
-	for (struct bundle *bundle; ok && (bundle = channel_take(foreign_queue->full, ledger));) {
+	for (struct bundle *bundle; ok && (bundle = channel_take(queue->full, ledger));) {
 		for (size_t i = 0; ok && i < bundle->count; i++)
 			ok = write_payload(bundle->items[i].stage_dir, &cursor, &bundle->items[i].payload,
 					   error);
 		directory_leave(&cursor);
 		ledger_tap(ledger, STAGE_FILES);
 		if (ok)
-			channel_put(foreign_queue->empty, bundle, ledger);
+			channel_put(queue->empty, bundle, ledger);
 	}
 	return ok;
 }
 
-static void free_foreign_queue(struct foreign_queue *foreign_queue)
+static void free_foreign_queue(struct foreign_queue *queue)
 {
-	channel_free(foreign_queue->full);
-	channel_free(foreign_queue->empty);
-	free(foreign_queue->hand);
-	free(foreign_queue->all);
-	free(foreign_queue);
+	channel_free(queue->full);
+	channel_free(queue->empty);
+	free(queue->hand);
+	free(queue->all);
+	free(queue);
 }
 
 struct foreign_queue *foreign_queue_start(unsigned workers, struct cancel *cancel, struct ledger *ledger)
 {
-	struct foreign_queue *foreign_queue = memory_new(1, sizeof(*foreign_queue));
+	struct foreign_queue *queue = memory_new(1, sizeof(*queue));
 	size_t count = 2 * (size_t)workers + 4;
 
-	*foreign_queue = (struct foreign_queue){
+	*queue = (struct foreign_queue){
 		.cancel = cancel, .ledger = ledger, .count = count, .in_hand = count
 	};
-	foreign_queue->all = memory_new(count, sizeof(struct bundle));
-	foreign_queue->hand = memory_new(count, sizeof(struct bundle *));
-	foreign_queue->full = channel_new(count, cancel);
-	foreign_queue->empty = channel_new(count, cancel);
+	queue->all = memory_new(count, sizeof(struct bundle));
+	queue->hand = memory_new(count, sizeof(struct bundle *));
+	queue->full = channel_new(count, cancel);
+	queue->empty = channel_new(count, cancel);
 	for (size_t i = 0; i < count; i++)
-		foreign_queue->hand[i] = &foreign_queue->all[i];
-	foreign_queue->pool = pool_start(workers, 1, work, foreign_queue, cancel, ledger);
-	return foreign_queue;
+		queue->hand[i] = &queue->all[i];
+	queue->pool = pool_start(workers, 1, work, queue, cancel, ledger);
+	return queue;
 }
 
-static void ship(struct foreign_queue *foreign_queue)
+static void ship(struct foreign_queue *queue)
 {
-	ledger_tap(foreign_queue->ledger, STAGE_CODEC);
-	if (foreign_queue->open)
-		channel_put(foreign_queue->full, foreign_queue->open, foreign_queue->ledger);
-	foreign_queue->open = NULL;
+	ledger_tap(queue->ledger, STAGE_CODEC);
+	if (queue->open)
+		channel_put(queue->full, queue->open, queue->ledger);
+	queue->open = NULL;
 }
 
-static bool take_back(struct foreign_queue *foreign_queue, struct error *error)
+static bool take_back(struct foreign_queue *queue, struct error *error)
 {
-	struct bundle *bundle = channel_take(foreign_queue->empty, foreign_queue->ledger);
+	struct bundle *bundle = channel_take(queue->empty, queue->ledger);
 
 	if (bundle)
-		foreign_queue->hand[foreign_queue->in_hand++] = bundle;
-	return bundle || cancel_check(foreign_queue->cancel, error);
+		queue->hand[queue->in_hand++] = bundle;
+	return bundle || cancel_check(queue->cancel, error);
 }
 
 /* A new item, in a bundle that has room for `size` bytes of data after it. */
-static struct item *add_item(struct foreign_queue *foreign_queue, const struct item *model, size_t size,
+static struct item *add_item(struct foreign_queue *queue, const struct item *model, size_t size,
 			     struct error *error)
 {
 	size_t name_size = strlen(model->payload.entry.name) + 1;
-	struct bundle *bundle = foreign_queue->open;
+	struct bundle *bundle = queue->open;
 
 	if (!bundle || bundle->count == BUNDLE_ITEMS || BUNDLE_SIZE - bundle->used < name_size + size) {
-		ship(foreign_queue);
-		if (foreign_queue->in_hand == 0 && !take_back(foreign_queue, error))
+		ship(queue);
+		if (queue->in_hand == 0 && !take_back(queue, error))
 			return NULL;
-		bundle = foreign_queue->open = foreign_queue->hand[--foreign_queue->in_hand];
+		bundle = queue->open = queue->hand[--queue->in_hand];
 		bundle->count = bundle->used = 0;
 	}
 
@@ -120,19 +120,19 @@ static struct item *add_item(struct foreign_queue *foreign_queue, const struct i
 }
 
 /* Adds a run of data to `*item`; or to new pieces, after a hole or when the bundle is full. */
-static bool add_data(struct foreign_queue *foreign_queue, struct item **item, struct item *model,
-		     const uint8_t *data, struct extent run, struct error *error)
+static bool add_data(struct foreign_queue *queue, struct item **item, struct item *model, const uint8_t *data,
+		     struct extent run, struct error *error)
 {
 	while (run.size > 0) {
-		if (foreign_queue->open->used == BUNDLE_SIZE ||
+		if (queue->open->used == BUNDLE_SIZE ||
 		    run.offset != (*item)->extent.offset + (*item)->extent.size) {
 			model->payload.kind = PAYLOAD_NEXT_PIECE;
 			model->extent.offset = run.offset;
-			if (!(*item = add_item(foreign_queue, model, 1, error)))
+			if (!(*item = add_item(queue, model, 1, error)))
 				return false;
 		}
 
-		struct bundle *bundle = foreign_queue->open;
+		struct bundle *bundle = queue->open;
 		size_t size =
 			run.size < BUNDLE_SIZE - bundle->used ? (size_t)run.size : BUNDLE_SIZE - bundle->used;
 
@@ -145,13 +145,13 @@ static bool add_data(struct foreign_queue *foreign_queue, struct item **item, st
 	return true;
 }
 
-bool foreign_queue_send(struct foreign_queue *foreign_queue, struct stage_dir *stage_dir,
-			const struct entry *entry, struct tar_reader *reader, struct error *error)
+bool foreign_queue_send(struct foreign_queue *queue, struct stage_dir *stage_dir, const struct entry *entry,
+			struct tar_reader *reader, struct error *error)
 {
 	struct item model = { .stage_dir = stage_dir,
 			      .payload = { .kind = PAYLOAD_FIRST_PIECE, .entry = *entry } };
-	struct item *item = add_item(foreign_queue, &model,
-				     entry->size < BUNDLE_SIZE / 2 ? (size_t)entry->size : 1, error);
+	struct item *item =
+		add_item(queue, &model, entry->size < BUNDLE_SIZE / 2 ? (size_t)entry->size : 1, error);
 	struct extent run;
 	const void *data;
 
@@ -165,7 +165,7 @@ bool foreign_queue_send(struct foreign_queue *foreign_queue, struct stage_dir *s
 		if (run.offset < end || run.offset > entry->size || run.size > entry->size - run.offset)
 			return fail_damaged(error, "the data of '%s' is out of order, or passes its size",
 					    entry->name);
-		if (!add_data(foreign_queue, &item, &model, data, run, error))
+		if (!add_data(queue, &item, &model, data, run, error))
 			return false;
 	}
 	if (item->payload.kind == PAYLOAD_FIRST_PIECE && item->extent.size == entry->size)
@@ -173,23 +173,23 @@ bool foreign_queue_send(struct foreign_queue *foreign_queue, struct stage_dir *s
 	return true;
 }
 
-bool foreign_queue_drain(struct foreign_queue *foreign_queue, struct error *error)
+bool foreign_queue_drain(struct foreign_queue *queue, struct error *error)
 {
-	ship(foreign_queue);
-	while (foreign_queue->in_hand < foreign_queue->count)
-		if (!take_back(foreign_queue, error))
+	ship(queue);
+	while (queue->in_hand < queue->count)
+		if (!take_back(queue, error))
 			return false;
 	return true;
 }
 
-bool foreign_queue_finish(struct foreign_queue *foreign_queue, struct error *error)
+bool foreign_queue_finish(struct foreign_queue *queue, struct error *error)
 {
-	if (!cancel_raised(foreign_queue->cancel))
-		ship(foreign_queue);
-	channel_close(foreign_queue->full, foreign_queue->ledger);
+	if (!cancel_raised(queue->cancel))
+		ship(queue);
+	channel_close(queue->full, queue->ledger);
 
-	bool ok = pool_finish(foreign_queue->pool, foreign_queue->cancel, foreign_queue->ledger, error);
+	bool ok = pool_finish(queue->pool, queue->cancel, queue->ledger, error);
 
-	free_foreign_queue(foreign_queue);
+	free_foreign_queue(queue);
 	return ok;
 }

@@ -16,16 +16,17 @@
 #define AGE_SEALED_CHUNK_SIZE (AGE_CHUNK_SIZE + AGE_TAG_SIZE)
 
 /*
- * These count the payload's nonce as part of the header. The usual one has a single recipient, and no name.
+ * These sizes count the payload's nonce as part of the header. The usual header has a single recipient, and
+ * no name.
  */
 #define AGE_USUAL_HEADER_SIZE ((size_t)184)
 #define AGE_NAMED_HEADER_SIZE ((size_t)245)
 #define AGE_HEADER_LIMIT ((size_t)16 << 10)
 
-/* What a header comes to. */
+/* What a header yields, and what it takes to seal or open the payload's chunks. */
 struct age_payload {
 	uint8_t key[AGE_KEY_SIZE];
-	size_t offset; /* Of the first chunk, in the file; and so the header's size. */
+	size_t offset; /* Where the first chunk starts, which is also the header's size. */
 	bool is_named;
 	uint8_t name_digest[DIGEST_SIZE];
 };
@@ -48,7 +49,7 @@ bool age_write_header(const struct age_identity *identity, const char *name, uin
 bool age_read_header(const struct age_identities *identities, const uint8_t *bytes, size_t size,
 		     struct age_payload *payload, struct error *error);
 
-/* False if the file was written under a name, and that is not `name`. */
+/* Returns false if the file was written under a name, and that name is not `name`. */
 bool age_may_be_named(const struct age_payload *payload, const char *name);
 
 /* Consecutive chunks, all of them full but perhaps the last. */
@@ -67,6 +68,6 @@ bool age_seal(const struct age_payload *payload, struct age_chunks plain, uint8_
 bool age_open(const struct age_payload *payload, struct age_chunks sealed, uint8_t *plain,
 	      struct error *error);
 
-/* The size of a payload's chunks with their tags, and without. Neither counts the header. */
+/* These convert between the sizes of a payload with its tags and without. Neither counts the header. */
 uint64_t age_sealed_size(uint64_t plain_size);
 uint64_t age_plain_size(uint64_t sealed_size);

@@ -1,6 +1,6 @@
 /*
- * The keys of the age format (c2sp.org/age). An identity is an X25519 private key, and its recipient the
- * public one.
+ * The keys of the age format (c2sp.org/age). An identity is an X25519 private key, and its recipient is the
+ * public key that goes with it.
  */
 #pragma once
 
@@ -23,9 +23,7 @@ struct age_identity {
 	char text[75];      /* AGE-SECRET-KEY-1... */
 	char recipient[63]; /* age1... */
 
-	/*
-	 * The first hexadecimal digits of the SHA-256 of `recipient`, which do not give the recipient away.
-	 */
+	/* The first hexadecimal digits of the SHA-256 of `recipient`. They do not give it away. */
 	char fingerprint[AGE_FINGERPRINT_LENGTH + 1];
 };
 
@@ -43,5 +41,5 @@ bool age_identity_generate(struct age_identity *identity, struct error *error);
  */
 bool age_identities_parse(char *text, struct age_identities *identities, struct error *error);
 
-/* Wipes the keys from memory too. */
+/* Frees the identities, and wipes their keys from memory. */
 void age_identities_free(struct age_identities *identities);

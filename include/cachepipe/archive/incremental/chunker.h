@@ -16,20 +16,21 @@
 /* A file of up to this size is one chunk. */
 #define CHUNK_WHOLE_FILE (64 * KIB)
 
-/* The size of the chunk that starts `data`. */
+/* Returns the size of the chunk that starts `data`. */
 size_t chunker_cut(const uint8_t *data, size_t size);
 
 /* How far `chunker_seam` looks. */
 #define CHUNKER_SEAM_REACH (512 * KIB)
 
 /*
- * The first place in `data` where a chunk ends whatever came before `data`: a mark with no other close before
- * it. 0 if there is none within reach. Workers divide a large file at such seams, and so cut it as one would.
+ * Finds a *seam*: the first place in `data` where a chunk ends whatever came before `data`, which is a mark
+ * with no other mark close before it. Returns 0 if there is none within reach. Workers divide a large file at
+ * its seams, and so cut it just as a single worker would.
  */
 size_t chunker_seam(const uint8_t *data, size_t size);
 
 /*
- * A guess, from a small sample, that a chunk is compressed or random already. It tells a later save how much
+ * Guesses from a small sample whether a chunk is compressed or random already. It tells a later save how much
  * of a frame that chunk takes up.
  */
 bool chunker_is_dense(const uint8_t *data, size_t size);

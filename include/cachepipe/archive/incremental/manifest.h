@@ -23,10 +23,10 @@
 #define MANIFEST_SPARE_PIECES 8
 #define MANIFEST_RUN_LIMIT ((size_t)1 << 26)
 
-/* Starts zeroed. */
+/* A manifest starts zeroed. */
 struct manifest {
 	struct pack_set set;
-	struct stats stats; /* Of the tree. The index's are only those of the short text. */
+	struct stats stats; /* They count the tree, whereas the index's count only the short text. */
 
 	const struct header *header; /* The caller's, which must outlive the manifest. */
 	struct buffer attachment;
@@ -34,23 +34,23 @@ struct manifest {
 };
 
 /*
- * The packs that a header names, with only their names and sizes, into a zeroed set; none for a plain
- * archive. Free the set whatever the result.
+ * Reads the packs that a header names into a zeroed set, with only their names and sizes. A plain archive
+ * names none. Free the set whatever the result.
  */
 bool manifest_packs_of(const struct header *header, struct pack_set *set, struct error *error);
 
 /*
  * After `reader_header`, reads the rest of the object and checks it, into a zeroed index and manifest. Free
  * both whatever the result. One of the reader's attachments must be { MANIFEST_TAG, MANIFEST_LIMIT }; the
- * manifest takes its data. Hold `stats` to the job's limits before going through the entries.
+ * manifest takes its data. Check `stats` against the job's limits before going through the entries.
  */
 bool manifest_read(struct reader *reader, const struct header *header, struct index *index,
 		   struct manifest *manifest, struct error *error);
 
-/* The last step of that, for a manifest that has only its `header` and its `attachment`. */
+/* Does the last step of `manifest_read`, for a manifest that has only its `header` and its `attachment`. */
 bool manifest_decode(struct manifest *manifest, struct error *error);
 
-/* The bytes of packs that a restore into an empty directory fetches. */
+/* Returns how many bytes of packs a restore into an empty directory fetches. */
 uint64_t manifest_fetch_size(const struct manifest *manifest);
 
 void manifest_free(struct manifest *manifest);
@@ -74,7 +74,7 @@ struct manifest_cursor *manifest_cursor_new(const struct manifest *manifest, str
 void manifest_cursor_free(struct manifest_cursor *cursor);
 
 /*
- * The next entry, which holds until the next call; at the end its name is NULL.
+ * Reads the next entry, which stays valid until the next call. After the last entry its name is NULL.
  *
  * It is checked: its name is valid, comes after the one before, and lies within a saved path, whose kind it
  * has if it is that path, unless it is a hard link; its runs lie within used frames, and add up to its data;

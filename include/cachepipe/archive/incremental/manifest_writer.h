@@ -10,7 +10,7 @@ struct manifest_writer;
 
 struct manifest_writer *manifest_writer_new(void);
 
-/* NULL is fine. */
+/* NULL is ignored. */
 void manifest_writer_free(struct manifest_writer *writer);
 
 /* Adds the next entry, in the order of names. */
@@ -18,16 +18,16 @@ bool manifest_writer_add(struct manifest_writer *writer, const struct manifest_e
 			 struct error *error);
 
 /*
- * In these two, `set` has every frame that a run names marked as used. A pack with no used frame is left out
- * of the manifest.
+ * For the next two functions, every frame that a run names must be marked as used in `set`. A pack with no
+ * used frame is left out of the manifest.
  */
 
-/* Makes `header` that of a manifest. */
+/* Adds what marks a manifest to `header`: the feature, and the note that names the packs. */
 bool manifest_writer_describe(struct header *header, const struct pack_set *set, struct error *error);
 
 /*
- * Writes all that comes between the header and the end of the archive. `tree` are the statistics of the
- * entries; the zeroed `text` gets those to end the archive with.
+ * Writes all that comes between the header and the end of the archive. `tree` has the statistics of the
+ * entries. `text` starts zeroed and gets those of the manifest's own tar, for `writer_end`.
  */
 bool manifest_writer_write(struct manifest_writer *writer, const struct pack_set *set,
 			   const struct stats *tree, struct writer *archive, struct stats *text,

@@ -16,7 +16,7 @@
 /* A pack's name is random, and in lower-case hexadecimal. */
 #define PACK_NAME_LENGTH 32
 
-/* What one manifest may name. cachepipe itself keeps to a few dozen. */
+/* The most packs that one manifest may name. cachepipe itself keeps to a few dozen. */
 #define PACK_LIMIT 1024
 
 struct pack {
@@ -31,13 +31,13 @@ struct pack {
 
 struct pack_frame {
 	uint32_t pack;
-	uint64_t offset; /* In the pack. */
+	uint64_t offset; /* Where it starts in the pack. */
 	uint32_t packed_size;
-	uint32_t size; /* Of its chunks together; at most the header's frame size. */
+	uint32_t size; /* The size of all its chunks, which is at most the header's frame size. */
 	uint32_t chunk_count;
-	uint8_t digest[DIGEST_SIZE]; /* Of the frame as it is stored. */
+	uint8_t digest[DIGEST_SIZE]; /* The digest of the frame as it is stored. */
 	bool is_used;                /* A file of the manifest has bytes in it. */
-	bool is_retired;             /* Only while saving: it is not to be leaned on. */
+	bool is_retired;             /* While saving: the new manifest may not refer to this frame. */
 };
 
 /* Some packs, and all their frames, pack by pack and in the order of their offsets. Starts zeroed. */
@@ -52,7 +52,7 @@ struct pack_set {
 	} frames;
 };
 
-/* Whether any of its frames is. */
+/* Whether any frame of the pack is used. */
 bool pack_is_used(const struct pack_set *set, const struct pack *pack);
 
 void pack_set_free(struct pack_set *set);
@@ -64,13 +64,13 @@ struct run {
 	uint32_t size;
 };
 
-/* Starts zeroed; free `items`. */
+/* A list of runs starts zeroed, and its owner frees `items`. */
 struct runs {
 	struct run *items;
 	size_t count, capacity;
 };
 
-/* Appends a run, or lengthens the last if this one continues it. False means out of memory. */
+/* Appends a run, or lengthens the last if this one continues it. Returns false if memory is short. */
 bool runs_add(struct runs *runs, struct run run);
 
 /* Checks the `packed_size` bytes of a frame against its digest, and decompresses them into `data`. */
@@ -98,7 +98,8 @@ bool pack_decode_table(const struct pack_set *set, uint32_t pack, const struct b
 		       struct chunks *chunks, struct error *error);
 
 /*
- * The chunks that make up a run, found in its pack's table: the first of `*count`. NULL if the run does not
- * start and end where chunks do. To tell whether a file has a run's bytes, hash it at these chunks' sizes.
+ * Finds the `*count` chunks that make up a run in its pack's table, and returns the first. Returns NULL if
+ * the run does not start and end where chunks do. To tell whether a file has a run's bytes, hash it at these
+ * chunks' sizes.
  */
 const struct chunk *pack_chunks_of(const struct chunks *table, const struct run *run, size_t *count);

@@ -11,7 +11,7 @@ struct public_key {
 	uint8_t bytes[ED25519_PUBLIC_SIZE];
 };
 
-/* Starts zeroed; free `items`. */
+/* A list of keys starts zeroed, and its owner frees `items`. */
 struct public_keys {
 	struct public_key *items;
 	size_t count, capacity;
@@ -26,12 +26,12 @@ struct private_key;
 struct private_key *ed25519_read_private(const char *text, struct error *error);
 bool ed25519_read_public(const char *text, struct public_keys *keys, struct error *error);
 
-/* NULL is fine. */
+/* NULL is ignored. */
 void ed25519_free_private(struct private_key *key);
 
 const struct public_key *ed25519_public_of(const struct private_key *key);
 
-/* From any thread. */
+/* Several threads may sign with one key at once. */
 bool ed25519_sign(const struct private_key *key, const struct buffer *message,
 		  uint8_t signature[ED25519_SIGNATURE_SIZE], struct error *error);
 

@@ -12,7 +12,6 @@
 
 #define SIGNATURE_NOTE "signer"
 #define SIGNATURE_TAG "SIGN"
-#define SIGNATURE_SECTION_SIZE (SECTION_OVERHEAD + ED25519_SIGNATURE_SIZE)
 
 /* Who signs, and the cache key that the archive is for. */
 struct signer {
@@ -31,12 +30,12 @@ struct signature {
 	uint8_t bytes[ED25519_SIGNATURE_SIZE];
 };
 
-/* Both do nothing for a signer without a key. The second appends the section. */
+/* These add the claim to a header, and append the signature's section. Without a key they do nothing. */
 bool signature_add_claim(struct header *header, const struct signer *signer, struct error *error);
 bool signature_encode(const struct signer *signer, const uint8_t footer_digest[DIGEST_SIZE],
 		      struct buffer *out, struct error *error);
 
-/* False if the header claims nothing, or nothing that makes sense. */
+/* Returns false if the header has no claim, or a malformed one. */
 bool signature_read_claim(const struct header *header, struct signature_claim *claim);
 
 /* Takes the signature from an optional section, if that is what it holds. */

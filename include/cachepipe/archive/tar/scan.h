@@ -10,19 +10,19 @@
 /* Set `tar`, and zero the rest. */
 struct tar_scan {
 	const struct buffer *tar;
-	size_t offset;             /* Of the next entry. */
-	struct tar_reader *reader; /* While the entries are not plain. */
+	size_t offset;             /* Where the next entry starts. */
+	struct tar_reader *reader; /* It is open while the entries are not plain. */
 	size_t reader_start;
 	char name[NAME_LIMIT + 2];
 };
 
 /*
- * The next entry, which holds until the next call; at the end its name is NULL. `data` is all of a file's
- * bytes, or NULL if it has none or they are not all there in one piece.
+ * Reads the next entry, which stays valid until the next call. After the last entry its name is NULL. `data`
+ * is all of a file's bytes, or NULL if it has none or they are not all there in one piece.
  */
 bool tar_scan_next(struct tar_scan *scan, struct entry *entry, const uint8_t **data, struct error *error);
 
-/* After the last entry: whether it was an end marker that ended them. */
+/* Whether an end marker ended the entries. Ask after the last entry. */
 bool tar_scan_saw_end_marker(const struct tar_scan *scan);
 
 void tar_scan_close(struct tar_scan *scan);

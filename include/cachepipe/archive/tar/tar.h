@@ -29,31 +29,36 @@ bool tar_writer_header(struct tar_writer *writer, const struct entry *entry, con
 
 struct tar_reader;
 
-/* Lends the next bytes of the tar until it is called again; none at the end. */
+/*
+ * Points `data` at the next bytes of the tar, which stay valid until the next call. The size is 0 at the end.
+ */
 typedef bool tar_source(void *context, const void **data, size_t *size, struct error *error);
 
 struct tar_reader *tar_reader_new(tar_source *source, void *context, struct error *error);
 
-/* For a tar that lies in memory, and need not have an end marker. */
+/* Opens a reader of a tar that lies in memory, and need not have an end marker. */
 struct tar_reader *tar_reader_of(const struct buffer *tar, struct error *error);
 
 void tar_reader_free(struct tar_reader *reader);
 
 /*
- * The next entry, which holds until the next call; at the end its name is NULL. Names are tidied ("./a//b/"
- * is "a/b"), and one that is absolute, climbs or is too long is ERROR_CORRUPT.
+ * Reads the next entry, which stays valid until the next call. After the last entry its name is NULL. Names
+ * are tidied ("./a//b/" is "a/b"), and one that is absolute, climbs or is too long is ERROR_CORRUPT.
  */
 bool tar_reader_next(struct tar_reader *reader, struct entry *entry, struct error *error);
 
-/* Lends the next run of the entry's data, and says where in the file it belongs; of size 0 at the end. */
+/*
+ * Points `data` at the next run of the entry's data, and says where in the file it belongs. After the last
+ * run its size is 0.
+ */
 bool tar_reader_data(struct tar_reader *reader, const void **data, struct extent *extent,
 		     struct error *error);
 
 /* Passes over what is left of the entry's data, and its padding. */
 bool tar_reader_skip(struct tar_reader *reader, struct error *error);
 
-/* The bytes of tar consumed. */
+/* Returns how many bytes of tar have been consumed. */
 uint64_t tar_reader_position(const struct tar_reader *reader);
 
-/* After the last entry: whether it was the end marker that ended them, and not a lack of bytes. */
+/* Whether the end marker ended the entries, and not a lack of bytes. Ask after the last entry. */
 bool tar_reader_saw_end_marker(const struct tar_reader *reader);

@@ -14,16 +14,16 @@ bool machine_boot_id(char id[MACHINE_BOOT_ID_SIZE]);
 /* Appends the processor's model and features, a line each. */
 void machine_describe_processor(struct buffer *text);
 
-/* The cores in the affinity mask, capped by the cgroup's quota (v1 or v2, ancestors too). At least 1. */
+/* Returns the cores in the affinity mask, capped by the cgroup's quota (v1 or v2), and at least 1. */
 unsigned machine_cores(void);
 
-/* The least of the cgroup's limit, the address-space limit and physical memory. */
+/* Returns the least of the cgroup's limit, the address-space limit and physical memory. */
 uint64_t machine_memory(void);
 
 /* Whether taking `more` bytes would leave the cgroup or the machine short. Page cache counts as free. */
 bool machine_memory_is_short(uint64_t more);
 
-/* The limit on open descriptors. */
+/* Returns the limit on open descriptors. */
 unsigned machine_descriptors(void);
 
 /* What all the threads of this process have used so far. */

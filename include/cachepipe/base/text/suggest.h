@@ -11,4 +11,5 @@ struct suggestion {
 	size_t distance;
 };
 
+/* Makes `candidate` the best suggestion, if it is near enough to what was typed and the nearest so far. */
 void suggest_consider(struct suggestion *suggestion, const char *candidate);

@@ -12,10 +12,10 @@
  */
 bool textfile_read(const char *path, size_t limit, struct buffer *text);
 
-/* The same, but only for a regular file: what is read from a pipe would be lost to its real reader. */
+/* This one reads only a regular file, since what is read from a pipe would be lost to its real reader. */
 bool textfile_read_regular(const char *path, size_t limit, struct buffer *text);
 
-/* Where the first line starts: after any UTF-8 byte order mark. */
+/* Returns where the first line starts, which is after any UTF-8 byte order mark. */
 char *textfile_start(char *text);
 
 /* Cuts white space off both ends, in place. */
