@@ -114,8 +114,8 @@ class Bucket(Store):
             remove(path)
 
     def delete_packs(self) -> None:
-        for name in re.findall("<Key>(.*?)</Key>", self.request("?prefix=%40packs")):
-            self.delete(name.replace("@", "%40"))
+        for path in list(self.home.glob("data/bench/@packs/*")):
+            self.delete(f"@packs/{path.name}")
 
     def replies(self) -> int:
         return self.link_log.read_text().count(".")
