@@ -12,6 +12,7 @@
 #include "cachepipe/base/secret.h"
 #include "cachepipe/base/text/escape.h"
 #include "cachepipe/base/text/textfile.h"
+#include "cachepipe/base/thread.h"
 #include "cachepipe/key/files.h"
 
 #define FACT_DIGITS 16
@@ -267,7 +268,13 @@ static void add_headers(const struct planner *planner, const char *directory, js
 		facts_add(facts, label, all, strlen(all), "");
 }
 
-static bool add_packages(struct planner *planner, json_t *facts, struct error *error)
+/* Package managers are asked in a thread of their own, since they take as long as all the compilers. */
+struct package_inquiry {
+	struct tools tools;
+	struct buffer packages;
+};
+
+static void list_packages(void *context)
 {
 	static const char *const questions[] = {
 		"dpkg-query -W -f '${db:Status-Abbrev}${binary:Package} ${Version}\\n' *-dev",
@@ -275,10 +282,11 @@ static bool add_packages(struct planner *planner, json_t *facts, struct error *e
 		"apk list --installed *-dev *-headers binutils",
 		"pacman -Q",
 	};
-	CLEANUP(buffer_free) struct buffer packages = { 0 };
+	struct package_inquiry *inquiry = context;
+	struct error ignored;
 
 	for (size_t i = 0; i < COUNT_OF(questions); i++) {
-		const char *answer = tools_ask(&planner->tools, "/", questions[i], error);
+		const char *answer = tools_ask(&inquiry->tools, "/", questions[i], &ignored);
 		AUTO_FREE char *copy = text_copy(answer ? answer : "");
 		CLEANUP(strings_free) struct strings lines = { 0 };
 
@@ -288,13 +296,11 @@ static bool add_packages(struct planner *planner, json_t *facts, struct error *e
 				strings_add(&lines, line);
 		strings_sort(&lines);
 		for (size_t j = 0; j < lines.count; j++)
-			buffer_printf(&packages, "%s\n", lines.items[j]);
+			buffer_printf(&inquiry->packages, "%s\n", lines.items[j]);
 	}
-	facts_add_text(facts, "the system's development packages", buffer_text(&packages), false);
-	return cancel_check(planner->context.cancel, error);
 }
 
-static bool describe_system(struct planner *planner, json_t *facts, struct error *error)
+static bool add_compilers_and_headers(struct planner *planner, json_t *facts, struct error *error)
 {
 	static const char *const compilers[] = { "${CC:-cc} --version", "${CXX:-c++} --version",
 						 "clang --version" };
@@ -306,7 +312,25 @@ static bool describe_system(struct planner *planner, json_t *facts, struct error
 	find_header_directories(&directories);
 	for (size_t i = 0; i < directories.count; i++)
 		add_headers(planner, directories.items[i], facts);
-	return add_packages(planner, facts, error);
+	return true;
+}
+
+static bool describe_system(struct planner *planner, json_t *facts, struct error *error)
+{
+	struct package_inquiry inquiry = { .tools = { .cancel = planner->tools.cancel,
+						      .warnings = planner->tools.warnings } };
+	struct thread thread = { 0 };
+
+	if (!thread_start(&thread, "packages", 1, list_packages, &inquiry, error))
+		return false;
+
+	bool ok = add_compilers_and_headers(planner, facts, error);
+
+	thread_join(&thread);
+	facts_add_text(facts, "the system's development packages", buffer_text(&inquiry.packages), false);
+	buffer_free(&inquiry.packages);
+	tools_free(&inquiry.tools);
+	return ok && cancel_check(planner->context.cancel, error);
 }
 
 bool facts_add_system(struct planner *planner, json_t *facts, struct error *error)
