@@ -61,11 +61,27 @@ const char *files_first(const struct planner *planner, const char *directory, co
 	return NULL;
 }
 
+static int open_unnoticed(const char *path)
+{
+	return os_open_sparing_atime(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
+
+bool files_start_with(const char *path, const void *start, size_t size)
+{
+	CLEANUP(buffer_free) struct buffer found = { 0 };
+	int fd = open_unnoticed(path);
+	bool is_read =
+		fd >= 0 && buffer_renew(&found, size) && io_read(fd, found.data, size) == (ssize_t)size;
+
+	io_close(fd);
+	return is_read && memcmp(found.data, start, size) == 0;
+}
+
 bool files_read(const struct planner *planner, const char *path, struct buffer *content)
 {
 	AUTO_FREE char *absolute =
 		*path == '/' ? text_copy(path) : text_printf("%s/%s", planner->places.work.resolved, path);
-	int fd = os_open_sparing_atime(AT_FDCWD, absolute, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	int fd = open_unnoticed(absolute);
 	struct stat status;
 	bool ok = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
 		  (uint64_t)status.st_size <= LARGEST_FILE &&

@@ -64,6 +64,9 @@ const char *files_first(const struct planner *planner, const char *directory, co
  */
 bool files_read(const struct planner *planner, const char *path, struct buffer *content);
 
+/* Whether the file at an absolute path starts with these bytes. Its access time stays too. */
+bool files_start_with(const char *path, const void *start, size_t size);
+
 /* Replaces a file, whole, and makes the directories above it. */
 bool files_write(const char *path, const char *text, mode_t mode, struct error *error);
 

@@ -203,16 +203,23 @@ static bool add_settings(struct planner *planner, struct planned *cache, struct 
 	       put_scripts_on_path(planner, cache, error);
 }
 
-/* A step that did not get the variables has used direct mode, whose records have names that end in M. */
+/* A step that did not get the variables has used direct mode, and left a *manifest* for each source file. */
 static bool withhold_direct_mode(struct planner *planner, struct planned *cache, struct error *objection)
 {
+	/* An entry starts with two magic bytes, the version of its format, and its type. */
+	static const uint8_t manifest[] = { 0xcc, 0xac, 1, 1 };
+	CLEANUP(strings_free) struct strings paths = { 0 };
+
 	if (!must_be_careful(planner, cache))
 		return true;
 
 	const char *configuration = ask_configuration(planner, cache, objection);
 
 	if (configuration && strstr(configuration, "(default) direct_mode = "))
-		strings_add(&cache->withheld, "*M");
+		built_in_match(planner, cache, "?/**/??*", &paths);
+	for (size_t i = 0; i < paths.count; i++)
+		if (files_start_with(paths.items[i], manifest, sizeof(manifest)))
+			paths_exclude(planner, paths.items[i], &cache->withheld);
 	return configuration != NULL;
 }
 
