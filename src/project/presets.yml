@@ -215,7 +215,13 @@ caches:
     paths:
       - "${cargo --target-dir:-${$(cargo metadata --no-deps --offline --format-version 1 | .build_directory):-\
          ${$(cargo metadata --no-deps --offline --format-version 1 | .target_directory):-${CARGO_TARGET_DIR:-target}}}}"
-    entries: ["{paths}/**/.fingerprint/*-{id}", "{paths}/**/build/*-{id}", "{paths}/**/deps/*-{id}", "{paths}/**/deps/*-{id}.*"]
+    # In the newer layout, the last of these, build/ holds packages. The digits tell a hash from a name's "-sys".
+    entries:
+      - "{paths}/**/.fingerprint/*-[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]{id}"
+      - "{paths}/**/build/*-[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]{id}"
+      - "{paths}/**/deps/*-[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]{id}"
+      - "{paths}/**/deps/*-[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]{id}.*"
+      - "{paths}/**/build/*/????????????????"
     optional-files: *lock
     tools: ["${RUSTC:-rustc} -vV"]
     env: &variables

@@ -377,10 +377,10 @@ saved() {
 	need ccache
 	rm .cachepipe.yml
 	put meson.build ''
-	put ~/.cache/ccache/a/b/resultR ''
-	put ~/.cache/ccache/a/b/directM ''
+	put ~/.cache/ccache/a/b/result $'\xcc\xac\1result'
+	put ~/.cache/ccache/a/b/direct $'\xcc\xac\1\1manifest'
 	auto run -- sh -c 'test "$CCACHE_NODIRECT $CCACHE_COMMENTS" = "true true"'
-	equal "$(saved ccache)" b/resultR
+	equal "$(saved ccache)" b/result
 }
 
 @test "the checkout's cgo packages are left out once it has a header that the key lacks" {
@@ -431,4 +431,31 @@ unit() {
 	auto save --only cargo-dependencies
 	equal "$(saved cargo | sed 's/000000000000000//g')" \
 		'a-b-1/lib a-b-6/output c-3/lib deps/a-b-1.d deps/c-3.d deps/liba-b-1.rlib deps/libc-3.rlib'
+}
+
+# new_unit NAME DIGIT SOURCE: the same in the layout of newer versions.
+new_unit() {
+	local hash=${2}000000000000000
+
+	put "target/debug/build/$1/$hash/fingerprint/lib$2" ''
+	put "target/debug/build/$1/$hash/out/crate$2.d" "output: $3"
+}
+
+@test "Cargo's newer layout is sifted too, and each of a package's units is an entry" {
+	rm .cachepipe.yml
+	tool cargo 'echo cargo'
+	tool rustc 'echo rustc'
+	put Cargo.lock 'name = "a-sys"' 'version = "1.0.0"' 'source = "registry"'
+	new_unit a-sys 1 ~/.cargo/registry/src/index/a-sys-1.0.0/src/lib.rs
+	new_unit a-sys 2 ~/.cargo/registry/src/index/a-sys-0.9.0/src/lib.rs
+	new_unit own 3 src/lib.rs
+	for run in a-sys/4 own/5; do
+		put "target/debug/build/${run}000000000000000/fingerprint/run${run#*/}" ''
+		put "target/debug/build/${run}000000000000000/run/stdout" ''
+	done
+	auto save --only cargo-dependencies
+	equal "$(saved cargo)" 'fingerprint/lib1 fingerprint/run4 out/crate1.d run/stdout'
+	rm -r target/debug/build/a-sys/1*
+	auto restore --only cargo-dependencies
+	[[ -e target/debug/build/a-sys/1000000000000000/fingerprint/lib1 ]]
 }

@@ -5,9 +5,10 @@
  * read more than it declares. A crate under CARGO_HOME never changes, so its builds are safe in any checkout.
  *
  * The build directory holds a directory for each profile, such as debug/ or TRIPLE/release/. In it, a *unit*
- * of work has files called NAME-HASH in .fingerprint/, build/ and deps/. A unit that ran the compiler has a
- * .d file, which names its sources. A unit that ran a build script has none, and goes with its package's
- * others. Whatever is not recognised is left out, which costs only a rebuild.
+ * of work has files called NAME-HASH in .fingerprint/, build/ and deps/, or, in the layout of newer versions,
+ * the one directory build/NAME/HASH. A unit that ran the compiler has a .d file, which names its sources. A
+ * unit that ran a build script has none, and goes with its package's others. Whatever is not recognised is
+ * left out, which costs only a rebuild.
  */
 #include <string.h>
 #include <unistd.h>
@@ -24,8 +25,6 @@
 
 #define HASH_LENGTH 16
 
-static const char *const unit_directories[] = { ".fingerprint", "build", "deps" };
-
 enum origin {
 	ORIGIN_UNKNOWN,
 	ORIGIN_PUBLISHED, /* Its source lies under CARGO_HOME, and the lock file names it. */
@@ -39,16 +38,43 @@ struct selection {
 	char *registry, *checkouts; /* Below CARGO_HOME, each with a slash at its end. */
 	struct buffer lock;         /* Empty if there is no lock file. */
 	struct table origins;       /* By a unit's hash. */
-	struct table packages;      /* The same by the name of a package, with the dash after it. */
+	struct table packages;      /* The same by the name of a package. */
 };
 
-/* The hash in "libserde-0123456789abcdef.rlib", where it starts; or NULL. */
+static bool starts_with_hash(const char *text)
+{
+	return strspn(text, "0123456789abcdef") == HASH_LENGTH && strchr(".", text[HASH_LENGTH]);
+}
+
+/* The hash in "libserde-0123456789abcdef.rlib", or in a name that is only that, where it starts; or NULL. */
 static const char *hash_in(const char *leaf)
 {
 	for (const char *dash = leaf; (dash = strchr(dash, '-')); dash++)
-		if (strspn(dash + 1, "0123456789abcdef") == HASH_LENGTH && strchr(".", dash[1 + HASH_LENGTH]))
+		if (starts_with_hash(dash + 1))
 			return dash + 1;
-	return NULL;
+	return starts_with_hash(leaf) ? leaf : NULL;
+}
+
+/* The NAME in a unit's directory, which ends in NAME-HASH or NAME/HASH, as a new string. */
+static char *package_of(const char *unit)
+{
+	AUTO_FREE char *start = text_copy_part(unit, (size_t)(hash_in(name_leaf(unit)) - 1 - unit));
+
+	return text_copy(name_leaf(start));
+}
+
+/* Adds a directory for each unit of the profile, in either layout. */
+static void list_units(const struct planner *planner, const char *profile, struct strings *units)
+{
+	CLEANUP(strings_free) struct strings fingerprints = { 0 };
+
+	files_match(planner, profile, ".fingerprint/*", units);
+	files_match(planner, profile, "build/*/*/fingerprint", &fingerprints);
+	for (size_t i = 0; i < fingerprints.count; i++) {
+		path_to_parent(fingerprints.items[i]);
+		if (starts_with_hash(name_leaf(fingerprints.items[i])))
+			strings_add(units, fingerprints.items[i]);
+	}
 }
 
 static void note_origin(struct table *table, const char *name, size_t length, enum origin origin)
@@ -120,6 +146,20 @@ static enum origin origin_of(const struct selection *selection, const char *leaf
 	return hash ? (enum origin)table_find_name(&selection->origins, hash, HASH_LENGTH) : ORIGIN_UNKNOWN;
 }
 
+/* In the newer layout a .d file need not have the hash in its name. Those that a build script wrote do not
+ * count. */
+static void judge_unit_directory(struct selection *selection, const char *unit)
+{
+	CLEANUP(strings_free) struct strings files = { 0 };
+	AUTO_FREE char *run = name_join(unit, "run");
+
+	if (starts_with_hash(name_leaf(unit)) && access(run, F_OK) != 0)
+		files_match(selection->planner, unit, "out/*.d", &files);
+	for (size_t i = 0; i < files.count; i++)
+		note_origin(&selection->origins, name_leaf(unit), HASH_LENGTH,
+			    judge_dependency_file(selection, files.items[i]));
+}
+
 static void judge_units(struct selection *selection, const char *profile)
 {
 	CLEANUP(strings_free) struct strings files = { 0 }, units = { 0 };
@@ -133,13 +173,15 @@ static void judge_units(struct selection *selection, const char *profile)
 			note_origin(&selection->origins, hash, HASH_LENGTH,
 				    judge_dependency_file(selection, files.items[i]));
 	}
-	files_match(selection->planner, profile, ".fingerprint/*", &units);
+	list_units(selection->planner, profile, &units);
 	for (size_t i = 0; i < units.count; i++) {
-		const char *leaf = name_leaf(units.items[i]);
+		judge_unit_directory(selection, units.items[i]);
 
-		if (origin_of(selection, leaf) != ORIGIN_UNKNOWN)
-			note_origin(&selection->packages, leaf, (size_t)(hash_in(leaf) - leaf),
-				    origin_of(selection, leaf));
+		enum origin origin = origin_of(selection, name_leaf(units.items[i]));
+		AUTO_FREE char *package = origin != ORIGIN_UNKNOWN ? package_of(units.items[i]) : NULL;
+
+		if (package)
+			note_origin(&selection->packages, package, strlen(package), origin);
 	}
 }
 
@@ -159,8 +201,8 @@ static bool is_there_in_next_job(const struct selection *selection, const char *
 		const char *within = top ? path_within(directory, top) : NULL;
 
 		if (within)
-			return pattern_match("**/build/*/out", within) ||
-			       pattern_match("**/build/*/out/**", within);
+			return pattern_match("**/build/**/out", within) ||
+			       pattern_match("**/build/**/out/**", within);
 	}
 	return !path_within(directory, planner->top ? planner->top : planner->places.work.resolved) &&
 	       !(home && path_within(directory, home)) && !path_within(directory, "/tmp");
@@ -193,15 +235,21 @@ static void judge_script_runs(struct selection *selection, const char *profile)
 	CLEANUP(strings_free) struct strings outputs = { 0 };
 
 	files_match(selection->planner, profile, "build/*/output", &outputs);
+	files_match(selection->planner, profile, "build/*/*/run/stdout", &outputs);
 	for (size_t i = 0; i < outputs.count; i++) {
-		if (!links_only_what_stays(selection, outputs.items[i]))
+		char *unit = outputs.items[i];
+
+		if (!links_only_what_stays(selection, unit))
 			continue;
-		path_to_parent(outputs.items[i]);
+		path_to_parent(unit);
+		if (text_ends_with(unit, "/run"))
+			path_to_parent(unit);
 
-		const char *leaf = name_leaf(outputs.items[i]), *hash = hash_in(leaf);
+		const char *hash = hash_in(name_leaf(unit));
+		AUTO_FREE char *package = hash ? package_of(unit) : NULL;
 
-		if (hash &&
-		    table_find_name(&selection->packages, leaf, (size_t)(hash - leaf)) == ORIGIN_PUBLISHED)
+		if (package &&
+		    table_find_name(&selection->packages, package, strlen(package)) == ORIGIN_PUBLISHED)
 			note_origin(&selection->origins, hash, HASH_LENGTH, ORIGIN_PUBLISHED);
 	}
 }
@@ -231,23 +279,50 @@ static void exclude_the_rest(struct selection *selection, const char *directory,
 		if (holds_units ? origin_of(selection, leaf) == ORIGIN_PUBLISHED
 				: strcmp(leaf, "CACHEDIR.TAG") == 0)
 			continue;
-		if (!holds_units && leads_to_any(path, holders))
+		if (leads_to_any(path, holders))
 			exclude_the_rest(selection, path, holders);
 		else
 			paths_exclude(selection->planner, path, &selection->cache->withheld);
 	}
 }
 
-static bool has_published_unit(const struct selection *selection, const struct strings *profiles)
+/* Adds the directories in which the profile's published units lie. */
+static void find_holders(const struct selection *selection, const char *profile, struct strings *holders)
 {
 	CLEANUP(strings_free) struct strings units = { 0 };
 
-	for (size_t i = 0; i < profiles->count; i++)
-		files_match(selection->planner, profiles->items[i], ".fingerprint/*", &units);
-	for (size_t i = 0; i < units.count; i++)
-		if (origin_of(selection, name_leaf(units.items[i])) == ORIGIN_PUBLISHED)
-			return true;
-	return false;
+	list_units(selection->planner, profile, &units);
+	for (size_t i = 0; i < units.count; i++) {
+		if (origin_of(selection, name_leaf(units.items[i])) != ORIGIN_PUBLISHED)
+			continue;
+
+		AUTO_FREE char *holder = text_copy(units.items[i]);
+
+		path_to_parent(holder);
+		if (strings_have(holders, holder))
+			continue;
+		strings_add(holders, holder);
+		if (text_ends_with(holder, "/.fingerprint")) {
+			strings_addf(holders, "%s/build", profile);
+			strings_addf(holders, "%s/deps", profile);
+		}
+	}
+}
+
+/* Tools such as cargo-llvm-cov keep a build directory of their own within Cargo's, hence the deepest. */
+static void find_profiles(const struct planner *planner, const struct planned *cache,
+			  struct strings *profiles)
+{
+	static const char *const signs[] = { "*/.fingerprint", "*/*/.fingerprint", "*/*/*/.fingerprint",
+					     "*/build",        "*/*/build",        "*/*/*/build" };
+	CLEANUP(strings_free) struct strings found = { 0 };
+
+	for (size_t i = 0; i < COUNT_OF(signs); i++)
+		built_in_match(planner, cache, signs[i], &found);
+	for (size_t i = 0; i < found.count; i++) {
+		path_to_parent(found.items[i]);
+		strings_add_once(profiles, found.items[i]);
+	}
 }
 
 static void read_lock(struct selection *selection)
@@ -289,22 +364,16 @@ static bool keep_published_units(struct planner *planner, struct planned *cache,
 
 	read_lock(&selection);
 
-	/* Tools such as cargo-llvm-cov keep a build directory of their own within Cargo's. */
-	built_in_match(planner, cache, "*/.fingerprint", &profiles);
-	built_in_match(planner, cache, "*/*/.fingerprint", &profiles);
-	built_in_match(planner, cache, "*/*/*/.fingerprint", &profiles);
-	for (size_t i = 0; i < profiles.count; i++) {
-		path_to_parent(profiles.items[i]);
-		judge_units(&selection, profiles.items[i]);
-		for (size_t j = 0; j < COUNT_OF(unit_directories); j++)
-			strings_addf(&holders, "%s/%s", profiles.items[i], unit_directories[j]);
-	}
+	find_profiles(planner, cache, &profiles);
 	for (size_t i = 0; i < profiles.count; i++)
+		judge_units(&selection, profiles.items[i]);
+	for (size_t i = 0; i < profiles.count; i++) {
 		judge_script_runs(&selection, profiles.items[i]);
+		find_holders(&selection, profiles.items[i], &holders);
+	}
 
-	bool ok = has_published_unit(&selection, &profiles) ||
-		  fail(objection, ERROR_FAILED, "%s holds no build of a published crate",
-		       cache->paths.items[0]);
+	bool ok = holders.count > 0 || fail(objection, ERROR_FAILED, "%s holds no build of a published crate",
+					    cache->paths.items[0]);
 
 	for (size_t i = 0; ok && i < cache->paths.count; i++) {
 		AUTO_FREE char *top = paths_absolute(planner, cache->paths.items[i], objection);
