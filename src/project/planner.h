@@ -158,7 +158,7 @@ bool tracked_list(struct planner *planner, struct error *error);
 /* Takes the files that git tracks out of the cache: by an exclusion each, or by dropping a PATH. */
 bool tracked_spare(const struct planner *planner, struct planned *cache, struct error *error);
 
-/* Whether git tracks anything in a directory, whose path is resolved. */
+/* Whether git tracks more than a lone .gitkeep or the like in a directory, whose path is resolved. */
 bool tracked_any_in(const struct planner *planner, const char *path);
 
 /* Drops those of the spec's paths, which are directories, that git does not ignore. */

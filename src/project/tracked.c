@@ -30,11 +30,30 @@ bool tracked_list(struct planner *planner, struct error *error)
 	return true;
 }
 
+/* Whether a tracked file is alone in its directory, and there only so that git keeps that. */
+static bool is_placeholder(const struct git_names *tracked, size_t index)
+{
+	const char *name = tracked->items[index];
+
+	if (!text_ends_with(name, "/.gitkeep") && !text_ends_with(name, "/.keep") &&
+	    !text_ends_with(name, "/.gitignore"))
+		return false;
+
+	AUTO_FREE char *directory = text_copy_part(name, (size_t)(name_leaf(name) - 1 - name));
+
+	return git_names_first_below(tracked, directory) == index &&
+	       (index + 1 == tracked->count || !name_within(tracked->items[index + 1], directory));
+}
+
 bool tracked_any_in(const struct planner *planner, const char *path)
 {
 	const char *name = planner->top ? path_within(path, planner->top) : NULL;
+	const struct git_names *tracked = &planner->tracked;
+	size_t first = name ? git_names_first_below(tracked, name) : tracked->count;
 
-	return name && git_names_first_below(&planner->tracked, name) < planner->tracked.count;
+	if (first == tracked->count)
+		return false;
+	return !is_placeholder(tracked, first) || strchr(name_within(tracked->items[first], name), '/');
 }
 
 /* Whether `glob` matches `name` or a directory above it. `name` is changed for a moment. */
@@ -120,6 +139,20 @@ static bool spare_in(const struct planner *planner, struct planned *cache, const
 	return true;
 }
 
+/* A directory with a placeholder may turn out to be a build directory, which is found only after the key is
+ * made. */
+static void exclude_placeholders(const struct planner *planner, struct planned *cache)
+{
+	for (size_t i = 0; i < planner->tracked.count; i++) {
+		AUTO_FREE char *file = is_placeholder(&planner->tracked, i)
+					       ? name_join(planner->top, planner->tracked.items[i])
+					       : NULL;
+
+		if (file && path_within(file, planner->places.work.resolved))
+			paths_exclude(planner, file, &cache->excludes);
+	}
+}
+
 bool tracked_spare(const struct planner *planner, struct planned *cache, struct error *error)
 {
 	if (!planner->top)
@@ -131,6 +164,8 @@ bool tracked_spare(const struct planner *planner, struct planned *cache, struct 
 	for (size_t i = 0; i < wanted.count; i++)
 		if (!spare_in(planner, cache, wanted.items[i], &cache->paths, error))
 			return false;
+	if (spec_text(cache->spec, FIELD_FOUND_BY))
+		exclude_placeholders(planner, cache);
 	if (cache->paths.count == 0)
 		choose_set_aside(cache, PLANNED_NEEDLESS, "git tracks its paths");
 	return true;

@@ -138,6 +138,21 @@ tool() {
 	equal "$(cat ../seen)" ''
 }
 
+@test "a build directory of any name is found though git keeps it with a placeholder, which stays git's" {
+	put .cachepipe.yml 'caches: [{name: found, kind: outputs, paths: [build], found-by: marker, system: false}]'
+	put 'my b[1]/.gitkeep' old
+	put 'my b[1].c' ''
+	commit_all
+	auto run -- sh -c 'pwd -P >"my b[1]/marker"'
+	next_job
+	put 'my b[1]/.gitkeep' new
+	commit_all
+	auto run -- sh -c 'pwd -P >"my b[1]/marker"'
+	equal "$(jq -r 'select(.command == "restore").result' "$SCRATCH/report" | tail -1)" fallback
+	equal "$(saved found)" 'my b[1]/marker'
+	equal "$(git diff HEAD)" ''
+}
+
 @test "results serve other variants, and a save shares bytes with a cache that it cannot restore" {
 	random_file "$SCRATCH/large" 2M
 	build=(sh -c 'mkdir -p out work-cache; cp ../large out; cp -n ../large work-cache')
