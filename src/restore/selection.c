@@ -87,9 +87,13 @@ static bool check_argument(const struct selection *selection, const char *name, 
 		return true;
 
 	AUTO_FREE char *spelled = places_path(&selection->scope.places, name, error);
-	AUTO_FREE char *path = spelled ? path_resolve(spelled) : NULL;
 
-	return spelled && (!path || check_cleanable(selection, path, error));
+	if (!spelled)
+		return false;
+
+	AUTO_FREE char *path = path_resolve(spelled);
+
+	return !path || check_cleanable(selection, path, error);
 }
 
 bool selection_open(struct selection *selection, const struct job *job, const struct restore_request *request,

@@ -152,7 +152,7 @@ static void mark_children(const struct comparison *comparison, size_t directory)
 		sources[child].is_changed = true;
 }
 
-/* False if out of memory. */
+/* Returns false if the table cannot grow. */
 static bool set_add(struct table *set, uint64_t high, uint64_t low)
 {
 	uint64_t *value = table_at(set, high, low);

@@ -12,7 +12,7 @@ struct xml_element {
 	char *text;       /* What follows its last child. May be overwritten, and lasts only for the call. */
 };
 
-/* False means out of memory. */
+/* Is called as each element closes. It returns false if memory is short, which ends the reading. */
 typedef bool xml_closed(void *context, const struct xml_element *element);
 
 /* Fails with ERROR_CORRUPT if the document is malformed or has a DOCTYPE, perhaps after some elements. */

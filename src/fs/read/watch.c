@@ -241,7 +241,9 @@ static bool check_directories(struct watch *watch, struct error *error)
 			ok = fail_memory(error);
 	}
 	io_close(root);
-	return ok && (!is_restored || fail_restored(opened->spelled, error));
+	if (ok && is_restored)
+		return fail_restored(opened->spelled, error);
+	return ok;
 }
 
 /* A directory that was never seen counts as one of the usual size. */

@@ -393,8 +393,9 @@ static bool take_turn(struct publishing *publishing, struct error *error)
 
 	/* Only now, so that a restore that is refused leaves no trace in the mtime of a directory. */
 	has_marked = false;
-	return mark_files(publishing, true, &has_marked, error) &&
-	       (!has_marked || turn_check_above(turn, error));
+	if (!mark_files(publishing, true, &has_marked, error))
+		return false;
+	return !has_marked || turn_check_above(turn, error);
 }
 
 /*

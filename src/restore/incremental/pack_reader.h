@@ -20,7 +20,7 @@ struct parts {
 	size_t count, capacity;
 };
 
-/* False means out of memory. */
+/* These append a part to the list, and return false if it cannot grow. */
 bool parts_add_frame(struct parts *parts, const struct pack_set *set, uint32_t frame);
 bool parts_add_table(struct parts *parts, const struct pack_set *set, uint32_t pack);
 

@@ -17,7 +17,7 @@ struct chunk_index {
 	struct slots by_digest;
 };
 
-/* False means out of memory. */
+/* Adds a chunk, and returns false if the index cannot grow. */
 bool chunk_index_add(struct chunk_index *index, const struct chunk *chunk);
 
 /* A chunk with this digest, or NULL. */
