@@ -319,7 +319,7 @@ second_job() {
 
 @test "an install that rewrites its lock file is not skipped" {
 	use_fake_npm
-	echo 'echo more >>package-lock.json' >>"$SCRATCH/tools/npm"
+	echo 'echo more >>package-lock.json; touch node_modules' >>"$SCRATCH/tools/npm"
 	second_job --skip-on-hit -- npm install
 	contains "$output" 'since it changes package-lock.json'
 }
