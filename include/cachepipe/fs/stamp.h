@@ -2,26 +2,37 @@
  * A file's *stamp* is its device, inode, size, mtime and ctime. No program can set a ctime, so it is tempting
  * to believe that a file with an unchanged stamp has unchanged bytes. That holds only if all of these do:
  *
- *  1. The file system moves the ctime at every change, by this kernel's clock. write() does so everywhere,
- *     but a store through a shared mapping does only when it faults. ext4, XFS and Btrfs map a clean page
- *     read-only, so the first store to it faults. tmpfs maps a page writable as soon as it is read, and the
- *     ctime then never moves. overlayfs shows the times of whatever lies beneath it, which may be a tmpfs, or
- *     another image with the same inodes and times. NFS and FUSE show cached times of another clock. So only
- *     the first three are believed.
+ *  1. The file system moves the ctime at every change, by this kernel's clock. write(), fallocate() and
+ *     cloning into a file do so; deduplication does not, but it changes no byte. For a store through a
+ *     shared mapping, mmap(2) promises a new ctime only by the next msync(), and in fact one comes only
+ *     with a write fault. ext4, XFS and Btrfs map each page read-only at first, even a dirty one, so a
+ *     mapping's first store to it faults. tmpfs maps a page writable as soon as it is read, and the ctime
+ *     then never moves. overlayfs shows the times of whatever lies beneath it, which may be a tmpfs, or
+ *     another image with the same inodes and times; and it does not promise that a file keeps its device
+ *     and inode ("Non-standard behavior" in the kernel's overlayfs.rst). NFS and FUSE show cached times of
+ *     another clock. So only ext4, XFS and Btrfs are believed.
  *
- *  2. Nobody had the file open for writing when its bytes were read. A page that is dirty stays writable, and
- *     further stores to it leave no trace until it has been written back. A long write() too moves the ctime
- *     first, and changes the bytes later. A mapping keeps its file open, and the kernel grants a read lease
- *     only on a file that nobody has open for writing, so a lease that is given back at once is the proof.
- *     Only a file's owner may ask for one. Any later writer must open the file, and is caught by rule 1.
+ *  2. Nobody had the file open for writing when its bytes were read. A page that has been stored to stays
+ *     writable, and further stores leave no trace until it has been written back. A long or asynchronous
+ *     write too moves the ctime first, and changes the bytes later. A mapping keeps its file open after
+ *     close(), and so does a write in flight. The kernel grants a read lease only on a file that nobody has
+ *     open for writing (fs/locks.c), so a lease that is given back at once is the proof. Only the file's
+ *     owner, or a process with CAP_LEASE, may ask for one (fcntl(2)). Any later writer is caught by rule 1.
  *
- *  3. The ctime was older than a tick of the clock when the bytes were read. A second change within one tick
- *     may get the same ctime as the first.
+ *  3. The ctime was older than a tick of the clock when the bytes were read. A second change within one
+ *     tick may get the same ctime as the first. Newer kernels take a finer time once the old one has been
+ *     looked at (multigrain-ts.rst), but never one before the current tick, so the rule is safe there too.
  *
  *  4. The machine has not been restarted. A crash can keep a ctime and lose the bytes that went with it,
  *     devices are numbered afresh, and the disk may have been changed from outside.
  *
- * What remains is beyond any program's sight: root setting the clock back, or rewriting the block device.
+ * What remains is beyond any program's sight:
+ *
+ *  - Root can set the clock back, or rewrite or exchange the block device.
+ *  - A few interfaces write without moving the times on purpose (FMODE_NOCMTIME): XFS's opening by handle,
+ *    and the kernel's NFS server for a client that it has left the times to.
+ *  - A device can write to pages of a mapping that were pinned for it, even after munmap()
+ *    (pin_user_pages.rst).
  *
  * A restore also keeps a file on the strength of its stamp, so a file that has extended attributes which a
  * new one would lack gets none. Setting an attribute moves the ctime.
@@ -61,7 +72,10 @@ enum stamp_writers {
 	STAMP_WRITERS_UNKNOWN,
 };
 
-/* Rule 2, for a file that is open for reading. Ask before reading it. */
+/*
+ * Rule 2, for a file that is open only for reading. Ask before reading it. A writer who opens the file
+ * between the two calls that take and end the lease waits for the second, or with O_NONBLOCK is refused.
+ */
 enum stamp_writers stamp_find_writers(int fd);
 
 /* The time by the clock that file systems take a ctime from. */
