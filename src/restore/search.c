@@ -14,6 +14,13 @@
 /* How often an object may be replaced while it is being read. */
 #define ATTEMPTS 3
 
+/* What is known of the packs of an exact match that this agent could restore without them. */
+enum packs_finding {
+	PACKS_PRESENT, /* Or the match needs none. */
+	PACKS_LOST,
+	PACKS_UNKNOWN, /* The store could not be asked, which says nothing against the cache. */
+};
+
 struct search {
 	const struct job *job;
 	const struct restore_request *request;
@@ -21,7 +28,7 @@ struct search {
 	struct sink *sink;
 	struct report *report;
 	struct restored restored;
-	bool lacks_packs; /* The store lacks packs of the match, which this agent could do without. */
+	enum packs_finding packs;
 
 	struct sink *open_sink; /* Or NULL. While one is open, so is the reading. */
 	struct reading reading;
@@ -228,15 +235,15 @@ static void report_reading(struct search *search, const struct reading *reading)
  * A hit lets a job skip its save. So a restore that did not have to fetch all of an incremental cache, thanks
  * to the old tree or the local cache, sees that the packs are there before it calls the match a hit.
  */
-static bool may_lack_packs(struct reading *reading)
+static enum packs_finding look_for_packs(struct reading *reading)
 {
 	const struct job *job = reading->job;
 
 	if (!stored_archive_is_incremental(&reading->archive) || !store_packs(reading->archive.store))
-		return false;
+		return PACKS_PRESENT;
 	if (reading->reused_bytes == 0 && !reading->local_cache &&
 	    job->progress->entries == reading->archive.manifest.stats.entries)
-		return false;
+		return PACKS_PRESENT;
 
 	struct pack_check check = { .agent = job->agent,
 				    .holder = reading->archive.store,
@@ -245,14 +252,22 @@ static bool may_lack_packs(struct reading *reading)
 				    .connections = reading->budget.transfer.connections,
 				    .cancel = &reading->cancel };
 	struct error error;
-	bool is_whole = packs_count_lost(&check, &error) &&
-			(!check.lost || packs_fail_lost(check.lost->name, &error));
+	bool is_answered = packs_count_lost(&check, &error);
 
 	ledger_tap(reading->ledger, STAGE_NETWORK);
-	if (!is_whole && !cancel_raised(&reading->cancel))
-		warning(job->agent->warnings, "%s is no hit, since another agent could not restore it: %s",
-			job->cache->key, error.message);
-	return !is_whole;
+	if (!is_answered) {
+		if (!cancel_raised(&reading->cancel))
+			warning(job->agent->warnings,
+				"%s is no hit, since its packs could not be looked for: %s", job->cache->key,
+				error.message);
+		return PACKS_UNKNOWN;
+	}
+	if (!check.lost)
+		return PACKS_PRESENT;
+	packs_fail_lost(check.lost->name, &error);
+	warning(job->agent->warnings, "%s is no hit, since another agent could not restore it: %s",
+		job->cache->key, error.message);
+	return PACKS_LOST;
 }
 
 static enum verdict fill_sink(struct search *search, const struct match *match, struct sink *sink)
@@ -264,7 +279,9 @@ static enum verdict fill_sink(struct search *search, const struct match *match, 
 	if (reading_has_no_files(sink->reading) && may_have_better_match(search, match))
 		return VERDICT_FILELESS;
 	if (search->purpose == SEARCH_TO_USE && sink == search->sink && is_exact(search, match))
-		search->lacks_packs = may_lack_packs(sink->reading);
+		search->packs = look_for_packs(sink->reading);
+	if (search->packs == PACKS_UNKNOWN && !cancel_check(&sink->reading->cancel, &report->error))
+		return VERDICT_FAILED;
 
 	/* The index, the attachments and the signature have been checked, and nothing has been shown yet. */
 	if (!sink->type->finish(sink, &report->error))
@@ -435,11 +452,12 @@ static void report_match(struct search *search, struct match *match, enum verdic
 {
 	struct report *report = search->report;
 
-	if (verdict == VERDICT_TAKEN && search->lacks_packs && match->store == search->job->agent->store)
+	if (verdict == VERDICT_TAKEN && search->packs == PACKS_LOST &&
+	    match->store == search->job->agent->store)
 		search->restored.own_key_is_bad = true;
 	if (verdict == VERDICT_TAKEN)
-		report->result =
-			is_exact(search, match) && !search->lacks_packs ? REPORT_HIT : REPORT_FALLBACK;
+		report->result = is_exact(search, match) && search->packs == PACKS_PRESENT ? REPORT_HIT
+											   : REPORT_FALLBACK;
 	search->restored.matched_store = match->store;
 	search->restored.matched_key = match->key;
 	match->key = NULL;
@@ -449,7 +467,7 @@ static void report_match(struct search *search, struct match *match, enum verdic
 static bool ends_search(struct search *search, struct match *match)
 {
 	tell_of_damage(search);
-	search->lacks_packs = false;
+	search->packs = PACKS_PRESENT;
 
 	enum verdict verdict = try_match(search, match);
 

@@ -148,6 +148,20 @@ builds() {
 	cachepipe verify -q key
 }
 
+@test "packs that cannot be looked for make no hit, and are not taken for lost" {
+	use_nginx
+	cachepipe save -q --incremental key tree
+	cp "$NGINX_DIR/key.tar.zst" before
+	use_relay
+	equal "$(builds)" 'hit skipped'
+	relay_rule 'path=packs/' status=403
+	run -0 cachepipe run --incremental --json=report --skip-on-hit key tree -- touch ran
+	contains "$output" 'key is no hit, since its packs could not be looked for'
+	equal "$(jq -r .result report | xargs)" 'fallback exists'
+	[[ -e ran ]]
+	cmp before "$NGINX_DIR/key.tar.zst"
+}
+
 @test "a signer's update replaces a key with a damaged pack, and leaves a sound one" {
 	openssl genpkey -algorithm ed25519 -out key.pem
 	export CACHEPIPE_SIGN_KEY=key.pem
