@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cachepipe/base/memory.h"
 #include "cachepipe/base/number.h"
 #include "cachepipe/base/table.h"
 
@@ -237,6 +238,15 @@ void entry_table_free(struct entry_table *entries)
 	buffer_free(&entries->text);
 	free(entries->items);
 	*entries = (struct entry_table){ 0 };
+}
+
+void entry_table_truncate(struct entry_table *entries, size_t count)
+{
+	entries->count = count;
+	entries->capacity = count + 1;
+	entries->items = memory_resize(entries->items, entries->capacity, sizeof(*entries->items));
+	if (entries->stamps)
+		entries->stamps = memory_resize(entries->stamps, entries->capacity, sizeof(*entries->stamps));
 }
 
 static const char *spell(const struct entry_table *entries, const struct item *item,

@@ -60,6 +60,9 @@ struct entry_names {
 bool entry_table_read(struct entry_table *entries, struct sink *sink, struct error *error);
 void entry_table_free(struct entry_table *entries);
 
+/* Drops the items from `count` on, and gives their memory back. The others may move. */
+void entry_table_truncate(struct entry_table *entries, size_t count);
+
 /* The entry points into `names`. */
 struct entry entry_table_entry(const struct entry_table *entries, const struct item *item,
 			       struct entry_names *names);

@@ -62,22 +62,25 @@ static bool stamp_late(void *context, size_t first, size_t end, struct error *er
 
 /*
  * Returns whether any stamp was added. `fresh_bytes` gets the size of the files whose stamps are too new to
- * be trusted.
+ * be trusted. The entry table is emptied from its end as the state grows: both at their full size would be
+ * the peak of a restore's memory.
  */
-static bool add_new_stamps(struct state *state, const struct entry_table *entries, uint64_t *fresh_bytes)
+static bool move_new_stamps(struct state *state, struct entry_table *entries, uint64_t *fresh_bytes)
 {
 	int64_t now = stamp_clock();
 	bool has_added = false;
 
-	for (size_t i = 0; i < entries->count; i++) {
+	for (size_t i = entries->count; i-- > 0;) {
 		const struct item *file = &entries->items[i];
 		const struct stamp *stamp = &entries->stamps[i];
 
-		if (stamp->size == 0 || file->map)
-			continue;
-		state_add(state, stamp, &entries->runs.items[file->first_run], file->run_count);
-		*fresh_bytes += stamp_is_settled(stamp, now) ? 0 : stamp->size;
-		has_added = true;
+		if (stamp->size > 0 && !file->map) {
+			state_add(state, stamp, &entries->runs.items[file->first_run], file->run_count);
+			*fresh_bytes += stamp_is_settled(stamp, now) ? 0 : stamp->size;
+			has_added = true;
+		}
+		if (i % GRAIN == 0)
+			entry_table_truncate(entries, i);
 	}
 	return has_added;
 }
@@ -107,7 +110,7 @@ bool state_update_prepare(struct entry_table *entries, const struct worker_group
 	/* A restore that only adds leaves the job's files as they were, and so what is known of them. */
 	if (!reading->request->keep_existing)
 		state_forget_unconfirmed(reading->state);
-	if (!add_new_stamps(reading->state, entries, &fresh_bytes) && has_same_origin(reading)) {
+	if (!move_new_stamps(reading->state, entries, &fresh_bytes) && has_same_origin(reading)) {
 		state_free(reading->state);
 		reading->state = NULL;
 	}

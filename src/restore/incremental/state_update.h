@@ -14,7 +14,10 @@
 /* For a sink that writes a tree: leaves in the reading what the state directory knows of that tree. */
 bool state_update_recall(struct sink *sink, struct error *error);
 
-/* After the last entry: completes what is staged, and adds the new stamps to the reading's state. */
+/*
+ * After the last entry: completes what is staged, and adds the new stamps to the reading's state. This uses
+ * the entry table up, which is then only to be freed.
+ */
 bool state_update_prepare(struct entry_table *entries, const struct worker_group *group, struct error *error);
 
 /*
