@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cachepipe/archive/header.h"
+#include "cachepipe/archive/reader.h"
 #include "cachepipe/base/clock.h"
 #include "cachepipe/base/io.h"
 #include "cachepipe/base/memory.h"
@@ -321,46 +321,48 @@ static enum store_result fetch_start(struct call *call, const struct gha_entry *
 	return call->error->kind == ERROR_FAILED ? STORE_FAILED : STORE_MISSING;
 }
 
-/* STORE_MISSING if the entry starts with no header. */
-static enum store_result fetch_header(struct call *call, const struct gha_entry *entry,
-				      struct buffer *section)
+/*
+ * STORE_MISSING if the entry starts with no sound header. The entry's key is not known yet, so it cannot be
+ * opened as a download, like other archives.
+ */
+static enum store_result fetch_header(struct call *call, const struct gha_entry *entry, struct header *header)
 {
-	enum store_result result = fetch_start(call, entry, FIRST_READ, section);
-	enum section_type type;
-	size_t size;
+	CLEANUP(buffer_free) struct buffer start = { 0 };
+	enum store_result result = fetch_start(call, entry, FIRST_READ, &start);
+	uint64_t size;
 
 	if (result != STORE_OK)
 		return result;
-	if (!header_starts(section->data, section->size) ||
-	    !section_measure(section->data + HEADER_LEAD_SIZE, &type, &size, call->error))
+	if (!header_starts(start.data, start.size) || !reader_header_size(start.data, &size, call->error))
 		return STORE_MISSING;
-	if (section->size < HEADER_LEAD_SIZE + size)
-		result = fetch_start(call, entry, HEADER_LEAD_SIZE + size, section);
+	if (start.size < size)
+		result = fetch_start(call, entry, (size_t)size, &start);
 	if (result != STORE_OK)
 		return result;
-	if (section->size < HEADER_LEAD_SIZE + size)
+	if (start.size < size)
 		return STORE_MISSING;
-	memmove(section->data, section->data + HEADER_LEAD_SIZE, size);
-	section->size = size;
-	return STORE_OK;
+
+	const struct buffer section = { .data = start.data + HEADER_LEAD_SIZE,
+					.size = (size_t)size - HEADER_LEAD_SIZE };
+
+	return header_decode(&section, header, call->error) ? STORE_OK : STORE_MISSING;
 }
 
 static enum store_result read_long_key(struct call *call, const struct gha_entry *entry,
 				       char key[KEY_LIMIT + 1])
 {
-	struct buffer section = { 0 };
-	struct header header = { 0 };
-	enum store_result result = fetch_header(call, entry, &section);
-	bool is_read = result == STORE_OK && header_decode(&section, &header, call->error);
-	const struct buffer *note = is_read ? header_note(&header, HEADER_NOTE_KEY) : NULL;
+	CLEANUP(header_free) struct header header = { 0 };
+	enum store_result result = fetch_header(call, entry, &header);
 
-	if (note)
-		snprintf(key, KEY_LIMIT + 1, "%s", buffer_text(note));
-	else if (result == STORE_OK)
-		result = STORE_MISSING;
-	header_free(&header);
-	buffer_free(&section);
-	return result;
+	if (result != STORE_OK)
+		return result;
+
+	const struct buffer *note = header_note(&header, HEADER_NOTE_KEY);
+
+	if (!note)
+		return STORE_MISSING;
+	snprintf(key, KEY_LIMIT + 1, "%s", buffer_text(note));
+	return STORE_OK;
 }
 
 /* STORE_MISSING unless some key would be saved under the entry's name. */
