@@ -37,17 +37,26 @@ bool runs_add(struct runs *runs, struct run run)
 	return true;
 }
 
-bool pack_unpack_frame(const struct pack_set *set, uint32_t number, const uint8_t *packed,
-		       ZSTD_DCtx *decompressor, struct buffer *data, struct error *error)
+bool pack_check_frame(const struct pack_set *set, uint32_t number, const uint8_t *packed, struct error *error)
 {
 	const struct pack_frame *frame = &set->frames.items[number];
-	const struct pack *pack = &set->packs.items[frame->pack];
 	uint8_t digest[DIGEST_SIZE];
 
 	if (!digest_of(packed, frame->packed_size, digest, error))
 		return false;
 	if (memcmp(digest, frame->digest, DIGEST_SIZE) != 0)
-		return fail_pack(error, pack, "a frame fails its SHA-256");
+		return fail_pack(error, &set->packs.items[frame->pack], "a frame fails its SHA-256");
+	return true;
+}
+
+bool pack_unpack_frame(const struct pack_set *set, uint32_t number, const uint8_t *packed,
+		       ZSTD_DCtx *decompressor, struct buffer *data, struct error *error)
+{
+	const struct pack_frame *frame = &set->frames.items[number];
+	const struct pack *pack = &set->packs.items[frame->pack];
+
+	if (!pack_check_frame(set, number, packed, error))
+		return false;
 	if (!buffer_renew(data, frame->size))
 		return fail_memory(error);
 	if (ZSTD_decompressDCtx(decompressor, data->data, frame->size, packed, frame->packed_size) !=

@@ -2,155 +2,87 @@
 
 #include <stdlib.h>
 
-#include "cachepipe/job/packs.h"
 #include "cachepipe/job/state.h"
-#include "cachepipe/store/transfer/gather.h"
-
-/* Some parts as one stream from the stores. */
-struct fetch {
-	struct gather_object *objects;
-	struct gather_range *ranges;
-	struct gather *gather;
-};
 
 struct pack_reader {
 	const struct worker_group *group;
 	struct reading *reading;
-	const struct parts *parts;
+	const struct pack_parts *parts;
 	bool *is_local; /* For each part, whether the local cache had it at the start. */
-	struct pack_stores stores;
 	struct turns turns;
 
 	/* These belong to the worker whose turn it is. */
-	struct fetch fetch;
+	struct pack_stream stream; /* Of the parts that are not local. */
 	size_t next;
 };
 
-static bool add_part(struct parts *parts, struct part part)
+static const char *name_of_pack(const struct pack_reader *reader, size_t pack)
 {
-	if (!array_grow(parts))
-		return false;
-	parts->items[parts->count++] = part;
-	return true;
+	return reader->reading->archive.manifest.set.packs.items[pack].name;
 }
 
-bool parts_add_frame(struct parts *parts, const struct pack_set *set, uint32_t number)
+static bool open_stream(const struct pack_reader *reader, struct pack_stream *stream,
+			const struct pack_part *parts, size_t count, const struct store_budget *budget,
+			const struct ledger *ledger, struct error *error)
 {
-	const struct pack_frame *frame = &set->frames.items[number];
+	const struct reading *reading = reader->reading;
 
-	return add_part(parts, (struct part){ frame->pack, number, frame->offset, frame->packed_size,
-					      frame->digest });
-}
-
-bool parts_add_table(struct parts *parts, const struct pack_set *set, uint32_t number)
-{
-	const struct pack *pack = &set->packs.items[number];
-
-	return add_part(parts, (struct part){ number, number, pack->table_offset,
-					      pack->size - pack->table_offset, pack->table_digest });
-}
-
-static const struct pack *pack_of(const struct pack_reader *reader, const struct part *part)
-{
-	return &reader->reading->archive.manifest.set.packs.items[part->pack];
-}
-
-/* Of `count` parts from `first`, fetches those that are not local. */
-static bool open_fetch(struct fetch *fetch, const struct pack_reader *reader, const struct part *first,
-		       const bool *is_local, size_t count, const struct store_budget *budget,
-		       const struct ledger *ledger, struct error *error)
-{
-	struct gather_plan plan = { .stores = reader->stores.items, .store_count = reader->stores.count };
-
-	plan.objects = fetch->objects = calloc(count + 1, sizeof(*fetch->objects));
-	plan.ranges = fetch->ranges = calloc(count + 1, sizeof(*fetch->ranges));
-	if (!fetch->objects || !fetch->ranges)
-		return fail_memory(error);
-	for (size_t i = 0; i < count; i++) {
-		const struct part *part = &first[i];
-		const struct pack *pack = pack_of(reader, part);
-
-		if (is_local[i])
-			continue;
-		if (plan.object_count == 0 || fetch->objects[plan.object_count - 1].key != pack->name)
-			fetch->objects[plan.object_count++] =
-				(struct gather_object){ pack->name, pack->size };
-		fetch->ranges[plan.range_count++] =
-			(struct gather_range){ plan.object_count - 1, part->offset,
-					       part->offset + part->size };
-		reader->reading->job->progress->archive_total += part->size;
-	}
-	if (plan.range_count == 0)
-		return true;
-	if (plan.store_count == 0)
-		return fail(
-			error, ERROR_FAILED,
-			"it is an incremental cache, whose files are in the packs of its store (restore it "
-			"by its key from there, or make an archive of it with cachepipe export)");
-	fetch->gather = gather_open(&plan, budget, reader->group->cancel, ledger, error);
-	return fetch->gather;
-}
-
-static void close_fetch(struct fetch *fetch)
-{
-	gather_close(fetch->gather);
-	free(fetch->ranges);
-	free(fetch->objects);
+	*stream = (struct pack_stream){ .agent = reading->job->agent,
+					.holder = reading->archive.store,
+					.set = &reading->archive.manifest.set };
+	for (size_t i = 0; i < count; i++)
+		reading->job->progress->archive_total += parts[i].size;
+	return pack_stream_open(stream, parts, count, budget, reader->group->cancel, ledger, error);
 }
 
 /* Makes the cache a miss, and has this agent's next save upload again what the pack held. */
-static bool blame_pack(const struct pack_reader *reader, const char *name, struct error *error)
+static bool blame_pack(const struct pack_reader *reader, size_t pack, struct error *error)
 {
-	state_note_damaged_pack(reader->reading->job->agent, name);
+	state_note_damaged_pack(reader->reading->job->agent, name_of_pack(reader, pack));
 	error->kind = ERROR_UNUSABLE;
 	return false;
 }
 
-static bool read_part(const struct pack_reader *reader, struct fetch *fetch, struct fetched_part *fetched,
-		      struct ledger *ledger, struct error *error)
+static bool read_part(const struct pack_reader *reader, struct pack_stream *stream,
+		      struct fetched_part *fetched, struct ledger *ledger, struct error *error)
 {
-	size_t size = (size_t)fetched->part->size;
-	struct buffer *bytes = &fetched->bytes;
+	enum pack_result result = pack_stream_read(stream, fetched->part, &fetched->bytes, ledger, error);
 
-	if (!buffer_renew(bytes, size))
-		return fail_memory(error);
-
-	enum store_result result = gather_read(fetch->gather, bytes->data, size, &bytes->size, ledger, error);
-
-	if (result == STORE_MISSING && gather_met_damage(fetch->gather))
-		return blame_pack(reader, fetch->objects[gather_missing(fetch->gather)].key, error);
-	if (result == STORE_MISSING)
-		return packs_fail_lost(fetch->objects[gather_missing(fetch->gather)].key, error);
-	if (result != STORE_OK)
+	if (result == PACK_DAMAGED)
+		return blame_pack(reader, stream->faulty_pack, error);
+	if (result == PACK_LOST)
+		return packs_fail_lost(name_of_pack(reader, stream->faulty_pack), error);
+	if (result == PACK_FAILED)
 		return false;
-	reader->reading->job->progress->archive_bytes += bytes->size;
-	if (bytes->size < size)
-		return packs_fail_lost(pack_of(reader, fetched->part)->name, error);
+	reader->reading->job->progress->archive_bytes += fetched->bytes.size;
 	return true;
 }
 
 static bool start(struct pack_reader *reader, struct error *error)
 {
-	const struct parts *parts = reader->parts;
+	const struct worker_group *group = reader->group;
+	const struct pack_parts *parts = reader->parts;
 	struct local_cache *cache = reader->reading->local_cache;
-	uint64_t incoming = 0, count = 0;
+	AUTO_FREE struct pack_part *to_fetch = memory_new(parts->count + 1, sizeof(*to_fetch));
+	uint64_t incoming = 0;
+	size_t count = 0;
 
-	reader->is_local = calloc(parts->count + 1, sizeof(*reader->is_local));
-	if (!reader->is_local)
-		return fail_memory(error);
-	packs_list_stores(reader->reading->job->agent, reader->reading->archive.store, &reader->stores);
+	reader->is_local = memory_new(parts->count + 1, sizeof(*reader->is_local));
 	for (size_t i = 0; i < parts->count; i++) {
-		reader->is_local[i] = local_cache_has(cache, parts->items[i].digest, parts->items[i].size);
-		incoming += reader->is_local[i] ? 0 : parts->items[i].size;
-		count += !reader->is_local[i];
+		const struct pack_part *part = &parts->items[i];
+
+		reader->is_local[i] = local_cache_has(cache, part->digest, part->size);
+		if (!reader->is_local[i]) {
+			to_fetch[count++] = *part;
+			incoming += part->size;
+		}
 	}
 	local_cache_make_room(cache, incoming, count);
-	ledger_tap(reader->group->ledger, STAGE_FILES);
-	return open_fetch(&reader->fetch, reader, parts->items, reader->is_local, parts->count,
-			  &reader->group->transfer, reader->group->ledger, error);
+	ledger_tap(group->ledger, STAGE_FILES);
+	return open_stream(reader, &reader->stream, to_fetch, count, &group->transfer, group->ledger, error);
 }
 
-struct pack_reader *pack_reader_open(const struct worker_group *group, const struct parts *parts,
+struct pack_reader *pack_reader_open(const struct worker_group *group, const struct pack_parts *parts,
 				     struct error *error)
 {
 	struct pack_reader *reader = memory_new(1, sizeof(*reader));
@@ -167,10 +99,9 @@ void pack_reader_close(struct pack_reader *reader)
 {
 	if (!reader)
 		return;
-	close_fetch(&reader->fetch);
+	pack_stream_close(&reader->stream);
 	ledger_tap(reader->group->ledger, STAGE_NETWORK);
 	turns_destroy(&reader->turns);
-	free(reader->stores.items);
 	free(reader->is_local);
 	free(reader);
 }
@@ -180,22 +111,18 @@ static bool fetch_alone(const struct pack_reader *reader, struct fetched_part *f
 			struct error *error)
 {
 	const struct store_budget budget = local_cache_refetch_budget(&reader->group->transfer);
-	struct fetch fetch = { 0 };
+	CLEANUP(pack_stream_close) struct pack_stream stream;
 
 	fetched->is_local = false;
-
-	bool ok = open_fetch(&fetch, reader, fetched->part, &fetched->is_local, 1, &budget, ledger, error) &&
-		  read_part(reader, &fetch, fetched, ledger, error);
-
-	close_fetch(&fetch);
-	return ok;
+	return open_stream(reader, &stream, fetched->part, 1, &budget, ledger, error) &&
+	       read_part(reader, &stream, fetched, ledger, error);
 }
 
 static bool take_local(const struct pack_reader *reader, struct fetched_part *fetched, struct ledger *ledger,
 		       struct error *error)
 {
 	struct local_cache *cache = reader->reading->local_cache;
-	const struct part *part = fetched->part;
+	const struct pack_part *part = fetched->part;
 	bool found = local_cache_read(cache, part->digest, part->size, &fetched->bytes);
 
 	ledger_tap(ledger, STAGE_FILES);
@@ -216,7 +143,7 @@ bool pack_reader_take(struct pack_reader *reader, struct fetched_part *fetched, 
 	if (reader->next < reader->parts->count) {
 		fetched->is_local = reader->is_local[reader->next];
 		fetched->part = &reader->parts->items[reader->next++];
-		if (!fetched->is_local && !read_part(reader, &reader->fetch, fetched, ledger, error))
+		if (!fetched->is_local && !read_part(reader, &reader->stream, fetched, ledger, error))
 			return false;
 	}
 	turns_end(&reader->turns, ledger);
@@ -235,7 +162,7 @@ static bool judge(const struct pack_reader *reader, const struct fetched_part *f
 		ledger_tap(ledger, STAGE_FILES);
 	}
 	if (!passed && error->kind == ERROR_CORRUPT)
-		return blame_pack(reader, pack_of(reader, fetched->part)->name, error);
+		return blame_pack(reader, fetched->part->pack, error);
 	return passed;
 }
 

@@ -4,37 +4,20 @@
  */
 #pragma once
 
+#include "cachepipe/job/pack_stream.h"
 #include "restore/source/worker_group.h"
-
-/* A frame or a table. */
-struct part {
-	uint32_t pack;
-	uint32_t number; /* Of the frame; for a table, of the pack. */
-	uint64_t offset, size;
-	const uint8_t *digest;
-};
-
-/* Pack by pack. Starts zeroed; free `items`. */
-struct parts {
-	struct part *items;
-	size_t count, capacity;
-};
-
-/* These append a part to the list, and return false if it cannot grow. */
-bool parts_add_frame(struct parts *parts, const struct pack_set *set, uint32_t frame);
-bool parts_add_table(struct parts *parts, const struct pack_set *set, uint32_t pack);
 
 /* What one worker has taken. Starts zeroed; free `bytes`. */
 struct fetched_part {
-	const struct part *part; /* NULL when there are no more. */
-	struct buffer bytes;     /* Not checked yet. */
-	bool is_local;           /* It came from the local cache. */
+	const struct pack_part *part; /* NULL when there are no more. */
+	struct buffer bytes;          /* Not checked yet. */
+	bool is_local;                /* It came from the local cache. */
 };
 
 struct pack_reader;
 
 /* Starts fetching. `parts` must outlive the pack reader. */
-struct pack_reader *pack_reader_open(const struct worker_group *group, const struct parts *parts,
+struct pack_reader *pack_reader_open(const struct worker_group *group, const struct pack_parts *parts,
 				     struct error *error);
 
 /* NULL is fine. */

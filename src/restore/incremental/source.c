@@ -41,7 +41,7 @@ struct unpacking {
 
 	struct frame_use *uses; /* Frame by frame. */
 	size_t *first_use;      /* For each frame, and for the end. */
-	struct parts frames;
+	struct pack_parts frames;
 	struct pack_reader *reader;
 	atomic_size_t next_entry;
 };
@@ -80,8 +80,9 @@ static bool sort_uses(struct unpacking *unpacking, const struct pack_set *set, s
 		return fail_memory(error);
 	go_through_uses(unpacking, first + 2, NULL);
 	for (uint32_t frame = 0; frame < set->frames.count; frame++) {
-		if (first[frame + 2] > 0 && !parts_add_frame(&unpacking->frames, set, frame))
-			return fail_memory(error);
+		if (first[frame + 2] > 0 &&
+		    !pack_parts_add(&unpacking->frames, pack_part_of_frame(set, frame), error))
+			return false;
 		first[frame + 2] += first[frame + 1];
 	}
 	unpacking->uses = calloc(first[set->frames.count + 1] + 1, sizeof(*unpacking->uses));

@@ -26,12 +26,12 @@ static bool work(void *context, struct ledger *ledger, struct error *error)
 	return ok;
 }
 
-static bool list_tables(struct parts *parts, const struct pack_set *set, const bool *wanted,
+static bool list_tables(struct pack_parts *parts, const struct pack_set *set, const bool *wanted,
 			struct error *error)
 {
 	for (uint32_t i = 0; i < set->packs.count; i++)
-		if ((!wanted || wanted[i]) && !parts_add_table(parts, set, i))
-			return fail_memory(error);
+		if ((!wanted || wanted[i]) && !pack_parts_add(parts, pack_part_of_table(set, i), error))
+			return false;
 	return true;
 }
 
@@ -40,7 +40,7 @@ bool tables_fetch(struct tables *tables, const struct worker_group *group, const
 {
 	const struct pack_set *set = &group->sink->reading->archive.manifest.set;
 	struct fetching fetching = { .tables = tables };
-	struct parts parts = { 0 };
+	struct pack_parts parts = { 0 };
 
 	tables->of_pack = calloc(set->packs.count + 1, sizeof(*tables->of_pack));
 	if (!tables->of_pack)

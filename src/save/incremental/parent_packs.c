@@ -1,21 +1,17 @@
 #include "save/incremental/parent_packs.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "cachepipe/job/packs.h"
-#include "cachepipe/store/transfer/gather.h"
+#include "cachepipe/job/pack_stream.h"
 
 /* Of each pack that is not retired, its table is fetched as one stream; of a suspect parent, all of it. */
 struct fetch {
 	struct inventory *inventory;
 	const struct parent *parent;
 	struct saving *saving;
-	struct pack_stores stores;
-	struct gather_object *objects; /* One for each pack. */
-	struct gather_range *ranges;
 
-	struct gather *gather;
+	struct pack_stream stream;
+	bool is_open;
 	uint32_t next; /* The pack that comes next in the stream. */
 	struct buffer bytes;
 };
@@ -32,72 +28,74 @@ static void give_up(const struct fetch *fetch, size_t pack, const char *reason)
 	inventory_retire_pack(fetch->inventory, pack);
 }
 
-static bool gather_rest(struct fetch *fetch, struct error *error)
+/* Lists what `read_pack` reads, for each pack from the next one on. */
+static bool list_parts(const struct fetch *fetch, struct pack_parts *parts, struct error *error)
 {
 	const struct pack_set *set = &fetch->inventory->set;
-	struct saving *saving = fetch->saving;
-	struct gather_plan plan = { .stores = fetch->stores.items,
-				    .store_count = fetch->stores.count,
-				    .objects = fetch->objects,
-				    .object_count = set->packs.count,
-				    .ranges = fetch->ranges };
 
-	for (uint32_t i = 0; i < set->packs.count; i++) {
+	for (uint32_t i = fetch->next; i < set->packs.count; i++) {
 		const struct pack *pack = &set->packs.items[i];
-		uint64_t start = fetch->parent->is_suspect ? 0 : pack->table_offset;
 
-		fetch->objects[i] = (struct gather_object){ pack->name, pack->size };
-		if (i >= fetch->next && !is_retired(set, i))
-			fetch->ranges[plan.range_count++] = (struct gather_range){ i, start, pack->size };
+		if (is_retired(set, i))
+			continue;
+		for (uint32_t j = 0; fetch->parent->is_suspect && j < pack->frame_count; j++)
+			if (!pack_parts_add(parts, pack_part_of_frame(set, pack->first_frame + j), error))
+				return false;
+		if (!pack_parts_add(parts, pack_part_of_table(set, i), error))
+			return false;
 	}
-	fetch->gather =
-		gather_open(&plan, &saving->budget.transfer, &saving->cancel, &saving->report->ledger, error);
-	return fetch->gather != NULL;
+	return true;
 }
 
-static enum store_result read_bytes(struct fetch *fetch, size_t size, struct error *error)
+static bool open_stream(struct fetch *fetch, struct error *error)
 {
-	if (!buffer_renew(&fetch->bytes, size)) {
-		(void)fail_memory(error);
-		return STORE_FAILED;
-	}
-	return gather_read(fetch->gather, fetch->bytes.data, size, &fetch->bytes.size,
-			   &fetch->saving->report->ledger, error);
+	struct saving *saving = fetch->saving;
+	struct pack_parts parts = { 0 };
+
+	fetch->is_open = list_parts(fetch, &parts, error) &&
+			 pack_stream_open(&fetch->stream, parts.items, parts.count, &saving->budget.transfer,
+					  &saving->cancel, &saving->report->ledger, error);
+	free(parts.items);
+	return fetch->is_open;
 }
 
-static enum store_result check_frames(struct fetch *fetch, bool *are_sound, struct error *error)
+static enum pack_result read_part(struct fetch *fetch, struct pack_part part, struct error *error)
+{
+	return pack_stream_read(&fetch->stream, &part, &fetch->bytes, &fetch->saving->report->ledger, error);
+}
+
+static enum pack_result check_frames(struct fetch *fetch, bool *are_sound, struct error *error)
 {
 	const struct pack_set *set = &fetch->inventory->set;
 	const struct pack *pack = &set->packs.items[fetch->next];
-	uint8_t digest[DIGEST_SIZE];
 
-	for (uint32_t i = 0; i < pack->frame_count; i++) {
-		const struct pack_frame *frame = &set->frames.items[pack->first_frame + i];
-		enum store_result result = read_bytes(fetch, frame->packed_size, error);
+	for (uint32_t i = pack->first_frame; i < pack->first_frame + pack->frame_count; i++) {
+		enum pack_result result = read_part(fetch, pack_part_of_frame(set, i), error);
 
-		if (result != STORE_OK)
+		if (result != PACK_READ)
 			return result;
-		if (!digest_of(fetch->bytes.data, fetch->bytes.size, digest, error))
-			return STORE_FAILED;
-		*are_sound &= memcmp(digest, frame->digest, DIGEST_SIZE) == 0;
+		if (!pack_check_frame(set, i, fetch->bytes.data, error)) {
+			if (error->kind != ERROR_CORRUPT)
+				return PACK_FAILED;
+			*are_sound = false;
+		}
 		ledger_tap(&fetch->saving->report->ledger, STAGE_CODEC);
 	}
-	return STORE_OK;
+	return PACK_READ;
 }
 
-static enum store_result read_pack(struct fetch *fetch, struct error *error)
+static enum pack_result read_pack(struct fetch *fetch, struct error *error)
 {
 	const struct pack_set *set = &fetch->inventory->set;
-	const struct pack *pack = &set->packs.items[fetch->next];
 	struct chunks *chunks = &fetch->inventory->index.chunks;
 	size_t chunks_before = chunks->count;
 	bool are_sound = true;
-	enum store_result result =
-		fetch->parent->is_suspect ? check_frames(fetch, &are_sound, error) : STORE_OK;
+	enum pack_result result =
+		fetch->parent->is_suspect ? check_frames(fetch, &are_sound, error) : PACK_READ;
 
-	if (result == STORE_OK)
-		result = read_bytes(fetch, (size_t)(pack->size - pack->table_offset), error);
-	if (result != STORE_OK)
+	if (result == PACK_READ)
+		result = read_part(fetch, pack_part_of_table(set, fetch->next), error);
+	if (result != PACK_READ)
 		return result;
 	if (!are_sound) {
 		give_up(fetch, fetch->next, "a frame is damaged");
@@ -106,7 +104,7 @@ static enum store_result read_pack(struct fetch *fetch, struct error *error)
 		give_up(fetch, fetch->next, error->message);
 	}
 	ledger_tap(&fetch->saving->report->ledger, STAGE_CODEC);
-	return STORE_OK;
+	return PACK_READ;
 }
 
 /* A pack that is found missing, which may be a later one, ends the stream. The next call begins another. */
@@ -116,19 +114,19 @@ static bool advance(struct fetch *fetch, struct error *error)
 		fetch->next++;
 		return true;
 	}
-	if (!fetch->gather && !gather_rest(fetch, error))
+	if (!fetch->is_open && !open_stream(fetch, error))
 		return false;
 
-	enum store_result result = read_pack(fetch, error);
+	enum pack_result result = read_pack(fetch, error);
 
-	if (result == STORE_OK)
+	if (result == PACK_READ)
 		fetch->next++;
-	if (result == STORE_MISSING) {
-		give_up(fetch, gather_missing(fetch->gather), error->message);
-		gather_close(fetch->gather);
-		fetch->gather = NULL;
+	if (result == PACK_LOST || result == PACK_DAMAGED) {
+		give_up(fetch, fetch->stream.faulty_pack, error->message);
+		pack_stream_close(&fetch->stream);
+		fetch->is_open = false;
 	}
-	return result != STORE_FAILED;
+	return result != PACK_FAILED;
 }
 
 static bool fetch_all(struct fetch *fetch, struct error *error)
@@ -161,21 +159,15 @@ static bool fetch_all(struct fetch *fetch, struct error *error)
 bool parent_packs_read_tables(struct inventory *inventory, const struct parent *parent, struct saving *saving,
 			      struct error *error)
 {
-	size_t count = inventory->set.packs.count;
-	struct fetch fetch = { .inventory = inventory,
-			       .parent = parent,
-			       .saving = saving,
-			       .objects = calloc(count + 1, sizeof(*fetch.objects)),
-			       .ranges = calloc(count + 1, sizeof(*fetch.ranges)) };
+	struct fetch fetch = {
+		.inventory = inventory,
+		.parent = parent,
+		.saving = saving,
+		.stream = { .agent = saving->job->agent, .holder = parent->store, .set = &inventory->set },
+	};
+	bool ok = fetch_all(&fetch, error);
 
-	packs_list_stores(saving->job->agent, parent->store, &fetch.stores);
-
-	bool ok = ((fetch.objects && fetch.ranges) || fail_memory(error)) && fetch_all(&fetch, error);
-
-	gather_close(fetch.gather);
-	free(fetch.stores.items);
-	free(fetch.objects);
-	free(fetch.ranges);
+	pack_stream_close(&fetch.stream);
 	buffer_free(&fetch.bytes);
 	return ok;
 }

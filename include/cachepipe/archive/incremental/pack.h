@@ -73,7 +73,11 @@ struct runs {
 /* Appends a run, or lengthens the last if this one continues it. Returns false if memory is short. */
 bool runs_add(struct runs *runs, struct run run);
 
-/* Checks the `packed_size` bytes of a frame against its digest, and decompresses them into `data`. */
+/* Checks the `packed_size` bytes of a frame against its digest. A mismatch is ERROR_CORRUPT. */
+bool pack_check_frame(const struct pack_set *set, uint32_t number, const uint8_t *packed,
+		      struct error *error);
+
+/* The same, and then decompresses them into `data`. */
 bool pack_unpack_frame(const struct pack_set *set, uint32_t frame, const uint8_t *packed,
 		       ZSTD_DCtx *decompressor, struct buffer *data, struct error *error);
 
