@@ -415,6 +415,14 @@ saved() {
 		auto run -- sh -c "mkdir deps; echo new >$header"
 		equal "$(saved go-build)" aa/other-d
 	done
+
+	next_job
+	rm -r "$CACHEPIPE_STORE"
+	mkdir binding
+	git mv go.mod own.go binding
+	touch ~/go/aa/*
+	auto run -C binding -- true
+	equal "$(saved go-build)" aa/other-d
 }
 
 # unit PROFILE NAME DIGIT SOURCE: what Cargo leaves of a crate that it has compiled.

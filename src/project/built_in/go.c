@@ -36,8 +36,8 @@ static bool expire_tests(struct planner *planner, struct planned *cache, struct 
 
 static bool is_c_input(const char *name)
 {
-	static const char *const endings[] = { ".h",   ".hh", ".hpp", ".hxx", ".inc", ".inl",
-					       ".def", ".c",  ".cc",  ".cpp", ".pc",  ".a" };
+	static const char *const endings[] = { ".h",  ".hh",  ".hpp", ".hxx", ".inc", ".inl", ".def", ".c",
+					       ".cc", ".cpp", ".cxx", ".ipp", ".tpp", ".tcc", ".pc",  ".a" };
 
 	for (size_t i = 0; i < COUNT_OF(endings); i++)
 		if (text_ends_with(name, endings[i]))
@@ -97,7 +97,10 @@ static bool add_cgo_inputs(struct planner *planner, struct planned *cache, struc
 	return true;
 }
 
-/* Whether the checkout has a C file that the key lacks, because git ignores it or the job has written it. */
+/*
+ * Whether the checkout has a C file that the key lacks, because it lies outside the working directory, git
+ * ignores it or the job has written it.
+ */
 static bool has_unkeyed_c_input(const struct planner *planner, const struct planned *cache)
 {
 	const char *work = planner->places.work.resolved;
@@ -105,13 +108,16 @@ static bool has_unkeyed_c_input(const struct planner *planner, const struct plan
 	CLEANUP(strings_free) struct strings paths = { 0 };
 	struct error ignored; /* What cannot be read here could not be compiled either. */
 
-	files_match(planner, work, "**/*.*", &paths);
+	files_match(planner, planner->top ? planner->top : work, "**/*.*", &paths);
 	for (size_t i = 0; i < paths.count; i++) {
+		if (!is_c_input(paths.items[i]))
+			continue;
+
+		const char *name = path_within(paths.items[i], work);
 		json_auto_t *now = facts_new();
 
-		if (is_c_input(paths.items[i]) &&
-		    facts_add_file(planner, now, path_within(paths.items[i], work), &ignored) &&
-		    facts_first_changed(now, json_object_get(keyed, "tools")))
+		if (!name || (facts_add_file(planner, now, name, &ignored) &&
+			      facts_first_changed(now, json_object_get(keyed, "tools"))))
 			return true;
 	}
 	return false;
