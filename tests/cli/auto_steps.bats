@@ -317,6 +317,23 @@ second_job() {
 	contains "$output" 'Saved npm-modules'
 }
 
+@test "uv's install is not skipped over an environment with another interpreter or settings" {
+	rm .cachepipe.yml
+	put uv.lock ''
+	tool uv 'echo ~/python'
+	put ~/python ''
+	put .venv/pyvenv.cfg 'seed = false'
+	mkdir .venv/bin
+	ln -s ~/python .venv/bin/python
+	run -0 cachepipe plan --skip-on-hit -- uv sync
+	lacks "$output" 'cannot be skipped'
+	for change in 'ln -sf /bin/sh .venv/bin/python' 'ln -sf ~/python .venv/bin/python; echo "seed = true" >.venv/pyvenv.cfg'; do
+		sh -c "$change"
+		run -0 cachepipe plan --skip-on-hit -- uv sync
+		contains "$output" '.venv has an interpreter or settings of its own'
+	done
+}
+
 @test "an install that rewrites its lock file is not skipped" {
 	use_fake_npm
 	echo 'echo more >>package-lock.json; touch node_modules' >>"$SCRATCH/tools/npm"
@@ -420,8 +437,7 @@ saved() {
 	rm -r "$CACHEPIPE_STORE"
 	mkdir binding
 	git mv go.mod own.go binding
-	touch ~/go/aa/*
-	auto run -C binding -- true
+	auto run -C binding --state-dir "$SCRATCH/new-state" -- true
 	equal "$(saved go-build)" aa/other-d
 }
 

@@ -1,6 +1,7 @@
 /* What pip, Poetry and uv keep beside their downloads, and what keeps uv's install from being skipped. */
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cachepipe/base/name.h"
 #include "cachepipe/fs/path/path.h"
@@ -98,6 +99,39 @@ static bool has_only_wheels(struct planner *planner, const struct planned *cache
 	return true;
 }
 
+/* uv would keep the interpreter and the settings of an environment that `uv venv` has made. No key has those.
+ */
+static bool has_no_special_environment(struct planner *planner, const struct planned *cache,
+				       struct error *obstacle)
+{
+	AUTO_FREE char *given =
+		paths_expand_text(planner, cache->spec, spec_text(cache->spec, FIELD_PATHS), obstacle);
+
+	if (!given)
+		return false;
+
+	AUTO_FREE char *directory = paths_directory(planner, cache->spec);
+	AUTO_FREE char *top = *given == '/' ? text_copy(given) : name_join(directory, given);
+	AUTO_FREE char *settings = name_join(top, "pyvenv.cfg"), *link = name_join(top, "bin/python");
+
+	if (access(settings, F_OK) != 0)
+		return true;
+
+	AUTO_FREE char *found =
+		paths_expand_text(planner, cache->spec, "$(uv python find --system)", obstacle);
+	AUTO_FREE char *usual = found ? path_resolve(found) : NULL, *own = path_resolve(link);
+	bool is_usual = usual && own && strcmp(usual, own) == 0 && !files_hold(planner, settings, "= true");
+
+	return is_usual ||
+	       fail(obstacle, ERROR_FAILED, "%s has an interpreter or settings of its own", given);
+}
+
+static bool may_skip_sync(struct planner *planner, const struct planned *cache, struct error *obstacle)
+{
+	return has_only_wheels(planner, cache, obstacle) &&
+	       has_no_special_environment(planner, cache, obstacle);
+}
+
 /* A package whose wheels are all for other systems is built too, and uv leaves a note of that in it. */
 static bool check_none_was_built(struct planner *planner, struct planned *cache, struct error *objection)
 {
@@ -116,6 +150,6 @@ static bool check_none_was_built(struct planner *planner, struct planned *cache,
 
 const struct built_in built_in_uv = {
 	.name = "uv",
-	.may_skip_install = has_only_wheels,
+	.may_skip_install = may_skip_sync,
 	.before_save = check_none_was_built,
 };
