@@ -49,7 +49,7 @@ def new_agent(bench: Bench) -> None:
 
     for kind in ("local", "s3"):
         rivals = peers(remote=kind != "local")
-        commands = {"cachepipe": ours}
+        commands, saves = {"cachepipe": ours}, {rival.name: rival.save for rival in rivals}
         for rival in rivals:
             unpack = f'mkdir -p "${{cache:=$(npm config get cache)}}"; cd "$cache"; {rival.restore[-1]}'
             commands[rival.name] = [*agent, *map(str, shell(unpack))]
@@ -59,14 +59,13 @@ def new_agent(bench: Bench) -> None:
             run(["cp", "-aT", tree.parent / NAME, emptied(content)])
             timed(bench, store, ours, checkout)
             for _ in range(bench.runs):
-                for rival in (None, *rivals):
-                    name = rival.name if rival else "cachepipe"
-                    if rival:
-                        timed(bench, store, rival.save, tree.parent)
+                for name, command in commands.items():
+                    if name in saves:
+                        timed(bench, store, saves[name], tree.parent)
                     run(["git", "clone", "-q", checkout, emptied(bench.work / "clone")])
                     emptied(home)
-                    results[name].append(timed(bench, store, commands[name], bench.work / "clone"))
-                    if not rival:
+                    results[name].append(timed(bench, store, command, bench.work / "clone"))
+                    if command is ours:
                         content.rename(home / ".npm" / NAME)
                     if fingerprint(home / ".npm") != tree.fingerprint:
                         sys.exit(f"{name} restored a different tree")

@@ -36,7 +36,8 @@ def package_registry(home: Path) -> Iterator[str]:
     port = free_port()
     (emptied(home) / "files").mkdir()
     (home / "nginx.conf").write_text(NGINX.format(port=port))
-    nginx = ["env", f"PATH={os.environ['PATH']}:/usr/sbin", "nginx", "-e", "stderr", "-p", str(home), "-c", "nginx.conf"]
+    nginx = ["env", f"PATH={os.environ['PATH']}:/usr/sbin", "nginx", "-e", "stderr", "-p", str(home),
+             "-c", "nginx.conf"]
     with (serving(nginx, home / "nginx.log", {}, (home / "nginx.pid").exists),
           shaped(port, LINKS["s3"], home / "link.log") as origin):
         yield origin

@@ -218,14 +218,15 @@ ZSTD_CCtx *frame_compressor(int level, enum frame_tuning tuning, struct error *e
 bool frame_looks_random(const struct buffer *data)
 {
 	const uint64_t sampled = SAMPLE_RUNS * SAMPLE_RUN_SIZE, expected = sampled * (sampled - 1) / 256;
+	const uint64_t most_pairs = expected + expected / 64;
 	uint64_t counts[256] = { 0 }, equal_pairs = 0;
 
 	if (data->size < sampled)
 		return false;
-	for (size_t run = 0; run < SAMPLE_RUNS; run++)
+	for (size_t run = 0; run < SAMPLE_RUNS && equal_pairs <= most_pairs; run++)
 		for (size_t i = 0; i < SAMPLE_RUN_SIZE; i++)
 			equal_pairs += 2 * counts[data->data[data->size / SAMPLE_RUNS * run + i]]++;
-	return equal_pairs <= expected + expected / 64;
+	return equal_pairs <= most_pairs;
 }
 
 bool frame_is_slow(int level)
