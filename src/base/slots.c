@@ -2,6 +2,10 @@
 
 #include <stdlib.h>
 
+/* Growing fourfold spares time in placing the items again, but from this many cells on memory matters more.
+ */
+#define LARGE (1 << 20)
+
 static void place_next(struct slots *slots, slots_hash *hash, const void *context)
 {
 	uint64_t probe = hash(context, (uint32_t)slots->count);
@@ -13,7 +17,8 @@ static void place_next(struct slots *slots, slots_hash *hash, const void *contex
 
 static bool grow(struct slots *slots, slots_hash *hash, const void *context)
 {
-	struct slots grown = { .capacity = slots->capacity ? slots->capacity * 4 : 256 };
+	size_t factor = slots->capacity < LARGE ? 4 : 2;
+	struct slots grown = { .capacity = slots->capacity ? slots->capacity * factor : 256 };
 
 	grown.cells = calloc(grown.capacity, sizeof(*grown.cells));
 	if (!grown.cells)
