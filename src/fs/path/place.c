@@ -88,7 +88,7 @@ static void add_absolute(const struct places *places, const char *path, struct s
 	add_name(names, ".", work_first ? in_work : NULL);
 	add_name(names, NAME_HOME, in_home);
 	add_name(names, ".", work_first ? NULL : in_work);
-	add_name(names, NAME_ROOT, path_within(path, "/"));
+	*array_add(names) = name_join(NAME_ROOT, path_within(path, "/")); /* Every path has this name. */
 }
 
 static void add_relative(const struct places *places, const char *normal, const char *path,
