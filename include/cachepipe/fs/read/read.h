@@ -60,7 +60,7 @@ enum read_result {
 enum read_result read_file(struct file_reader *reader, const struct node *node, const struct extent *extents,
 			   size_t count, uint8_t *data, struct error *error);
 
-/* Fails for a file that changed. With ERROR_CHANGED the save starts again, and with ERROR_FAILED it does not. */
+/* Fails for a file that changed. With ERROR_CHANGED the save starts again; with ERROR_FAILED it ends. */
 bool read_fail_changed(const struct node *node, enum error_kind kind, struct error *error);
 
 /* A count that grows whenever the calling thread has to read from a disk. */
