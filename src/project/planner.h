@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <sys/types.h>
 
 #include "cachepipe/checkout/git.h"
 #include "cachepipe/fs/path/place.h"
