@@ -23,23 +23,23 @@ void expand_split_command(char *const *command, struct strings *words)
 	}
 }
 
-/* NULL unless the command gives the tool that option, with a value that no shell would still expand. */
+/* The value that the command gives that option of the tool; empty if it gives none. */
 static const char *find_option(const struct strings *words, const char *tool, const char *option)
 {
-	const char *value = NULL;
+	size_t length = strlen(option);
 	bool is_tools = false;
 
-	for (size_t i = 0; i < words->count && !value; i++) {
+	for (size_t i = 0; i < words->count; i++) {
 		const char *word = words->items[i];
-		const char *rest = is_tools && text_starts_with(word, option) ? word + strlen(option) : NULL;
+		bool is_option = is_tools && text_starts_with(word, option);
 
-		if (rest && *rest == '=')
-			value = rest + 1;
-		else if (rest && !*rest && i + 1 < words->count)
-			value = words->items[i + 1];
+		if (is_option && word[length] == '=')
+			return word + length + 1;
+		if (is_option && !word[length] && i + 1 < words->count)
+			return words->items[i + 1];
 		is_tools = strcmp(word, ";") != 0 && (is_tools || strcmp(name_leaf(word), tool) == 0);
 	}
-	return value && *value && !strpbrk(value, "$`;") ? value : NULL;
+	return "";
 }
 
 struct expansion {
@@ -92,10 +92,12 @@ static char *value_of_option(struct expansion *expansion, char *tool)
 
 	const char *value = find_option(expansion->expander->words, tool, option);
 
-	if (!value)
-		error_set(expansion->error, ERROR_FAILED, "cannot expand '%s': the command has no %s %s",
-			  expansion->whole, tool, option);
-	return value ? text_copy(value) : NULL;
+	/* A value that a shell would still expand is not known yet. */
+	if (*value && !strpbrk(value, "$`;"))
+		return text_copy(value);
+	error_set(expansion->error, ERROR_FAILED, "cannot expand '%s': the command has no %s %s",
+		  expansion->whole, tool, option);
+	return NULL;
 }
 
 static char *value_of_variable(struct expansion *expansion, char *name)

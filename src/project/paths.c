@@ -223,6 +223,17 @@ static bool add_members(struct planner *planner, struct planned *cache, struct e
 	return true;
 }
 
+char *paths_way_up(const char *name)
+{
+	struct buffer way = { 0 };
+
+	buffer_printf(&way, "%s", strcmp(name, ".") == 0 ? "." : "..");
+	for (; *name; name++)
+		if (*name == '/')
+			buffer_printf(&way, "/..");
+	return (char *)way.data;
+}
+
 /* A build may read any file of the checkout, so that is the default. */
 static void add_sources(const struct planner *planner, struct planned *cache)
 {
@@ -235,11 +246,8 @@ static void add_sources(const struct planner *planner, struct planned *cache)
 		return;
 
 	const char *below_top = planner->top ? path_within(planner->places.work.resolved, planner->top) : ".";
-	CLEANUP(buffer_free) struct buffer way_up = { 0 };
 
-	for (const char *rest = below_top; rest && strcmp(below_top, ".") != 0; rest = strchr(rest + 1, '/'))
-		buffer_printf(&way_up, "%s..", way_up.size ? "/" : "");
-	strings_add(&cache->sources, way_up.size ? buffer_text(&way_up) : ".");
+	*array_add(&cache->sources) = paths_way_up(below_top ? below_top : ".");
 }
 
 static bool add_entries(struct planner *planner, struct planned *cache, struct error *error)

@@ -131,6 +131,9 @@ bool paths_expand(struct planner *planner, const struct planned *cache, enum fie
 /* Fills in the cache's lists of paths. Unless it is ready, leaves out what needs a tool's answer. */
 bool paths_find(struct planner *planner, struct planned *cache, struct error *error);
 
+/* The way back from a relative directory, as a new string: "../.." for "a/b", and "." for ".". */
+char *paths_way_up(const char *name);
+
 /* Whether a name lies within one of the relative paths. */
 bool paths_cover(const struct strings *paths, const char *name);
 

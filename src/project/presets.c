@@ -61,10 +61,8 @@ static void add_files(struct spec *spec, enum field field, const struct setting 
 {
 	const char *from = spec_directory(spec);
 	AUTO_FREE char *quoted = pattern_quote(directory, strlen(directory));
-	CLEANUP(buffer_free) struct buffer way_up = { 0 };
+	AUTO_FREE char *way_up = paths_way_up(from);
 
-	for (const char *rest = from; rest && strcmp(from, ".") != 0; rest = strchr(rest + 1, '/'))
-		buffer_printf(&way_up, "../");
 	if (files->line)
 		spec->fields[field].line = files->line;
 	for (size_t i = 0; i < files->values.count; i++) {
@@ -73,8 +71,8 @@ static void add_files(struct spec *spec, enum field field, const struct setting 
 		bool is_relative = is_rule ? text_starts_with(text, "!./") : !strchr("/~$", *text);
 
 		if (is_relative && strcmp(from, directory) != 0)
-			strings_addf(&spec->fields[field].values, "%s%s%s/%s", is_rule ? "!" : "",
-				     buffer_text(&way_up), quoted, text + is_rule);
+			strings_addf(&spec->fields[field].values, "%s%s/%s/%s", is_rule ? "!" : "", way_up,
+				     quoted, text + is_rule);
 		else
 			strings_add_once(&spec->fields[field].values, text);
 	}
