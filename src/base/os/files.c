@@ -117,9 +117,10 @@ int os_open_without_symlinks(int at, const char *path, int flags)
 
 int os_open_sparing_atime(int at, const char *name, int flags)
 {
-	int fd = openat(at, name, flags | O_NOATIME);
+	/* Without a mode, _FORTIFY_SOURCE calls a twin of openat, which the tests' hooks would not see. */
+	int fd = openat(at, name, flags | O_NOATIME, 0);
 
-	return fd < 0 && errno == EPERM ? openat(at, name, flags) : fd;
+	return fd < 0 && errno == EPERM ? openat(at, name, flags, 0) : fd;
 }
 
 int os_open_unnamed(int at, const char *directory, int flags, mode_t mode)
