@@ -310,6 +310,7 @@ times_of() {
 
 @test "a save whose key exists reads no source" {
 	need strace
+	! sanitized || impossible 'LeakSanitizer does not work under strace'
 	save_build
 	strace -f -o "$SCRATCH/first" cachepipe save --sources . new build
 	grep -q '"a\.c"' "$SCRATCH/first"
@@ -322,6 +323,7 @@ times_of() {
 	local part
 
 	need strace
+	! sanitized || impossible 'LeakSanitizer does not work under strace'
 	use_directory
 	start_repository
 	for part in one two; do
