@@ -91,7 +91,7 @@ static void search_directory(const char *directory, struct programs *programs)
  */
 static char *make_script(const struct planner *planner, const char *ccache, const char *compiler)
 {
-	CLEANUP(buffer_free) struct buffer content = { 0 }, script = { 0 };
+	CLEANUP(buffer_free) struct buffer content = { 0 };
 	json_auto_t *facts = facts_new();
 	char digest[NAME_DIGITS + 1];
 
