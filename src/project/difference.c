@@ -24,15 +24,15 @@ static const struct {
 	const char *name;
 	const char *facts; /* The member of the facts that it is a digest of, if it is one. */
 } parts[PART_COUNT] = {
-	[PART_NAME] = { "the name" },
-	[PART_SYSTEM] = { "the system" },
+	[PART_NAME] = { "the name", NULL },
+	[PART_SYSTEM] = { "the system", NULL },
 	[PART_TOOLS] = { "the tools or env", "tools" },
 	[PART_PATHS] = { "the paths or the checkout's place", "paths" },
-	[PART_VARIANT] = { "the variant" },
-	[PART_PERIOD] = { "the period (fresh-every)" },
-	[PART_BRANCH] = { "the branch" },
+	[PART_VARIANT] = { "the variant", NULL },
+	[PART_PERIOD] = { "the period (fresh-every)", NULL },
+	[PART_BRANCH] = { "the branch", NULL },
 	[PART_FILES] = { "the files of the key", "files" },
-	[PART_COMMIT] = { "the commit" },
+	[PART_COMMIT] = { "the commit", NULL },
 };
 
 /* Cuts `key` up in place. A part that it lacks is empty. */
