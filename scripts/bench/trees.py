@@ -168,10 +168,10 @@ COPIERS: dict[str, Copier] = {"over": worn_copy, "stale": stale_copy}
 
 
 def prepare(shelf: Path, name: str, scale: float, given: Path | None) -> Tree:
-    """Makes a tree on the shelf, unless an earlier run left the same one there."""
+    """Makes a tree on the shelf, unless an earlier run left the same one. Checking that warms the page cache."""
     parent = shelf / name
     stamp, origin = parent / "made-from", f"{given or scale}\n"
-    if not stamp.exists() or not stamp.read_text().startswith(origin):
+    if not stamp.exists() or stamp.read_text() != origin + fingerprint(parent):
         progress(f"preparing {name}")
         (emptied(parent) / NAME).mkdir()
         if given:
