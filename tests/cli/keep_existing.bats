@@ -153,7 +153,8 @@ files() {
 			mkdir -p out/tree
 			HALT_CALL=rename HALT_NAME='*' HALT_NTH=$nth LD_PRELOAD=$TOOLS/halt.so \
 				cachepipe restore -q --keep-existing -j 1 -C out "${ENTRIES[@]}" incremental tree &
-			until [[ $(ps -o state= -p $!) != [RSD] ]]; do :; done
+			# State t is LeakSanitizer looking at a restore that has finished, and not the halt.
+			until [[ $(ps -o state= -p $!) != [RSDt] ]]; do :; done
 			kill -KILL $! 2>/dev/null || true
 			wait $! && break
 			add "${ENTRIES[@]}" incremental tree
