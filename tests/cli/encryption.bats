@@ -118,7 +118,10 @@ every_way_of_reading() {
 	random_file tree/noise 11M
 	use_relay
 	relay_rule method=PUT nth=2 cut-upload=100K
-	equal "$(field .io.retries save --part-size 5M key tree)" 1
+	cachepipe save -q --part-size 5M key tree
+
+	# The relay counts the parts, since libcurl resends one by itself if a reused connection is cut.
+	equal "$(relay_count '^PUT.*partNumber=')" 4
 	relay_rule method=GET nth=3 cut=70000
 	gives_tree key
 }
